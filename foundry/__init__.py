@@ -1,0 +1,1 @@
+"""Foundry turns a request into a tested branch."""

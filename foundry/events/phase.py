@@ -1,0 +1,106 @@
+"""Events about phases. `phase` is None where the run itself acts: setup, and the commit at acceptance."""
+
+from typing import Any, Literal
+
+from foundry.events.values import Brief, Change, Checkpoint, Command, Event, GateResult
+
+
+class PhaseStarted(Event, frozen=True, tag="phase_started"):
+    """A phase began a round: its first, one after feedback, or, if `resumed`, the rest of a stopped one."""
+
+    phase: str
+    checkpoint: Checkpoint
+    resumed: bool = False
+
+
+class PhaseFinished(Event, frozen=True, tag="phase_finished"):
+    """A round ended. `evidence` backs a failure. `stopped` means that the run ended before a verdict."""
+
+    phase: str
+    status: Literal["success", "fail"]
+    detail: str = ""
+    evidence: str = ""
+    stopped: bool = False
+
+
+class FeedbackSent(Event, frozen=True, tag="feedback_sent"):
+    """A failed phase's evidence goes back to an earlier agent phase, and the run goes on from there."""
+
+    phase: str
+    to: str
+    evidence: str
+
+
+class TurnRequested(Event, frozen=True, tag="turn_requested"):
+    """A phase wants a turn from its agent. The turn's writes are judged against `checkpoint`."""
+
+    phase: str
+    agent: str
+    brief: Brief
+    checkpoint: Checkpoint
+
+
+class WritesChecked(Event, frozen=True, tag="writes_checked"):
+    """A turn's changes were judged: `changed` stay, `undone` were put back and are kept at `saved_as`.
+
+    `outside` names files of the user's checkout that changed meanwhile, which are left alone.
+    """
+
+    phase: str
+    checkpoint: Checkpoint
+    changed: tuple[Change, ...] = ()
+    undone: tuple[Change, ...] = ()
+    saved_as: str | None = None
+    outside: tuple[str, ...] = ()
+
+
+class EnvelopeParsed(Event, frozen=True, tag="envelope_parsed"):
+    """The reply ended in a valid envelope, given here with its defaults filled in."""
+
+    phase: str
+    envelope: dict[str, Any]
+
+
+class EnvelopeRefused(Event, frozen=True, tag="envelope_refused"):
+    """The reply's last envelope was missing or broken."""
+
+    phase: str
+    fault: str
+
+
+class GatesRun(Event, frozen=True, tag="gates_run"):
+    """Every gate of the phase gave its evidence."""
+
+    phase: str
+    results: tuple[GateResult, ...]
+    checkpoint: Checkpoint
+
+
+class CommandFinished(Event, frozen=True, tag="command_finished"):
+    """A command ended: setup, a phase's own, or a recheck of phase `name` before a commit.
+
+    `exit_code` is None after a timeout. `excerpt` is a bounded part of the file `output`.
+    """
+
+    phase: str | None
+    purpose: Literal["setup", "phase", "recheck"]
+    name: str
+    command: Command
+    exit_code: int | None
+    excerpt: str
+    output: str
+    duration_ms: int
+    checkpoint: Checkpoint
+
+
+class CommitAttempted(Event, frozen=True, tag="commit_attempted"):
+    """`rewritten`: a hook changed files. `drifted`: they had changed since the last checkpoint.
+
+    Either way nothing is committed until the checks have run again. `refused`: git or a hook said no.
+    """
+
+    phase: str | None
+    outcome: Literal["committed", "nothing", "rewritten", "drifted", "refused"]
+    checkpoint: Checkpoint
+    message: str = ""
+    excerpt: str = ""

@@ -1,0 +1,65 @@
+"""An event with its place in a run."""
+
+from foundry.events import phase, run, session
+from foundry.events.values import Event, Value
+
+AnyEvent = (
+    run.RunStarted
+    | run.RunResumed
+    | run.RunEnding
+    | run.RunHalted
+    | run.RunFinished
+    | run.StepFailed
+    | run.Warned
+    | run.ProgramsChecked
+    | run.WorktreeReady
+    | run.DebrisNoted
+    | run.MergeRequested
+    | run.Merged
+    | run.MergeRefused
+    | run.DiscardRequested
+    | run.WorktreeRemoved
+    | run.ProcessStarted
+    | run.ProcessEnded
+    | run.QuestionAsked
+    | run.QuestionAnswered
+    | run.Notified
+    | phase.PhaseStarted
+    | phase.PhaseFinished
+    | phase.FeedbackSent
+    | phase.TurnRequested
+    | phase.WritesChecked
+    | phase.EnvelopeParsed
+    | phase.EnvelopeRefused
+    | phase.GatesRun
+    | phase.CommandFinished
+    | phase.CommitAttempted
+    | session.SessionOpened
+    | session.PromptSent
+    | session.AgentSpoke
+    | session.ToolStarted
+    | session.ToolFinished
+    | session.UsageReported
+    | session.ContextReported
+    | session.PermissionRequested
+    | session.AgentAsked
+    | session.RequestDecided
+    | session.TurnEnded
+)
+
+
+class Record(Value, frozen=True):
+    """`seq` counts a run's events from 1, and `at` is Unix time in milliseconds.
+
+    `actor` recorded it: `supervisor`, `run`, `phase:NAME` or `droid:AGENT`.
+    """
+
+    run: str
+    seq: int
+    at: int
+    actor: str
+    event: AnyEvent
+
+
+def tag_of(event: Event) -> str:
+    return str(event.__struct_config__.tag)

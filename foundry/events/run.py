@@ -1,0 +1,143 @@
+"""Events about a run as a whole: its start and end, its worktree, its processes and its people."""
+
+from typing import Literal
+
+from foundry.events.spec import Budget, Occasion, RunSpec
+from foundry.events.values import Checkpoint, Event, Outcome
+
+ProcessRole = Literal["agent", "setup", "command", "run", "gate", "hook", "checkout", "merge", "notify"]
+
+
+class RunStarted(Event, frozen=True, tag="run_started"):
+    """The first event, with everything that the run resolved."""
+
+    spec: RunSpec
+
+
+class RunResumed(Event, frozen=True, tag="run_resumed"):
+    """A person continued a failed or killed run."""
+
+    budget: Budget
+    interactive: bool
+
+
+class RunEnding(Event, frozen=True, tag="run_ending"):
+    """The outcome is decided. From here on the run only winds down."""
+
+    status: Outcome
+    detail: str
+
+
+class RunHalted(Event, frozen=True, tag="run_halted"):
+    """The supervisor has cancelled the run's work, and none of its processes is left."""
+
+
+class RunFinished(Event, frozen=True, tag="run_finished"):
+    """The one finish, from which status, banner and notification all follow."""
+
+    status: Outcome
+    detail: str
+
+
+class StepFailed(Event, frozen=True, tag="step_failed"):
+    """A step could not be carried out, or an actor crashed. The run fails, and can be resumed."""
+
+    step: str
+    error: str
+
+
+class Warned(Event, frozen=True, tag="warned"):
+    """Something that a person should know, and that changes no outcome."""
+
+    text: str
+
+
+class ProgramsChecked(Event, frozen=True, tag="programs_checked"):
+    """The agents' or the commands' programs were looked for, before any token was spent."""
+
+    of: Literal["agents", "commands"]
+    missing: tuple[str, ...] = ()
+
+
+class WorktreeReady(Event, frozen=True, tag="worktree_ready"):
+    """The worktree exists, with its submodules and copied files."""
+
+    checkpoint: Checkpoint
+
+
+class DebrisNoted(Event, frozen=True, tag="debris_noted"):
+    """The new files of a command that was cut short were set aside as debris."""
+
+    checkpoint: Checkpoint
+
+
+class MergeRequested(Event, frozen=True, tag="merge_requested"):
+    """A person asked to land an accepted run."""
+
+
+class Merged(Event, frozen=True, tag="merged"):
+    """The work landed: `target` now holds `commit`. `combined` means that it was merged and checked anew."""
+
+    target: str
+    commit: str
+    combined: bool = False
+
+
+class MergeRefused(Event, frozen=True, tag="merge_refused"):
+    """The work could not land, and the repository is as it was."""
+
+    reason: str
+
+
+class DiscardRequested(Event, frozen=True, tag="discard_requested"):
+    """A person asked to remove the run's worktree and branch."""
+
+
+class WorktreeRemoved(Event, frozen=True, tag="worktree_removed"):
+    """The worktree and branch are gone. `saved_as` is a commit that holds any work that had not landed."""
+
+    saved_as: str | None = None
+
+
+class ProcessStarted(Event, frozen=True, tag="process_started"):
+    """A process began. `identity` tells it from a later one with its pid; `output` is the file it fills."""
+
+    pid: int
+    identity: str
+    command: tuple[str, ...]
+    role: ProcessRole
+    phase: str | None = None
+    output: str | None = None
+
+
+class ProcessEnded(Event, frozen=True, tag="process_ended"):
+    """A process and all that it started are gone. A negative code is a signal, and None is unknown."""
+
+    pid: int
+    exit_code: int | None = None
+
+
+class QuestionAsked(Event, frozen=True, tag="question_asked"):
+    """The run needs a person: for an `ask` phase, a permission, or the agent's own question."""
+
+    id: str
+    phase: str
+    kind: Literal["phase", "permission", "question"]
+    text: str
+    options: tuple[str, ...] = ()
+
+
+class QuestionAnswered(Event, frozen=True, tag="question_answered"):
+    """A person answered, or nobody could."""
+
+    id: str
+    approved: bool
+    text: str = ""
+    by: Literal["person", "timeout", "no_input"] = "person"
+
+
+class Notified(Event, frozen=True, tag="notified"):
+    """The notifiers ran. `errors` names those that did not work."""
+
+    occasion: Occasion
+    errors: tuple[str, ...] = ()

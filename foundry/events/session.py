@@ -1,0 +1,95 @@
+"""Events about agent sessions, the same for every harness.
+
+A run has one turn at a time, so each of these belongs to the latest `turn_requested`.
+"""
+
+from typing import Literal
+
+from foundry.events.values import Action, Event, Usage
+
+
+class SessionOpened(Event, frozen=True, tag="session_opened"):
+    """The agent is ready. `model` is the one it really uses; `reloaded` means that it kept its memory."""
+
+    session_id: str
+    model: str | None
+    reloaded: bool = False
+
+
+class PromptSent(Event, frozen=True, tag="prompt_sent"):
+    """The turn began, with these words."""
+
+    text: str
+
+
+class AgentSpoke(Event, frozen=True, tag="agent_spoke"):
+    """Text that the agent streamed, joined into few events and cut to its tail when long."""
+
+    text: str
+
+
+class ToolStarted(Event, frozen=True, tag="tool_started"):
+    """A tool call opened. `title` is its path or command, and `input` its arguments as bounded JSON."""
+
+    id: str
+    name: str
+    title: str = ""
+    input: str = ""
+
+
+class ToolFinished(Event, frozen=True, tag="tool_finished"):
+    """A tool call closed. One that is still open when its turn ends is closed as failed."""
+
+    id: str
+    ok: bool
+    output: str = ""
+
+
+class UsageReported(Event, frozen=True, tag="usage_reported"):
+    """Spend that no earlier event has counted. If `recovered`, it is that of the interrupted turn."""
+
+    usage: Usage
+    model: str | None = None
+    recovered: bool = False
+
+
+class ContextReported(Event, frozen=True, tag="context_reported"):
+    """How many tokens of the model's context window are in use."""
+
+    used: int
+    limit: int | None = None
+
+
+class PermissionRequested(Event, frozen=True, tag="permission_requested"):
+    """The agent waits for leave. `real_paths` resolves the symlinks in the paths that it names."""
+
+    id: str
+    actions: tuple[Action, ...]
+    real_paths: dict[str, str] = {}
+
+
+class AgentAsked(Event, frozen=True, tag="agent_asked"):
+    """The agent waits for an answer to a question of its own."""
+
+    id: str
+    text: str
+    options: tuple[str, ...] = ()
+
+
+class RequestDecided(Event, frozen=True, tag="request_decided"):
+    """A permission request or question was settled. `reason` is the rule, or the person's words."""
+
+    id: str
+    allowed: bool
+    reason: str = ""
+
+
+class TurnEnded(Event, frozen=True, tag="turn_ended"):
+    """`error` is a refusal by the agent or its provider, `died` an exit or a broken protocol,
+    `silent` the idle timeout, and `interrupted` the end of the run. `detail` has the agent's own words.
+    """
+
+    ending: Literal["completed", "error", "died", "silent", "interrupted"]
+    reply: str = ""
+    detail: str = ""
+    model: str | None = None

@@ -1,0 +1,173 @@
+"""What a run resolved before it began. Its first event freezes all of this."""
+
+from typing import Any, Literal
+
+from foundry.events.values import Checkpoint, Command, Value
+
+EnvelopeKind = Literal["generic", "plan", "build", "document", "scout", "review"]
+WireProtocol = Literal["droid", "droid-oneshot", "acp"]
+Autonomy = Literal["low", "medium", "high"]
+MergePolicy = Literal["ask", "auto", "never"]
+Occasion = Literal["accepted", "rejected", "failed", "killed", "needs_input"]
+
+
+class Harness(Value, frozen=True):
+    """How to start an agent program. `install` tells a person how to get it."""
+
+    name: str
+    protocol: WireProtocol
+    command: tuple[str, ...]
+    install: str = ""
+
+
+class Agent(Value, frozen=True):
+    """`writes` holds gitignore patterns: empty is read-only, None is anywhere not protected.
+
+    `fields` maps each extra envelope field to the name of its type.
+    """
+
+    name: str
+    envelope: EnvelopeKind
+    harness: Harness
+    purpose: str = ""
+    writes: tuple[str, ...] | None = None
+    system: str = ""
+    prompt: str = "{{ request }}"
+    model: str | None = None
+    effort: str | None = None
+    fields: dict[str, str] = {}
+
+
+class Gate(Value, frozen=True):
+    """A gate by name. `run` and `timeout_s` belong to `command_passes`."""
+
+    gate: str
+    run: Command | None = None
+    timeout_s: float | None = None
+
+
+class _Phase(Value, frozen=True, kw_only=True, tag_field="kind"):
+    name: str
+    optional: bool = False
+    feedback_to: str | None = None
+    feedback_retries: int = 2
+
+
+class AgentPhase(_Phase, frozen=True, kw_only=True, tag="agent"):
+    agent: str
+    gates: tuple[Gate, ...] = ()
+    retries: int = 2
+
+
+class CommandPhase(_Phase, frozen=True, kw_only=True, tag="command"):
+    """`named` is the entry of [commands] that this runs. Without one, the files it leaves are work."""
+
+    command: Command
+    named: str | None = None
+    timeout_s: float | None = None
+    recheck: bool = True
+
+
+class CommitPhase(_Phase, frozen=True, kw_only=True, tag="commit"):
+    message: str
+
+
+class AskPhase(_Phase, frozen=True, kw_only=True, tag="ask"):
+    question: str
+    timeout_s: float | None = None
+
+
+Phase = AgentPhase | CommandPhase | CommitPhase | AskPhase
+
+
+class Price(Value, frozen=True):
+    """Dollars per million tokens. A cache rate that is missing leaves cached tokens unpriced."""
+
+    input: float
+    output: float
+    cache_read: float | None = None
+    cache_write: float | None = None
+
+
+class Budget(Value, frozen=True):
+    tokens: int | None = None
+    usd: float | None = None
+
+
+class Notify(Value, frozen=True):
+    on: tuple[Occasion, ...] = ()
+    desktop: bool = False
+    command: Command | None = None
+
+
+class Settings(Value, frozen=True):
+    merge: MergePolicy = "ask"
+    autonomy: Autonomy = "medium"
+    allow: tuple[str, ...] = ()
+    protected: tuple[str, ...] = ()
+    copy: tuple[str, ...] = ()
+    setup: Command | None = None
+    commands: dict[str, Command] = {}
+    envelope_retries: int = 3
+    idle_timeout_s: float = 1200
+    answer_timeout_s: float = 600
+    budget: Budget = Budget()
+    prices: dict[str, Price] = {}
+    notify: Notify = Notify()
+
+
+class Plan(Value, frozen=True):
+    """A pipeline with everything that it names looked up."""
+
+    pipeline: str
+    phases: tuple[Phase, ...]
+    agents: dict[str, Agent] = {}
+    settings: Settings = Settings()
+
+
+class Base(Value, frozen=True):
+    """Where a run starts. `target` is the local branch that a merge lands on, if there is one."""
+
+    ref: str
+    commit: str
+    target: str | None
+
+
+class Place(Value, frozen=True):
+    """Where a run happens. Paths are absolute, with symlinks resolved."""
+
+    checkout: str
+    worktree: str
+    branch: str
+    base: Base
+    home: str = ""
+    temp_dirs: tuple[str, ...] = ()
+
+
+class Inherited(Value, frozen=True):
+    """A phase that a fork takes over from its parent, with the checkpoint it had started from."""
+
+    phase: str
+    succeeded: bool
+    start: Checkpoint
+    result: dict[str, Any]
+
+
+class Fork(Value, frozen=True):
+    parent: str
+    phase: str
+    checkpoint: Checkpoint
+    inherited: tuple[Inherited, ...] = ()
+    note: str = ""
+
+
+class RunSpec(Value, frozen=True):
+    """`interactive` is false under --no-input or CI, where every question is an immediate no."""
+
+    id: str
+    request: str
+    plan: Plan
+    place: Place
+    interactive: bool = True
+    warnings: tuple[str, ...] = ()
+    fork: Fork | None = None

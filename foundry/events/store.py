@@ -1,0 +1,35 @@
+"""Where Foundry keeps things: `foundry/` in the repository's common git folder."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from foundry.errors import LogError
+from foundry.events.log import Log
+
+
+@dataclass(frozen=True)
+class Store:
+    root: Path
+
+    @property
+    def database(self) -> Path:
+        return self.root / "log.sqlite"
+
+    def lock_file(self, name: str) -> Path:
+        """`name` is a run's id, `worktrees` or `merge`."""
+        return self.root / "locks" / name
+
+    def run_folder(self, run: str) -> Path:
+        """A run's private files: command output, its snapshot index, backups of ignored files."""
+        return self.root / "runs" / run
+
+    def open_log(self) -> Log:
+        """Creates the store if need be, so a command that only reads checks for `database` first."""
+        try:
+            self.root.mkdir(mode=0o700, exist_ok=True)
+            (self.root / "locks").mkdir(exist_ok=True)
+        except OSError as error:
+            raise LogError(
+                f"Cannot create {self.root}: {error.strerror}. Check the disk and its permissions."
+            ) from error
+        return Log(self.database)

@@ -1,0 +1,115 @@
+"""Small values that several events share."""
+
+from typing import Any, Literal, Self
+
+import msgspec
+
+Outcome = Literal["accepted", "rejected", "failed", "killed"]
+
+# A string runs in sh; a tuple is argv.
+Command = str | tuple[str, ...]
+
+# What each finished phase hands on, by phase name: an envelope, or the like for other kinds of phase.
+Results = dict[str, dict[str, Any]]
+
+
+class Value(msgspec.Struct, frozen=True):
+    """Immutable data that msgspec can encode."""
+
+
+class Event(Value, frozen=True, tag_field="type"):
+    """A fact about a run. Tags are pinned, and a field added later needs a default."""
+
+
+class DiffStat(Value, frozen=True):
+    files: int = 0
+    added: int = 0
+    removed: int = 0
+
+
+class Checkpoint(Value, frozen=True):
+    """A worktree's content as a git tree, the commit its branch was on, and its distance from the base."""
+
+    tree: str
+    head: str
+    stat: DiffStat = DiffStat()
+
+
+class Change(Value, frozen=True):
+    """One changed path. Bytes of the name that are not UTF-8 appear as backslash escapes."""
+
+    path: str
+    kind: Literal["added", "modified", "deleted"]
+
+
+class Check(Value, frozen=True):
+    """A gate's evidence about one item."""
+
+    item: str
+    ok: bool
+    note: str = ""
+
+
+class GateResult(Value, frozen=True):
+    gate: str
+    passed: bool
+    checks: tuple[Check, ...]
+
+
+class Usage(Value, frozen=True):
+    """Spend. `input_tokens` excludes cached tokens. None means unreported, which is not zero."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    credits: float | None = None
+    usd: float | None = None
+    complete: bool = True
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens + self.cache_read_tokens + self.cache_write_tokens
+
+    def __add__(self, other: Self) -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cache_read_tokens + other.cache_read_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
+            _sum_of_reported(self.credits, other.credits),
+            _sum_of_reported(self.usd, other.usd),
+            self.complete and other.complete,
+        )
+
+
+def _sum_of_reported(left: float | None, right: float | None) -> float | None:
+    if left is None:
+        return right
+    # Rounding keeps binary noise, as in 0.30000000000000004, out of sums of money.
+    return left if right is None else round(left + right, 10)
+
+
+class Action(Value, frozen=True):
+    """One thing that an agent asks leave to do.
+
+    `subject` is the path of a read or write, the command line of a command, and a title otherwise.
+    """
+
+    kind: Literal["read", "write", "command", "other"]
+    subject: str
+    rated_high: bool = False
+    cwd: str | None = None
+
+
+class Brief(Value, frozen=True):
+    """Why an agent is given a turn, and what it must be told. The wording is left to the prompts.
+
+    `evidence` is the envelope's fault, the failed checks, the reasons for denials, or a later phase's
+    feedback. `interrupted` marks a brief that is given again because its turn was cut short.
+    """
+
+    cause: Literal["task", "feedback", "envelope", "boundary", "gates", "denied"]
+    evidence: str = ""
+    undone: tuple[Change, ...] = ()
+    interrupted: bool = False

@@ -1,0 +1,41 @@
+"""The seam between the host and an agent's protocol."""
+
+from typing import Protocol
+
+from foundry.events.record import AnyEvent
+from foundry.events.session import RequestDecided
+from foundry.events.values import Usage, Value
+
+
+class SessionSetup(Value, frozen=True):
+    """With `session_id`, that session is reloaded, and `counted` is its spend that the log already has."""
+
+    cwd: str
+    system: str = ""
+    model: str | None = None
+    effort: str | None = None
+    session_id: str | None = None
+    counted: Usage = Usage()
+
+
+class Wire(Protocol):
+    """One connection to one agent process, without I/O.
+
+    The host writes `outgoing()` to the agent after each call. A new wire has queued its opening
+    frames, and they lead to `SessionOpened`, or to `TurnEnded` if no session can be had.
+    """
+
+    def outgoing(self) -> bytes:
+        """Takes the bytes that are waiting to be sent."""
+
+    def receive(self, line: bytes) -> list[AnyEvent]:
+        """Folds one line from the agent into events. Whatever the line holds, this does not raise."""
+
+    def prompt(self, text: str) -> None:
+        """Begins a turn, which ends in one `TurnEnded`."""
+
+    def reply(self, decision: RequestDecided) -> None:
+        """Settles a `PermissionRequested` or `AgentAsked`. One that is settled already is ignored."""
+
+    def close(self) -> None:
+        """Asks the agent to stop any turn and exit."""

@@ -1,0 +1,1 @@
+"""Projections, rendered for people."""
