@@ -1,0 +1,32 @@
+"""Every test gets its own HOME and git identity, so none sees or touches the developer's."""
+
+import os
+
+import pytest
+from hypothesis import settings
+
+from tests.support.repos import GitRepo
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
+settings.load_profile("seeded")
+
+INHERITED = ("GIT_", "XDG_", "FOUNDRY_", "FACTORY_", "VIRTUAL_ENV", "CONDA_", "PYTHONPATH")
+TERMINAL = ("CI", "NO_COLOR", "FORCE_COLOR", "COLUMNS", "DISPLAY", "DBUS_SESSION_BUS_ADDRESS")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    home = tmp_path_factory.mktemp("home").resolve()
+    for name in list(os.environ):
+        if name.startswith(INHERITED) or name in TERMINAL:
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    (home / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.invalid\n")
+    return home
+
+
+@pytest.fixture
+def repo(tmp_path):
+    """A repository on `main` with one commit, which holds README.md."""
+    return GitRepo.create(tmp_path.resolve() / "repo", {"README.md": "# Sample\n"})

@@ -1,0 +1,12 @@
+"""Waiting on conditions."""
+
+import time
+
+
+def wait_until(condition, timeout=60):
+    """Returns the first true value of `condition()`."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"still false after {timeout} s: {condition}"
+        time.sleep(0.01)
+    return value
