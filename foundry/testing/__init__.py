@@ -1,0 +1,44 @@
+"""Scripts for the `scripted` harness, to test a pipeline without a model. See docs/testing.md."""
+
+from foundry.testing.script import Script, Turn
+from foundry.testing.steps import (
+    ask,
+    die,
+    envelope,
+    flood,
+    hang,
+    pause,
+    provider_error,
+    raw,
+    read,
+    run,
+    say,
+    sneak,
+    unreported,
+    usage,
+    wait_for,
+    write,
+)
+from foundry.testing.transcript import Transcript
+
+__all__ = [
+    "Script",
+    "Transcript",
+    "Turn",
+    "ask",
+    "die",
+    "envelope",
+    "flood",
+    "hang",
+    "pause",
+    "provider_error",
+    "raw",
+    "read",
+    "run",
+    "say",
+    "sneak",
+    "unreported",
+    "usage",
+    "wait_for",
+    "write",
+]
