@@ -1,0 +1,37 @@
+"""How long a run has worked, without the time that it lay dead.
+
+The clock runs from `run_started` or `run_resumed` until `run_ending`. A crash leaves no event, but the first
+thing that its sweep records is `run_ending(failed)`, so the gap before that event is never counted. A live
+run loses nothing by this: it records a failure's cause and its ending in the same moment.
+"""
+
+from foundry.events.record import Record
+from foundry.events.run import RunEnding, RunResumed, RunStarted
+
+
+class RunClock:
+    """`ms` is the time worked, as of the Unix time `at`."""
+
+    def __init__(self) -> None:
+        self.ms = 0
+        self.at = 0
+        self._running = False
+
+    def tick(self, record: Record) -> None:
+        event = record.event
+        if type(event) is RunStarted or type(event) is RunResumed:
+            self._running = True
+            self.at = record.at
+        elif type(event) is RunEnding:
+            if event.status != "failed":
+                self._advance(record.at)
+            self._running = False
+        else:
+            self._advance(record.at)
+
+    def _advance(self, at: int) -> None:
+        if self._running:
+            # The system's clock can be set back.
+            if at > self.at:
+                self.ms += at - self.at
+            self.at = at

@@ -1,0 +1,96 @@
+"""A run as `show --json` prints it. Scripts depend on these fields, so they are only ever added to."""
+
+from typing import Literal
+
+from foundry.events.spec import MergePolicy
+from foundry.events.values import DiffStat, GateResult, Outcome, Usage, Value
+
+RunStatus = Literal["running", "waiting"] | Outcome
+PhaseStatus = Literal["queued", "running", "success", "fail", "skipped"]
+
+
+class Pending(Value, frozen=True):
+    """A question that waits for a person."""
+
+    id: str
+    phase: str
+    kind: Literal["phase", "permission", "question"]
+    text: str
+    options: tuple[str, ...] = ()
+
+
+class RemovedTest(Value, frozen=True):
+    """A test that an agent says it removed on purpose."""
+
+    test: str
+    reason: str
+
+
+class PhaseSummary(Value, frozen=True):
+    """`detail` and `evidence` back the verdict, and `summary` is the agent's own, from its latest envelope.
+
+    `stopped` marks a `fail` that is no verdict, because the run ended first. `reused` marks a phase that a
+    fork took over. `partial_usd` is set, and `usage.usd` is not, when only some of the spend has a price.
+    """
+
+    name: str
+    kind: str = ""
+    status: PhaseStatus = "queued"
+    attempts: int = 0
+    duration_ms: int = 0
+    model: str | None = None
+    usage: Usage | None = None
+    gates: tuple[GateResult, ...] = ()
+    agent: str | None = None
+    detail: str = ""
+    evidence: str = ""
+    summary: str = ""
+    tests_removed: tuple[RemovedTest, ...] = ()
+    partial_usd: float | None = None
+    optional: bool = False
+    reused: bool = False
+    stopped: bool = False
+
+
+class RunSummary(Value, frozen=True):
+    """Times are Unix milliseconds, and `duration_ms` is counted up to `active_at`.
+
+    `evidence` backs a rejection or failure. `ending` is the outcome once it is decided, even before the
+    finish. `commit` is the branch's head once it has left the base. `merge_detail` says where the work
+    landed, or why it could not. `saved_as` is a commit with what a removed worktree held.
+    """
+
+    id: str = ""
+    status: RunStatus = "running"
+    outcome_detail: str = ""
+    pipeline: str = ""
+    request: str = ""
+    branch: str = ""
+    worktree: str = ""
+    merged: bool = False
+    duration_ms: int = 0
+    warnings: tuple[str, ...] = ()
+    pending: tuple[Pending, ...] = ()
+    usage: Usage | None = None
+    phases: tuple[PhaseSummary, ...] = ()
+    partial_usd: float | None = None
+    evidence: str = ""
+    ending: Outcome | None = None
+    started_at: int = 0
+    active_at: int = 0
+    parent: str | None = None
+    base: str = ""
+    base_commit: str = ""
+    commit: str | None = None
+    diffstat: DiffStat = DiffStat()
+    target: str | None = None
+    merge_policy: MergePolicy = "ask"
+    merge_detail: str = ""
+    worktree_created: bool = False
+    worktree_removed: bool = False
+    discarded: bool = False
+    saved_as: str | None = None
+
+    @property
+    def live(self) -> bool:
+        return self.status in ("running", "waiting")

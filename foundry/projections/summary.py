@@ -1,0 +1,246 @@
+"""The summary of a run: its outcome and why, and each phase's status, duration and cost."""
+
+from collections.abc import Callable
+from typing import Any
+
+from msgspec.structs import replace
+
+from foundry.events import phase, run, session
+from foundry.events.record import Record
+from foundry.events.values import Checkpoint
+from foundry.projections.clock import RunClock
+from foundry.projections.documents import Pending, PhaseSummary, RunSummary
+from foundry.projections.progress import PhaseProgress, ended
+from foundry.projections.tally import Tally
+from foundry.projections.turns import TurnLedger
+
+__all__ = ["OWNER_GONE", "PhaseSummary", "RunSummary", "Summary", "abandoned"]
+
+OWNER_GONE = "The process that owned this run is gone. The run can be resumed."
+_FILES_NAMED = 20
+
+
+class Summary:
+    """Folds a run into its `RunSummary`."""
+
+    def __init__(self) -> None:
+        self._run = RunSummary()
+        self.clock = RunClock()
+        self._turns = TurnLedger()
+        self._phases: dict[str, PhaseProgress] = {}
+        self._pending: dict[str, Pending] = {}
+        self._checkpoint: Checkpoint | None = None
+        self._evidence = ""
+        # Dictionaries as ordered sets.
+        self._warnings: dict[str, None] = {}
+        self._outside: dict[str, None] = {}
+        self._handlers: dict[type, Callable[[Any], None]] = {
+            run.RunStarted: self._run_started,
+            run.RunResumed: self._run_resumed,
+            run.RunEnding: self._run_ending,
+            run.RunFinished: self._run_finished,
+            run.StepFailed: self._step_failed,
+            run.Warned: self._warned,
+            run.Notified: self._notified,
+            run.WorktreeReady: self._worktree_ready,
+            run.WorktreeRemoved: self._worktree_removed,
+            run.DebrisNoted: self._debris_noted,
+            run.Merged: self._merged,
+            run.MergeRefused: self._merge_refused,
+            run.DiscardRequested: self._discard_requested,
+            run.QuestionAsked: self._question_asked,
+            run.QuestionAnswered: self._question_answered,
+            phase.PhaseStarted: self._phase_started,
+            phase.PhaseFinished: self._phase_finished,
+            phase.FeedbackSent: self._feedback_sent,
+            phase.TurnRequested: self._turn_requested,
+            phase.WritesChecked: self._writes_checked,
+            phase.EnvelopeParsed: self._envelope_parsed,
+            phase.GatesRun: self._gates_run,
+            phase.CommandFinished: self._command_finished,
+            phase.CommitAttempted: self._commit_attempted,
+            session.SessionOpened: self._turns.opened,
+            session.PromptSent: self._turns.prompted,
+            session.UsageReported: self._turns.reported,
+            session.TurnEnded: self._turn_ended,
+        }
+
+    def apply(self, record: Record) -> None:
+        self.clock.tick(record)
+        handler = self._handlers.get(type(record.event))
+        if handler is not None:
+            handler(record.event)
+
+    def result(self) -> RunSummary:
+        summary, checkpoint = self._run, self._checkpoint
+        phases = tuple(each.summary(self.clock.ms) for each in self._phases.values())
+        total = Tally()
+        for each in self._phases.values():
+            total.absorb(each.tally)
+        if checkpoint is not None:
+            commit = None if checkpoint.head == summary.base_commit else checkpoint.head
+            summary = replace(summary, commit=commit, diffstat=checkpoint.stat)
+        return replace(
+            summary,
+            status="waiting" if self._pending else summary.status,
+            pending=tuple(self._pending.values()),
+            phases=phases if summary.live else tuple(map(ended, phases)),
+            duration_ms=self.clock.ms,
+            active_at=self.clock.at,
+            usage=total.usage,
+            partial_usd=total.partial_usd,
+            evidence=self._evidence if summary.status != "accepted" else "",
+            warnings=self._all_warnings(phases),
+        )
+
+    def _all_warnings(self, phases: tuple[PhaseSummary, ...]) -> tuple[str, ...]:
+        warnings = list(self._warnings)
+        if files := list(self._outside):
+            more = f" and {len(files) - _FILES_NAMED} more" if len(files) > _FILES_NAMED else ""
+            named = ", ".join(files[:_FILES_NAMED]) + more
+            warnings.append(f"Changed in your checkout during an agent's turn, and left alone: {named}")
+        warnings += (
+            f"Optional phase {each.name} failed" + (f": {each.detail}" if each.detail else "")
+            for each in phases
+            if each.optional and each.status == "fail" and not each.stopped
+        )
+        return tuple(warnings)
+
+    def _run_started(self, event: run.RunStarted) -> None:
+        spec, place = event.spec, event.spec.place
+        self._run = RunSummary(
+            id=spec.id,
+            pipeline=spec.plan.pipeline,
+            request=spec.request,
+            branch=place.branch,
+            worktree=place.worktree,
+            started_at=self.clock.at,
+            parent=spec.fork.parent if spec.fork else None,
+            base=place.base.ref,
+            base_commit=place.base.commit,
+            target=place.base.target,
+            merge_policy=spec.plan.settings.merge,
+        )
+        self._turns.prices = spec.plan.settings.prices
+        self._warnings = dict.fromkeys(spec.warnings)
+        self._phases = {each.name: PhaseProgress(each) for each in spec.plan.phases}
+        for inherited in spec.fork.inherited if spec.fork else ():
+            self._phases[inherited.phase].inherit(inherited)
+
+    def _run_resumed(self, _: run.RunResumed) -> None:
+        self._run = replace(self._run, status="running", outcome_detail="", ending=None)
+        self._evidence = ""
+
+    def _run_ending(self, event: run.RunEnding) -> None:
+        if self._run.ending != "killed":
+            self._run = replace(self._run, ending=event.status, outcome_detail=event.detail)
+        self._pending.clear()
+
+    def _run_finished(self, event: run.RunFinished) -> None:
+        self._run = replace(self._run, status=event.status, ending=event.status, outcome_detail=event.detail)
+        self._pending.clear()
+
+    def _step_failed(self, event: run.StepFailed) -> None:
+        if self._run.ending is None:
+            self._evidence = event.error
+        else:
+            # The outcome is settled by now, so nothing else would mention it.
+            self._warnings[f"Step {event.step} failed: {event.error}"] = None
+
+    def _warned(self, event: run.Warned) -> None:
+        self._warnings[event.text] = None
+
+    def _notified(self, event: run.Notified) -> None:
+        for error in event.errors:
+            self._warnings[f"Could not notify: {error}"] = None
+
+    def _worktree_ready(self, event: run.WorktreeReady) -> None:
+        self._checkpoint = event.checkpoint
+        self._run = replace(self._run, worktree_created=True, worktree_removed=False)
+
+    def _worktree_removed(self, event: run.WorktreeRemoved) -> None:
+        self._run = replace(self._run, worktree_removed=True, saved_as=event.saved_as)
+
+    def _debris_noted(self, event: run.DebrisNoted) -> None:
+        self._checkpoint = event.checkpoint
+
+    def _merged(self, event: run.Merged) -> None:
+        detail = f"Merged into {event.target} at {event.commit[:10]}"
+        if event.combined:
+            detail += ", after it was combined and checked again"
+        self._run = replace(self._run, merged=True, merge_detail=detail)
+
+    def _merge_refused(self, event: run.MergeRefused) -> None:
+        self._run = replace(self._run, merge_detail=event.reason)
+
+    def _discard_requested(self, _: run.DiscardRequested) -> None:
+        self._run = replace(self._run, discarded=True)
+
+    def _question_asked(self, event: run.QuestionAsked) -> None:
+        if self._run.ending is None:
+            self._pending[event.id] = Pending(event.id, event.phase, event.kind, event.text, event.options)
+
+    def _question_answered(self, event: run.QuestionAnswered) -> None:
+        self._pending.pop(event.id, None)
+
+    def _phase_started(self, event: phase.PhaseStarted) -> None:
+        self._checkpoint, self._evidence = event.checkpoint, ""
+        self._phases[event.phase].start(self.clock.ms, resumed=event.resumed)
+
+    def _phase_finished(self, event: phase.PhaseFinished) -> None:
+        progress = self._phases[event.phase]
+        progress.finish(self.clock.ms, event)
+        if not event.stopped and not progress.spec.optional:
+            self._evidence = event.evidence
+
+    def _feedback_sent(self, event: phase.FeedbackSent) -> None:
+        self._evidence = ""
+        reached = False
+        for name, progress in self._phases.items():
+            if reached := reached or name == event.to:
+                progress.queue()
+
+    def _turn_requested(self, event: phase.TurnRequested) -> None:
+        self._checkpoint = event.checkpoint
+        self._turns.requested(self._phases[event.phase], event.brief)
+
+    def _turn_ended(self, event: session.TurnEnded) -> None:
+        self._turns.ended(event)
+        # An agent that died is no longer there to take an answer.
+        self._pending.clear()
+
+    def _writes_checked(self, event: phase.WritesChecked) -> None:
+        self._checkpoint = event.checkpoint
+        self._outside.update(dict.fromkeys(event.outside))
+
+    def _envelope_parsed(self, event: phase.EnvelopeParsed) -> None:
+        self._phases[event.phase].envelope = event.envelope
+
+    def _gates_run(self, event: phase.GatesRun) -> None:
+        self._checkpoint = event.checkpoint
+        self._phases[event.phase].gates = event.results
+
+    def _command_finished(self, event: phase.CommandFinished) -> None:
+        self._checkpoint = event.checkpoint
+        if event.phase is None:
+            self._evidence = "" if event.exit_code == 0 else event.excerpt
+
+    def _commit_attempted(self, event: phase.CommitAttempted) -> None:
+        self._checkpoint = event.checkpoint
+        if event.phase is None:
+            self._evidence = event.excerpt if event.outcome == "refused" else ""
+
+
+def abandoned(summary: RunSummary) -> RunSummary:
+    """How to present a run whose lock is free: if it is unfinished, as its sweep will leave it."""
+    if not summary.live:
+        return summary
+    if summary.ending != "killed":
+        summary = replace(summary, ending="failed")
+    return replace(
+        summary,
+        status=summary.ending,
+        outcome_detail=OWNER_GONE,
+        pending=(),
+        phases=tuple(map(ended, summary.phases)),
+    )

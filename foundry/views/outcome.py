@@ -1,0 +1,156 @@
+"""How a run came out, and what to type next."""
+
+import click
+
+from foundry.projections.documents import PhaseSummary, RunSummary
+from foundry.views import text
+from foundry.views.listing import table
+
+_EVIDENCE_LINES = 24
+_LABEL = 10
+
+
+def banner(run: RunSummary) -> str:
+    """The last words of `run` and `watch`, whose timeline has already shown the evidence."""
+    return _joined(
+        _verdict(run),
+        _questions(run),
+        _facts(run),
+        _caveats(run),
+        _next([(f"show {run.id}", "see the details"), *_commands(run)]),
+    )
+
+
+def show(run: RunSummary) -> str:
+    return _joined(
+        _verdict(run),
+        _questions(run),
+        _evidence(run),
+        _origin(run) + _facts(run),
+        [_phase_table(run.phases)],
+        _section("Reports", [line for each in run.phases if each.summary for line in _report(each)]),
+        _caveats(run),
+        _next(_closer_looks(run) + _commands(run)),
+    )
+
+
+def _joined(*blocks: list[str]) -> str:
+    return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
+def _section(title: str, lines: list[str]) -> list[str]:
+    return [text.bold(title), *lines] if lines else []
+
+
+def _verdict(run: RunSummary) -> list[str]:
+    word = click.style(run.status.capitalize(), fg=text.STATUS_COLOURS[run.status], bold=True)
+    return [f"{word}  {text.one_line(run.id)}", *text.indented(run.outcome_detail)]
+
+
+def _questions(run: RunSummary) -> list[str]:
+    lines = []
+    for question in run.pending:
+        options = [f"- {option}" for option in question.options]
+        body = text.indented("\n".join([question.text, *options]))
+        lines += [text.bold(f"Question from {text.one_line(question.phase)}"), *body]
+    return lines
+
+
+def _evidence(run: RunSummary) -> list[str]:
+    if run.live or run.evidence.strip() in run.outcome_detail:
+        return []
+    return _section("Evidence", text.excerpt(run.evidence, _EVIDENCE_LINES))
+
+
+def _fact(label: str, value: str) -> str:
+    return f"  {text.dim(label.ljust(_LABEL))}" + "\n".join(text.indented(value, _LABEL + 2)).lstrip()
+
+
+def _origin(run: RunSummary) -> list[str]:
+    lines = [_fact("Request", text.headline(run.request)), _fact("Pipeline", run.pipeline)]
+    if run.parent:
+        lines.append(_fact("Fork of", run.parent))
+    if _has_worktree(run):
+        lines.append(_fact("Branch", f"{run.branch} (from {run.base})"))
+    return lines
+
+
+def _facts(run: RunSummary) -> list[str]:
+    facts = {
+        "Changes": text.diffstat(run.diffstat),
+        "Time": text.duration(run.duration_ms),
+        "Spend": text.spend(run.usage, run.partial_usd),
+    }
+    if run.merge_detail:
+        facts["Merge"] = run.merge_detail if run.merged else f"Not merged: {run.merge_detail}"
+    if _has_worktree(run):
+        facts["Worktree"] = run.worktree
+    elif run.discarded or run.saved_as:
+        facts["Worktree"] = "removed" + (f", its work is in commit {run.saved_as}" if run.saved_as else "")
+    return [_fact(label, value) for label, value in facts.items()]
+
+
+def _has_worktree(run: RunSummary) -> bool:
+    return run.worktree_created and not run.worktree_removed
+
+
+def _phase_table(phases: tuple[PhaseSummary, ...]) -> str:
+    header = ("PHASE", "STATUS", "ATTEMPTS", "TIME", "MODEL", "COST")
+    return table(header, map(_phase_row, phases), right=("ATTEMPTS", "TIME", "COST"), status="STATUS")
+
+
+def _phase_row(phase: PhaseSummary) -> tuple[str, ...]:
+    name = phase.name + (" (optional)" if phase.optional else "")
+    if not phase.attempts:
+        return name, phase.status, "reused" if phase.reused else "", "", "", ""
+    cost = text.cost(phase.usage, phase.partial_usd) if phase.agent else ""
+    return name, phase.status, str(phase.attempts), text.duration(phase.duration_ms), phase.model or "", cost
+
+
+def _report(phase: PhaseSummary) -> list[str]:
+    return [_fact(f"{text.one_line(phase.name)} ", phase.summary)]
+
+
+def _caveats(run: RunSummary) -> list[str]:
+    warnings = _section("Warnings", [line for each in run.warnings for line in text.indented(each)])
+    removed = dict.fromkeys(
+        f"  {text.one_line(each.test)}: {text.one_line(each.reason)}"
+        for phase in run.phases
+        for each in phase.tests_removed
+    )
+    return warnings + ([""] if warnings and removed else []) + _section("Tests removed", list(removed))
+
+
+def _closer_looks(run: RunSummary) -> list[tuple[str, str]]:
+    looks = []
+    telling = [each for each in run.phases if each.status == "fail" and not each.optional]
+    if not telling and not run.diffstat.files:
+        telling = [each for each in run.phases if each.summary and not each.reused]
+    if telling:
+        looks.append((f"show {run.id} {telling[-1].name}", "read that phase"))
+    if run.diffstat.files and not run.discarded:
+        looks.append((f"show {run.id} --diff", "read the changes"))
+    return looks
+
+
+def _commands(run: RunSummary) -> list[tuple[str, str]]:
+    if run.pending:
+        return [(f"answer {run.id} --approve", "say yes"), (f"answer {run.id} --reject", "say no")]
+    if run.live:
+        return [(f"watch {run.id}", "follow it"), (f"kill {run.id}", "stop it")]
+    if run.merged or run.discarded or run.worktree_removed:
+        return []
+    commands = []
+    if run.status in ("failed", "killed"):
+        commands.append((f"resume {run.id}", "continue it"))
+    elif run.status == "accepted" and run.diffstat.files and run.merge_policy != "never" and run.target:
+        commands.append((f"merge {run.id}", f"land it on {run.target}"))
+    if run.worktree_created:
+        commands.append((f"discard {run.id}", "remove its worktree"))
+    return commands
+
+
+def _next(commands: list[tuple[str, str]]) -> list[str]:
+    typed = {f"foundry {text.one_line(command)}": text.one_line(why) for command, why in commands}
+    room = max(map(len, typed), default=0)
+    return _section("Next", [f"  {line:{room}}  {text.dim('# ' + why)}" for line, why in typed.items()])

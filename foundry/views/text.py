@@ -1,0 +1,182 @@
+"""Words and numbers for a terminal. All text from users, agents and commands passes through `plain`."""
+
+import re
+import shlex
+import shutil
+import sys
+import unicodedata
+
+import click
+
+from foundry.events.values import Change, Command, DiffStat, Usage
+
+# Only sequences that can hold no words are dropped. Of any other, the escape character is replaced and the
+# rest stays visible, so that no part of a command can be hidden from the person who approves it.
+_STYLING = re.compile(r"\x1b\[[0-9;?]*[mKJHABCDGhl]")
+_LINE_BREAK = re.compile(r"\r*\n|[\r\u2028\u2029]")
+_UNSAFE = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+)
+_ELLIPSIS = "..."
+
+STATUS_COLOURS = {
+    "accepted": "green",
+    "success": "green",
+    "rejected": "red",
+    "failed": "red",
+    "fail": "red",
+    "killed": "yellow",
+    "stopped": "yellow",
+    "waiting": "yellow",
+    "running": "cyan",
+}
+
+
+def plain(text: str) -> str:
+    """`text` without anything that a terminal would obey, apart from newlines and tabs."""
+    return _UNSAFE.sub("\ufffd", _LINE_BREAK.sub("\n", _STYLING.sub("", text)))
+
+
+def one_line(text: str) -> str:
+    return " ".join(plain(text).split())
+
+
+def headline(text: str, limit: int = 200) -> str:
+    """The start of a text of any size, on one line."""
+    return clip(one_line(text.lstrip()[: limit * 8]), limit)
+
+
+def indented(text: str, by: int = 2) -> list[str]:
+    """The lines of `text`, plain. Their indent keeps them from passing for Foundry's own."""
+    text = plain(text).strip("\n").rstrip()
+    return [(" " * by + line).rstrip() for line in text.split("\n")] if text else []
+
+
+def excerpt(text: str, most: int, by: int = 2) -> list[str]:
+    """At most `most` lines, chiefly the last, since that is where tools put their verdict."""
+    lines = [clip(line.expandtabs(4), 300) for line in indented(text, by) if line]
+    if len(lines) <= most:
+        return lines
+    head = most // 4
+    tail = most - head - 1
+    return [*lines[:head], dim(f"{' ' * by}({len(lines) - head - tail} more lines)"), *lines[-tail:]]
+
+
+def width(text: str) -> int:
+    """The columns that a plain line takes."""
+    return len(text) if text.isascii() else sum(map(_columns, text))
+
+
+def clip(text: str, limit: int) -> str:
+    """A plain line cut to `limit` columns."""
+    if width(text) <= limit:
+        return text
+    mark = _ELLIPSIS if limit > len(_ELLIPSIS) else ""
+    room, end = limit - len(mark), 0
+    while (room := room - _columns(text[end])) >= 0:
+        end += 1
+    return text[:end].rstrip() + mark
+
+
+def _columns(char: str) -> int:
+    if unicodedata.category(char) in ("Mn", "Me", "Cf"):
+        return 0
+    return 2 if unicodedata.east_asian_width(char) in "WF" else 1
+
+
+def terminal_width() -> int | None:
+    """None when output is piped."""
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+
+
+def dim(text: str) -> str:
+    return click.style(text, dim=True)
+
+
+def bold(text: str) -> str:
+    return click.style(text, bold=True)
+
+
+def status_word(status: str) -> str:
+    return click.style(status, fg=STATUS_COLOURS.get(status))
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def duration(ms: int) -> str:
+    if ms < 1000:
+        return f"{ms}ms"
+    if ms < 10_000:
+        return f"{ms // 100 / 10}s"
+    minutes, seconds = divmod(ms // 1000, 60)
+    if minutes >= 60:
+        return f"{minutes // 60}h {minutes % 60:02}m"
+    return f"{minutes}m {seconds:02}s" if minutes else f"{seconds}s"
+
+
+def age(ms: int) -> str:
+    for unit, size in (("d", 86_400_000), ("h", 3_600_000), ("m", 60_000)):
+        if ms >= size:
+            return f"{ms // size}{unit} ago"
+    return "just now"
+
+
+def tokens(number: int) -> str:
+    if number < 10_000:
+        return f"{number:,}"
+    return f"{number / 1000:.1f}k" if number < 999_950 else f"{number / 1_000_000:.2f}M"
+
+
+def dollars(usd: float) -> str:
+    if 0 < usd < 0.01:
+        return f"${max(usd, 0.0001):.4f}"
+    return f"${usd:,.2f}"
+
+
+def spend(usage: Usage | None, partial_usd: float | None = None) -> str:
+    """All that is known of a spend. "At least" marks a figure that leaves something out."""
+    if usage is None:
+        return "unreported"
+    parts = [f"{tokens(usage.tokens)} tokens"] if usage.tokens else []
+    if usage.credits is not None:
+        parts.append(f"{usage.credits:,.2f}".rstrip("0").rstrip(".") + " credits")
+    if usage.usd is not None:
+        parts.append(dollars(usage.usd))
+    elif partial_usd is not None:
+        parts.append(f"{dollars(partial_usd)} for the part with a price")
+    if not parts:
+        return "0 tokens" if usage.complete else "unreported"
+    return ("" if usage.complete else "at least ") + ", ".join(parts)
+
+
+def cost(usage: Usage | None, partial_usd: float | None = None) -> str:
+    """One figure for a table: dollars if there are any, else tokens. A "+" marks one that is a floor."""
+    if usage is None:
+        return "unreported"
+    floor = "" if usage.complete else "+"
+    if usage.usd is not None:
+        return dollars(usage.usd) + floor
+    if partial_usd is not None:
+        return f"{dollars(partial_usd)}+"
+    return f"{tokens(usage.tokens)}{floor} tokens" if usage.tokens else spend(usage)
+
+
+def diffstat(stat: DiffStat) -> str:
+    return f"{count(stat.files, 'file')}, +{stat.added} -{stat.removed}" if stat.files else "none"
+
+
+def command_line(command: Command) -> str:
+    return command if isinstance(command, str) else shlex.join(command)
+
+
+def exit_words(exit_code: int | None) -> str:
+    if exit_code is None:
+        return "timed out"
+    return f"ended by signal {-exit_code}" if exit_code < 0 else f"exit {exit_code}"
+
+
+def paths(changes: tuple[Change, ...], most: int = 3) -> str:
+    named = ", ".join(one_line(change.path) for change in changes[:most])
+    return named + (f" and {len(changes) - most} more" if len(changes) > most else "")

@@ -1,0 +1,251 @@
+"""A run told line by line: what was asked, done, checked and decided, and why."""
+
+from dataclasses import dataclass
+
+import click
+
+from foundry.events import phase, run, session
+from foundry.events.record import Record, tag_of
+from foundry.events.values import Event
+from foundry.projections.clock import RunClock
+from foundry.views import text, words
+
+_EVIDENCE_LINES = 8
+_WIDEST_LABEL = 16
+_TITLE_WHEN_PIPED = 160
+
+
+@dataclass(frozen=True, slots=True)
+class _Entry:
+    """`minor` entries are for replay only, and `quiet` ones are dim and kept to one row.
+
+    `body` is shown whole, and `evidence` in part.
+    """
+
+    words: str
+    evidence: str = ""
+    body: str = ""
+    colour: str | None = None
+    minor: bool = False
+    quiet: bool = False
+
+
+class Timeline:
+    """Turns one run's records, in order, into lines. `detailed` adds seq numbers and the smaller events."""
+
+    def __init__(self, detailed: bool = False) -> None:
+        self._detailed = detailed
+        self._clock = RunClock()
+        self._run = ""
+        self._label_width = len("run")
+        self._phase: str | None = None
+        self._phase_since = 0
+        self._evidence_shown = False
+        # What each open tool call and request was about, by id.
+        self._tools: dict[str, str] = {}
+        self._requests: dict[str, str] = {}
+
+    def lines(self, record: Record) -> list[str]:
+        self._clock.tick(record)
+        event, self._run = record.event, record.run
+        label = event.phase if isinstance(event, phase.PhaseStarted | phase.FeedbackSent) else self._phase
+        if entry := self._of_run(event) or self._of_workspace(event):
+            label = None
+        else:
+            entry = self._of_phase(event) or self._of_checks(event) or self._of_turn(event)
+            entry = entry or self._of_requests(event) or _small(event)
+        if entry.minor and not self._detailed:
+            return []
+        return self._laid_out(entry, label or "run", record.seq)
+
+    def _laid_out(self, entry: _Entry, label: str, seq: int) -> list[str]:
+        minutes, seconds = divmod(self._clock.ms // 1000, 60)
+        margin = (f"{seq:4}  " if self._detailed else "") + f"{minutes:3}:{seconds:02}  "
+        label = text.clip(text.one_line(label), self._label_width)
+        label += " " * (self._label_width - text.width(label) + 2)
+        indent = len(margin) + self._label_width + 2
+        first, _, rest = text.plain(entry.words).strip().partition("\n")
+        if entry.quiet or entry.minor:
+            columns = text.terminal_width()
+            room = max(columns - indent, 20) if columns else _TITLE_WHEN_PIPED
+            first, rest = text.dim(text.headline(entry.words, room)), ""
+        elif entry.colour:
+            first = click.style(first, fg=entry.colour)
+        return [
+            text.dim(margin) + label + first,
+            *text.excerpt(rest, _EVIDENCE_LINES, indent + 2),
+            *text.indented(entry.body, indent + 2),
+            *text.excerpt(entry.evidence, _EVIDENCE_LINES, indent + 2),
+        ]
+
+    def _failure(self, what: str, evidence: str) -> _Entry:
+        self._evidence_shown = bool(evidence)
+        return _Entry(what, evidence, colour="red")
+
+    def _of_run(self, event: Event) -> _Entry | None:
+        match event:
+            case run.RunStarted(spec=spec):
+                widest = max((text.width(each.name) for each in spec.plan.phases), default=0)
+                self._label_width = min(max(widest, self._label_width), _WIDEST_LABEL)
+                notes = [text.headline(spec.request), *(f"warning: {each}" for each in spec.warnings)]
+                origin = f"{spec.fork.parent} at {spec.fork.phase}" if spec.fork else spec.place.base.ref
+                return _Entry(f"{spec.id}: {spec.plan.pipeline}, from {origin}", body="\n".join(notes))
+            case run.RunResumed():
+                return _Entry("resumed")
+            case run.RunEnding():
+                return _Entry(words.because(f"ending as {event.status}", event.detail), minor=True)
+            case run.RunFinished():
+                return _Entry(
+                    words.because(event.status, event.detail), colour=text.STATUS_COLOURS[event.status]
+                )
+            case run.StepFailed():
+                return _Entry(f"step {event.step} failed", event.error, colour="red")
+            case run.Warned():
+                return _Entry(f"warning: {event.text}", colour="yellow")
+            case run.Notified(errors=errors) if errors:
+                return _Entry("warning: could not notify", "\n".join(errors), colour="yellow")
+            case run.ProgramsChecked(missing=missing) if missing:
+                return _Entry("a program is missing", "\n".join(missing), colour="red")
+        return None
+
+    def _of_workspace(self, event: Event) -> _Entry | None:
+        match event:
+            case run.WorktreeReady():
+                return _Entry("worktree ready", quiet=True)
+            case run.ProcessStarted(role="setup"):
+                return _Entry("setting up the worktree", quiet=True)
+            case run.MergeRequested():
+                return _Entry("a person asked to merge")
+            case run.Merged():
+                again = ", combined and checked again" if event.combined else ""
+                return _Entry(f"merged into {event.target} at {event.commit[:10]}{again}", colour="green")
+            case run.MergeRefused():
+                return _Entry(f"not merged: {event.reason}", colour="yellow")
+            case run.DiscardRequested():
+                return _Entry("a person asked to discard")
+            case run.WorktreeRemoved(saved_as=saved):
+                return _Entry(
+                    "worktree removed" + (f", its work is in {saved}" if saved else ""), quiet=not saved
+                )
+        return None
+
+    def _of_phase(self, event: Event) -> _Entry | None:
+        match event:
+            case phase.PhaseStarted():
+                self._phase, self._phase_since, self._evidence_shown = event.phase, self._clock.ms, False
+                return _Entry("resumed" if event.resumed else "started")
+            case phase.PhaseFinished():
+                self._phase = None
+                took = text.duration(self._clock.ms - self._phase_since)
+                if event.stopped:
+                    return _Entry(f"stopped after {took}", colour="yellow")
+                if event.status == "success":
+                    return _Entry(f"passed in {took}", colour="green")
+                evidence = "" if self._evidence_shown else event.evidence
+                return _Entry(words.because(f"failed in {took}", event.detail), evidence, colour="red")
+            case phase.FeedbackSent():
+                return _Entry(f"evidence sent back to {event.to}", colour="yellow")
+            case phase.CommandFinished():
+                purpose = {"setup": "setup: ", "recheck": "recheck: ", "phase": ""}[event.purpose]
+                ran = f"{purpose}{text.headline(text.command_line(event.command))}"
+                ran += f" ({text.exit_words(event.exit_code)}, {text.duration(event.duration_ms)})"
+                return _Entry(ran) if event.exit_code == 0 else self._failure(ran, event.excerpt)
+            case phase.CommitAttempted(outcome="refused"):
+                return self._failure(words.commit(event), event.excerpt)
+            case phase.CommitAttempted():
+                subject = event.message.partition("\n")[0] if event.outcome == "committed" else ""
+                routine = event.outcome == "nothing" and event.phase is None
+                return _Entry(words.because(words.commit(event), text.headline(subject)), minor=routine)
+        return None
+
+    def _of_checks(self, event: Event) -> _Entry | None:
+        match event:
+            case phase.WritesChecked():
+                notes = [f"changed {text.paths(event.changed)}"] if event.changed else []
+                if event.outside:
+                    notes.append(
+                        f"warning: {text.count(len(event.outside), 'file')} changed in your checkout"
+                    )
+                if event.undone:
+                    notes.insert(0, f"undone, outside its boundary: {text.paths(event.undone)}")
+                colour = "yellow" if event.undone else None
+                return _Entry("\n".join(notes) or "changed nothing", colour=colour, minor=not notes)
+            case phase.EnvelopeParsed(envelope=envelope):
+                said = text.headline(str(envelope.get("summary", "")))
+                return _Entry(words.because(f"reports {envelope.get('status')}", said))
+            case phase.EnvelopeRefused():
+                return _Entry(f"envelope refused: {event.fault}", colour="yellow")
+            case phase.GatesRun(results=results):
+                if failed := [each for each in results if not each.passed]:
+                    checks = (words.check(check) for each in failed for check in each.checks if not check.ok)
+                    return self._failure(
+                        f"gates failed: {', '.join(g.gate for g in failed)}", "\n".join(checks)
+                    )
+                return _Entry(f"gates passed: {', '.join(each.gate for each in results)}", minor=not results)
+        return None
+
+    def _of_turn(self, event: Event) -> _Entry | None:
+        match event:
+            case phase.TurnRequested():
+                self._evidence_shown = False
+                return _Entry(f"{event.agent} is {words.brief(event.brief)}")
+            case session.ToolStarted():
+                self._tools[event.id] = text.headline(f"{event.name} {event.title}")
+                return _Entry(self._tools[event.id], quiet=True)
+            case session.ToolFinished():
+                tool = self._tools.pop(event.id, "tool call")
+                return _Entry(f"{'done' if event.ok else 'failed'}: {tool}", quiet=True, minor=event.ok)
+            case session.TurnEnded(ending="completed"):
+                return _Entry("turn completed", minor=True)
+            case session.TurnEnded():
+                colour = "yellow" if event.ending == "interrupted" else "red"
+                return _Entry(words.turn_ending(event.ending, event.detail), colour=colour)
+        return None
+
+    def _of_requests(self, event: Event) -> _Entry | None:
+        match event:
+            case session.PermissionRequested():
+                wanted = ", ".join(f"{action.kind} {action.subject}" for action in event.actions)
+                self._requests[event.id] = text.headline(wanted)
+                return _Entry(f"wants: {wanted}", minor=True)
+            case session.AgentAsked():
+                return _Entry(f"asks: {event.text}", minor=True)
+            case session.RequestDecided():
+                wanted = self._requests.pop(event.id, "")
+                if event.allowed or not wanted:
+                    return _Entry(words.ruling(event.allowed, event.reason), minor=True)
+                return _Entry(f"denied: {wanted}", event.reason, colour="yellow")
+            case run.QuestionAsked():
+                how = f"foundry answer {self._run} --approve (or --reject)"
+                body = "\n".join([event.text, *(f"- {option}" for option in event.options), how])
+                return _Entry("needs an answer", body=body, colour="yellow")
+            case run.QuestionAnswered():
+                return _Entry(words.answer(event.approved, event.by, event.text))
+        return None
+
+
+def _small(event: Event) -> _Entry:
+    match event:
+        case run.ProgramsChecked():
+            said = f"the programs of the {event.of} were found"
+        case run.ProcessStarted():
+            said = f"process {event.pid} started ({event.role}): {text.command_line(event.command)}"
+        case run.ProcessEnded(exit_code=code):
+            said = f"process {event.pid} ended" + ("" if code is None else f" ({text.exit_words(code)})")
+        case session.SessionOpened():
+            said = (
+                f"session {'reloaded' if event.reloaded else 'opened'}, model {event.model or 'unreported'}"
+            )
+        case session.PromptSent():
+            said = f"prompt: {event.text}"
+        case session.AgentSpoke():
+            said = f"says: {event.text}"
+        case session.UsageReported():
+            said = f"spent {text.spend(event.usage)}" + (
+                " in the interrupted turn" if event.recovered else ""
+            )
+        case session.ContextReported(limit=limit):
+            said = f"context: {text.tokens(event.used)}{f' of {text.tokens(limit)}' if limit else ''} tokens"
+        case _:
+            said = tag_of(event).replace("_", " ")
+    return _Entry(said, minor=True)

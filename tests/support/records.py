@@ -1,0 +1,122 @@
+"""Hand-built runs, for testing what reads the log."""
+
+from foundry.events import phase, run, session
+from foundry.events.record import Record
+from foundry.events.spec import (
+    AgentPhase,
+    Base,
+    Budget,
+    CommandPhase,
+    CommitPhase,
+    Place,
+    Plan,
+    RunSpec,
+    Settings,
+)
+from foundry.events.values import Action, Brief, Change, Check, Checkpoint, DiffStat, GateResult, Usage
+
+RUN = "run_4k7m2q9x"
+START = 1_800_000_000_000
+HOUR = 3_600_000
+CLEAN = Checkpoint("t0", "a" * 40)
+EDITED = Checkpoint("t1", "a" * 40, DiffStat(2, 14, 3))
+COMMITTED = Checkpoint("t1", "b" * 40, DiffStat(2, 14, 3))
+PHASES = (
+    AgentPhase(name="build", agent="builder"),
+    CommandPhase(name="test", command="pytest -q", feedback_to="build"),
+    CommitPhase(name="commit", message="{{ build.commit_message }}"),
+)
+SPENT = Usage(1000, 200, usd=0.25)
+
+
+class RunBuilder:
+    """Starts a run. Each later event comes a second after the last, unless `after` says otherwise."""
+
+    def __init__(self, phases=PHASES, request="Add a --verbose flag", warnings=(), fork=None, **settings):
+        self.records = []
+        self.checkpoint = CLEAN
+        self._phase = None
+        place = Place("/repo", f"/worktrees/{RUN}", f"foundry/{RUN}", Base("main", CLEAN.head, "main"))
+        plan = Plan("build-test", tuple(phases), settings=Settings(**settings))
+        self.add(run.RunStarted(RunSpec(RUN, request, plan, place, warnings=warnings, fork=fork)))
+        self.add(run.WorktreeReady(CLEAN))
+
+    def add(self, *events, after=1000):
+        for event in events:
+            at = self.records[-1].at + after if self.records else START
+            self.records.append(Record(RUN, len(self.records) + 1, at, "run", event))
+        return self
+
+    def start(self, name, resumed=False):
+        self._phase = name
+        return self.add(phase.PhaseStarted(name, self.checkpoint, resumed))
+
+    def finish(self, status="success", detail="", evidence=""):
+        return self.add(phase.PhaseFinished(self._phase, status, detail, evidence))
+
+    def request(self, cause="task", interrupted=False):
+        brief = Brief(cause, interrupted=interrupted)
+        return self.add(phase.TurnRequested(self._phase, "builder", brief, self.checkpoint))
+
+    def prompt(self, text="Do it", model="sonnet"):
+        return self.add(session.SessionOpened("s1", model), session.PromptSent(text))
+
+    def turn(self, cause="task", usage=SPENT, ending="completed", model="sonnet"):
+        self.request(cause).prompt(model=model)
+        if usage is not None:
+            self.add(session.UsageReported(usage))
+        return self.add(session.TurnEnded(ending))
+
+    def command(self, exit_code=0, excerpt=""):
+        name = self._phase
+        return self.add(
+            phase.CommandFinished(
+                name, "phase", name, "pytest -q", exit_code, excerpt, "/out/1.log", 900, self.checkpoint
+            )
+        )
+
+    def end(self, status, detail="", wind_down=(), after=1000):
+        self.add(run.RunEnding(status, detail), after=after)
+        return self.add(run.RunHalted(), *wind_down, run.RunFinished(status, detail), after=5)
+
+    def resume(self, after=HOUR):
+        return self.add(run.RunResumed(Budget(), interactive=True), after=after)
+
+
+def repaired_run(say=lambda words: words, **settings):
+    """An accepted run with a denial, an undone write, a red test and its repair. `say` alters all free text."""
+    built = RunBuilder(request=say("Add a --verbose flag"), warnings=(say("Edits are left out"),), **settings)
+    envelope = {
+        "status": "success",
+        "summary": say("Added the flag"),
+        "tests_removed": [{"test": say("test_quiet"), "reason": say("obsolete")}],
+    }
+    gates = (GateResult("changes_made", True, (Check(say("cli.py"), True, say("modified")),)),)
+    built.start("build").request().prompt(say("Add the flag"), say("sonnet")).add(
+        session.AgentSpoke(say("Looking")),
+        session.ToolStarted("t1", say("Edit"), say("cli.py")),
+        session.ToolFinished("t1", True),
+        session.ToolStarted("t2", "Execute", say("git push")),
+        session.PermissionRequested("p1", (Action("command", say("git push")),)),
+        run.QuestionAsked("p1", "build", "permission", say("Run git push?"), (say("once"),)),
+        run.QuestionAnswered("p1", False, say("not yet")),
+        session.RequestDecided("p1", False, say("not yet")),
+        session.ToolFinished("t2", False, say("denied")),
+        session.UsageReported(SPENT),
+        session.TurnEnded("completed", say("Done")),
+        phase.WritesChecked(
+            "build", EDITED, (Change(say("cli.py"), "modified"),), (Change(say("ci/x"), "added"),), "c" * 10
+        ),
+    )
+    built.checkpoint = EDITED
+    judged = phase.EnvelopeParsed("build", envelope), phase.GatesRun("build", gates, EDITED)
+    built.turn("boundary").add(*judged).finish()
+    red = say("FAILED test_cli.py::test_verbose\n1 failed, 8 passed")
+    built.start("test").command(1, red).finish("fail", say("pytest -q exited 1"), red)
+    built.add(phase.FeedbackSent("test", "build", red))
+    built.start("build").turn("feedback").add(*judged).finish()
+    built.start("test").command().finish()
+    built.start("commit").add(
+        phase.CommitAttempted("commit", "committed", COMMITTED, say("Add a flag"))
+    ).finish()
+    return built.end("accepted", say("Every phase passed."))
