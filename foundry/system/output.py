@@ -1,0 +1,82 @@
+"""A command's output, masked and streamed to a file in flat memory."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from foundry.errors import FoundryError
+from foundry.system.masking import Masker
+
+
+class OutputFile:
+    """Keeps the first `limit` bytes as they come, and adds the last `tail` bytes on closing."""
+
+    def __init__(
+        self,
+        path: Path,
+        masker: Masker,
+        *,
+        limit: int = 100_000_000,
+        tail: int = 1_000_000,
+        excerpt: int = 8_000,
+    ) -> None:
+        self._path = path
+        self._masking = masker.stream()
+        self._limit = limit
+        self._tail = tail
+        self._excerpt = excerpt
+        self._size = 0
+        self._first = bytearray()
+        self._last = bytearray()
+        with self._explained():
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._file = os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb")
+
+    def write(self, chunk: bytes) -> None:
+        with self._explained():
+            self._keep(self._masking.feed(chunk))
+
+    def close(self) -> None:
+        if self._file.closed:
+            return
+        with self._explained(), self._file:
+            self._keep(self._masking.flush())
+            overflow = self._size - self._limit
+            if overflow > self._tail:
+                self._file.write(_gap(overflow - self._tail))
+            self._file.write(self._ending(min(overflow, self._tail)))
+
+    def excerpt(self) -> str:
+        """All of a short output. Of a long one, the start and more of the end, where failures are."""
+        if self._size <= self._excerpt:
+            return self._first.decode(errors="replace")
+        head = self._first[: self._excerpt // 4]
+        tail = self._ending(self._excerpt - len(head))
+        return (head + _gap(self._size - self._excerpt) + tail).decode(errors="replace")
+
+    def _keep(self, masked: bytes) -> None:
+        room = self._limit - self._size
+        self._size += len(masked)
+        self._first += masked[: self._excerpt - len(self._first)]
+        self._last += masked
+        del self._last[: -max(self._tail, self._excerpt)]
+        if room > 0:
+            self._file.write(masked[:room])
+            self._file.flush()
+
+    def _ending(self, size: int) -> bytearray:
+        return self._last[len(self._last) - size :]
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise FoundryError(
+                f"Cannot write {self._path}: {error.strerror}. Check the folder's free space and permissions."
+            ) from error
+
+
+def _gap(size: int) -> bytes:
+    return f"\n[... {size:,} bytes left out ...]\n".encode()
