@@ -1,0 +1,51 @@
+"""From an agent's file to the agent that a run freezes."""
+
+import re
+
+from foundry.config.catalog import Catalog, Entry
+from foundry.config.files import read_file
+from foundry.config.mistakes import Where
+from foundry.config.results import ENVELOPES, FIELD_TYPES
+from foundry.config.schema import AgentFile
+from foundry.config.values import check_patterns
+from foundry.events.spec import Agent
+
+_JSON_NAMES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool"}
+
+
+def load_agent(catalog: Catalog, entry: Entry, harness: str | None = None, model: str | None = None) -> Agent:
+    """`harness` and `model` are the flags, which beat the agent's own, which beat the configuration."""
+    file, where = read_file(entry.path, AgentFile), Where(str(entry.path))
+    if file.writes and entry.source != "builtin":
+        check_patterns(file.writes, where / "writes")
+    own_harness = file.harness or catalog.harness.name
+    chosen = harness or own_harness
+    if chosen not in catalog.harnesses:
+        raise (where / "harness").unknown("harness", chosen, catalog.harnesses)
+    # Names of models and efforts mean nothing to a harness that they were not written for.
+    own_model, effort = (file.model, file.effort) if chosen == own_harness else (None, None)
+    return Agent(
+        name=entry.name,
+        envelope=file.envelope,
+        harness=catalog.harnesses[chosen],
+        purpose=file.purpose,
+        writes=file.writes,
+        system=file.system,
+        prompt=file.prompt,
+        model=model or own_model or catalog.models.get(chosen),
+        effort=effort,
+        fields=_fields(file, where / "fields"),
+    )
+
+
+def _fields(file: AgentFile, where: Where) -> dict[str, str]:
+    fields = {}
+    for name, written in file.fields.items():
+        if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
+            raise (where / name).mistake("a field's name is a letter, then letters, digits or underscores.")
+        if name in ENVELOPES[file.envelope].__struct_fields__:
+            raise (where / name).mistake(f"the {file.envelope} envelope already has this field. Remove it.")
+        fields[name] = re.sub(r"\w+", lambda word: _JSON_NAMES.get(word[0], word[0]), str(written))
+        if fields[name] not in FIELD_TYPES:
+            raise (where / name).unknown("type", str(written), FIELD_TYPES)
+    return fields

@@ -1,0 +1,131 @@
+"""What is available to a run: the project's files, over the user's, over the builtins. Executes nothing."""
+
+import os
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import platformdirs
+
+from foundry.config.detect import detect_project
+from foundry.config.files import read_file
+from foundry.config.layers import Layers
+from foundry.config.mistakes import Where
+from foundry.config.schema import AgentFile, PipelineFile
+from foundry.errors import UsageError
+from foundry.events.spec import Harness, Settings
+
+Kind = Literal["agents", "pipelines"]
+Source = Literal["builtin", "user", "project"]
+
+BUILTINS = Path(__file__).with_name("builtins")
+PROJECT_FOLDER = ".foundry"
+CONFIG_FILE = "config.toml"
+_DEFAULT_WORKTREES = "~/.foundry-worktrees"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An agent or pipeline file. It is read only when needed, so a broken one stops only its own users."""
+
+    kind: Kind
+    name: str
+    source: Source
+    path: Path
+
+    @property
+    def description(self) -> str:
+        try:
+            if self.kind == "agents":
+                return read_file(self.path, AgentFile).purpose
+            return read_file(self.path, PipelineFile).description
+        except UsageError as error:
+            return f"Broken: {error}"
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """`worktrees` is absolute. `models` holds the configured model by the name of its harness.
+
+    `ask_timeout_s` is `answer_timeout` if a file sets it: by default an ask phase waits for ever.
+    """
+
+    base: str | None
+    worktrees: str
+    retention_s: float | None
+    settings: Settings
+    harness: Harness
+    harnesses: dict[str, Harness]
+    models: dict[str, str]
+    ask_timeout_s: float | None
+    files: dict[Kind, dict[str, Entry]]
+
+    def entries(self, kind: Kind) -> list[Entry]:
+        return sorted(self.files[kind].values(), key=lambda entry: entry.name)
+
+    def problems(self, gates: Collection[str]) -> list[str]:
+        """The first mistake of each agent and pipeline."""
+        from foundry.config.resolve import find_problems  # That module builds on this one.
+
+        return find_problems(self, gates)
+
+
+def load_catalog(checkout: Path | None) -> Catalog:
+    """Without a checkout there is no project layer, and nothing is detected."""
+    folders: dict[Source, Path] = {"builtin": BUILTINS, "user": platformdirs.user_config_path("foundry")}
+    if checkout:
+        folders["project"] = checkout / PROJECT_FOLDER
+    layers = Layers()
+    for folder in folders.values():
+        if CONFIG_FILE in _names_in(folder):
+            layers.add(folder / CONFIG_FILE)
+    project = detect_project(checkout) if checkout else None
+    return Catalog(
+        base=layers.values.get("base"),
+        worktrees=_worktrees(layers, checkout),
+        retention_s=layers.values.get("retention"),
+        settings=layers.settings(
+            setup=project.setup if project else None, test=project.test if project else None
+        ),
+        harness=layers.harness(),
+        harnesses=layers.harnesses,
+        models=layers.models,
+        ask_timeout_s=layers.values.get("answer_timeout"),
+        files={"agents": find_entries("agents", folders), "pipelines": find_entries("pipelines", folders)},
+    )
+
+
+def find_entries(kind: Kind, folders: dict[Source, Path]) -> dict[str, Entry]:
+    """A later folder shadows an earlier one. Hidden files are editors' locks and the like."""
+    paths = [
+        (source, folder / kind / name)
+        for source, folder in folders.items()
+        for name in _names_in(folder / kind)
+        if name.endswith(".toml") and not name.startswith(".") and name.isprintable()
+    ]
+    return {path.stem: Entry(kind, path.stem, source, path) for source, path in paths}
+
+
+def _names_in(folder: Path) -> list[str]:
+    try:
+        return [path.name for path in folder.iterdir()]
+    except FileNotFoundError:
+        return []
+    except OSError as error:
+        raise Where(str(folder)).mistake(f"cannot be read: {error.strerror}.") from None
+
+
+def _worktrees(layers: Layers, checkout: Path | None) -> str:
+    written, where = layers.values.get("worktrees"), layers.origins.get("worktrees", Where())
+    try:
+        expanded = Path(written or _DEFAULT_WORKTREES).expanduser()
+    except RuntimeError:
+        raise where.mistake("the home folder of `worktrees` is unknown. Give an absolute path.") from None
+    folder = Path(os.path.realpath((checkout or Path()) / expanded))
+    if written and checkout and folder.is_relative_to(checkout.resolve()):
+        raise where.mistake(
+            f"{folder} is inside the checkout, where your tools would find the runs' files. "
+            f'Choose a folder outside it, such as "{_DEFAULT_WORKTREES}".'
+        )
+    return str(folder)

@@ -1,0 +1,100 @@
+"""Lays config.toml files over each other. Each is checked alone, so a mistake names the right file."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, get_args
+
+from msgspec.structs import asdict
+
+from foundry.config.files import read_file, read_table, read_value
+from foundry.config.harnesses import BUILTIN_HARNESSES, define_harness, first_installed
+from foundry.config.mistakes import Where, quoted
+from foundry.config.schema import ConfigFile, HarnessTable, NotifyTable, PriceTable
+from foundry.config.values import check_command, check_patterns, is_blank, parse_duration, parse_timeout
+from foundry.events.spec import Budget, Harness, Notify, Occasion, Price, Settings
+from foundry.events.values import Command
+
+_PLAIN_SETTINGS = ("merge", "autonomy", "allow", "protected", "copy", "envelope_retries")
+_DURATIONS = {"idle_timeout": parse_timeout, "answer_timeout": parse_timeout, "retention": parse_duration}
+
+
+@dataclass
+class Layers:
+    """`values` holds the top-level keys that some file set, durations in seconds; `origins` says where."""
+
+    values: dict[str, Any] = field(default_factory=dict)
+    origins: dict[str, Where] = field(default_factory=dict)
+    commands: dict[str, Command] = field(default_factory=dict)
+    harnesses: dict[str, Harness] = field(default_factory=BUILTIN_HARNESSES.copy)
+    prices: dict[str, Price] = field(default_factory=dict)
+    notify: dict[str, Any] = field(default_factory=dict)
+    models: dict[str, str] = field(default_factory=dict)
+
+    def add(self, path: Path) -> None:
+        file, where = read_file(path, ConfigFile), Where(str(path))
+        _check_values(file, where)
+        for key, value in asdict(file).items():
+            if value is not None and not isinstance(value, dict):
+                self.values[key] = _DURATIONS[key](value, where / key) if key in _DURATIONS else value
+                self.origins[key] = where / key
+        self._add_tables(file, where)
+        if file.model:
+            # A model's name means something only to the harness that was in force where it was written.
+            self.models[self.values.get("harness") or first_installed(self.harnesses).name] = file.model
+
+    def _add_tables(self, file: ConfigFile, where: Where) -> None:
+        for name, raw in file.commands.items():
+            at = where / "commands" / name
+            self.commands[name] = check_command(read_value(raw, Command, at), at)
+        for name, raw in file.harnesses.items():
+            at = where / "harnesses" / name
+            table = read_table(raw, HarnessTable, at)
+            self.harnesses[name] = define_harness(name, table, self.harnesses.get(name), at)
+        for name, raw in file.prices.items():
+            self.prices[name] = Price(**asdict(read_table(raw, PriceTable, where / "prices" / f'"{name}"')))
+        notify = read_table(file.notify, NotifyTable, where / "notify")
+        self.notify |= {key: getattr(notify, key) for key in file.notify}
+        if notify.command is not None:
+            self.notify["command"] = _optional_command(notify.command, where / "notify" / "command")
+
+    def harness(self) -> Harness:
+        name = self.values.get("harness")
+        if name is None:
+            return first_installed(self.harnesses)
+        if name not in self.harnesses:
+            raise self.origins["harness"].unknown("harness", name, self.harnesses)
+        return self.harnesses[name]
+
+    def settings(self, *, setup: Command | None, test: Command | None) -> Settings:
+        """`setup` and `test` are used where no file gives one."""
+        if "setup" in self.values:
+            setup = _optional_command(self.values["setup"], self.origins["setup"])
+        notify, defaults = NotifyTable(**self.notify), Settings()
+        occasions = tuple(occasion for occasion in get_args(Occasion) if getattr(notify, occasion))
+        return Settings(
+            **{key: self.values[key] for key in _PLAIN_SETTINGS if key in self.values},
+            setup=setup,
+            commands=({"test": test} if test else {}) | self.commands,
+            idle_timeout_s=self.values.get("idle_timeout", defaults.idle_timeout_s),
+            answer_timeout_s=self.values.get("answer_timeout", defaults.answer_timeout_s),
+            budget=Budget(self.values.get("budget_tokens"), self.values.get("budget_usd")),
+            prices=self.prices,
+            notify=Notify(occasions, notify.desktop, notify.command),
+        )
+
+
+def _optional_command(command: Command, where: Where) -> Command | None:
+    return None if is_blank(command) else check_command(command, where)
+
+
+def _check_values(file: ConfigFile, where: Where) -> None:
+    if file.protected:
+        check_patterns(file.protected, where / "protected")
+    for prefix in file.allow or ():
+        check_command(prefix, where / "allow")
+    for path in file.copy or ():
+        if ".." in path.split("/"):
+            raise (where / "copy").mistake(f"{quoted(path)} must lie inside the repository, without '..'.")
+    for key in ("base", "worktrees", "model", "copy"):
+        if "\0" in "".join(getattr(file, key) or ""):
+            raise (where / key).mistake("cannot hold a NUL character.")

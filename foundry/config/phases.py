@@ -1,0 +1,127 @@
+"""From one [[phase]] table to a phase."""
+
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from foundry.config.catalog import Catalog
+from foundry.config.files import read_table
+from foundry.config.mistakes import Where, quoted
+from foundry.config.schema import GateTable, PhaseTable
+from foundry.config.values import check_command, parse_timeout
+from foundry.config.variables import RESERVED, variable_name
+from foundry.errors import UsageError
+from foundry.events.spec import AgentPhase, AskPhase, CommandPhase, CommitPhase, Gate, Phase
+from foundry.events.values import Command
+
+COMMAND_TIMEOUT_S = 1800.0
+
+_SHARED_KEYS = ("name", "optional", "feedback_to", "feedback_retries")
+_KEYS_OF_KIND = {
+    "agent": ("gates", "retries"),
+    "run": ("timeout", "recheck"),
+    "command": ("timeout", "recheck"),
+    "commit": (),
+    "ask": ("timeout",),
+}
+
+
+class NoTestCommand(UsageError):
+    """A pipeline runs the tests, but no test command is configured or detected."""
+
+
+def read_phase(
+    raw: Any, earlier: Mapping[str, Phase], catalog: Catalog, gates: Collection[str], where: Where
+) -> Phase:
+    """`earlier` holds the phases before this one, by the name that templates know them by."""
+    table = read_table(raw, PhaseTable, where)
+    _check_name(table.name, earlier, where / "name")
+    _check_keys(raw, where)
+    if table.feedback_to is not None:
+        _check_feedback(table.feedback_to, earlier.values(), where / "feedback_to")
+    shared = {key: getattr(table, key) for key in _SHARED_KEYS}
+    timeout_s = None if table.timeout is None else parse_timeout(table.timeout, where / "timeout")
+    if table.agent is not None:
+        if table.agent not in catalog.files["agents"]:
+            raise (where / "agent").unknown("agent", table.agent, catalog.files["agents"])
+        checks = tuple(_read_gate(gate, gates, where / "gates") for gate in table.gates)
+        return AgentPhase(**shared, agent=table.agent, gates=checks, retries=table.retries)
+    if table.commit is not None:
+        return CommitPhase(**shared, message=_text(table.commit, where / "commit"))
+    if table.ask is not None:
+        question = _text(table.ask, where / "ask")
+        return AskPhase(**shared, question=question, timeout_s=timeout_s or catalog.ask_timeout_s)
+    return CommandPhase(
+        **shared,
+        command=_command(table, catalog.settings.commands, where),
+        named=table.command,
+        timeout_s=timeout_s or COMMAND_TIMEOUT_S,
+        recheck=table.recheck,
+    )
+
+
+def _check_name(name: str, earlier: Mapping[str, Phase], where: Where) -> None:
+    if not re.fullmatch(r"[A-Za-z][\w-]{0,63}", name, re.ASCII):
+        raise where.mistake(
+            f"{quoted(name)} must be a letter, then up to 63 letters, digits, hyphens or underscores."
+        )
+    if variable_name(name) in RESERVED:
+        raise where.mistake(f"{name!r} already has a meaning in templates. Choose another name.")
+    if twin := earlier.get(variable_name(name)):
+        raise where.mistake(f"{name!r} duplicates the earlier phase {twin.name!r}. Choose another name.")
+
+
+def _check_keys(keys: Collection[str], where: Where) -> None:
+    kinds = [kind for kind in _KEYS_OF_KIND if kind in keys]
+    if len(kinds) != 1:
+        found = " and ".join(kinds) or "none"
+        raise where.mistake(f"a phase needs exactly one of {', '.join(_KEYS_OF_KIND)}; this has {found}.")
+    for key in keys:
+        if key not in (*_SHARED_KEYS, *kinds, *_KEYS_OF_KIND[kinds[0]]):
+            owners = " or ".join(kind for kind, own in _KEYS_OF_KIND.items() if key in own)
+            raise (where / key).mistake(f"belongs to a phase with {owners}, not one with {kinds[0]}.")
+    if "feedback_retries" in keys and "feedback_to" not in keys:
+        raise (where / "feedback_retries").mistake("has no effect without feedback_to.")
+
+
+def _check_feedback(target: str, earlier: Collection[Phase], where: Where) -> None:
+    names = [phase.name for phase in earlier if isinstance(phase, AgentPhase)]
+    if target not in names:
+        raise where.unknown("earlier agent phase", target, names)
+
+
+def _text(template: str, where: Where) -> str:
+    if not template.strip():
+        raise where.mistake("the text is empty.")
+    return template
+
+
+def _command(table: PhaseTable, commands: Mapping[str, Command], where: Where) -> Command:
+    if table.command is None:
+        return check_command(table.run or "", where / "run")
+    if table.command in commands:
+        return commands[table.command]
+    if table.command == "test":
+        problem = (where / "command").mistake(
+            "no test command is configured, and none was detected. Add one to .foundry/config.toml:\n\n"
+            '[commands]\ntest = "make test"\n\nor choose a pipeline without tests, such as -p plan-build.'
+        )
+        raise NoTestCommand(str(problem))
+    advice = 'Define it under [commands] in .foundry/config.toml, or write run = "..." instead.'
+    raise (where / "command").unknown("command", table.command, commands, advice)
+
+
+def _read_gate(raw: object, gates: Collection[str], where: Where) -> Gate:
+    table = GateTable(raw) if isinstance(raw, str) else read_table(raw, GateTable, where)
+    if table.gate not in gates:
+        raise where.unknown("gate", table.gate, gates)
+    if table.gate != "command_passes":
+        if table.run is not None or table.timeout is not None:
+            raise where.mistake(f"run and timeout belong to command_passes, not to {table.gate}.")
+        return Gate(table.gate)
+    if table.run is None:
+        raise where.mistake('command_passes needs a command: { gate = "command_passes", run = "..." }.')
+    timeout_s = (
+        COMMAND_TIMEOUT_S if table.timeout is None else parse_timeout(table.timeout, where / "timeout")
+    )
+    return Gate(table.gate, check_command(table.run, where / "run"), timeout_s)

@@ -1,0 +1,54 @@
+"""Reads the request that a run starts from."""
+
+import sys
+from pathlib import Path
+
+from foundry.errors import UsageError
+
+MAX_REQUEST_BYTES = 4 * 1024 * 1024
+_TOO_LARGE = "The request is larger than 4 MB. Commit the material to the repository and name its path."
+
+
+def read_request(text: str | None, file: str | None) -> str:
+    """From the argument `text` or from `file`, where "-" is standard input."""
+    if file is None:
+        if text is None:
+            raise UsageError('Give a request, as in `foundry run "Add a --quiet flag"`, or -f FILE.')
+        return check_request(text)
+    if text is not None:
+        raise UsageError("Give the request as an argument or with -f, not both.")
+    source = "standard input" if file == "-" else file
+    try:
+        content = _read(file)
+        if len(content) > MAX_REQUEST_BYTES:
+            raise UsageError(_TOO_LARGE)
+        return check_request(content.decode())
+    except OSError as error:
+        raise UsageError(f"Cannot read the request from {source}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"The request in {source} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def check_request(text: str) -> str:
+    """The request without a BOM, carriage returns, or blank space around it."""
+    try:
+        size = len(text.encode())
+    except UnicodeEncodeError:
+        raise UsageError("The request is not valid UTF-8 text. Check your terminal's encoding.") from None
+    if size > MAX_REQUEST_BYTES:
+        raise UsageError(_TOO_LARGE)
+    if "\0" in text:
+        raise UsageError("The request holds NUL characters, so it is not plain text. Save it as UTF-8.")
+    request = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").strip()
+    if not request:
+        raise UsageError("The request is empty. Say what should be done.")
+    return request
+
+
+def _read(file: str) -> bytes:
+    if file != "-":
+        with Path(file).open("rb") as stream:
+            return stream.read(MAX_REQUEST_BYTES + 1)
+    if sys.stdin is None:
+        raise UsageError("Cannot read the request from standard input: it is closed.")
+    return sys.stdin.buffer.read(MAX_REQUEST_BYTES + 1)

@@ -1,0 +1,103 @@
+"""Looks up everything that a pipeline names, and finds every mistake before anything is started."""
+
+from collections.abc import Collection
+from typing import Any
+
+from foundry.config.agents import load_agent
+from foundry.config.catalog import Catalog
+from foundry.config.files import read_file
+from foundry.config.mistakes import Where
+from foundry.config.phases import NoTestCommand, read_phase
+from foundry.config.results import example, result_type
+from foundry.config.schema import PipelineFile
+from foundry.config.variables import PROMPT_VARIABLES, VARIABLES, variable_name
+from foundry.errors import UsageError
+from foundry.events.spec import Agent, AgentPhase, AskPhase, CommitPhase, Phase, Plan
+
+MAX_PHASES = 500
+
+
+def resolve(
+    catalog: Catalog,
+    pipeline: str,
+    *,
+    gates: Collection[str],
+    harness: str | None = None,
+    model: str | None = None,
+) -> Plan:
+    """`gates` names the gates that exist. `harness` and `model` are the flags, and apply to every agent."""
+    if harness is not None and harness not in catalog.harnesses:
+        raise Where("--harness").unknown("harness", harness, catalog.harnesses)
+    if model is not None and not (model.strip() and model.isprintable()):
+        raise Where("--model").mistake(f"{model!r} is not the name of a model.")
+    entry = catalog.files["pipelines"].get(pipeline)
+    if entry is None:
+        raise Where().unknown("pipeline", pipeline, catalog.files["pipelines"])
+    where = Where(str(entry.path))
+    tables = read_file(entry.path, PipelineFile).phase
+    if not 1 <= len(tables) <= MAX_PHASES:
+        raise where.mistake(f"a pipeline has 1 to {MAX_PHASES} [[phase]] tables; this has {len(tables)}.")
+
+    phases: dict[str, Phase] = {}
+    agents: dict[str, Agent] = {}
+    for number, table in enumerate(tables, 1):
+        name = table.get("name") if isinstance(table, dict) else None
+        phase = read_phase(table, phases, catalog, gates, _at_phase(where, name or number))
+        phases[variable_name(phase.name)] = phase
+        if isinstance(phase, AgentPhase) and phase.agent not in agents:
+            agents[phase.agent] = load_agent(catalog, catalog.files["agents"][phase.agent], harness, model)
+    plan = Plan(pipeline, tuple(phases.values()), agents, catalog.settings)
+
+    # The test suite checks the builtins, which spares most runs the import of Jinja here.
+    if any(used.source != "builtin" for used in (entry, *(catalog.files["agents"][name] for name in agents))):
+        _check_templates(plan, catalog, where)
+    return plan
+
+
+def find_problems(catalog: Catalog, gates: Collection[str]) -> list[str]:
+    from foundry.config.templates import check_syntax
+
+    problems = []
+    for entry in catalog.entries("agents"):
+        try:
+            check_syntax(load_agent(catalog, entry).prompt, Where(str(entry.path), "prompt"))
+        except UsageError as error:
+            problems.append(str(error))
+    for entry in catalog.entries("pipelines"):
+        try:
+            resolve(catalog, entry.name, gates=gates)
+        except UsageError as error:
+            # A project without tests is not at fault for the builtins that it cannot use.
+            if not (isinstance(error, NoTestCommand) and entry.source == "builtin"):
+                problems.append(str(error))
+    return list(dict.fromkeys(problems))
+
+
+def _at_phase(pipeline: Where, label: object) -> Where:
+    return pipeline / f"phase[{str(label)[:64]}]"
+
+
+def _check_templates(plan: Plan, catalog: Catalog, where: Where) -> None:
+    earlier: dict[str, Any] = {}
+    prompted = set()
+    for phase in plan.phases:
+        advice = f"Only phases before {phase.name!r} in the pipeline {plan.pipeline!r} can be used."
+        at = _at_phase(where, phase.name)
+        match phase:
+            # Later phases only add variables, so an agent's first phase is the one that can lack any.
+            case AgentPhase(agent=agent) if agent not in prompted:
+                prompted.add(agent)
+                at = Where(str(catalog.files["agents"][agent].path), "prompt")
+                _check(plan.agents[agent].prompt, dict.fromkeys(PROMPT_VARIABLES, "") | earlier, at, advice)
+            case CommitPhase():
+                _check(phase.message, dict.fromkeys(VARIABLES, "") | earlier, at / "commit", advice)
+            case AskPhase():
+                _check(phase.question, dict.fromkeys(VARIABLES, "") | earlier, at / "ask", advice)
+        earlier[variable_name(phase.name)] = example(result_type(phase, plan.agents))
+
+
+def _check(template: str, examples: dict[str, Any], where: Where, advice: str) -> None:
+    if "{" in template:
+        from foundry.config.templates import check_template
+
+        check_template(template, examples, where, advice)

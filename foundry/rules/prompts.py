@@ -1,0 +1,207 @@
+"""Puts together what agents are told.
+
+Only templates from agent files, pipeline files and `wording` are rendered. The request and whatever an
+agent, command or person said are passed in as values, so they stay text.
+"""
+
+import json
+import re
+import shlex
+from functools import lru_cache
+from itertools import dropwhile, takewhile
+from typing import Any
+
+from foundry.config import wording
+from foundry.config.results import blank, envelope_type, example, required_fields, result_type
+from foundry.config.templates import SANDBOX, variables_of
+from foundry.config.variables import variable_name
+from foundry.errors import FoundryError
+from foundry.events.spec import Agent, AgentPhase, AskPhase, Phase, RunSpec, Settings
+from foundry.events.values import Brief, Command, Results
+
+MAX_DIFF_CHARS = 120_000
+MAX_EVIDENCE_CHARS = 16_000
+MAX_HANDOFF_CHARS = 60_000
+MAX_UNDONE_SHOWN = 50
+
+# The diff, the worktree or the task itself tells the next agent these things better.
+_NOT_HANDED_ON = ("status", "summary", "commit_message", "changed_files", "output")
+
+_compile = lru_cache(maxsize=64)(SANDBOX.from_string)
+
+
+def system_prompt(agent: Agent, settings: Settings) -> str:
+    protected = (".foundry/", *settings.protected)
+    return _fill(wording.SYSTEM, system=agent.system.strip(), writes=agent.writes, protected=protected)
+
+
+def wants_diff(agent: Agent) -> bool:
+    return "diff" in variables_of(agent.prompt)
+
+
+def turn_prompt(
+    spec: RunSpec, phase: AgentPhase, brief: Brief, *, results: Results, diff: str, briefed: bool
+) -> str:
+    """The whole task, or only a short correction if the session is already `briefed` for this phase."""
+    whole = brief.cause == "task" or not briefed
+    parts = [wording.INTERRUPTED] if brief.interrupted else []
+    if whole:
+        parts.append(_task(spec, phase, results, diff, again=briefed and not brief.interrupted))
+    if whole and brief.cause != "task":
+        parts.append(wording.TAKING_OVER)
+    before, after = wording.CORRECTIONS.get(brief.cause, ("", ""))
+    parts += [before, _fenced(brief.evidence), _undone(brief), after]
+    if whole or brief.cause == "envelope":
+        parts.append(_envelope_format(spec.plan.agents[phase.agent]))
+    else:
+        parts.append(wording.ENVELOPE_AGAIN)
+    return "\n\n".join(part for part in parts if part)
+
+
+def render(template: str, spec: RunSpec, results: Results) -> str:
+    """A commit message or a question."""
+    return _fill_users(template, _variables(spec, spec.plan.phases, results), f"the template {template!r}")
+
+
+def preview(spec: RunSpec, phase: AgentPhase) -> str:
+    """The phase's first prompt, with placeholders for what is known only once the run is under way."""
+    results = {
+        each.name: _placeholders(example(result_type(each, spec.plan.agents)), variable_name(each.name))
+        for each in _before(phase, spec)
+    }
+    try:
+        return turn_prompt(spec, phase, Brief("task"), results=results, diff="<diff so far>", briefed=False)
+    except FoundryError as error:
+        # A sound template may compute with a number, or index a list, that a placeholder cannot stand for.
+        agent = spec.plan.agents[phase.agent]
+        return f"(Shown as written, since placeholders do not fit it. {error})\n\n{agent.prompt}"
+
+
+def _task(spec: RunSpec, phase: AgentPhase, results: Results, diff: str, *, again: bool) -> str:
+    agent, earlier = spec.plan.agents[phase.agent], _before(phase, spec)
+    diff = _bounded(diff.rstrip("\n"), MAX_DIFF_CHARS, "; read the changed files for the rest")
+    variables = _variables(spec, earlier, results) | {"diff": diff}
+    task = _fill_users(agent.prompt, variables, f"the prompt of the agent {agent.name!r}")
+    said = {
+        each.name: results.get(each.name, {}).get("text") for each in earlier if isinstance(each, AskPhase)
+    }
+    used = variables_of(agent.prompt) if said else set()
+    # A template that quotes the answer itself need not have it twice.
+    answers = [
+        {"name": name, "text": text}
+        for name, text in said.items()
+        if text and not (variable_name(name) in used and text in task)
+    ]
+    commands = [_shown(gate.run) for gate in phase.gates if gate.run]
+    note = _fork_note(spec, phase)
+    return _fill(wording.TASK, task=task, again=again, answers=answers, note=note, commands=commands)
+
+
+def _before(phase: Phase, spec: RunSpec) -> tuple[Phase, ...]:
+    return tuple(takewhile(lambda each: each.name != phase.name, spec.plan.phases))
+
+
+def _fork_note(spec: RunSpec, phase: AgentPhase) -> str:
+    if (fork := spec.fork) is None:
+        return ""
+    rerun = dropwhile(lambda each: each.name != fork.phase, spec.plan.phases)
+    first = next((each.name for each in rerun if isinstance(each, AgentPhase)), None)
+    return fork.note if first == phase.name else ""
+
+
+def _variables(spec: RunSpec, phases: tuple[Phase, ...], results: Results) -> dict[str, Any]:
+    variables: dict[str, Any] = {
+        "request": spec.request,
+        "run_id": spec.id,
+        "handoff": _handoff(spec, phases, results),
+        "test_command": _shown(spec.plan.settings.commands.get("test", "")),
+    }
+    for phase in phases:
+        given = {key: value for key, value in results.get(phase.name, {}).items() if value is not None}
+        result = blank(result_type(phase, spec.plan.agents)) | given
+        if "commit_message" in result and "commit_message" not in given:
+            result["commit_message"] = result["summary"]
+        if "exit_code" in result:
+            result["exit_code"] = given.get("exit_code")  # A blank 0 would read as a pass.
+        variables[variable_name(phase.name)] = result
+    return variables
+
+
+def _handoff(spec: RunSpec, phases: tuple[Phase, ...], results: Results) -> str:
+    reports = []
+    for phase in phases:
+        if phase.name not in results or isinstance(phase, AskPhase):
+            continue
+        result = results[phase.name]
+        failed = result["status"] == "fail"
+        details = {
+            key: _bounded(_as_text(value), MAX_EVIDENCE_CHARS)
+            for key, value in result.items()
+            if value not in ("", [], None) and (key not in _NOT_HANDED_ON or (key == "output" and failed))
+        }
+        kind = f"agent {phase.agent}" if isinstance(phase, AgentPhase) else phase.__struct_config__.tag
+        summary = _bounded(result["summary"], MAX_EVIDENCE_CHARS)
+        reports.append(
+            {
+                "name": phase.name,
+                "kind": kind,
+                "status": result["status"],
+                "summary": summary,
+                "details": details,
+            }
+        )
+    return _bounded(_fill(wording.HANDOFF, phases=reports), MAX_HANDOFF_CHARS)
+
+
+def _envelope_format(agent: Agent) -> str:
+    envelope = envelope_type(agent)
+    lines = ",\n".join(f'  "{name}": {json.dumps(value)}' for name, value in example(envelope).items())
+    # False is only how the example shows a boolean, and must not tilt a verdict.
+    shape = "{\n" + lines.replace('": false', '": true or false') + "\n}"
+    return _fill(wording.ENVELOPE, example=shape, required=required_fields(envelope))
+
+
+def _undone(brief: Brief) -> str:
+    if not brief.undone:
+        return ""
+    shown = brief.undone[:MAX_UNDONE_SHOWN]
+    return _fill(wording.UNDONE, shown=shown, more=len(brief.undone) - len(shown))
+
+
+def _placeholders(value: Any, path: str) -> Any:
+    if isinstance(value, dict):
+        return {key: _placeholders(item, f"{path}.{key}") for key, item in value.items()}
+    return [_placeholders(value[0], path)] if isinstance(value, list) else f"<{path}>"
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _shown(command: Command) -> str:
+    return command if isinstance(command, str) else shlex.join(command)
+
+
+def _bounded(text: str, limit: int, advice: str = "") -> str:
+    """Keeps both ends, since tools put the first error at the top and the verdict at the bottom."""
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit // 2]}\n[{len(text) - limit} characters left out{advice}]\n{text[-limit // 2 :]}"
+
+
+def _fenced(evidence: str) -> str:
+    text = _bounded(evidence.strip("\n"), MAX_EVIDENCE_CHARS)
+    fence = "`" + max(re.findall(r"``+", text), key=len, default="``")
+    return f"{fence}\n{text}\n{fence}" if text else ""
+
+
+def _fill(template: str, /, **variables: Any) -> str:
+    return _compile(template).render(variables).strip()
+
+
+def _fill_users(template: str, variables: dict[str, Any], label: str) -> str:
+    try:
+        # A string literal in a template can spell a lone surrogate, which the log cannot store.
+        return _fill(template, **variables).encode(errors="replace").decode()
+    except Exception as error:  # An expression in a template can raise anything.
+        raise FoundryError(f"Cannot render {label}: {error}. Correct the template.") from error
