@@ -1,0 +1,145 @@
+"""One turn of droid: its notifications, folded into events."""
+
+from contextlib import suppress
+from typing import Literal
+
+from msgspec import ValidationError, convert
+
+from foundry.events.record import AnyEvent
+from foundry.events.run import Warned
+from foundry.events.session import AgentSpoke, ContextReported, TurnEnded, UsageReported
+from foundry.events.values import Usage
+from foundry.harness import droid_frames as frames
+from foundry.harness.droid_models import is_custom
+from foundry.harness.framing import Json
+from foundry.harness.meter import UsageMeter
+from foundry.harness.spans import ToolSpans
+from foundry.harness.text import bounded
+
+TITLE_ARGUMENTS = ("command", "file_path", "pattern", "directory_path", "path", "url", "query", "description")
+SIGN_IN = "To sign in, run `droid` and enter /login, or set FACTORY_API_KEY."
+
+
+class DroidTurn:
+    def __init__(self, model: str | None, meter: UsageMeter) -> None:
+        self.model = model
+        self._meter = meter
+        self._counted_before = meter.counted
+        self._spans = ToolSpans()
+        self._drafts: dict[str, frames.ToolUse] = {}
+        self._reply = ""
+        self._denied = False
+        self._complaint = ""
+        self._calls = 0
+        self._reports = 0
+        self._one_report_per_call = True
+        self._context_limit: int | None = None
+
+    def fold(self, notification: Json) -> list[AnyEvent]:
+        """Raises ValidationError for an unreadable message, since the reply may be in it."""
+        if notification.get("type") == "create_message":
+            return self._message(convert(notification.get("message"), frames.Message))
+        # Progress is not worth a turn: the next total includes a lost one, and spans close at the end.
+        with suppress(ValidationError):
+            return self._progress(notification)
+        return []
+
+    def start_tools(self, tools: list[frames.ToolUse]) -> list[AnyEvent]:
+        events: list[AnyEvent] = []
+        for tool in tools:
+            title = next((tool.input[name] for name in TITLE_ARGUMENTS if name in tool.input), "")
+            events += self._spans.start(tool.id, tool.name, str(title), tool.input)
+        return events
+
+    def note_denial(self) -> None:
+        """droid now ends the turn, and what it said before the denied call is no reply."""
+        self._denied = True
+        self._reply = ""
+
+    def note_context(self, stats: frames.ContextStats) -> list[AnyEvent]:
+        self._context_limit = stats.limit or None
+        # This is droid's estimate at the prompt, so a model call's own count is the better one.
+        return [] if self._reports else [ContextReported(stats.used, self._context_limit)]
+
+    def complete(self, completed: frames.TurnCompleted, closing: bool) -> list[AnyEvent]:
+        if completed.cumulative_token_usage:
+            total = _sum(completed.cumulative_token_usage, completed.cumulative_child_token_usage)
+        else:
+            total = self._counted_before + _sum(completed.token_usage, completed.child_token_usage)
+        events = self._count(total, None)
+        if self._one_report_per_call and 0 < self._reports < self._calls:
+            events.append(UsageReported(Usage(complete=False), self.model))
+
+        reason = completed.reason
+        if reason == "cancelled" and closing:
+            return events + self.end("interrupted")
+        if reason == "completed" or (self._denied and reason in ("permission_rejected", "cancelled")):
+            return [*events, *self._spans.abandon(), TurnEnded("completed", self._reply, model=self.model)]
+        return events + self.end("error", self._explain(reason))
+
+    def end(self, ending: Literal["error", "died", "interrupted"], detail: str = "") -> list[AnyEvent]:
+        """Ends the turn without a reply."""
+        return [*self._spans.abandon(), TurnEnded(ending, detail=bounded(detail), model=self.model)]
+
+    def _progress(self, notification: Json) -> list[AnyEvent]:
+        match notification:
+            case {"type": "assistant_text_delta", "textDelta": str(text)} if text:
+                return [AgentSpoke(text)]
+            case {"type": "tool_call", "toolUse": streamed}:
+                draft = convert(streamed, frames.ToolUse)
+                self._drafts[draft.id] = draft
+            case {"type": "tool_result"}:
+                return self._tool_result(convert(notification, frames.ToolResult))
+            case {"type": "session_token_usage_changed"}:
+                totals = convert(notification, frames.Totals)
+                return self._count(totals.total or Usage(), totals.last_call_token_usage)
+            case {"type": "error", "message": str(words)}:
+                self._complaint = words
+        return []
+
+    def _message(self, message: frames.Message) -> list[AnyEvent]:
+        text = frames.text_of(message.content)
+        # droid follows an error with advice for the user, which may or may not quote it.
+        if message.role == "system" and text:
+            self._complaint = text if self._complaint in text else f"{self._complaint}\n{text}"
+        if message.role != "assistant":
+            return []
+        tools = [convert(part, frames.ToolUse) for part in message.content if part.get("type") == "tool_use"]
+        self._calls += 1
+        self._reply, self._complaint, self._denied = text, "", False
+        events: list[AnyEvent] = []
+        if message.model_id and message.model_id != self.model:
+            if not message.router_id:
+                events.append(Warned(f"droid answered with {message.model_id} in place of {self.model}."))
+            self.model = message.model_id
+        return events + self.start_tools(tools)
+
+    def _tool_result(self, result: frames.ToolResult) -> list[AnyEvent]:
+        id = result.tool_use_id
+        started = self.start_tools([self._drafts.pop(id)]) if id in self._drafts else []
+        return started + self._spans.finish(id, not result.is_error, frames.text_of(result.content))
+
+    def _count(self, total: Usage, last_call: frames.Tokens | None) -> list[AnyEvent]:
+        new = self._meter.advance(total)
+        if new is None:
+            return []
+        self._reports += 1
+        # Once a report covers more than the last call, counting reports cannot show that one is missing.
+        if last_call is None or last_call.output_tokens != new.output_tokens:
+            self._one_report_per_call = False
+        events: list[AnyEvent] = [UsageReported(new, self.model)]
+        if last_call and last_call.usage.tokens:
+            events.append(ContextReported(last_call.usage.tokens, self._context_limit))
+        return events
+
+    def _explain(self, reason: str) -> str:
+        detail = f"droid ended the turn ({reason})"
+        detail += f": {self._complaint}" if self._complaint else "."
+        # A custom model has its own key, which no Factory login would mend.
+        if reason == "model_authentication_failed" and not is_custom(self.model):
+            return f"{detail}\n{SIGN_IN}"
+        return detail
+
+
+def _sum(own: frames.Tokens | None, subagents: frames.Tokens | None) -> Usage:
+    return sum((tokens.usage for tokens in (own, subagents) if tokens), Usage())

@@ -1,0 +1,34 @@
+"""Tool calls as spans."""
+
+import json
+
+from foundry.events.record import AnyEvent
+from foundry.events.session import ToolFinished, ToolStarted
+from foundry.harness.text import bounded
+
+TITLE_LIMIT = 400
+
+
+class ToolSpans:
+    """One turn's tool calls. However often an agent repeats itself, each starts once and finishes once."""
+
+    def __init__(self) -> None:
+        self._is_open: dict[str, bool] = {}
+
+    def start(self, id: str, name: str, title: str, arguments: object) -> list[AnyEvent]:
+        if id in self._is_open:
+            return []
+        self._is_open[id] = True
+        shown = bounded(json.dumps(arguments, ensure_ascii=False))
+        return [ToolStarted(id, name, bounded(title, TITLE_LIMIT), shown)]
+
+    def finish(self, id: str, ok: bool, output: str) -> list[AnyEvent]:
+        if not self._is_open.get(id):
+            return []
+        self._is_open[id] = False
+        return [ToolFinished(id, ok, bounded(output))]
+
+    def abandon(self) -> list[AnyEvent]:
+        """Fails those that are still open."""
+        reason = "The turn ended before this call did."
+        return [event for id in self._is_open for event in self.finish(id, False, reason)]
