@@ -226,7 +226,7 @@ async def _receive(connection: trio.socket.SocketType) -> bytes:
         return b""
     try:
         return await connection.recv(4096)
-    except ConnectionError:
+    except (ConnectionError, trio.ClosedResourceError):
         return b""
 
 
