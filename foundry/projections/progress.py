@@ -2,6 +2,7 @@
 
 from typing import Any, TypeVar
 
+import msgspec
 from msgspec.structs import replace
 
 from foundry.events.phase import PhaseFinished
@@ -65,9 +66,7 @@ class PhaseProgress:
             detail=verdict.detail if verdict else "",
             evidence=verdict.evidence if verdict else "",
             summary=self.envelope.get("summary", ""),
-            tests_removed=tuple(
-                RemovedTest(each["test"], each["reason"]) for each in self.envelope.get("tests_removed", ())
-            ),
+            tests_removed=_tests_removed(self.envelope),
             partial_usd=self.tally.partial_usd,
             optional=self.spec.optional,
             reused=self._reused,
@@ -76,6 +75,14 @@ class PhaseProgress:
 
     def _duration(self, now: int) -> int:
         return self._worked + (now - self._since if self._status == "running" else 0)
+
+
+def _tests_removed(envelope: dict[str, Any]) -> tuple[RemovedTest, ...]:
+    try:
+        return msgspec.convert(envelope.get("tests_removed", ()), tuple[RemovedTest, ...])
+    except msgspec.ValidationError:
+        # An agent's own [fields] may use the name for something else.
+        return ()
 
 
 def ended(phase: P) -> P:

@@ -16,7 +16,7 @@ from foundry.projections.turns import TurnLedger
 
 __all__ = ["OWNER_GONE", "PhaseSummary", "RunSummary", "Summary", "abandoned"]
 
-OWNER_GONE = "The process that owned this run is gone. The run can be resumed."
+OWNER_GONE = "the process that drove this run is gone, and the run can be resumed"
 _FILES_NAMED = 20
 
 
@@ -31,6 +31,7 @@ class Summary:
         self._pending: dict[str, Pending] = {}
         self._checkpoint: Checkpoint | None = None
         self._evidence = ""
+        self._discarding = False
         # Dictionaries as ordered sets.
         self._warnings: dict[str, None] = {}
         self._outside: dict[str, None] = {}
@@ -159,7 +160,9 @@ class Summary:
         self._run = replace(self._run, worktree_created=True, worktree_removed=False)
 
     def _worktree_removed(self, event: run.WorktreeRemoved) -> None:
-        self._run = replace(self._run, worktree_removed=True, saved_as=event.saved_as)
+        self._run = replace(
+            self._run, worktree_removed=True, discarded=self._discarding, saved_as=event.saved_as
+        )
 
     def _debris_noted(self, event: run.DebrisNoted) -> None:
         self._checkpoint = event.checkpoint
@@ -174,7 +177,7 @@ class Summary:
         self._run = replace(self._run, merge_detail=event.reason)
 
     def _discard_requested(self, _: run.DiscardRequested) -> None:
-        self._run = replace(self._run, discarded=True)
+        self._discarding = True
 
     def _question_asked(self, event: run.QuestionAsked) -> None:
         if self._run.ending is None:

@@ -21,7 +21,7 @@ class _Turn:
 
 
 class TurnLedger:
-    """A prompt opens a gap in its phase's tally. An orderly end with a report closes it, as does a recovery."""
+    """A prompt opens a gap in its phase's tally, closed by an orderly end with a report, or a recovery."""
 
     def __init__(self) -> None:
         self.prices: Mapping[str, Price] = {}
@@ -45,6 +45,7 @@ class TurnLedger:
         if (turn := self._turn) is not None and not turn.prompted:
             turn.prompted = True
             turn.phase.tally.gaps += 1
+            self._unrecovered.pop(turn.phase.agent, None)
             self._ran(turn.phase, self._models.get(turn.phase.agent))
 
     def reported(self, event: UsageReported) -> None:

@@ -1,5 +1,7 @@
 """How a run came out, and what to type next."""
 
+from collections.abc import Iterable
+
 import click
 
 from foundry.projections.documents import PhaseSummary, RunSummary
@@ -16,7 +18,7 @@ def banner(run: RunSummary) -> str:
         _verdict(run),
         _questions(run),
         _facts(run),
-        _caveats(run),
+        *_caveats(run),
         _next([(f"show {run.id}", "see the details"), *_commands(run)]),
     )
 
@@ -26,10 +28,10 @@ def show(run: RunSummary) -> str:
         _verdict(run),
         _questions(run),
         _evidence(run),
-        _origin(run) + _facts(run),
+        _section("Run", _origin(run) + _facts(run)),
         [_phase_table(run.phases)],
-        _section("Reports", [line for each in run.phases if each.summary for line in _report(each)]),
-        _caveats(run),
+        _bullets("Reports", (f"{each.name}: {each.summary}" for each in run.phases if each.summary)),
+        *_caveats(run),
         _next(_closer_looks(run) + _commands(run)),
     )
 
@@ -44,7 +46,8 @@ def _section(title: str, lines: list[str]) -> list[str]:
 
 def _verdict(run: RunSummary) -> list[str]:
     word = click.style(run.status.capitalize(), fg=text.STATUS_COLOURS[run.status], bold=True)
-    return [f"{word}  {text.one_line(run.id)}", *text.indented(run.outcome_detail)]
+    why, _, rest = run.outcome_detail.partition("\n")
+    return [f"{word}  {text.one_line(run.id)}", *text.prose(why), *text.excerpt(rest, _EVIDENCE_LINES)]
 
 
 def _questions(run: RunSummary) -> list[str]:
@@ -63,7 +66,7 @@ def _evidence(run: RunSummary) -> list[str]:
 
 
 def _fact(label: str, value: str) -> str:
-    return f"  {text.dim(label.ljust(_LABEL))}" + "\n".join(text.indented(value, _LABEL + 2)).lstrip()
+    return f"  {text.dim(label.ljust(_LABEL))}" + "\n".join(text.prose(value, _LABEL + 2)).lstrip()
 
 
 def _origin(run: RunSummary) -> list[str]:
@@ -107,18 +110,15 @@ def _phase_row(phase: PhaseSummary) -> tuple[str, ...]:
     return name, phase.status, str(phase.attempts), text.duration(phase.duration_ms), phase.model or "", cost
 
 
-def _report(phase: PhaseSummary) -> list[str]:
-    return [_fact(f"{text.one_line(phase.name)} ", phase.summary)]
-
-
-def _caveats(run: RunSummary) -> list[str]:
-    warnings = _section("Warnings", [line for each in run.warnings for line in text.indented(each)])
-    removed = dict.fromkeys(
-        f"  {text.one_line(each.test)}: {text.one_line(each.reason)}"
-        for phase in run.phases
-        for each in phase.tests_removed
+def _bullets(title: str, items: Iterable[str]) -> list[str]:
+    return _section(
+        title, ["  - " + "\n".join(text.prose(item, 4)).lstrip() for item in dict.fromkeys(items)]
     )
-    return warnings + ([""] if warnings and removed else []) + _section("Tests removed", list(removed))
+
+
+def _caveats(run: RunSummary) -> list[list[str]]:
+    removed = (f"{each.test}: {each.reason}" for phase in run.phases for each in phase.tests_removed)
+    return [_bullets("Warnings", run.warnings), _bullets("Tests removed", removed)]
 
 
 def _closer_looks(run: RunSummary) -> list[tuple[str, str]]:
@@ -138,12 +138,11 @@ def _commands(run: RunSummary) -> list[tuple[str, str]]:
         return [(f"answer {run.id} --approve", "say yes"), (f"answer {run.id} --reject", "say no")]
     if run.live:
         return [(f"watch {run.id}", "follow it"), (f"kill {run.id}", "stop it")]
-    if run.merged or run.discarded or run.worktree_removed:
-        return []
-    commands = []
-    if run.status in ("failed", "killed"):
-        commands.append((f"resume {run.id}", "continue it"))
-    elif run.status == "accepted" and run.diffstat.files and run.merge_policy != "never" and run.target:
+    resumable = run.status in ("failed", "killed") and not run.discarded
+    commands = [(f"resume {run.id}", "continue it")] if resumable else []
+    if run.merged or run.worktree_removed:
+        return commands
+    if run.status == "accepted" and run.diffstat.files and run.merge_policy != "never" and run.target:
         commands.append((f"merge {run.id}", f"land it on {run.target}"))
     if run.worktree_created:
         commands.append((f"discard {run.id}", "remove its worktree"))

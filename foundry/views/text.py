@@ -4,6 +4,7 @@ import re
 import shlex
 import shutil
 import sys
+import textwrap
 import unicodedata
 
 import click
@@ -50,6 +51,17 @@ def indented(text: str, by: int = 2) -> list[str]:
     """The lines of `text`, plain. Their indent keeps them from passing for Foundry's own."""
     text = plain(text).strip("\n").rstrip()
     return [(" " * by + line).rstrip() for line in text.split("\n")] if text else []
+
+
+def prose(text: str, by: int = 2) -> list[str]:
+    """`indented`, and wrapped to the terminal. A path is never split, so that it can be copied."""
+    lines, columns = indented(text, by), terminal_width()
+    if columns is None:
+        return lines
+    wrapper = textwrap.TextWrapper(
+        max(columns, by + 20), subsequent_indent=" " * by, break_long_words=False, break_on_hyphens=False
+    )
+    return [part for line in lines for part in wrapper.wrap(line) or [""]]
 
 
 def excerpt(text: str, most: int, by: int = 2) -> list[str]:

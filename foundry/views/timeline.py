@@ -95,9 +95,8 @@ class Timeline:
             case run.RunEnding():
                 return _Entry(words.because(f"ending as {event.status}", event.detail), minor=True)
             case run.RunFinished():
-                return _Entry(
-                    words.because(event.status, event.detail), colour=text.STATUS_COLOURS[event.status]
-                )
+                why = event.detail.partition("\n")[0]
+                return _Entry(words.because(event.status, why), colour=text.STATUS_COLOURS[event.status])
             case run.StepFailed():
                 return _Entry(f"step {event.step} failed", event.error, colour="red")
             case run.Warned():

@@ -84,7 +84,7 @@ class RunBuilder:
 
 
 def repaired_run(say=lambda words: words, **settings):
-    """An accepted run with a denial, an undone write, a red test and its repair. `say` alters all free text."""
+    """An accepted run with a denial, an undone write, a red test and its repair. `say` alters its text."""
     built = RunBuilder(request=say("Add a --verbose flag"), warnings=(say("Edits are left out"),), **settings)
     envelope = {
         "status": "success",
