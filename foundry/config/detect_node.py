@@ -73,4 +73,5 @@ def _members(folder: Path, package: dict[str, Any]) -> dict[str, dict[str, Any]]
         # A recursive pattern would walk every node_modules, so it is followed one level only.
         matches = folder.glob(re.sub(r"\*+", "*", pattern.lstrip("!/") or ".") + "/package.json")
         found = found - set(matches) if pattern.startswith("!") else found | set(matches)
+    found.discard(folder / "package.json")
     return {str(path.parent.relative_to(folder)): read_json(path) for path in sorted(found)}

@@ -164,7 +164,7 @@ class _Search:
         if answer.returncode != _NO_MODULE:
             return module in _INSTALL_NOTHING
         self.missing.append(
-            f"`{name}` has no module `{module}`. Activate the project's virtualenv, or have `setup` install it."
+            f"`{name}` has no module `{module}`. Install it in your virtualenv, or have `setup` install it."
         )
         return True
 

@@ -19,8 +19,8 @@ def make_overlay(base: BasePython, overlay: Path, redirect: Redirect) -> None:
     """pyvenv.cfg is written last, so it marks an overlay that is complete."""
     site, scripts = overlay / "lib" / base.library / "site-packages", overlay / "bin"
     # An environment kept inside the checkout is not the project's code.
-    own = (base.prefix,) if base.prefix.is_relative_to(redirect.checkout) else ()
-    imports = replace(redirect, spared=(*redirect.spared, *(own if base.prefix != redirect.checkout else ())))
+    if redirect.checkout in base.prefix.parents:
+        redirect = replace(redirect, spared=(*redirect.spared, base.prefix))
     try:
         site.mkdir(parents=True, exist_ok=True)
         scripts.mkdir(exist_ok=True)
@@ -28,7 +28,7 @@ def make_overlay(base: BasePython, overlay: Path, redirect: Redirect) -> None:
         interpreters = {"python", "python3", base.library, base.library.rstrip("t")}
         for name in interpreters:
             _symlink(scripts / name, base.executable.resolve())
-        link_packages(base, site, imports)
+        link_packages(base, site, redirect)
         for name, argv in _programs(base, scripts / "python").items():
             if name not in interpreters:
                 _write_launcher(scripts / name, argv)
