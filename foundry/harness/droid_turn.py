@@ -71,7 +71,7 @@ class DroidTurn:
             events.append(UsageReported(Usage(complete=False), self.model))
 
         reason = completed.reason
-        if reason == "cancelled" and closing:
+        if closing:
             return events + self.end("interrupted")
         if reason == "completed" or (self._denied and reason in ("permission_rejected", "cancelled")):
             return [*events, *self._spans.abandon(), TurnEnded("completed", self._reply, model=self.model)]
