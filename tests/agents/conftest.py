@@ -1,0 +1,57 @@
+"""Real agent CLIs against a scripted model, with no account and no network.
+
+python tests/agents/install.py
+tests/agents/loopback-only python -m pytest tests/agents
+"""
+
+import json
+import os
+import socket
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from tests.agents.install import AGENTS
+from tests.agents.scripted_model import ScriptedModel
+
+
+class Rig(NamedTuple):
+    """`env` is the whole environment for an agent, or for Foundry. Add steps to `model.script`."""
+
+    home: Path
+    env: dict[str, str]
+    model: ScriptedModel
+
+
+@pytest.fixture(scope="session", autouse=True)
+def loopback_only():
+    # Some kernels put unconfigured tunnel devices into every namespace, so routes tell more than devices.
+    routes = [Path("/proc/net/route"), Path("/proc/net/ipv6_route")]
+    words = {word for table in routes if table.exists() for word in table.read_text().split()}
+    routed = {name for _, name in socket.if_nameindex()} & words
+    if not routes[0].exists() or routed - {"lo"}:
+        pytest.exit(
+            "Real agents call their vendors, so these tests run only without a network (on Linux): "
+            "tests/agents/loopback-only python -m pytest tests/agents",
+            returncode=pytest.ExitCode.USAGE_ERROR,
+        )
+
+
+@pytest.fixture
+def rig(home, tmp_path_factory):
+    programs = tmp_path_factory.mktemp("bin")
+    for name, package in AGENTS.items():
+        if not package.program.exists():
+            pytest.fail(f"{package.program} is missing. Run: python tests/agents/install.py", pytrace=False)
+        (programs / name).symlink_to(package.program)
+    env = {
+        "HOME": str(home),
+        "PATH": f"{programs}{os.pathsep}{os.defpath}",
+        "LANG": "C.UTF-8",
+        "GIT_CONFIG_NOSYSTEM": "1",
+    }
+    with ScriptedModel() as model:
+        (home / ".factory").mkdir()
+        (home / ".factory/settings.json").write_text(json.dumps(model.droid_settings()))
+        yield Rig(home, env, model)
