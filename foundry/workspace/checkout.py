@@ -1,0 +1,33 @@
+"""Noticing that the user's checkout changed, without writing anything there."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from foundry.workspace.diffs import differences
+from foundry.workspace.files import Stamp, stamp
+from foundry.workspace.git import Git, printable
+from foundry.workspace.status import read_status
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    """The commit, and a stamp of each file that is not as in that commit. Ignored folders are left out."""
+
+    head: str | None
+    stamps: dict[str, Stamp | None]
+
+
+def fingerprint(checkout: Path) -> Fingerprint:
+    status = read_status(Git(checkout), refresh_index=False)
+    ignored_files = [path for path in status.ignored if not path.endswith("/")]
+    paths = [entry.path for entry in status.tracked] + status.untracked + ignored_files
+    return Fingerprint(status.head, {path: stamp(checkout / path) for path in paths})
+
+
+def changed_since(checkout: Path, before: Fingerprint) -> tuple[str, ...]:
+    now = fingerprint(checkout)
+    suspects = {*before.stamps, *now.stamps}
+    if before.head and now.head:
+        suspects.update(found.path for found in differences(Git(checkout), before.head, now.head))
+    untouched = {path for path, then in before.stamps.items() if stamp(checkout / path) == then}
+    return tuple(printable(path) for path in sorted(suspects - untouched))

@@ -1,0 +1,97 @@
+"""Before and after `git commit`, which the host runs because it starts the user's hooks."""
+
+import os
+import re
+from pathlib import Path, PurePosixPath
+from typing import Literal
+
+from foundry.errors import GitError
+from foundry.events.values import Checkpoint
+from foundry.workspace import branch, diffs, snapshots
+from foundry.workspace.files import copy_in
+from foundry.workspace.git import NO_DAEMONS, options
+from foundry.workspace.site import Site
+from foundry.workspace.untracked import is_cache
+
+CommitResult = Literal["committed", "rewritten", "refused"]
+
+_TERMINAL_CODES = re.compile(
+    r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[\x00-\x08\x0b-\x1f\x7f-\x9f]"
+)
+
+
+def prepare(site: Site, checkpoint: Checkpoint, message: str) -> tuple[str, ...]:
+    branch.relink(site)
+    branch.reattach(site, checkpoint.head)
+    branch.set_index(site, checkpoint.tree)
+    text = _TERMINAL_CODES.sub("", message).strip() or f"Apply the work of {site.run_id}"
+    message_file = site.private / "message"
+    message_file.write_text(f"{text}\n", "utf-8", "replace")
+    settings = options("i18n.commitEncoding=UTF-8", *_provide_hooks(site, checkpoint))
+    command = ("commit", "--quiet", "--cleanup=verbatim", f"--file={message_file}")
+    return ("git", "-C", str(site.path), *NO_DAEMONS, *settings, *command)
+
+
+def settle(site: Site, before: Checkpoint, succeeded: bool) -> tuple[CommitResult, Checkpoint]:
+    branch.clear_locks(site)
+    status = snapshots.scan(site)
+    head = status.head or before.head
+    staged = diffs.differences(site.git, before.tree, site.git.text("write-tree"))
+    by_hook = [found for found in staged if found.kind != "added" or not _is_left_out(site, found.path)]
+    added = {found.path for found in by_hook if found.kind == "added"}
+    site.memory.set_debris(site.memory.debris.union(status.untracked) - added)
+    snapshots.stage(site, status, added)
+    # A hook may rewrite the staged content and leave the file alone.
+    on_disk = {found.path for found in diffs.differences(site.git, before.tree, snapshots.current_tree(site))}
+    only_staged = [found for found in by_hook if found.path not in on_disk and found.kind != "deleted"]
+    snapshots.check_out(site, [(found.new_mode, found.new_id, found.path) for found in only_staged])
+    tree = snapshots.current_tree(site)
+    if tree != before.tree or head == before.head:
+        if succeeded and tree == before.tree:
+            raise GitError(
+                f"git commit succeeded, but {site.place.branch} did not move. Did a hook reset it?"
+            )
+        after = snapshots.record(site, before.head, tree)
+        branch.reattach(site, before.head)
+        return ("refused" if tree == before.tree else "rewritten"), after
+    if tree_of(site, head) != tree:
+        # A hook's `git add -A` swept in debris or copied files.
+        branch.set_index(site, tree)
+        site.git.run("commit", "--quiet", "--amend", "--no-edit", "--cleanup=verbatim")
+        head = site.git.text("rev-parse", "HEAD")
+    branch.reattach(site, head)
+    return "committed", snapshots.record(site, head, tree)
+
+
+def tree_of(site: Site, commit: str) -> str:
+    return site.shared.text("rev-parse", "--verify", f"{commit}^{{tree}}")
+
+
+def _is_left_out(site: Site, path: str) -> bool:
+    return path in site.memory.debris or is_cache(path) or site.is_copy_path(path)
+
+
+def _provide_hooks(site: Site, checkpoint: Checkpoint) -> tuple[str, ...]:
+    """Makes a relative core.hooksPath work in the worktree, and returns any setting that this needs.
+
+    Untracked hooks are copied rather than pointed at, since many find the project from their own path.
+    """
+    configured = site.shared.lookup("config", "--type=path", "core.hooksPath")
+    if not configured or Path(configured).is_absolute():
+        return ()
+    checkout = Path(site.place.checkout)
+    folder = PurePosixPath(os.path.normpath(configured))
+    if not folder.parts or folder.parts[0] in ("..", ".git"):
+        return (f"core.hooksPath={checkout / folder}",)
+    if not (checkout / folder).is_dir():
+        return ()
+    candidates = [str(folder)]
+    if len(folder.parts) > 1:
+        # Husky's wrappers call the script of the same name one folder up.
+        candidates += [str(folder.parent / hook.name) for hook in (checkout / folder).iterdir()]
+    tracked = site.git.fields("ls-tree", "-r", "-z", "--name-only", checkpoint.tree, "--", *candidates)
+    hooks = set(site.shared.fields("ls-files", "-z", "--others", "--", *candidates)).difference(tracked)
+    site.memory.set_debris(site.memory.debris | hooks)
+    for path in hooks:
+        copy_in(checkout / path, site.path, path)
+    return ()

@@ -1,0 +1,98 @@
+"""File operations that never follow a symlink out of their folder, and that read-only modes do not stop."""
+
+import os
+import shutil
+import stat
+from contextlib import suppress
+from pathlib import Path
+
+Stamp = list[int]
+
+
+def stamp(path: Path) -> Stamp | None:
+    """Differs after any write to the path. None if nothing is there."""
+    try:
+        info = path.lstat()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return [info.st_ctime_ns, info.st_mtime_ns, info.st_size, info.st_ino, info.st_mode]
+
+
+def is_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
+
+
+def folders_above(path: str) -> list[str]:
+    """`a/b/c` gives `a/` and `a/b/`."""
+    return [path[: end + 1] for end, character in enumerate(path[:-1]) if character == "/"]
+
+
+def obstacle(root: Path, path: str) -> str | None:
+    """The file or symlink that stands where one of the path's folders should be."""
+    for folder in folders_above(path):
+        if not is_folder(root / folder):
+            return folder[:-1] if os.path.lexists(root / folder) else None
+    return None
+
+
+def write_atomically(path: Path, text: str) -> None:
+    draft = path.with_name(f"{path.name}.new")
+    draft.write_bytes(os.fsencode(text))
+    draft.replace(path)
+
+
+def delete(path: Path) -> None:
+    if not is_folder(path):
+        path.unlink(missing_ok=True)
+        return
+    _open_up(path)
+    for parent, folders, _ in os.walk(path):
+        for name in folders:
+            _open_up(Path(parent, name))
+    shutil.rmtree(path)
+
+
+def move_out(root: Path, path: str, keep: Path) -> None:
+    """Clears a path, and the way to it, by moving what is there into `keep`. Overwrites nothing."""
+    path = obstacle(root, path) or path
+    for folder in folders_above(path):
+        _open_up(root / folder)
+    if not os.path.lexists(root / path):
+        return
+    while obstacle(keep, path) or os.path.lexists(keep / path):
+        keep = keep / "again~"
+    (keep / path).parent.mkdir(parents=True, exist_ok=True)
+    shutil.move(root / path, keep / path)
+
+
+def drop_empty_folders(root: Path, path: str) -> None:
+    with suppress(OSError):
+        for folder in reversed(folders_above(path)):
+            (root / folder).rmdir()
+
+
+def copy_in(source: Path, root: Path, path: str) -> None:
+    """Copies a file or folder. A symlink is read through, so that no write reaches the original."""
+    if obstacle(root, path) or not (source.is_dir() or source.is_file()):
+        return
+    target = root / path
+    delete(target)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if source.is_dir():
+        shutil.copytree(source, target, symlinks=True, ignore=_special_files)
+    else:
+        shutil.copy2(source, target)
+
+
+def is_special(path: Path) -> bool:
+    """A socket, pipe or device, which has no content to keep."""
+    return path.exists() and not (path.is_symlink() or path.is_file() or path.is_dir())
+
+
+def _special_files(folder: str, names: list[str]) -> list[str]:
+    return [name for name in names if is_special(Path(folder, name))]
+
+
+def _open_up(folder: Path) -> None:
+    if is_folder(folder) and not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
+        folder.chmod(folder.stat().st_mode | stat.S_IRWXU)

@@ -1,0 +1,133 @@
+"""The one way to run git, whatever the user's settings and environment. It never runs a hook."""
+
+import os
+import subprocess
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from foundry.errors import GitError, UsageError
+
+# Each of these would aim git at another repository, or change what its arguments or output mean.
+_NOT_INHERITED = frozenset(
+    {
+        "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+        "GIT_COMMON_DIR",
+        "GIT_CONFIG",
+        "GIT_DIFF_OPTS",
+        "GIT_DIR",
+        "GIT_EXTERNAL_DIFF",
+        "GIT_GLOB_PATHSPECS",
+        "GIT_ICASE_PATHSPECS",
+        "GIT_INDEX_FILE",
+        "GIT_NAMESPACE",
+        "GIT_NOGLOB_PATHSPECS",
+        "GIT_OBJECT_DIRECTORY",
+        "GIT_OPTIONAL_LOCKS",
+        "GIT_PREFIX",
+        "GIT_WORK_TREE",
+    }
+)
+
+
+def options(*settings: str) -> tuple[str, ...]:
+    return tuple(word for setting in settings for word in ("-c", setting))
+
+
+NO_DAEMONS = options("core.fsmonitor=", "gc.auto=0", "maintenance.auto=false")
+
+_PREDICTABLE = options(
+    f"core.hooksPath={os.devnull}",
+    "color.ui=false",
+    "core.checkStat=default",
+    "core.ignoreStat=false",
+    "core.quotePath=false",
+    "core.safecrlf=false",
+    "core.sparseCheckout=false",
+    "core.splitIndex=false",
+    "core.trustctime=true",
+    "core.untrackedCache=false",
+    "diff.suppressBlankEmpty=false",
+    "log.showSignature=false",
+    "submodule.recurse=false",
+)
+
+
+@dataclass(frozen=True)
+class Git:
+    """Git in one folder. `pass_fds` lets a git that outlives Foundry keep holding the run's lock."""
+
+    folder: Path
+    pass_fds: tuple[int, ...] = ()
+    git_dir: Path | None = None
+    index: Path | None = None
+    settings: tuple[str, ...] = ()
+
+    def inside(self, path: str) -> "Git":
+        """Git for the submodule at `path`. It fails there rather than fall back on the parent."""
+        return replace(self, folder=self.folder / path, git_dir=self.folder / path / ".git", index=None)
+
+    def configured(self, *settings: str) -> "Git":
+        return replace(self, settings=self.settings + settings)
+
+    def run(self, *arguments: str, stdin: bytes = b"") -> bytes:
+        done = self._spawn(arguments, stdin)
+        if done.returncode != 0:
+            raise self._failure(arguments, done)
+        return done.stdout
+
+    def text(self, *arguments: str) -> str:
+        return os.fsdecode(self.run(*arguments)).removesuffix("\n")
+
+    def lines(self, *arguments: str) -> list[str]:
+        return os.fsdecode(self.run(*arguments)).split("\n")[:-1]
+
+    def fields(self, *arguments: str) -> list[str]:
+        """The output of a command that was given `-z`."""
+        return os.fsdecode(self.run(*arguments)).split("\0")[:-1]
+
+    def feed(self, records: Iterable[str], *arguments: str) -> None:
+        """Runs a command on NUL-terminated records, if there are any."""
+        if stdin := os.fsencode("".join(f"{record}\0" for record in records)):
+            self.run(*arguments, stdin=stdin)
+
+    def lookup(self, *arguments: str) -> str | None:
+        """For commands whose exit status 1 means "there is none"."""
+        done = self._spawn(arguments, b"")
+        if done.returncode not in (0, 1):
+            raise self._failure(arguments, done)
+        return None if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
+
+    def commit_of(self, ref: str) -> str | None:
+        return self.lookup("rev-parse", "--quiet", "--verify", "--end-of-options", f"{ref}^{{commit}}")
+
+    def _spawn(self, arguments: tuple[str, ...], stdin: bytes) -> subprocess.CompletedProcess[bytes]:
+        environment = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
+        environment |= {"GIT_LITERAL_PATHSPECS": "1", "GIT_TERMINAL_PROMPT": "0"}
+        if self.git_dir:
+            environment |= {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(self.folder)}
+        if self.index:
+            environment["GIT_INDEX_FILE"] = str(self.index)
+        settings = (*NO_DAEMONS, *_PREDICTABLE, *options(*self.settings))
+        try:
+            return subprocess.run(
+                ("git", "-C", str(self.folder), *settings, *arguments),
+                input=stdin,
+                capture_output=True,
+                env=environment,
+                pass_fds=self.pass_fds,
+                # Ctrl-C goes to the terminal's whole process group, and must not cut git short.
+                start_new_session=True,
+            )
+        except FileNotFoundError as error:
+            raise UsageError("git was not found on PATH. Install git 2.31 or newer.") from error
+
+    def _failure(self, arguments: tuple[str, ...], done: subprocess.CompletedProcess[bytes]) -> GitError:
+        words = (done.stderr or done.stdout).decode(errors="replace").strip() or f"status {done.returncode}"
+        command = next(word for word in arguments if not word.startswith("-"))
+        return GitError(f"git {command} failed in {printable(str(self.folder))}: {words}")
+
+
+def printable(path: str) -> str:
+    """A file name that can be encoded: bytes that are not UTF-8 become backslash escapes."""
+    return os.fsencode(path).decode(errors="backslashreplace")

@@ -1,0 +1,119 @@
+"""The user's repository: finding it, and deciding where a run in it will happen."""
+
+import hashlib
+import os
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from foundry.errors import GitError, UsageError
+from foundry.events.spec import Base, Place
+from foundry.events.store import Store
+from foundry.workspace import diffs
+from foundry.workspace.git import Git, printable
+from foundry.workspace.status import read_status
+
+# A link in a run's folder to the checkout that it was started from, which may itself be a linked worktree.
+CHECKOUT_LINK = "checkout"
+
+
+@dataclass(frozen=True)
+class Repository:
+    checkout: Path
+    store: Store
+
+    @classmethod
+    def discover(cls, path: Path) -> Self:
+        try:
+            top, common = Git(path).lines(
+                "rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir"
+            )
+        except GitError as error:
+            raise UsageError(
+                f"{printable(str(path))} is not in a git checkout. Change to one, or run `git init`.\n{error}"
+            ) from error
+        checkout, store = Path(top).resolve(), Store(Path(common).resolve() / "foundry")
+        link = store.run_folder(checkout.name) / CHECKOUT_LINK
+        return cls(link.resolve() if link.is_dir() else checkout, store)
+
+    def place(self, run_id: str, base: str | None, worktrees: str) -> Place:
+        """Checks that a run can start, and creates nothing."""
+        resolved = self._base(base)
+        self._require_identity()
+        digest = hashlib.sha256(os.fsencode(self.store.root)).hexdigest()[:8]
+        root = self.checkout / os.path.expanduser(worktrees)  # noqa: PTH111 (Path's raises on an unknown ~user)
+        worktree = (root / f"{self.checkout.name}-{digest}" / run_id).resolve()
+        if worktree.is_relative_to(self.checkout):
+            raise UsageError(
+                f'worktrees = "{worktrees}" lies inside the checkout, where its tools would find the files '
+                'of every run. Choose a folder outside, such as "~/.foundry-worktrees".'
+            )
+        temp_dirs = {str(Path(folder).resolve()) for folder in (tempfile.gettempdir(), "/tmp", "/var/tmp")}
+        return Place(
+            checkout=str(self.checkout),
+            worktree=str(worktree),
+            branch=f"foundry/{run_id}",
+            base=resolved,
+            home=str(Path.home().resolve()),
+            temp_dirs=tuple(sorted(temp_dirs)),
+        )
+
+    def start_warnings(self) -> tuple[str, ...]:
+        status = read_status(self._git, refresh_index=False)
+        untracked = [path for path in status.untracked if not path.startswith(".foundry/")]
+        paths = sorted({entry.path for entry in status.tracked}.union(untracked))
+        if not paths:
+            return ()
+        names = printable(", ".join(paths[:5])) + (f" and {len(paths) - 5} more" if len(paths) > 5 else "")
+        return (f"Uncommitted changes in your checkout are not part of this run: {names}",)
+
+    def patch(self, old: str, new: str) -> str:
+        return diffs.patch(self._git, old, new)
+
+    @property
+    def _git(self) -> Git:
+        return Git(self.checkout)
+
+    def _base(self, ref: str | None) -> Base:
+        git = self._git
+        commit = git.commit_of(ref or "HEAD")
+        if commit is None and (not ref or git.commit_of("HEAD") is None):
+            raise UsageError(
+                "This branch has no commit yet, and a run starts from one. "
+                "Make it with `git add -A && git commit -m 'Start'`."
+            )
+        if commit is None:
+            raise UsageError(f"The base {ref!r} is not a branch, tag or commit here. See `git branch --all`.")
+        if ref and git.lookup("show-ref", "--verify", "--quiet", f"refs/heads/{ref}") is not None:
+            # Git would prefer a tag of the same name.
+            return Base(ref, git.text("rev-parse", f"refs/heads/{ref}"), ref)
+        full_name = git.text("rev-parse", "--verify", "--symbolic-full-name", ref or "HEAD")
+        target = self._target(full_name)
+        return Base(ref or target or commit, commit, target)
+
+    def _target(self, full_name: str) -> str | None:
+        if full_name.startswith("refs/heads/"):
+            return full_name.removeprefix("refs/heads/")
+        if not full_name.startswith("refs/remotes/"):
+            return None
+        rows = self._git.lines("for-each-ref", "--format=%(refname:lstrip=2) %(upstream)", "refs/heads")
+        tracking = [row.split()[0] for row in rows if row.endswith(f" {full_name}")]
+        # Topic branches often track the same upstream, so of several only the namesake will do.
+        namesake = full_name.split("/", 3)[-1]
+        if namesake in tracking:
+            return namesake
+        return tracking[0] if len(tracking) == 1 else None
+
+    def _require_identity(self) -> None:
+        # Left alone, git would invent an address from the machine's name.
+        git = self._git if os.environ.get("EMAIL") else self._git.configured("user.useConfigOnly=true")
+        try:
+            git.run("var", "GIT_AUTHOR_IDENT")
+            git.run("var", "GIT_COMMITTER_IDENT")
+        except GitError as error:
+            raise UsageError(
+                "Git has no identity to commit with. Set one with "
+                '`git config --global user.name "Your Name"` and '
+                "`git config --global user.email you@example.com`."
+            ) from error

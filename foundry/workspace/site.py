@@ -1,0 +1,63 @@
+"""The folders, refs and memory of one run's worktree, which every operation on it shares."""
+
+import os
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from foundry.events.spec import Place, Settings
+from foundry.events.store import Store
+from foundry.rules.boundary import matches
+from foundry.workspace.files import folders_above, write_atomically
+from foundry.workspace.git import Git
+from foundry.workspace.memory import Memory
+from foundry.workspace.untracked import CACHES
+
+
+class Site:
+    """`shared` is git in the user's checkout, for objects and refs. `git` is git in the worktree."""
+
+    def __init__(self, place: Place, settings: Settings, store: Store, run_id: str, lock_fd: int | None):
+        self.place = place
+        self.copy = settings.copy
+        self.store = store
+        self.run_id = run_id
+        self.path = Path(place.worktree)
+        self.branch_ref = f"refs/heads/{place.branch}"
+        self.refs = f"refs/foundry/{run_id}"
+        self.common_dir = store.root.parent
+        self.git_dir = self.common_dir / "worktrees" / self.path.name
+        self.private = store.run_folder(run_id) / "worktree"
+        self.index = self.private / "index"
+        self.memory = Memory(self.private)
+        self.shared = Git(Path(place.checkout), () if lock_fd is None else (lock_fd,))
+        # Naming the git folder keeps git on this repository, whatever became of the worktree's `.git`.
+        self.git = replace(self.shared, folder=self.path, git_dir=self.git_dir)
+
+    @cached_property
+    def snapshot_git(self) -> Git:
+        """Git on the private index. It ignores tool caches too, which keeps it out of their folders."""
+        configured = self.git.lookup("config", "--type=path", "core.excludesFile")
+        users = self.path / configured if configured else _default_excludes()
+        patterns = users.read_text("utf-8-sig", "surrogateescape") if users.is_file() else ""
+        excludes = self.private / "excludes"
+        write_atomically(excludes, "\n".join((patterns, *CACHES, "")))
+        return replace(self.git, index=self.index).configured(f"core.excludesFile={excludes}")
+
+    def was_copied(self, path: str) -> bool:
+        copied = self.memory.state.copied
+        return bool(copied) and not copied.isdisjoint((path, *folders_above(path)))
+
+    def is_copy_path(self, path: str) -> bool:
+        return self.was_copied(path) or matches(self.copy, path)
+
+    def keep(self, **objects: str) -> None:
+        """Keeps objects from garbage collection, each as `<refs>/<keyword>/<id>`."""
+        for kind, name in objects.items():
+            (self.common_dir / self.refs / kind / f"{name}.lock").unlink(missing_ok=True)
+        updates = "".join(f"update {self.refs}/{kind}/{name} {name}\n" for kind, name in objects.items())
+        self.shared.run("update-ref", "--stdin", stdin=updates.encode())
+
+
+def _default_excludes() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "git" / "ignore"

@@ -1,0 +1,134 @@
+"""A worktree's content as a tree, by way of a private index.
+
+One `git status` says what changed, and only that is hashed. So debris and copied files never become
+objects, and an unchanged worktree costs one process.
+"""
+
+from collections.abc import Collection
+
+from foundry.events.values import Checkpoint
+from foundry.workspace import diffs
+from foundry.workspace.files import folders_above, is_folder, is_special, stamp
+from foundry.workspace.site import Site
+from foundry.workspace.status import Status, read_status
+from foundry.workspace.submodules import edits_inside
+from foundry.workspace.untracked import is_cache
+
+_EMPTY_BLOB = ("hash-object", "-w", "--stdin")
+
+
+def snapshot(site: Site, *, new_is_debris: bool = False) -> tuple[Checkpoint, Status]:
+    status = scan(site)
+    if new_is_debris:
+        inside = [edit.path for edit in edits_inside(site.snapshot_git, status) if not edit.in_head]
+        site.memory.set_debris(site.memory.debris.union(status.untracked, inside))
+    status = stage(site, status, _committed_by_hand(site, status))
+    return record(site, status.head), status
+
+
+def scan(site: Site) -> Status:
+    site.index.with_suffix(".lock").unlink(missing_ok=True)
+    return read_status(site.snapshot_git)
+
+
+def stage(site: Site, status: Status, wanted: Collection[str] = ()) -> Status:
+    """Brings the private index up to date. `wanted` paths go in even if they look like debris."""
+    opened: set[str] = set()
+    while True:
+        changed = {entry.path: entry for entry in status.tracked if entry.differs_on_disk}
+        gone = {
+            path
+            for path, entry in changed.items()
+            if entry.states[1] == "D"
+            or (entry.disk_mode == diffs.SUBMODULE != entry.index_mode)
+            or is_special(site.path / path)
+        }
+        new = [path for path in status.untracked if _is_work(site, path)]
+        nested = {path for path in new if path.endswith("/")}
+        present = [*(changed.keys() - gone), *(path for path in new if path not in nested), *wanted]
+        update_index(site, gone, "--force-remove", "-z", "--stdin")
+        update_index(site, present, "--add", "--remove", "--replace", "-z", "--stdin")
+        if unopened := nested - opened:
+            # Git lists a nested repository's files only once the index has an entry below it. This
+            # entry names no file, so the next pass drops it.
+            blob = site.git.text(*_EMPTY_BLOB)
+            stand_ins = [f"100644 {blob}\t{folder}.foundry-stand-in" for folder in unopened]
+            update_index(site, stand_ins, "-z", "--index-info")
+            opened |= unopened
+        elif not any(is_folder(site.path / path) for path in gone):
+            status.untracked = list(dict.fromkeys([*status.untracked, *opened]))
+            return status
+        status, wanted = scan(site), ()
+
+
+def update_index(site: Site, records: Collection[str], *arguments: str) -> None:
+    if not records:
+        return
+    if not site.memory.state.index_moved:
+        site.memory.state.index_moved = True
+        site.memory.save()
+    site.snapshot_git.feed(records, "update-index", *arguments)
+
+
+def check_out(site: Site, entries: Collection[tuple[str, str, str]]) -> None:
+    """Sets each (mode, id, path) in the private index and on disk. An absent mode only leaves the index."""
+    update_index(site, [f"{mode} {name}\t{path}" for mode, name, path in entries], "-z", "--index-info")
+    files = [path for mode, _, path in entries if mode != diffs.ABSENT]
+    site.snapshot_git.feed(files, "checkout-index", "--force", "--index", "-z", "--stdin")
+
+
+def current_tree(site: Site) -> str:
+    state = site.memory.state
+    if state.checkpoint and not state.index_moved:
+        return state.checkpoint.tree
+    return site.snapshot_git.text("write-tree")
+
+
+def record(site: Site, head: str | None, tree: str | None = None) -> Checkpoint:
+    """The private index as a checkpoint, which is kept reachable."""
+    state = site.memory.state
+    last = state.checkpoint
+    if last and state.turn.open:
+        # An agent's commits are about to be dropped, and may hold a copied file.
+        head = last.head
+    head = head or (last.head if last else site.place.base.commit)
+    tree = tree or current_tree(site)
+    if last is None or (last.tree, last.head) != (tree, head):
+        site.keep(trees=tree, commits=head)
+        same_content = last and last.tree == tree
+        stat = last.stat if last and same_content else diffs.stat(site.git, site.place.base.commit, tree)
+        last = Checkpoint(tree, head, stat)
+    if state.index_moved or last != state.checkpoint:
+        state.checkpoint, state.index_moved = last, False
+        site.memory.save()
+    return last
+
+
+def was_only_unignored(site: Site, path: str) -> bool:
+    """Whether a file is not new, but shows because the ignore rules changed during this turn."""
+    turn = site.memory.state.turn
+    if not turn.open or turn.ignored.isdisjoint((path, *folders_above(path))):
+        return False
+    changed = stamp(site.path / path)
+    return path in turn.ignored or changed is None or changed[0] < turn.began_ns
+
+
+def _is_work(site: Site, path: str) -> bool:
+    return not (
+        path in site.memory.debris
+        or is_cache(path)
+        or site.is_copy_path(path)
+        or was_only_unignored(site, path)
+    )
+
+
+def _committed_by_hand(site: Site, status: Status) -> list[str]:
+    """Files that a person or command committed are tracked from then on, even ignored ones."""
+    state = site.memory.state
+    if state.turn.open or not state.checkpoint or not status.head:
+        return []
+    return [
+        found.path
+        for found in diffs.differences(site.git, state.checkpoint.head, status.head)
+        if found.kind == "added" and not site.was_copied(found.path)
+    ]

@@ -1,0 +1,73 @@
+"""Submodules of a worktree: filling them, and seeing what changed inside."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from foundry.errors import GitError
+from foundry.workspace.diffs import ABSENT, SUBMODULE
+from foundry.workspace.git import Git
+from foundry.workspace.status import Status, read_status
+
+
+class Edit(NamedTuple):
+    """A changed file in a submodule. `path` is from the worktree's top, and `name` from the submodule's."""
+
+    path: str
+    name: str
+    git: Git
+    in_head: bool
+    in_index: bool
+
+
+def edits_inside(git: Git, status: Status, prefix: str = "") -> Iterator[Edit]:
+    for submodule in status.tracked:
+        if not submodule.has_edits_inside:
+            continue
+        inner, folder = git.inside(submodule.path), f"{prefix}{submodule.path}/"
+        found = read_status(inner)
+        for entry in found.tracked:
+            if entry.disk_mode != SUBMODULE or entry.differs_on_disk:
+                yield Edit(folder + entry.path, entry.path, inner, entry.head_mode != ABSENT, True)
+        yield from (Edit(folder + name, name, inner, False, False) for name in found.untracked)
+        yield from edits_inside(inner, found, folder)
+
+
+def is_published(git: Git, commit: str) -> bool:
+    """A commit made in a worktree's submodule exists nowhere else, and goes when the worktree does."""
+    return bool(git.text("for-each-ref", "--count=1", "--contains", commit, "refs/remotes", "refs/tags"))
+
+
+def fill(git: Git, checkout: Path) -> None:
+    """Checks out each submodule of git's index, from the user's copy where that has the commit."""
+    if not (git.folder / ".gitmodules").is_file():
+        return
+    listing = git.lookup("config", "-z", "--file=.gitmodules", "--get-regexp", r"^submodule\..*\.path$")
+    for row in (listing or "").split("\0")[:-1]:
+        key, _, path = row.partition("\n")
+        entry = git.text("ls-files", "--stage", "--", path).split()
+        if entry[:1] != [SUBMODULE]:
+            continue
+        _fill_one(git, key.removesuffix(".path"), path, entry[1], checkout / path)
+        if (git.folder / path / ".git").exists():
+            fill(git.inside(path), checkout / path)
+
+
+def _fill_one(git: Git, section: str, path: str, commit: str, users_copy: Path) -> None:
+    # `--init` would write these settings into the configuration that the user's checkout shares.
+    update = git.configured(f"{section}.active=true")
+    users = replace(git, folder=users_copy, git_dir=None, index=None)
+    is_local = (users_copy / ".git").exists() and users.commit_of(commit)
+    if is_local:
+        update = update.configured(f"{section}.url={users_copy}", "protocol.file.allow=always")
+    try:
+        update.run("submodule", "--quiet", "update", "--", path)
+    except GitError as error:
+        raise GitError(
+            f"Cannot get the submodule {path}. Run `git submodule update --init --recursive` in your "
+            f"checkout, and Foundry will copy it from there.\n{error}"
+        ) from error
+    if is_local and (git.folder / path / ".git").exists():
+        if origin := users.lookup("config", "remote.origin.url"):
+            git.inside(path).run("config", "remote.origin.url", origin)

@@ -1,0 +1,187 @@
+"""Holding an agent's turn to its boundary.
+
+Whatever is undone is first noted, then moved to a private folder, so that a crash loses neither.
+"""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from foundry.errors import GitError
+from foundry.events.values import Change, Checkpoint
+from foundry.rules.boundary import Boundary
+from foundry.workspace import branch, diffs, guarded, snapshots, submodules
+from foundry.workspace.diffs import SUBMODULE, Difference, Kind
+from foundry.workspace.files import drop_empty_folders, move_out, obstacle
+from foundry.workspace.git import printable
+from foundry.workspace.memory import Turn
+from foundry.workspace.site import Site
+from foundry.workspace.status import Status
+from foundry.workspace.untracked import is_cache
+
+# Each pass can uncover what a .gitignore hid from the one before.
+_PASSES = 20
+
+
+@dataclass(frozen=True)
+class TurnWrites:
+    """`changed` is the work that stays. `saved_as` is the private folder that holds what was `undone`."""
+
+    checkpoint: Checkpoint
+    changed: tuple[Change, ...]
+    undone: tuple[Change, ...]
+    saved_as: str | None
+
+
+def begin_turn(site: Site, boundary: Boundary) -> Checkpoint:
+    state = site.memory.state
+    checkpoint, status = snapshots.snapshot(site)
+    inside = {edit.path for edit in submodules.edits_inside(site.snapshot_git, status)}
+    paths = guarded.guarded_paths(site, status, boundary) | (inside - site.memory.debris)
+    # The file system's clock, which is what file times are compared with, lags the system's.
+    clock = site.private / "clock"
+    clock.touch()
+    state.turn = Turn(
+        number=state.turn.number + 1,
+        open=True,
+        began_ns=clock.stat().st_ctime_ns,
+        ignored=set(status.ignored),
+        nested={path for path in status.untracked if path.endswith("/")},
+        guarded=guarded.back_up(site, paths),
+    )
+    site.memory.save()
+    return checkpoint
+
+
+class TurnEnd:
+    def __init__(self, site: Site, boundary: Boundary, before: Checkpoint) -> None:
+        self._site = site
+        self._boundary = boundary
+        self._before = before
+        self._turn = site.memory.state.turn
+        self._saved = site.store.run_folder(site.run_id) / "undone" / str(self._turn.number)
+
+    def settle(self, written: tuple[str, ...]) -> TurnWrites:
+        site, turn, head = self._site, self._turn, self._before.head
+        turn.open = True
+        branch.relink(site)
+        status = snapshots.scan(site)
+        if not branch.is_undisturbed(site, status, head):
+            branch.reattach(site, head)
+        wanted = self._claim(written, status)
+        for _ in range(_PASSES):
+            self._spare_unignored(status)
+            status = snapshots.stage(site, status, wanted)
+            tree = snapshots.current_tree(site)
+            found = diffs.differences(site.git, self._before.tree, tree)
+            if not (self._undo_tracked(found) or self._undo_untracked(status)):
+                break
+            status, wanted = snapshots.scan(site), []
+        else:
+            names = printable(", ".join(sorted(turn.undone)[:10]))
+            raise GitError(f"Cannot put back {names} in {site.path}. Is something still writing there?")
+        turn.open = False
+        checkpoint = snapshots.record(site, head, tree)
+        site.memory.save()
+        undone = tuple(Change(printable(path), kind) for path, kind in sorted(turn.undone.items()))
+        saved_as = str(self._saved) if self._saved.exists() else None
+        return TurnWrites(checkpoint, diffs.as_changes(found), undone, saved_as)
+
+    def _claim(self, written: tuple[str, ...], status: Status) -> list[str]:
+        """What the agent wrote with an edit tool is work, unless it was copied in or the user ignores it."""
+        site = self._site
+        resolved = (Path(os.path.realpath(path)) for path in written if "\0" not in path)
+        paths = {str(path.relative_to(site.path)) for path in resolved if path.is_relative_to(site.path)}
+        paths = {path for path in paths if not site.was_copied(path)}
+        site.memory.set_debris(site.memory.debris - paths)
+        wanted = paths.intersection(status.untracked)
+        if caches := [path for path in paths if is_cache(path) and (site.path / path).is_file()]:
+            wanted.update(site.git.fields("ls-files", "-z", "--others", "--exclude-standard", "--", *caches))
+        return [path for path in wanted if path not in self._turn.ignored or self._boundary.allows(path)]
+
+    def _spare_unignored(self, status: Status) -> None:
+        """Files that were there all along are neither the agent's work nor its fault."""
+        site = self._site
+        old = [path for path in status.untracked if snapshots.was_only_unignored(site, path)]
+        site.memory.set_debris(site.memory.debris.union(old))
+
+    def _undo_tracked(self, found: list[Difference]) -> bool:
+        site = self._site
+        forbidden = [difference for difference in found if not self._may_stay(difference)]
+        if not forbidden:
+            return False
+        self._note({difference.path: difference.kind for difference in forbidden})
+        # Additions go first, since one may stand where an old file's folder was.
+        for difference in sorted(forbidden, key=lambda difference: difference.kind != "added"):
+            if difference.old_mode == difference.new_mode == SUBMODULE:
+                # This turns the commit's content into edits, which the next pass saves and undoes.
+                site.git.inside(difference.path).run("update-ref", "--no-deref", "HEAD", difference.old_id)
+            else:
+                self._clear(difference.path, is_new=difference.kind == "added")
+        snapshots.check_out(site, [(each.old_mode, each.old_id, each.path) for each in forbidden])
+        if any(each.old_mode == SUBMODULE != each.new_mode for each in forbidden):
+            submodules.fill(site.git, Path(site.place.checkout))
+        return True
+
+    def _may_stay(self, difference: Difference) -> bool:
+        if SUBMODULE not in (difference.old_mode, difference.new_mode):
+            return self._boundary.allows(difference.path)
+        if self._boundary.protects(difference.path) or not self._boundary.allows(f"{difference.path}/"):
+            return False
+        inner = self._site.git.inside(difference.path)
+        return difference.new_mode != SUBMODULE or submodules.is_published(inner, difference.new_id)
+
+    def _undo_untracked(self, status: Status) -> bool:
+        return any([self._undo_guarded(status), self._undo_in_submodules(status), self._undo_nested(status)])
+
+    def _undo_guarded(self, status: Status) -> bool:
+        site, backups = self._site, self._turn.guarded
+        new = guarded.guarded_paths(site, status, self._boundary) - site.memory.debris
+        found = False
+        for path in sorted(new.union(backups)):
+            if self._boundary.allows(path):
+                continue
+            then, now = backups.get(path), guarded.inspect(site, path)
+            if then != now:
+                found = True
+                self._note({path: diffs.kind_of(existed=bool(then), exists=bool(now))})
+                self._clear(path, is_new=then is None)
+                if then:
+                    guarded.put_back(site, path, then)
+        return found
+
+    def _undo_in_submodules(self, status: Status) -> bool:
+        """No edit in a submodule may stay: the checks would see it, but the run's commit cannot hold it."""
+        site = self._site
+        edits = [
+            edit
+            for edit in submodules.edits_inside(site.snapshot_git, status)
+            if edit.path not in self._turn.guarded and edit.path not in site.memory.debris
+        ]
+        for edit in edits:
+            exists = os.path.lexists(site.path / edit.path)
+            self._note({edit.path: diffs.kind_of(existed=edit.in_head, exists=exists)})
+            self._clear(edit.path, is_new=not edit.in_head)
+            if edit.in_index:
+                edit.git.run("restore", "--source=HEAD", "--staged", "--worktree", "--", edit.name)
+        return bool(edits)
+
+    def _undo_nested(self, status: Status) -> bool:
+        folders = [path for path in status.untracked if path.endswith("/") and path not in self._turn.nested]
+        new = [f"{path}.git" for path in folders if not (self._boundary.allows(path) or is_cache(path))]
+        for path in new:
+            self._note({path: "added"})
+            self._clear(path, is_new=True)
+        return bool(new)
+
+    def _note(self, undone: dict[str, Kind]) -> None:
+        self._turn.undone = undone | self._turn.undone
+        self._site.memory.save()
+
+    def _clear(self, path: str, *, is_new: bool) -> None:
+        root = self._site.path
+        if is_new and obstacle(root, path):
+            return
+        move_out(root, path, self._saved)
+        if is_new:
+            drop_empty_folders(root, path)

@@ -1,0 +1,86 @@
+"""Files outside git: which are tool caches, and finding others without trawling dependency folders."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase, translate
+from pathlib import Path
+
+from foundry.rules.boundary import matches
+
+# Names that only tools write. Folders like `build` and `vendor` are not here, since people write those too.
+CACHES = (
+    "__pycache__",
+    "*.pyc",
+    "*.egg-info",
+    ".eggs",
+    ".venv",
+    ".tox",
+    ".nox",
+    ".hypothesis",
+    ".mypy_cache",
+    ".pytest_cache",
+    ".ruff_cache",
+    ".import_linter_cache",
+    ".ipynb_checkpoints",
+    ".coverage",
+    ".coverage.*.*",
+    "coverage.xml",
+    "htmlcov",
+    "node_modules",
+    ".eslintcache",
+    ".nyc_output",
+    ".parcel-cache",
+    ".turbo",
+    "*.tsbuildinfo",
+    ".gradle",
+    ".DS_Store",
+)
+_CACHE_NAME = re.compile("|".join(translate(name) for name in CACHES))
+_BULKY = frozenset({"venv", "vendor", "target", "build", "dist", "Pods", ".next", ".terraform", ".git"})
+
+
+def is_cache(path: str) -> bool:
+    return any(_CACHE_NAME.match(name) for name in path.split("/"))
+
+
+def find(root: Path, entries: Iterable[str], patterns: tuple[str, ...]) -> Iterator[str]:
+    """The entries, or paths below them, that the patterns cover. A folder covered whole is given as one."""
+    has_exceptions = any(pattern.startswith("!") for pattern in patterns)
+    for path in entries:
+        covered = matches(patterns, path)
+        if not path.endswith("/"):
+            # A pattern such as `data/` also means a symlink to a folder.
+            if covered or (matches(patterns, f"{path}/") and (root / path).is_dir()):
+                yield path
+        elif covered and not has_exceptions:
+            yield path
+        elif covered or any(_may_reach(pattern, path) for pattern in patterns):
+            yield from find(root, _children(root, path), patterns)
+
+
+def files_in(root: Path, entries: Iterable[str]) -> Iterator[str]:
+    """Every file at or below the entries, apart from caches and git's own."""
+    for path in entries:
+        if is_cache(path) or path.endswith("/.git/"):
+            continue
+        yield from files_in(root, _children(root, path)) if path.endswith("/") else (path,)
+
+
+def _may_reach(pattern: str, folder: str) -> bool:
+    names = folder.rstrip("/").split("/")
+    steps = pattern.strip("/").split("/") if "/" in pattern.rstrip("/") else ["**"]
+    for depth, (step, name) in enumerate(zip(steps, names, strict=False)):
+        if step == "**":
+            return not is_cache(folder) and _BULKY.isdisjoint(names[depth:])
+        if not fnmatchcase(name, step):
+            return False
+    return len(steps) > len(names)
+
+
+def _children(root: Path, folder: str) -> list[str]:
+    # A folder that is gone, or that a container made for another user, holds nothing of the run's.
+    if not os.access(root / folder, os.R_OK | os.X_OK) or not (root / folder).is_dir():
+        return []
+    with os.scandir(root / folder) as entries:
+        return [folder + entry.name + "/" * entry.is_dir(follow_symlinks=False) for entry in entries]
