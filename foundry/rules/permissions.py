@@ -159,7 +159,7 @@ class _Policy:
         boundary = Boundary(self.agent.writes, self.settings.protected)
         # A command's target may be a folder, which patterns such as `src/` match only with its slash.
         spellings = (relative, relative + "/") if by_command else (relative,)
-        if _within(relative, ".git") or any(map(boundary.protects, spellings)):
+        if any(map(boundary.protects, spellings)):
             return self.refusal(f"{relative} is protected")
         # What a wildcard or the whole worktree stands for is left to the check after the turn.
         vague = by_command and (relative == "." or re.search(r"[*?\[{]", relative))
