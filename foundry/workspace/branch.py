@@ -8,7 +8,7 @@ from foundry.workspace.files import delete, is_folder, move_out, stamp
 from foundry.workspace.site import Site
 from foundry.workspace.status import Status
 
-_OPERATION_REFS = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD", "AUTO_MERGE", "ORIG_HEAD")
+_OPERATION_REFS = ("CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD", "AUTO_MERGE", "ORIG_HEAD")
 _OPERATION_FILES = ("MERGE_*", "SQUASH_MSG", "BISECT_*", "rebase-merge", "rebase-apply", "sequencer")
 
 
@@ -42,7 +42,7 @@ def reattach(site: Site, head: str) -> None:
         delete(leftover)
     _clear_shared_refs(site)
     site.git.run("symbolic-ref", "HEAD", site.branch_ref)
-    updates = [f"update {site.branch_ref} {head}", *(f"delete {name}" for name in _OPERATION_REFS[1:])]
+    updates = [f"update {site.branch_ref} {head}", *(f"delete {name}" for name in _OPERATION_REFS)]
     site.git.run("update-ref", "--no-deref", "--stdin", stdin="\n".join([*updates, ""]).encode())
     site.git.run("reflog", "expire", "--expire=all", "HEAD", site.branch_ref)
     set_index(site, head)

@@ -76,7 +76,9 @@ def _provide_hooks(site: Site, checkpoint: Checkpoint) -> tuple[str, ...]:
 
     Untracked hooks are copied rather than pointed at, since many find the project from their own path.
     """
-    configured = site.shared.lookup("config", "--type=path", "core.hooksPath")
+    # The last value is the one that Foundry gives every git of its own, to turn hooks off.
+    values = site.shared.fields("config", "-z", "--type=path", "--get-all", "core.hooksPath")[:-1]
+    configured = values[-1] if values else None
     if not configured or Path(configured).is_absolute():
         return ()
     checkout = Path(site.place.checkout)

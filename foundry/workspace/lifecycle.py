@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from foundry.errors import GitError
@@ -27,7 +27,7 @@ def create(site: Site, start: Checkpoint | None) -> Checkpoint:
     _start_afresh(site, start)
     if is_retry and (tip := site.shared.commit_of(site.branch_ref)):
         site.keep(commits=tip)
-    with _worktrees_lock(site):
+    with hold(site.store.lock_file("worktrees")):
         _unregister(site)
         add = ("worktree", "add", "--quiet", "--no-checkout", "--no-track", "-B", site.place.branch)
         site.shared.run(*add, str(site.path), head)
@@ -51,7 +51,7 @@ def remove(site: Site, save: bool) -> str | None:
         site.memory.state.complete = False
         site.memory.save()
     delete(site.path)
-    with _worktrees_lock(site):
+    with hold(site.store.lock_file("worktrees")):
         _unregister(site)
         site.shared.run("update-ref", "-d", site.branch_ref)
         with suppress(OSError):
@@ -76,12 +76,6 @@ def _start_afresh(site: Site, start: Checkpoint | None) -> None:
         (site.private.parent / CHECKOUT_LINK).symlink_to(site.place.checkout)
     if start:
         site.keep(trees=start.tree, commits=start.head)
-
-
-def _worktrees_lock(site: Site) -> AbstractContextManager[object]:
-    path = site.store.lock_file("worktrees")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return hold(path)
 
 
 def _unregister(site: Site) -> None:

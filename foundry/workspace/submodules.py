@@ -68,6 +68,6 @@ def _fill_one(git: Git, section: str, path: str, commit: str, users_copy: Path) 
             f"Cannot get the submodule {path}. Run `git submodule update --init --recursive` in your "
             f"checkout, and Foundry will copy it from there.\n{error}"
         ) from error
-    if is_local and (git.folder / path / ".git").exists():
-        if origin := users.lookup("config", "remote.origin.url"):
-            git.inside(path).run("config", "remote.origin.url", origin)
+    origin = users.lookup("config", "remote.origin.url") if is_local else None
+    if origin and (git.folder / path / ".git").exists():
+        git.inside(path).run("config", "remote.origin.url", origin)

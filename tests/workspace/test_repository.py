@@ -1,0 +1,71 @@
+import pytest
+
+from foundry.errors import UsageError
+from foundry.events.spec import Base
+from foundry.workspace.checkout import changed_since, fingerprint
+from foundry.workspace.repository import Repository
+from tests.support.repos import GitRepo
+from tests.support.worktrees import Bench
+
+
+def place(repo, base=None, worktrees="~/w"):
+    return Repository.discover(repo.path).place("run_1", base, worktrees)
+
+
+def test_the_checkout_is_found_from_a_subfolder_and_from_a_run(tmp_path, monkeypatch):
+    repo = GitRepo.create(tmp_path.resolve() / "my café", {"sub/a": ""}, branch="master")
+    bench = Bench(repo)
+    monkeypatch.setenv("GIT_DIR", str(tmp_path / "elsewhere"))
+    assert Repository.discover(bench.path / "sub") == Repository.discover(repo.path / "sub")
+    assert (bench.place.checkout, bench.place.base.target) == (str(repo.path), "master")
+
+
+def test_the_target_is_the_base_or_the_branch_that_tracks_it(repo, tmp_path):
+    repo.git("clone", "-q", ".", str(tmp_path / "clone"))
+    clone, commit = GitRepo(tmp_path / "clone"), repo.git("rev-parse", "HEAD")
+    clone.git("branch", "--track", "a-topic", "origin/main")
+    assert place(clone, "origin/main").base == Base("origin/main", commit, "main")
+    assert place(clone, commit).base.target is None
+    clone.git("checkout", "--detach")
+    assert place(clone).base == Base(commit, commit, None)
+
+
+def test_each_reason_not_to_start_names_its_fix(repo, tmp_path, home, monkeypatch):
+    with pytest.raises(UsageError, match="git init"):
+        Repository.discover(home)
+    for ref in ("nope", "--all"):
+        with pytest.raises(UsageError, match="not a branch"):
+            place(repo, ref)
+    with pytest.raises(UsageError, match="inside the checkout"):
+        place(repo, worktrees="trees")
+    monkeypatch.delenv("EMAIL", raising=False)
+    (home / ".gitconfig").unlink()
+    with pytest.raises(UsageError, match=r"user\.email"):
+        place(repo)
+    repo.git("checkout", "--orphan", "unborn")
+    with pytest.raises(UsageError, match="no commit yet"):
+        place(repo)
+    assert not (repo.path / ".git/foundry").exists()
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(UsageError, match="Install git"):
+        place(repo)
+
+
+def test_uncommitted_edits_are_announced_whatever_the_settings(repo):
+    repo.git("config", "status.showUntrackedFiles", "no")
+    repo.write({".foundry/config.toml": ""})
+    assert Repository.discover(repo.path).start_warnings() == ()
+    repo.write({"café": ""})
+    assert Repository.discover(repo.path).start_warnings()[0].endswith(": café")
+
+
+def test_second_edits_and_commits_in_the_checkout_are_noticed(repo):
+    repo.write({"README.md": "first", "idle": ""})
+    before = fingerprint(repo.path)
+    assert changed_since(repo.path, before) == ()
+    repo.commit({"new": ""})
+    repo.write({"README.md": "second"})
+    (repo.path / "new").touch()
+    index = (repo.path / ".git/index").read_bytes()
+    assert changed_since(repo.path, before) == ("README.md", "new")
+    assert (repo.path / ".git/index").read_bytes() == index
