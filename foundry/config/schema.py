@@ -12,7 +12,7 @@ Count = Annotated[int, Meta(ge=0, le=1_000_000)]
 Dollars = Annotated[float, Meta(ge=0, le=1e9)]
 Name = Annotated[str, Meta(min_length=1)]
 # A bare number gets this far so that it can be refused with advice about units.
-Duration = str | float
+Duration = str | int | float
 
 
 class ConfigFile(Struct):

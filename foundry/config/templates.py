@@ -32,7 +32,7 @@ def check_syntax(template: str, where: Where) -> nodes.Template:
         raise where.mistake(f"line {error.lineno} of the template: {error.message}") from None
     except (RecursionError, SyntaxError):
         raise where.mistake("the template is nested too deeply.") from None
-    if tree.find((nodes.Include, nodes.Import, nodes.FromImport, nodes.Extends)):
+    if list(meta.find_referenced_templates(tree)):
         raise where.mistake("a template cannot include, import or extend another file.")
     # Jinja leaves those inside an `if` until they are reached, which would be in the middle of a run.
     for use in tree.find_all(nodes.Filter):

@@ -107,7 +107,7 @@ What earlier phases reported:
 
 ## {{ phase.name }} ({{ phase.kind }}, {{ phase.status }})
 {{ phase.summary }}
-{% for field, value in phase.details.items() %}
+{% for field, value in phase.details | items %}
 {{ field }}: {{ value }}
 {% endfor %}
 {% endfor %}

@@ -53,6 +53,8 @@ def parse_envelope(reply: str, agent: Agent) -> dict[str, Any]:
     except msgspec.ValidationError as error:
         hint = ' (it must be "success" or "fail")' if str(error).endswith("`$.status`") else ""
         raise EnvelopeFault(f"The envelope is not valid: {str(error)[:300]}{hint}.") from None
+    if not envelope["summary"].strip():
+        raise EnvelopeFault("The envelope is not valid: `summary` is empty.")
     if "commit_message" in envelope.keys() - agent.fields.keys() and not envelope["commit_message"].strip():
         envelope["commit_message"] = envelope["summary"]
     return envelope

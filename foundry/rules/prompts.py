@@ -79,7 +79,8 @@ def preview(spec: RunSpec, phase: AgentPhase) -> str:
 
 def _task(spec: RunSpec, phase: AgentPhase, results: Results, diff: str, *, again: bool) -> str:
     agent, earlier = spec.plan.agents[phase.agent], _before(phase, spec)
-    diff = _bounded(diff.rstrip("\n"), MAX_DIFF_CHARS, "; read the changed files for the rest")
+    advice = f"; find the rest with `git diff {spec.place.base.commit}` and `git status`"
+    diff = _bounded(diff.rstrip("\n"), MAX_DIFF_CHARS, advice)
     variables = _variables(spec, earlier, results) | {"diff": diff}
     task = _fill_users(agent.prompt, variables, f"the prompt of the agent {agent.name!r}")
     said = {
