@@ -72,8 +72,8 @@ def _is_script_of(base: BasePython, path: Path, *, dedicated: bool) -> bool:
     line = rest.partition("\n")[0] if rest.startswith("'''exec'") else first
     if "python" not in line and "pypy" not in line:
         return False
-    interpreter = next(iter(line.removeprefix("'''exec'").split()), "").strip("'\"")
-    return dedicated or Path(interpreter).parent.resolve() == base.executable.parent
+    folder = line.removeprefix("'''exec'").lstrip(" '\"").rpartition("/")[0]
+    return dedicated or Path(folder).resolve() == base.executable.parent
 
 
 def _write_launcher(path: Path, argv: tuple[str | Path, ...]) -> None:
