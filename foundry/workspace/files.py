@@ -1,5 +1,6 @@
 """File operations that never follow a symlink out of their folder, and that read-only modes do not stop."""
 
+import hashlib
 import os
 import shutil
 import stat
@@ -16,6 +17,11 @@ def stamp(path: Path) -> Stamp | None:
     except (FileNotFoundError, NotADirectoryError):
         return None
     return [info.st_ctime_ns, info.st_mtime_ns, info.st_size, info.st_ino, info.st_mode]
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
 
 
 def is_folder(path: Path) -> bool:

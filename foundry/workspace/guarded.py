@@ -1,6 +1,5 @@
 """Private backups of files that snapshots leave out, but that an agent still may not change freely."""
 
-import hashlib
 import os
 import shutil
 import stat
@@ -9,7 +8,7 @@ from collections.abc import Iterable
 
 from foundry.rules.boundary import Boundary
 from foundry.workspace import untracked
-from foundry.workspace.files import obstacle, stamp
+from foundry.workspace.files import digest, obstacle, stamp
 from foundry.workspace.memory import Backup
 from foundry.workspace.site import Site
 from foundry.workspace.status import Status
@@ -42,9 +41,7 @@ def inspect(site: Site, path: str) -> Backup | None:
         return None
     if not os.access(file, os.R_OK):
         return Backup(mode, "")
-    with file.open("rb") as content:
-        digest = hashlib.file_digest(content, "sha256").hexdigest()
-    return Backup(mode, digest, now if time.time_ns() - changed_ns > _SETTLED_NS else None)
+    return Backup(mode, digest(file), now if time.time_ns() - changed_ns > _SETTLED_NS else None)
 
 
 def back_up(site: Site, paths: Iterable[str]) -> dict[str, Backup | None]:

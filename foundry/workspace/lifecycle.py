@@ -9,7 +9,7 @@ from foundry.errors import GitError
 from foundry.events.values import Checkpoint
 from foundry.system.locks import hold
 from foundry.workspace import branch, commits, snapshots, submodules, untracked
-from foundry.workspace.files import copy_in, delete
+from foundry.workspace.files import copy_in, delete, digest
 from foundry.workspace.memory import State, Turn
 from foundry.workspace.repository import CHECKOUT_LINK
 from foundry.workspace.site import Site
@@ -32,7 +32,7 @@ def create(site: Site, start: Checkpoint | None) -> Checkpoint:
         add = ("worktree", "add", "--quiet", "--no-checkout", "--no-track", "-B", site.place.branch)
         site.shared.run(*add, str(site.path), head)
     site.git.run("read-tree", "--reset", "-u", start.tree if start else head)
-    submodules.fill(site.git, Path(site.place.checkout))
+    site.memory.state.submodules = submodules.fill(site.git, Path(site.place.checkout))
     # copy2 keeps the index's own time, which git needs to notice an edit of the same size.
     shutil.copy2(site.git_dir / "index", site.index)
     if start:
@@ -96,6 +96,12 @@ def _copy_files(site: Site) -> None:
     entries = site.shared.fields("ls-files", "-z", "--others", "--directory")
     for path in untracked.find(checkout, entries, site.copy):
         _copy(site, checkout, path.rstrip("/"))
+    state = site.memory.state
+    for file in (site.path / path for path in state.copied):
+        size = file.stat().st_size if file.is_file() else 0
+        # A .env that equals the tracked .env.example is no secret.
+        if size and site.git.lookup("cat-file", "-e", site.git.text("hash-object", "--", str(file))) is None:
+            state.secret_sizes[digest(file)] = size
 
 
 def _copy(site: Site, checkout: Path, path: str) -> None:

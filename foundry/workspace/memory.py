@@ -39,6 +39,7 @@ class State:
     """`index_moved` is set while the private index may be ahead of `checkpoint`.
 
     `clean_index` is the stamp of the real index when it last equalled `clean_at`.
+    `secret_sizes` is by digest, for each copied file whose content git does not have.
     """
 
     complete: bool = False
@@ -47,6 +48,8 @@ class State:
     clean_at: str = ""
     clean_index: Stamp | None = None
     copied: set[str] = field(default_factory=set)
+    secret_sizes: dict[str, int] = field(default_factory=dict)
+    submodules: list[str] = field(default_factory=list)
     turn: Turn = field(default_factory=Turn)
 
 

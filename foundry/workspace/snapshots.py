@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 from foundry.events.values import Checkpoint
 from foundry.workspace import diffs
-from foundry.workspace.files import folders_above, is_folder, is_special, stamp
+from foundry.workspace.files import digest, folders_above, is_folder, is_special, stamp
 from foundry.workspace.site import Site
 from foundry.workspace.status import Status, read_status
 from foundry.workspace.submodules import edits_inside
@@ -44,6 +44,10 @@ def stage(site: Site, status: Status, wanted: Collection[str] = ()) -> Status:
             or is_special(site.path / path)
         }
         new = [path for path in status.untracked if _is_work(site, path)]
+        if duplicates := _duplicates_of_copied(site, new).difference(wanted):
+            site.memory.state.copied |= duplicates
+            site.memory.save()
+            new = [path for path in new if path not in duplicates]
         nested = {path for path in new if path.endswith("/")}
         present = [*(changed.keys() - gone), *(path for path in new if path not in nested), *wanted]
         update_index(site, gone, "--force-remove", "-z", "--stdin")
@@ -120,6 +124,16 @@ def _is_work(site: Site, path: str) -> bool:
         or site.is_copy_path(path)
         or was_only_unignored(site, path)
     )
+
+
+def _duplicates_of_copied(site: Site, paths: list[str]) -> set[str]:
+    """A copied file stays out of git under another name too, as after `mv .env .env.bak`."""
+    secrets = site.memory.state.secret_sizes
+    if not secrets:
+        return set()
+    files = {path: file for path in paths if (file := site.path / path).is_file() and not file.is_symlink()}
+    sizes = set(secrets.values())
+    return {path for path, file in files.items() if file.stat().st_size in sizes and digest(file) in secrets}
 
 
 def _committed_by_hand(site: Site, status: Status) -> list[str]:

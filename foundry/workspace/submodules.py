@@ -39,10 +39,11 @@ def is_published(git: Git, commit: str) -> bool:
     return bool(git.text("for-each-ref", "--count=1", "--contains", commit, "refs/remotes", "refs/tags"))
 
 
-def fill(git: Git, checkout: Path) -> None:
-    """Checks out each submodule of git's index, from the user's copy where that has the commit."""
+def fill(git: Git, checkout: Path) -> list[str]:
+    """Checks out the index's submodules, from the user's copy where that has the commit, and lists them."""
+    filled: list[str] = []
     if not (git.folder / ".gitmodules").is_file():
-        return
+        return filled
     listing = git.lookup("config", "-z", "--file=.gitmodules", "--get-regexp", r"^submodule\..*\.path$")
     for row in (listing or "").split("\0")[:-1]:
         key, _, path = row.partition("\n")
@@ -52,6 +53,8 @@ def fill(git: Git, checkout: Path) -> None:
         _fill_one(git, key.removesuffix(".path"), path, entry[1], checkout / path)
         if (git.folder / path / ".git").exists():
             fill(git.inside(path), checkout / path)
+            filled.append(path)
+    return filled
 
 
 def _fill_one(git: Git, section: str, path: str, commit: str, users_copy: Path) -> None:
@@ -61,8 +64,10 @@ def _fill_one(git: Git, section: str, path: str, commit: str, users_copy: Path) 
     is_local = (users_copy / ".git").exists() and users.commit_of(commit)
     if is_local:
         update = update.configured(f"{section}.url={users_copy}", "protocol.file.allow=always")
+    # Without force, git leaves an emptied submodule empty if its HEAD is already right.
+    force = () if (git.folder / path / ".git").exists() else ("--force",)
     try:
-        update.run("submodule", "--quiet", "update", "--", path)
+        update.run("submodule", "--quiet", "update", *force, "--", path)
     except GitError as error:
         raise GitError(
             f"Cannot get the submodule {path}. Run `git submodule update --init --recursive` in your "

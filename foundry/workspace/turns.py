@@ -12,7 +12,7 @@ from foundry.events.values import Change, Checkpoint
 from foundry.rules.boundary import Boundary
 from foundry.workspace import branch, diffs, guarded, snapshots, submodules
 from foundry.workspace.diffs import SUBMODULE, Difference, Kind
-from foundry.workspace.files import drop_empty_folders, move_out, obstacle
+from foundry.workspace.files import drop_empty_folders, is_folder, move_out, obstacle
 from foundry.workspace.git import printable
 from foundry.workspace.memory import Turn
 from foundry.workspace.site import Site
@@ -68,6 +68,7 @@ class TurnEnd:
         status = snapshots.scan(site)
         if not branch.is_undisturbed(site, status, head):
             branch.reattach(site, head)
+        self._refill_submodules()
         wanted = self._claim(written, status)
         for _ in range(_PASSES):
             self._spare_unignored(status)
@@ -98,6 +99,18 @@ class TurnEnd:
         if caches := [path for path in paths if is_cache(path) and (site.path / path).is_file()]:
             wanted.update(site.git.fields("ls-files", "-z", "--others", "--exclude-standard", "--", *caches))
         return [path for path in wanted if path not in self._turn.ignored or self._boundary.allows(path)]
+
+    def _refill_submodules(self) -> None:
+        """Git sees no change at all in a submodule that lost its `.git`."""
+        site = self._site
+        for path in site.memory.state.submodules:
+            if (site.path / path / ".git").exists() or not is_folder(site.path / path):
+                continue
+            if site.git.text("ls-tree", self._before.tree, "--", path).startswith(SUBMODULE):
+                self._note({path: "modified"})
+                self._clear(path, is_new=False)
+                (site.path / path).mkdir()
+                submodules.fill(site.git, Path(site.place.checkout))
 
     def _spare_unignored(self, status: Status) -> None:
         """Files that were there all along are neither the agent's work nor its fault."""

@@ -112,6 +112,15 @@ def test_a_protected_copied_file_is_restored_outside_git(bench, script):
     assert ".env" not in bench.files(writes.checkpoint.tree)
 
 
+@pytest.mark.parametrize("boundary", [ANYWHERE, READ_ONLY])
+def test_a_copied_file_stays_out_of_git_under_another_name(bench, boundary):
+    secret = bench.blob(".env")
+    writes = bench.turn("mv .env .env.bak", boundary)
+    assert writes.changed == ()
+    assert (bench.path / ".env.bak").exists() != (bench.path / ".env").exists() == (boundary is READ_ONLY)
+    assert secret not in bench.stored()
+
+
 def test_protected_files_in_an_ignored_folder_are_guarded(bench):
     bench.write({"out/key.pem": "key", "out/log": "1"})
     writes = bench.turn("echo x | tee out/key.pem out/new.pem out/log", Boundary(None, ("*.pem",)))
@@ -205,6 +214,7 @@ def test_a_turn_cut_at_any_git_command_ends_the_same_when_repeated(bench, monkey
         "cd lib; echo x > code; echo x > new; git add new",
         "cd lib; echo x > code; git commit -qam x",
         "rm -rf lib",
+        "cd lib; rm .git; echo x > code",
     ],
 )
 def test_a_submodule_comes_from_the_checkout_and_is_put_back(repo, tmp_path, script):

@@ -1,10 +1,14 @@
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
+from foundry.events.spec import Settings
 from foundry.events.values import DiffStat
 from foundry.workspace.git import Git
+from foundry.workspace.repository import Repository
+from foundry.workspace.worktree import Worktree
 from tests.support.worktrees import Bench, kinds
 
 
@@ -73,6 +77,24 @@ def test_a_fork_or_a_deleted_worktree_starts_from_a_checkpoint(repo):
     fork = Bench(repo, "run_2", checkpoint)
     assert bench.worktree.create(checkpoint) == fork.start == fork.worktree.snapshot() == checkpoint
     assert bench.git("status", "-s") == fork.git("status", "-s") == " D README.md\n?? new"
+
+
+def test_a_creation_cut_at_any_git_command_is_finished_by_the_next(repo, monkeypatch):
+    repo.write({".env": "SECRET"})
+    spawn = Git._spawn
+    for cut in range(100):
+        repository = Repository.discover(repo.path)
+        run = f"run_{cut}"
+        arguments = (repository.place(run, None, "~/w"), Settings(copy=(".env",)), repository.store, run)
+        left = iter(range(cut))
+        with monkeypatch.context() as patch, suppress(StopIteration):
+            patch.setattr(Git, "_spawn", lambda *call, left=left: (spawn(*call), next(left))[0])
+            Worktree(*arguments).create()
+            break
+        worktree = Worktree(*arguments)
+        assert worktree.create().tree == repo.git("rev-parse", "HEAD^{tree}")
+        assert sorted(path.name for path in worktree.path.iterdir()) == [".env", ".git", "README.md"]
+    assert 3 < cut < 99
 
 
 def test_remove_saves_all_work_and_leaves_nothing(repo):
