@@ -15,3 +15,17 @@ class LogError(FoundryError):
 
 class GitError(FoundryError):
     """A git command failed where it had no reason to."""
+
+
+def describe(error: BaseException) -> str:
+    """An error as encodable text. One that nobody expected also says where it came from."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    text = str(error)
+    if not isinstance(error, FoundryError | OSError):
+        trace = error.__traceback__
+        while trace and trace.tb_next:
+            trace = trace.tb_next
+        place = f" at {trace.tb_frame.f_globals.get('__name__')}:{trace.tb_lineno}" if trace else ""
+        text = f"a fault in Foundry{place}: {type(error).__name__}: {text}"
+    return text.encode(errors="backslashreplace").decode()

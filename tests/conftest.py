@@ -5,6 +5,7 @@ import os
 import pytest
 from hypothesis import settings
 
+from tests.support.driving import Project
 from tests.support.repos import GitRepo
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
@@ -30,3 +31,10 @@ def home(tmp_path_factory, monkeypatch):
 def repo(tmp_path):
     """A repository on `main` with one commit, which holds README.md."""
     return GitRepo.create(tmp_path.resolve() / "repo", {"README.md": "# Sample\n"})
+
+
+@pytest.fixture
+def project(repo, tmp_path):
+    """`repo` with the scripted agent, driven through the `foundry` command."""
+    with Project(repo, tmp_path.resolve() / "outside") as project:
+        yield project

@@ -43,7 +43,7 @@ PRAGMA user_version = {FORMAT_VERSION};
 # What another process may ask a run's owner to record: a kill, or an answer.
 Letter = RunEnding | QuestionAnswered
 
-_decode_event = msgspec.json.Decoder(AnyEvent).decode
+decode_event = msgspec.json.Decoder(AnyEvent).decode
 _decode_letter = msgspec.json.Decoder(Letter).decode
 
 
@@ -98,7 +98,7 @@ class Log:
             after,
         ):
             try:
-                records.append(Record(run, seq, at, actor, _decode_event(payload)))
+                records.append(Record(run, seq, at, actor, decode_event(payload)))
             except (msgspec.DecodeError, UnicodeDecodeError) as error:
                 raise LogError(
                     f"Event {seq} of {run} cannot be read: {error}. "

@@ -6,6 +6,7 @@ from foundry.events.values import Event, Value
 AnyEvent = (
     run.RunStarted
     | run.RunResumed
+    | run.RunOwned
     | run.RunEnding
     | run.RunHalted
     | run.RunFinished

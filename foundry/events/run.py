@@ -5,7 +5,10 @@ from typing import Literal
 from foundry.events.spec import Budget, Occasion, RunSpec
 from foundry.events.values import Checkpoint, Event, Outcome
 
-ProcessRole = Literal["agent", "setup", "command", "run", "gate", "hook", "checkout", "merge", "notify"]
+OWNER_GONE = "the process that drove this run is gone: it crashed, was killed, or the machine stopped"
+
+ProgramsOf = Literal["agents", "commands"]
+ProcessRole = Literal["agent", "setup", "command", "run", "gate", "hook", "merge", "notify"]
 
 
 class RunStarted(Event, frozen=True, tag="run_started"):
@@ -19,6 +22,14 @@ class RunResumed(Event, frozen=True, tag="run_resumed"):
 
     budget: Budget
     interactive: bool
+
+
+class RunOwned(Event, frozen=True, tag="run_owned"):
+    """This process drives the run. It is `embedded` if it is some other program that uses Foundry."""
+
+    pid: int
+    identity: str
+    embedded: bool
 
 
 class RunEnding(Event, frozen=True, tag="run_ending"):
@@ -55,14 +66,15 @@ class Warned(Event, frozen=True, tag="warned"):
 class ProgramsChecked(Event, frozen=True, tag="programs_checked"):
     """The agents' or the commands' programs were looked for, before any token was spent."""
 
-    of: Literal["agents", "commands"]
+    of: ProgramsOf
     missing: tuple[str, ...] = ()
 
 
 class WorktreeReady(Event, frozen=True, tag="worktree_ready"):
-    """The worktree exists, with its submodules and copied files."""
+    """The worktree exists, with its submodules and copied files. A resume finds it not `created`."""
 
     checkpoint: Checkpoint
+    created: bool = True
 
 
 class DebrisNoted(Event, frozen=True, tag="debris_noted"):
@@ -133,7 +145,7 @@ class QuestionAnswered(Event, frozen=True, tag="question_answered"):
     id: str
     approved: bool
     text: str = ""
-    by: Literal["person", "timeout", "no_input"] = "person"
+    by: Literal["person", "timeout"] = "person"
 
 
 class Notified(Event, frozen=True, tag="notified"):

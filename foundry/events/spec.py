@@ -81,7 +81,7 @@ Phase = AgentPhase | CommandPhase | CommitPhase | AskPhase
 
 
 class Price(Value, frozen=True):
-    """Dollars per million tokens. A cache rate that is missing leaves cached tokens unpriced."""
+    """Dollars per million tokens. Spend with cached tokens has no price unless their rates are given."""
 
     input: float
     output: float

@@ -14,9 +14,8 @@ from foundry.projections.progress import PhaseProgress, ended
 from foundry.projections.tally import Tally
 from foundry.projections.turns import TurnLedger
 
-__all__ = ["OWNER_GONE", "PhaseSummary", "RunSummary", "Summary", "abandoned"]
+__all__ = ["PhaseSummary", "RunSummary", "Summary", "abandoned"]
 
-OWNER_GONE = "the process that drove this run is gone, and the run can be resumed"
 _FILES_NAMED = 20
 
 
@@ -239,11 +238,10 @@ def abandoned(summary: RunSummary) -> RunSummary:
     if not summary.live:
         return summary
     if summary.ending != "killed":
-        summary = replace(summary, ending="failed")
+        summary = replace(summary, ending="failed", outcome_detail=run.OWNER_GONE)
     return replace(
         summary,
         status=summary.ending,
-        outcome_detail=OWNER_GONE,
         pending=(),
         phases=tuple(map(ended, summary.phases)),
     )

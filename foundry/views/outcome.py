@@ -12,14 +12,14 @@ _EVIDENCE_LINES = 24
 _LABEL = 10
 
 
-def banner(run: RunSummary) -> str:
+def banner(run: RunSummary, *, next_commands: bool = True) -> str:
     """The last words of `run` and `watch`, whose timeline has already shown the evidence."""
     return _joined(
         _verdict(run),
         _questions(run),
         _facts(run),
         *_caveats(run),
-        _next([(f"show {run.id}", "see the details"), *_commands(run)]),
+        _next([(f"show {run.id}", "see the details"), *_commands(run)] if next_commands else []),
     )
 
 

@@ -23,7 +23,6 @@ _COMMITS = {
     "drifted": "files changed after their checks, so they must be checked again",
     "refused": "the commit was refused",
 }
-_NOBODY = {"timeout": "no answer in time", "no_input": "nobody can be asked"}
 
 
 def because(what: str, why: str) -> str:
@@ -53,4 +52,4 @@ def ruling(allowed: bool, reason: str) -> str:
 
 def answer(approved: bool, by: str, said: str) -> str:
     verdict = "approved" if approved else "rejected"
-    return because(f"{verdict} by a person" if by == "person" else f"{verdict} ({_NOBODY[by]})", said)
+    return because(f"{verdict} by a person" if by == "person" else f"{verdict} (no answer in time)", said)

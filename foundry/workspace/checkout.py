@@ -1,8 +1,9 @@
-"""Noticing that the user's checkout changed, without writing anything there."""
+"""Looking at the user's checkout, without writing anything there."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
+from foundry.workspace import untracked
 from foundry.workspace.diffs import differences
 from foundry.workspace.files import Stamp, stamp
 from foundry.workspace.git import Git, printable
@@ -31,3 +32,11 @@ def changed_since(checkout: Path, before: Fingerprint) -> tuple[str, ...]:
         suspects.update(found.path for found in differences(Git(checkout), before.head, now.head))
     untouched = {path for path, then in before.stamps.items() if stamp(checkout / path) == then}
     return tuple(printable(path) for path in sorted(suspects - untouched))
+
+
+def copy_sources(checkout: Path, patterns: tuple[str, ...]) -> list[Path]:
+    """The untracked files and folders that `copy` names."""
+    if not patterns:
+        return []
+    entries = Git(checkout).fields("ls-files", "-z", "--others", "--directory")
+    return [checkout / path for path in untracked.find(checkout, entries, patterns)]

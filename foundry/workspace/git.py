@@ -98,6 +98,13 @@ class Git:
             raise self._failure(arguments, done)
         return None if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
 
+    def attempt(self, *arguments: str) -> tuple[bool, list[str]]:
+        """For commands that were given `-z`, and have something to say on exit status 1 as well."""
+        done = self._spawn(arguments, b"")
+        if done.returncode not in (0, 1) or not done.stdout:
+            raise self._failure(arguments, done)
+        return done.returncode == 0, os.fsdecode(done.stdout).split("\0")[:-1]
+
     def commit_of(self, ref: str) -> str | None:
         return self.lookup("rev-parse", "--quiet", "--verify", "--end-of-options", f"{ref}^{{commit}}")
 
@@ -120,7 +127,7 @@ class Git:
                 start_new_session=True,
             )
         except FileNotFoundError as error:
-            raise UsageError("git was not found on PATH. Install git 2.31 or newer.") from error
+            raise UsageError("git was not found on PATH. Install git 2.38 or newer.") from error
 
     def _failure(self, arguments: tuple[str, ...], done: subprocess.CompletedProcess[bytes]) -> GitError:
         words = (done.stderr or done.stdout).decode(errors="replace").strip() or f"status {done.returncode}"

@@ -6,10 +6,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from foundry.errors import GitError
+from foundry.events.store import Store
 from foundry.events.values import Checkpoint
 from foundry.system.locks import hold
-from foundry.workspace import branch, commits, snapshots, submodules, untracked
+from foundry.workspace import branch, commits, snapshots, submodules
+from foundry.workspace.checkout import copy_sources
 from foundry.workspace.files import copy_in, delete, digest
+from foundry.workspace.git import Git
 from foundry.workspace.memory import State, Turn
 from foundry.workspace.repository import CHECKOUT_LINK
 from foundry.workspace.site import Site
@@ -61,6 +64,13 @@ def remove(site: Site, save: bool) -> str | None:
     return saved
 
 
+def forget(git: Git, store: Store, run_id: str) -> None:
+    """Deletes a run's checkpoints and its private folder."""
+    refs = git.lines("for-each-ref", "--format=delete %(refname)", f"refs/foundry/{run_id}/")
+    git.run("update-ref", "--stdin", stdin="".join(f"{line}\n" for line in refs).encode())
+    delete(store.run_folder(run_id))
+
+
 def _is_complete(site: Site) -> bool:
     return site.memory.state.complete and site.path.is_dir()
 
@@ -90,12 +100,9 @@ def _unregister(site: Site) -> None:
 
 
 def _copy_files(site: Site) -> None:
-    if not site.copy:
-        return
     checkout = Path(site.place.checkout)
-    entries = site.shared.fields("ls-files", "-z", "--others", "--directory")
-    for path in untracked.find(checkout, entries, site.copy):
-        _copy(site, checkout, path.rstrip("/"))
+    for source in copy_sources(checkout, site.copy):
+        _copy(site, checkout, str(source.relative_to(checkout)))
     state = site.memory.state
     for file in (site.path / path for path in state.copied):
         size = file.stat().st_size if file.is_file() else 0

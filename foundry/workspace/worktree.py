@@ -84,6 +84,11 @@ class Worktree:
         self._site = Site(*self._arguments)
         return saved
 
+    def erase(self) -> None:
+        """Removes the worktree and all trace of it: its checkpoints and its private folder too."""
+        self.remove(save=False)
+        lifecycle.forget(self._site.shared, self._site.store, self._site.run_id)
+
     @contextmanager
     def _working(self) -> Iterator[Site]:
         try:

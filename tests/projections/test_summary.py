@@ -2,10 +2,11 @@ import msgspec
 import pytest
 
 from foundry.events import phase, run, session
+from foundry.events.run import OWNER_GONE
 from foundry.events.spec import CommandPhase, Fork, Inherited, Price
 from foundry.events.values import DiffStat, Usage
 from foundry.projections.base import fold
-from foundry.projections.summary import OWNER_GONE, Summary, abandoned
+from foundry.projections.summary import Summary, abandoned
 from tests.support.records import CLEAN, COMMITTED, HOUR, SPENT, RunBuilder, repaired_run
 
 RECORDS = repaired_run().records

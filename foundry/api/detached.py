@@ -1,0 +1,66 @@
+"""Running in a process of its own: `detach` in the parent, and `main` in that process."""
+
+import os
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import msgspec
+import trio
+
+from foundry.actors.messages import Begin
+from foundry.api.signals import killed_by_signals
+from foundry.errors import FoundryError, UsageError, describe
+from foundry.events.store import Store
+from foundry.host.loop import Host
+from foundry.workspace.gates import BUILTIN_GATES
+
+_OPENED = b"opened"
+
+
+def detach(store: Store, begin: Begin) -> None:
+    """Returns once the run is in the log, so that its id can be used at once."""
+    told = subprocess.run(
+        [sys.executable, "-P", "-m", __name__, store.root],
+        input=msgspec.json.encode(msgspec.structs.replace(begin, embedded=False)),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        start_new_session=True,
+    ).stdout
+    if not told.endswith(_OPENED):
+        raise UsageError(told.decode(errors="replace").strip() or "The run's process ended before it began.")
+
+
+def main() -> None:
+    store, begin = Store(Path(sys.argv[1])), msgspec.json.decode(sys.stdin.buffer.read(), type=Begin)
+    # The parent waits for this process, so the run goes on in a child that nobody has to reap.
+    if os.fork():
+        os._exit(0)
+    host = Host(store, begin, BUILTIN_GATES, dict(os.environ))
+    reporter = threading.Thread(target=_report_opening, args=(host, store, begin))
+    reporter.start()
+    try:
+        with killed_by_signals(host.quit):
+            trio.run(host.serve)
+    except FoundryError as error:
+        reporter.join()
+        sys.exit(describe(error))
+
+
+def _report_opening(host: Host, store: Store, begin: Begin) -> None:
+    """Lets go of the parent's pipe. If the run was refused, the pipe stays for the reason."""
+    host.opened.wait()
+    if host.refused or begin.run is None:
+        return
+    try:
+        os.write(sys.stdout.fileno(), _OPENED)
+    finally:
+        store.run_folder(begin.run).mkdir(parents=True, exist_ok=True)
+        with (store.run_folder(begin.run) / "detached.log").open("ab") as own_output:
+            for stream in (sys.stdout, sys.stderr):
+                os.dup2(own_output.fileno(), stream.fileno())
+
+
+if __name__ == "__main__":
+    main()

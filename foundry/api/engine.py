@@ -1,0 +1,120 @@
+"""Starting and steering a repository's runs."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import trio
+
+from foundry.actors.messages import Begin
+from foundry.api.history import History
+from foundry.api.job import Job
+from foundry.api.owners import await_release, kill_runs
+from foundry.api.planning import can_ask, plan_run, with_limits
+from foundry.errors import UsageError
+from foundry.events.run import DiscardRequested, MergeRequested, RunResumed, RunStarted
+from foundry.events.spec import RunSpec
+from foundry.host.loop import Host
+from foundry.projections.summary import RunSummary
+from foundry.rules.evolve import fold_run
+from foundry.rules.state import Run
+from foundry.rules.supervision import Opening
+from foundry.workspace.gates import BUILTIN_GATES, GateFunction
+
+DEFAULT_PIPELINE = "plan-build-test"
+
+
+class Foundry(History):
+    """Foundry for the repository that holds `path`. It keeps nothing open, and any thread may use it.
+
+    Unless `embedded` is false, `foundry kill` never ends this process, even when it does not respond.
+    """
+
+    def __init__(self, path: str | os.PathLike[str] = ".", *, embedded: bool = True) -> None:
+        super().__init__(path)
+        self._embedded = embedded
+        self.gates: dict[str, GateFunction] = dict(BUILTIN_GATES)
+
+    def register_gate(self, name: str, gate: GateFunction) -> None:
+        """Lets the pipelines that this object runs name `gate`. It is called on a worker thread."""
+        if name in self.gate_names:
+            raise UsageError(f"There is a gate called {name!r} already. Choose another name.")
+        self.gates[name] = gate
+
+    @property
+    def gate_names(self) -> list[str]:
+        return [*self.gates, "command_passes"]
+
+    def prepare(
+        self,
+        request: str,
+        *,
+        pipeline: str = DEFAULT_PIPELINE,
+        base: str | None = None,
+        harness: str | None = None,
+        model: str | None = None,
+        budget_tokens: int | None = None,
+        budget_usd: float | None = None,
+        interactive: bool = True,
+    ) -> Job:
+        """Resolves a new run without starting it. Any mistake is a `UsageError`."""
+        spec = plan_run(
+            self.repository,
+            self.gate_names,
+            request,
+            pipeline=pipeline,
+            base=base,
+            harness=harness,
+            model=model,
+            budget_tokens=budget_tokens,
+            budget_usd=budget_usd,
+            interactive=interactive,
+        )
+        return self._job(spec, RunStarted(spec))
+
+    def prepare_resume(
+        self,
+        run: str,
+        *,
+        budget_tokens: int | None = None,
+        budget_usd: float | None = None,
+        interactive: bool = True,
+    ) -> Job:
+        """Readies a failed or killed run to go on. A budget that is not given stays as it was."""
+        state = self._settled(run)
+        budget = with_limits(state.budget, budget_tokens, budget_usd)
+        return self._job(state.spec, RunResumed(budget, can_ask(interactive)))
+
+    def prepare_merge(self, run: str) -> Job:
+        """Readies an accepted run to land. The summary then has `merged`, or the reason in `merge_detail`."""
+        return self._job(self._settled(run).spec, MergeRequested())
+
+    def prepare_discard(self, run: str) -> Job:
+        """Readies the removal of a run's worktree and branch. The summary's `saved_as` keeps the work."""
+        return self._job(self._settled(run).spec, DiscardRequested())
+
+    def kill(self, *runs: str) -> list[RunSummary]:
+        """Returns once the runs and their processes have ended. One that had ended stays as it is."""
+        run_ids = [self.find(run) for run in runs]
+        with self._log() as log:
+            kill_runs(self.repository.store, log, [run for run in self._owned(log) if run in run_ids])
+        self.sweep()
+        return [self.summary(run_id) for run_id in run_ids]
+
+    def sweep(self) -> None:
+        """Closes the runs whose owner is gone: ends their leftovers, records the finish and notifies."""
+        with self._log() as log:
+            if set(log.unfinished()) <= set(self._owned(log)):
+                return
+        host = Host(self.repository.store, Begin(), self.gates, dict(os.environ))
+        # Off the main thread, trio installs no signal handler.
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(trio.run, host.serve).result()
+
+    def _job(self, spec: RunSpec, opening: Opening) -> Job:
+        return Job(self, spec, Begin(spec.id, opening, self._embedded), dict(self.gates))
+
+    def _settled(self, run: str) -> Run:
+        run_id = self.find(run)
+        with self._log() as log:
+            await_release(self.repository.store, log, run_id)
+            return fold_run(log.read(run_id))

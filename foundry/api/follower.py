@@ -1,0 +1,37 @@
+"""Reading a run while it is being written."""
+
+from foundry.events.log import Log
+from foundry.events.record import Record
+from foundry.events.store import Store
+from foundry.projections.base import fold
+from foundry.projections.summary import RunSummary, Summary, abandoned
+from foundry.system.locks import is_held
+
+
+class Follower:
+    """A cursor into one run. `summary` is as of the last `poll`, and a run with no owner has ended."""
+
+    def __init__(self, store: Store, log: Log, run_id: str) -> None:
+        self.run_id = run_id
+        self.seq = 0
+        self.summary = RunSummary()
+        self._lock_file = store.lock_file(run_id)
+        self._log = log
+        self._projection = Summary()
+
+    def poll(self) -> list[Record]:
+        """The records that are new since the last call."""
+        records = self._read()
+        if self.summary.live and not is_held(self._lock_file):
+            # The owner may have finished between the read and the probe.
+            if late := self._read():
+                return records + late + self.poll()
+            self.summary = abandoned(self.summary)
+        return records
+
+    def _read(self) -> list[Record]:
+        records = self._log.read(self.run_id, after=self.seq)
+        if records:
+            self.seq = records[-1].seq
+            self.summary = fold(self._projection, records)
+        return records

@@ -1,0 +1,148 @@
+"""Reading a repository's runs, and answering them. Nothing here starts the engine, or even imports it."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from foundry.api.follower import Follower
+from foundry.errors import LogError, UsageError
+from foundry.events.log import Log
+from foundry.events.record import Record
+from foundry.events.run import QuestionAnswered
+from foundry.projections.base import Projection, fold
+from foundry.projections.documents import Pending
+from foundry.projections.progress import ended
+from foundry.projections.story import PhaseStory, Story
+from foundry.projections.summary import RunSummary
+from foundry.projections.trees import TreeSpans
+from foundry.system.locks import is_held
+from foundry.workspace.repository import Repository
+
+T = TypeVar("T")
+
+POLL_S = 0.1
+# A suspended owner takes no answer. The letter then waits for it, and the caller need not.
+ANSWER_PATIENCE_S = 5
+
+
+class History:
+    """Wherever a method takes `run`, that is an id, a unique prefix of one, or `last`."""
+
+    def __init__(self, path: str | os.PathLike[str] = ".") -> None:
+        self.repository = Repository.discover(Path(path))
+
+    def find(self, run: str) -> str:
+        """The id that `run` stands for."""
+        with self._log() as log:
+            return _find(log, run)
+
+    def summary(self, run: str = "last") -> RunSummary:
+        with self.follower(run) as follower:
+            follower.poll()
+            return follower.summary
+
+    def story(self, run: str, phase: str) -> Story:
+        """All that one phase did: its prompts, replies, tool calls, gate evidence and output."""
+        story = self.project(run, PhaseStory(phase))
+        return story if self.summary(run).live else ended(story)
+
+    def diff(self, run: str, phase: str | None = None) -> str:
+        """The run's changes as a patch, committed or not. For a phase, one patch after another per round."""
+        trees = self.project(run, TreeSpans())
+        spans = trees.phases[self.story(run, phase).name] if phase else (trees.run,)
+        return "".join(self.repository.patch(span.old, span.new) for span in spans)
+
+    def runs(self, limit: int | None = 20, *, live: bool = False) -> list[RunSummary]:
+        """Newest first. A run that cannot be read is listed as failed, with the reason."""
+        with self._log() as log:
+            if not live:
+                return [self._listed(log, run_id) for run_id in log.runs(limit)]
+            summaries = [self._listed(log, run_id) for run_id in self._owned(log)]
+        return sorted((s for s in summaries if s.live), key=lambda s: s.started_at, reverse=True)[:limit]
+
+    def count(self, *, live: bool = False) -> int:
+        """Reads no run's events, so it is cheap enough for a status bar."""
+        with self._log() as log:
+            return len(self._owned(log) if live else log.runs())
+
+    def events(self, run: str, after: int = 0) -> list[Record]:
+        """The records so far whose `seq` is above `after`."""
+        with self._log() as log:
+            return log.read(_find(log, run), after)
+
+    def follow(self, run: str, after: int = 0) -> Iterator[Record]:
+        """The same, and then each new record as it comes, until the run is no longer live."""
+        with self.follower(run) as follower:
+            while True:
+                yield from (record for record in follower.poll() if record.seq > after)
+                if not follower.summary.live:
+                    return
+                time.sleep(POLL_S)
+
+    def project(self, run: str, projection: Projection[T], at: int | None = None) -> T:
+        """Folds the run's records, up to and including `seq` number `at`, into `projection`."""
+        return fold(projection, (record for record in self.events(run) if at is None or record.seq <= at))
+
+    def answer(self, run: str, *, approve: bool, text: str = "", question: str | None = None) -> Pending:
+        """Answers what the run is waiting for, and returns that question once the run has its answer.
+
+        With `question`, the id of one in the summary's `pending`, no other question is answered.
+        """
+        with self.follower(run) as follower, self._log() as log:
+            follower.poll()
+            waiting = [each for each in follower.summary.pending if question in (None, each.id)]
+            if not waiting:
+                raise UsageError(
+                    f"{follower.run_id} is {follower.summary.status}, and is not waiting for that answer."
+                )
+            log.post(
+                follower.run_id,
+                QuestionAnswered(waiting[0].id, approve, text.encode(errors="replace").decode()),
+            )
+            deadline = time.monotonic() + ANSWER_PATIENCE_S
+            while waiting[0] in follower.summary.pending and time.monotonic() < deadline:
+                time.sleep(POLL_S)
+                follower.poll()
+        return waiting[0]
+
+    @contextmanager
+    def follower(self, run: str) -> Iterator[Follower]:
+        """A cursor for callers that do their own waiting, such as a trio task."""
+        with self._log() as log:
+            yield Follower(self.repository.store, log, _find(log, run))
+
+    def _log(self) -> Log:
+        # Reading must leave nothing behind, so a repository without a log gets an empty one in memory.
+        database = self.repository.store.database
+        return Log(database if database.exists() else Path(":memory:"))
+
+    def _owned(self, log: Log) -> list[str]:
+        return [run_id for run_id in log.unfinished() if is_held(self.repository.store.lock_file(run_id))]
+
+    def _listed(self, log: Log, run_id: str) -> RunSummary:
+        follower = Follower(self.repository.store, log, run_id)
+        try:
+            follower.poll()
+        except LogError as error:
+            return RunSummary(run_id, "failed", str(error), request="(this run's log cannot be read)")
+        return follower.summary
+
+
+def _find(log: Log, run: str) -> str:
+    if run == "last":
+        matches = log.runs(1)
+    else:
+        printable = run.encode(errors="replace").decode()
+        matches = (log.runs_named(printable) or log.runs_named(f"run_{printable}")) if run else []
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        raise UsageError(
+            f"{run!r} fits {len(matches)} runs, such as {', '.join(matches[:3])}. Give more of the id."
+        )
+    if not log.runs(1):
+        raise UsageError('This repository has no runs yet. Start one with `foundry run "your request"`.')
+    raise UsageError(f"There is no run {run!r}. See `foundry list`.")

@@ -1,0 +1,45 @@
+"""Arguments and options that several commands share."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from foundry.api.engine import Foundry
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+harness = click.option("--harness", metavar="NAME", help="Use this agent program for every phase.")
+model = click.option("--model", metavar="NAME", help="Use this model for every phase.")
+
+
+def run_argument(default: str | None = None, *, required: bool = True) -> Callable[[F], F]:
+    if default:
+        return click.argument("run", default=default)
+    return click.argument("run", required=required)
+
+
+def launching(command: F) -> F:
+    """The options of `run`, `resume` and `fork`."""
+    for option in (
+        as_json,
+        click.option("--no-input", is_flag=True, help="Answer every question with no."),
+        click.option("--detach", is_flag=True, help="Run in the background, and print only the id."),
+        click.option("--budget-usd", type=float, metavar="N", help="Stop once the run has spent N dollars."),
+        click.option("--budget-tokens", type=int, metavar="N", help="Stop once the run has spent N tokens."),
+    ):
+        command = option(command)
+    return command
+
+
+def example(*lines: str) -> str:
+    # click rewraps every paragraph that does not begin with \b.
+    return "\b\nExample:\n" + "\n".join(f"  {line}" for line in lines)
+
+
+def engine(path: str = ".") -> "Foundry":
+    from foundry.api.engine import Foundry
+
+    return Foundry(path, embedded=False)

@@ -1,0 +1,65 @@
+"""The commands that only read."""
+
+import time
+
+import click
+
+from foundry.cli import options
+from foundry.cli.output import page, say, say_json
+
+
+@click.command("list", epilog=options.example("foundry list --live --count"))
+@click.option(
+    "-n",
+    "limit",
+    type=click.IntRange(1, 2**31),
+    default=20,
+    show_default=True,
+    metavar="N",
+    help="At most N runs.",
+)
+@click.option("--live", is_flag=True, help="Only those that are running or waiting.")
+@click.option("--count", is_flag=True, help="Print only how many there are.")
+@options.as_json
+def list_runs(limit: int, live: bool, count: bool, as_json: bool) -> None:
+    """List the runs, newest first."""
+    from foundry.api.history import History
+
+    history = History()
+    if count:
+        say(str(history.count(live=live)))
+    elif as_json:
+        say_json(history.runs(limit, live=live))
+    else:
+        from foundry.views.listing import run_table
+
+        runs = history.runs(limit, live=live)
+        say("No live runs." if live and not runs else run_table(runs, time.time_ns() // 1_000_000))
+
+
+@click.command(epilog=options.example("foundry show", "foundry show last build", "foundry show last --diff"))
+@options.run_argument("last")
+@click.argument("phase", required=False)
+@click.option("--diff", is_flag=True, help="Show the changes of the run, or of PHASE.")
+@options.as_json
+def show(run: str, phase: str | None, diff: bool, as_json: bool) -> None:
+    """Show how a run came out and why, or all that one phase did."""
+    from foundry.api.history import History
+
+    history = History()
+    run = history.find(run)
+    if diff:
+        from foundry.views.diff import show_diff
+
+        patch = history.diff(run, phase)
+        say_json({"diff": patch}) if as_json else page(show_diff(patch))
+    elif phase:
+        from foundry.views.story import show_phase
+
+        story = history.story(run, phase)
+        say_json(story) if as_json else say(show_phase(story))
+    else:
+        from foundry.views import outcome
+
+        summary = history.summary(run)
+        say_json(summary) if as_json else say(outcome.show(summary))

@@ -1,0 +1,123 @@
+"""The commands that drive or follow a run, and exit with its code."""
+
+import sys
+from typing import TYPE_CHECKING, NoReturn
+
+import click
+
+from foundry.cli import options
+from foundry.cli.output import EXIT_CODES, say, say_json
+
+if TYPE_CHECKING:
+    from foundry.api.engine import Foundry
+    from foundry.api.job import Job
+    from foundry.projections.documents import RunSummary
+
+
+@click.command(
+    epilog=options.example('foundry run "Add a --verbose flag"', "foundry run -f task.md -p full-sdlc")
+)
+@click.argument("request", required=False)
+@click.option("-f", "--file", metavar="FILE", help="Read the request from FILE, or from stdin with -.")
+@click.option(
+    "-p", "--pipeline", metavar="NAME", default="plan-build-test", show_default=True, help="The pipeline."
+)
+@click.option("--base", metavar="REF", help="Start from REF.  [default: the branch that is checked out]")
+@options.harness
+@options.model
+@click.option("--dry-run", is_flag=True, help="Print the phases and prompts, and start nothing.")
+@options.launching
+def run(
+    request: str | None,
+    file: str | None,
+    pipeline: str,
+    base: str | None,
+    harness: str | None,
+    model: str | None,
+    dry_run: bool,
+    budget_tokens: int | None,
+    budget_usd: float | None,
+    detach: bool,
+    no_input: bool,
+    as_json: bool,
+) -> None:
+    """Run a pipeline on a request, in a worktree of its own."""
+    from foundry.config.request import read_request
+
+    foundry = options.engine()
+    job = foundry.prepare(
+        read_request(request, file),
+        pipeline=pipeline,
+        base=base,
+        harness=harness,
+        model=model,
+        budget_tokens=budget_tokens,
+        budget_usd=budget_usd,
+        interactive=not no_input,
+    )
+    if not dry_run:
+        launch(foundry, job, detach=detach, as_json=as_json)
+
+    from foundry.views.preview import preview, show_preview
+
+    document = preview(job.spec)
+    say_json(document) if as_json else say(show_preview(document))
+
+
+@click.command(epilog=options.example("foundry resume last --budget-usd 20"))
+@options.run_argument()
+@options.launching
+def resume(
+    run: str, budget_tokens: int | None, budget_usd: float | None, detach: bool, no_input: bool, as_json: bool
+) -> None:
+    """Continue a failed or killed run, repeating no finished phase."""
+    foundry = options.engine()
+    job = foundry.prepare_resume(
+        run, budget_tokens=budget_tokens, budget_usd=budget_usd, interactive=not no_input
+    )
+    launch(foundry, job, detach=detach, as_json=as_json)
+
+
+@click.command(epilog=options.example("foundry watch last"))
+@options.run_argument()
+@options.as_json
+def watch(run: str, as_json: bool) -> None:
+    """Follow a run to its end. Ctrl-C leaves it going."""
+    from foundry.api.history import History
+    from foundry.cli.following import follow
+
+    conclude(follow(History(), run, err=as_json), as_json)
+
+
+def launch(foundry: "Foundry", job: "Job", *, detach: bool = False, as_json: bool = False) -> NoReturn:
+    if detach:
+        job.detach()
+        say_json(foundry.summary(job.id)) if as_json else say(job.id)
+        sys.exit(0)
+    conclude(drive(foundry, job, err=as_json), as_json)
+
+
+def drive(foundry: "Foundry", job: "Job", *, err: bool = False) -> "RunSummary":
+    """Runs the job in the foreground, showing its progress."""
+    from foundry.api.signals import killed_by_signals
+    from foundry.cli.following import follow
+
+    with killed_by_signals(job.kill):
+        job.start()
+        try:
+            follow(foundry, job.id, err=err, job=job)
+        except BaseException:
+            job.kill("stopped because its progress could not be shown")
+            raise
+        finally:
+            summary = job.wait()
+    return summary
+
+
+def conclude(summary: "RunSummary", as_json: bool) -> NoReturn:
+    from foundry.views.outcome import banner
+
+    say(f"\n{banner(summary)}", err=as_json)
+    if as_json:
+        say_json(summary)
+    sys.exit(EXIT_CODES[summary.status])

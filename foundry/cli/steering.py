@@ -1,0 +1,76 @@
+"""The commands that act on a run from outside."""
+
+import click
+
+from foundry.cli import options
+from foundry.cli.output import say
+from foundry.cli.running import drive
+from foundry.errors import FoundryError, UsageError
+
+
+@click.command(
+    epilog=options.example(
+        "foundry answer last --approve", 'foundry answer last --reject "Keep the old flag"'
+    )
+)
+@options.run_argument()
+@click.argument("text", default="")
+@click.option("--approve", is_flag=True, help="Say yes. To an agent's question, TEXT is the answer.")
+@click.option("--reject", is_flag=True, help="Say no. TEXT says why.")
+def answer(run: str, text: str, approve: bool, reject: bool) -> None:
+    """Answer what a run is waiting for."""
+    from foundry.views.text import headline
+
+    if approve == reject:
+        raise UsageError("Give either --approve or --reject.")
+    foundry = options.engine()
+    foundry.sweep()
+    question = foundry.answer(run, approve=approve, text=text)
+    say(f"{'Approved' if approve else 'Rejected'}: {headline(question.text)}")
+
+
+@click.command(epilog=options.example("foundry kill last", "foundry kill --all"))
+@options.run_argument(required=False)
+@click.option("--all", "everything", is_flag=True, help="Every live run of this repository.")
+def kill(run: str | None, everything: bool) -> None:
+    """Stop a run and every process that it started."""
+    if (run is None) != everything:
+        raise UsageError("Give either a run or --all.")
+    foundry = options.engine()
+    runs = [run] if run else [summary.id for summary in foundry.runs(None, live=True)]
+    for summary in foundry.kill(*runs):
+        say(
+            f"{summary.id} is killed."
+            if summary.status == "killed"
+            else f"{summary.id} had ended as {summary.status}."
+        )
+    if not runs:
+        say("No live runs.")
+
+
+@click.command(epilog=options.example("foundry merge last"))
+@options.run_argument()
+def merge(run: str) -> None:
+    """Land an accepted run on its base, checking it again if either moved."""
+    foundry = options.engine()
+    job = foundry.prepare_merge(run)
+    try:
+        summary = drive(foundry, job)
+    except UsageError as refusal:
+        raise FoundryError(str(refusal)) from refusal
+    if not summary.merged:
+        raise FoundryError(
+            f"{summary.id} was not merged, and nothing changed: {summary.merge_detail or 'see above'}"
+        )
+
+
+@click.command(epilog=options.example("foundry discard last"))
+@options.run_argument()
+def discard(run: str) -> None:
+    """Remove a run's worktree and branch, keeping a way back."""
+    summary = options.engine().prepare_discard(run).run()
+    if not summary.worktree_removed:
+        raise FoundryError(f"{summary.id} could not be discarded. {summary.warnings[-1]}")
+    say(f"Discarded {summary.id}.")
+    if summary.saved_as:
+        say(f"To get its work back: git branch {summary.branch} {summary.saved_as}")

@@ -1,0 +1,44 @@
+"""A folder in which a run's commands and agents work, with the environment that they get there."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+import trio
+
+from foundry.events.spec import RunSpec
+from foundry.events.values import Results
+from foundry.workspace.environment import run_environment
+
+
+class Bench:
+    """A run has one for its worktree, and a merge another for the combined result."""
+
+    def __init__(self, spec: RunSpec, path: Path, private: Path, inherited: Mapping[str, str]) -> None:
+        self.path = path
+        self._spec = spec
+        self._private = private
+        self._inherited = inherited
+        self._context = private / "context.json"
+        self._environment: dict[str, str] | None = None
+
+    async def environment(self) -> dict[str, str]:
+        if self._environment is None:
+            place = self._spec.place
+            isolated = await trio.to_thread.run_sync(
+                run_environment, self._inherited, Path(place.checkout), self.path, self._private
+            )
+            self._environment = isolated | {
+                "FOUNDRY_RUN_ID": self._spec.id,
+                "FOUNDRY_BRANCH": place.branch,
+                "FOUNDRY_BASE": place.base.ref,
+                "FOUNDRY_BASE_COMMIT": place.base.commit,
+                "FOUNDRY_CONTEXT": str(self._context),
+            }
+        return self._environment
+
+    def write_context(self, results: Results) -> None:
+        """Agents' text reaches a command only through this file, and never through its command line."""
+        context = {"run_id": self._spec.id, "request": self._spec.request, "envelopes": results}
+        self._private.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._context.write_bytes(msgspec.json.encode(context))

@@ -1,0 +1,71 @@
+"""The steps that judge the work: commands and gates."""
+
+import trio
+
+from foundry.events.phase import CommandFinished, GatesRun
+from foundry.events.run import DebrisNoted, ProcessRole
+from foundry.events.spec import Gate
+from foundry.events.values import Check, GateResult
+from foundry.host.commands import execute
+from foundry.host.site import Site
+from foundry.rules.commands import as_text, verdict
+from foundry.rules.steps import RunCommand, RunGates
+from foundry.workspace.gates import GateContext, run_gate
+
+
+async def run_command(site: Site, step: RunCommand) -> CommandFinished:
+    role: ProcessRole = "setup" if step.purpose == "setup" else "run" if step.leaves_work else "command"
+    site.bench.write_context(step.results)
+    ran = await execute(site, site.bench, step.command, role, step.phase, step.timeout_s)
+    settle = site.worktree.snapshot if step.leaves_work else site.worktree.set_aside_debris
+    return CommandFinished(
+        phase=step.phase,
+        purpose=step.purpose,
+        name=step.name,
+        command=step.command,
+        exit_code=ran.exit_code,
+        excerpt=ran.excerpt,
+        output=str(ran.output),
+        duration_ms=ran.duration_ms,
+        checkpoint=await trio.to_thread.run_sync(settle),
+    )
+
+
+async def note_debris(site: Site) -> DebrisNoted:
+    return DebrisNoted(await trio.to_thread.run_sync(site.worktree.set_aside_debris))
+
+
+async def run_gates(site: Site, step: RunGates) -> GatesRun:
+    context = await trio.to_thread.run_sync(_gate_context, site, step)
+    results = []
+    for gate in step.gates:
+        if gate.run is None:
+            result = await trio.to_thread.run_sync(run_gate, gate.gate, site.gates, context)
+        else:
+            result = await _command_passes(site, step, gate)
+        checks = tuple(Check(check.item, check.ok, site.masker.text(check.note)) for check in result.checks)
+        results.append(GateResult(result.gate, result.passed, checks))
+    return GatesRun(step.phase, tuple(results), await trio.to_thread.run_sync(site.worktree.set_aside_debris))
+
+
+def _gate_context(site: Site, step: RunGates) -> GateContext:
+    worktree, base = site.worktree, site.spec.place.base.commit
+    starts = {step.phase_start.tree, step.round_start.tree, base}
+    since = {start: worktree.changes(start, step.now.tree) for start in starts}
+    return GateContext(
+        worktree=worktree.path,
+        envelope=step.envelope,
+        changes=since[step.phase_start.tree],
+        round_changes=since[step.round_start.tree],
+        run_changes=since[base],
+        read_base=lambda path: worktree.read(base, path),
+    )
+
+
+async def _command_passes(site: Site, step: RunGates, gate: Gate) -> GateResult:
+    assert gate.run is not None
+    site.bench.write_context(step.results | {step.phase: step.envelope})
+    ran = await execute(site, site.bench, gate.run, "gate", step.phase, gate.timeout_s)
+    passed = ran.exit_code == 0
+    note = "passed" if passed else f"{verdict(gate.run, ran.exit_code)}\n{ran.excerpt}".rstrip()
+    return GateResult(gate.gate, passed, (Check(as_text(gate.run), passed, note),))

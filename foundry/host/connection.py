@@ -1,0 +1,152 @@
+"""The pipes between a wire protocol and an agent's process."""
+
+import contextlib
+import math
+
+import trio
+
+from foundry.events.record import AnyEvent
+from foundry.events.session import AgentSpoke, RequestDecided, TurnEnded, UsageReported
+from foundry.harness.framing import FrameTooLarge, LineBuffer
+from foundry.harness.wire import Wire
+from foundry.host.processes import Processes
+from foundry.host.streams import DRAIN_S, pump
+from foundry.system.children import Child
+from foundry.system.output import OutputFile
+
+# Streamed text is joined for this long, and cut to its tail, so that a flood makes few, small events.
+SPEECH_WINDOW_S = 0.5
+SPEECH_TAIL = 4000
+GOODBYE_S = 0.5
+STDERR_QUOTED = 1000
+
+
+class Connection:
+    """News that was read stays here until it is handed over, so a cancelled step loses none."""
+
+    def __init__(
+        self, wire: Wire, child: Child, processes: Processes, stderr: OutputFile, idle_s: float
+    ) -> None:
+        self._wire = wire
+        self._child = child
+        self._processes = processes
+        self._stderr = stderr
+        self._idle_s = idle_s
+        self._lines = LineBuffer()
+        self._news: list[AnyEvent] = []
+        self._speech = ""
+        self._outbox, self._unsent = trio.open_memory_channel[bytes](math.inf)
+        self._stderr_drained = trio.Event()
+        self._gone = False
+        self._flush()
+
+    def start(self, nursery: trio.Nursery) -> None:
+        for task in (self._write, self._drain_stderr, self._end_leftovers):
+            nursery.start_soon(task)
+
+    def prompt(self, text: str) -> None:
+        self._wire.prompt(text)
+        self._flush()
+
+    def reply(self, decision: RequestDecided) -> None:
+        self._wire.reply(decision)
+        self._flush()
+
+    async def listen(self) -> list[AnyEvent]:
+        """The next batch of news. If it ends the turn badly, the agent's processes are gone by then."""
+        with trio.CancelScope() as window:
+            while not self._news:
+                if self._speech and window.deadline == math.inf:
+                    window.relative_deadline = SPEECH_WINDOW_S
+                await self._read()
+        if any(isinstance(event, TurnEnded) and event.ending != "completed" for event in self._news):
+            await self.say_goodbye()
+            await self._processes.end(self._child)
+        self._keep_speech()
+        news, self._news = self._news, []
+        return news
+
+    async def say_goodbye(self) -> None:
+        """Gives the agent a moment to stop by itself, in which it may still report its spend."""
+        if self._gone:
+            return
+        self._wire.close()
+        self._flush()
+        self._outbox.close()
+        self._gone = True
+        with trio.move_on_after(GOODBYE_S), contextlib.suppress(FrameTooLarge):
+            async for chunk in self._child.stdout:
+                for line in self._lines.feed(bytes(chunk)):
+                    self._news += [e for e in self._wire.receive(line) if isinstance(e, UsageReported)]
+
+    def take_unreported_spend(self) -> list[AnyEvent]:
+        news, self._news = self._news, []
+        return [event for event in news if isinstance(event, UsageReported)]
+
+    async def _read(self) -> None:
+        with trio.move_on_after(self._idle_s) as idle:
+            chunk = await self._child.stdout.receive_some()
+        if idle.cancelled_caught:
+            detail = f"the agent was silent for {self._idle_s:g} s. If it needs longer, raise `idle_timeout`."
+            self._note(TurnEnded("silent", detail=detail))
+        elif not chunk:
+            self._note(TurnEnded("died", detail=await self._cause_of_death()))
+        else:
+            self._fold(bytes(chunk))
+
+    def _fold(self, chunk: bytes) -> None:
+        try:
+            lines = self._lines.feed(chunk)
+        except FrameTooLarge as error:
+            self._gone = True
+            self._note(TurnEnded("error", detail=str(error)))
+            return
+        for line in lines:
+            for event in self._wire.receive(line):
+                self._note(event)
+        self._flush()
+
+    def _note(self, event: AnyEvent) -> None:
+        if isinstance(event, AgentSpoke):
+            self._speech = (self._speech + event.text)[-SPEECH_TAIL:]
+        else:
+            self._keep_speech()
+            self._news.append(event)
+
+    def _keep_speech(self) -> None:
+        if self._speech:
+            self._news.append(AgentSpoke(self._speech))
+            self._speech = ""
+
+    async def _cause_of_death(self) -> str:
+        self._gone = True
+        with trio.move_on_after(GOODBYE_S):
+            await self._child.wait()
+        exit_code = await self._child.end()
+        with trio.move_on_after(DRAIN_S):
+            await self._stderr_drained.wait()
+        how = f"on signal {-exit_code}" if exit_code and exit_code < 0 else f"with code {exit_code}"
+        last_words = self._stderr.excerpt().strip()[-STDERR_QUOTED:]
+        return f"the agent exited {how} before its turn was over" + (f"\n{last_words}" if last_words else "")
+
+    def _flush(self) -> None:
+        if not self._gone and (frames := self._wire.outgoing()):
+            self._outbox.send_nowait(frames)
+
+    async def _write(self) -> None:
+        # A task of its own, since an agent may be blocked writing while a long prompt is being sent.
+        # If the pipe breaks, the reader finds out why.
+        with contextlib.suppress(trio.BrokenResourceError, trio.ClosedResourceError):
+            async for frames in self._unsent:
+                await self._child.stdin.send_all(frames)
+            await self._child.stdin.aclose()
+
+    async def _drain_stderr(self) -> None:
+        with contextlib.closing(self._stderr), contextlib.suppress(trio.ClosedResourceError):
+            await pump(self._child.stderr, self._stderr)
+        self._stderr_drained.set()
+
+    async def _end_leftovers(self) -> None:
+        """A dead agent's children may hold its stdout, and then the reader would see no EOF."""
+        await self._child.wait()
+        await self._child.end()

@@ -1,0 +1,129 @@
+"""The trio loop of one launch: it starts the supervisor, then does what the actors ask until all is done."""
+
+import contextlib
+import threading
+from collections.abc import Mapping
+from functools import partial
+
+import trio
+
+from foundry.actors.claims import Claims
+from foundry.actors.crew import SUPERVISOR, Crew
+from foundry.actors.messages import Abort, AllDone, Attach, Begin, Kill, Perform, Registered, StepDone
+from foundry.actors.supervisor import Supervisor
+from foundry.errors import FoundryError, UsageError, describe
+from foundry.events.log import Log
+from foundry.events.run import RunEnding
+from foundry.events.store import Store
+from foundry.host.bridge import Bridge
+from foundry.host.inbox import next_kill
+from foundry.host.perform import perform
+from foundry.host.registrar import Registrar
+from foundry.host.site import Site
+from foundry.workspace.gates import GateFunction
+
+
+class Host:
+    """`opened` is set once the run that was asked for is in the log, or is `refused` and never will be."""
+
+    def __init__(
+        self, store: Store, begin: Begin, gates: Mapping[str, GateFunction], environ: Mapping[str, str]
+    ) -> None:
+        self.opened = threading.Event()
+        self.refused = False
+        self._store = store
+        self._begin = begin
+        self._gates = gates
+        self._environ = environ
+        self._sites: dict[str, Site] = {}
+        self._token: trio.lowlevel.TrioToken | None = None
+        self._quit: RunEnding | None = None
+
+    def quit(self, detail: str) -> None:
+        """Kills what this launch opened. Safe from any thread or signal handler, at any time."""
+        self._quit = RunEnding("killed", detail)
+        if self._token:
+            with contextlib.suppress(trio.RunFinishedError):
+                self._token.run_sync_soon(self._pass_on_quit)
+
+    async def serve(self) -> None:
+        """Cancelling this kills the run, and it returns only once that is recorded."""
+        try:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._quit_when_cancelled)
+                with trio.CancelScope(shield=True):
+                    last = await self._serve()
+                nursery.cancel_scope.cancel()
+        except ExceptionGroup as errors:
+            raise FoundryError(describe(errors)) from errors
+        finally:
+            self.refused = not self.opened.is_set()
+            self.opened.set()
+        await trio.lowlevel.checkpoint_if_cancelled()
+        if isinstance(last, Abort):
+            raise FoundryError(last.error)
+        if last.refusal:
+            raise UsageError(last.refusal)
+
+    async def _quit_when_cancelled(self) -> None:
+        try:
+            await trio.sleep_forever()
+        finally:
+            self.quit("the program that started this run cancelled it")
+
+    async def _serve(self) -> AllDone | Abort:
+        bridge, claims = Bridge(), Claims(self._store)
+        self._crew = Crew(bridge.send)
+        self._registrar = Registrar(self._crew)
+        # The host reads on a connection of its own, so that it never waits behind an actor's write.
+        with self._store.open_log() as actors_log, self._store.open_log() as log:
+            try:
+                self._crew.hire(Supervisor, SUPERVISOR, actors_log, claims)
+                self._crew.tell(SUPERVISOR, self._begin)
+                self._token = trio.lowlevel.current_trio_token()
+                self._pass_on_quit()
+                async with trio.open_nursery() as nursery:
+                    last = await self._dispatch(bridge, nursery, log)
+                    bridge.close()
+                    self._registrar.close()
+                    nursery.cancel_scope.cancel()
+                return last
+            finally:
+                # The locks go last: a free lock promises that nothing of the run is left.
+                for site in self._sites.values():
+                    await site.aclose()
+                await trio.to_thread.run_sync(self._crew.stop)
+                claims.release_all()
+
+    async def _dispatch(self, bridge: Bridge, nursery: trio.Nursery, log: Log) -> AllDone | Abort:
+        async for message in bridge:
+            match message:
+                case Attach(spec=spec):
+                    register = partial(self._registrar.register, spec.id)
+                    site = Site(spec, self._store, log, message.lock_fd, self._environ, self._gates, register)
+                    self._sites[spec.id] = site
+                    await nursery.start(site.host_background_tasks)
+                    if message.opened:
+                        site.background.start_soon(self._relay_kill, log, spec.id)
+                        self.opened.set()
+                case Perform():
+                    site = self._sites[message.run]
+                    # Entered here and not in the task, so that a later CancelWork is sure to find it.
+                    nursery.start_soon(self._perform, site, message, site.enter_step(message.work))
+                case Registered():
+                    self._registrar.confirm(message.ticket)
+                case AllDone() | Abort():
+                    return message
+        raise AssertionError("only the host closes the bridge")
+
+    async def _perform(self, site: Site, order: Perform, scope: trio.CancelScope) -> None:
+        events = await perform(site, order.work, scope)
+        self._crew.tell(order.reply_to, StepDone(order.step_id, tuple(events)))
+        site.leave_step(scope)
+
+    async def _relay_kill(self, log: Log, run_id: str) -> None:
+        self._crew.tell(SUPERVISOR, Kill(run_id, await next_kill(log, run_id)))
+
+    def _pass_on_quit(self) -> None:
+        if self._quit:
+            self._crew.tell(SUPERVISOR, Kill(None, self._quit))

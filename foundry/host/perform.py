@@ -1,0 +1,67 @@
+"""Carrying out one step. Whatever happens in it comes back as events."""
+
+from collections.abc import Sequence
+from typing import assert_never
+
+import trio
+
+from foundry.errors import describe
+from foundry.events.record import AnyEvent
+from foundry.events.run import MergeRefused, StepFailed
+from foundry.host import checks, committing, halting, inbox, merging, preparing, turns
+from foundry.host.announcing import announce
+from foundry.host.site import Site
+from foundry.rules import steps
+
+
+async def perform(site: Site, work: steps.Work, scope: trio.CancelScope) -> Sequence[AnyEvent]:
+    try:
+        with scope:
+            done = await _carry_out(site, work)
+            return done if isinstance(done, list) else [done]
+    except Exception as error:
+        return [StepFailed(type(work).__name__, site.masker.text(describe(error)))]
+    # A finished run has no ending that would keep its rules from asking for the merge again.
+    return [MergeRefused("the merge was stopped")] if isinstance(work, steps.Merge) else []
+
+
+async def _carry_out(site: Site, work: steps.Work) -> AnyEvent | list[AnyEvent]:  # noqa: C901 (a table)
+    match work:
+        case steps.FindPrograms():
+            return await preparing.find_programs(site, work)
+        case steps.PrepareWorktree():
+            return await preparing.prepare_worktree(site, work)
+        case steps.RunCommand():
+            return await checks.run_command(site, work)
+        case steps.RunGates():
+            return await checks.run_gates(site, work)
+        case steps.NoteDebris():
+            return await checks.note_debris(site)
+        case steps.BeginTurn():
+            return await turns.begin_turn(site, work)
+        case steps.OpenSession():
+            return await turns.open_session(site, work)
+        case steps.SendPrompt():
+            return await turns.send_prompt(site, work)
+        case steps.Listen():
+            return await turns.listen(site, work)
+        case steps.CheckWrites():
+            return await turns.check_writes(site, work)
+        case steps.Commit():
+            return await committing.commit(site, work)
+        case steps.AwaitAnswer():
+            return await inbox.await_answer(site.log, site.spec.id, work)
+        case steps.Merge():
+            return await merging.merge(site, work)
+        case steps.RemoveWorktree():
+            return await preparing.remove_worktree(site, work)
+        case steps.CancelWork():
+            return await halting.cancel_work(site)
+        case steps.KillTrees():
+            return await halting.kill_trees(site, work)
+        case steps.Announce():
+            return await announce(site, work)
+        case steps.Release():
+            await site.aclose()
+            return []
+    assert_never(work)

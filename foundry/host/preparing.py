@@ -1,0 +1,60 @@
+"""The steps that make a run's workplace, and take it away."""
+
+import shutil
+from collections.abc import Iterator
+from functools import partial
+
+import trio
+
+from foundry.events.run import ProgramsChecked, WorktreeReady, WorktreeRemoved
+from foundry.events.spec import AgentPhase, CommandPhase, Harness, Phase, Plan
+from foundry.events.values import Command
+from foundry.host.site import Site
+from foundry.rules.steps import FindPrograms, PrepareWorktree, RemoveWorktree
+from foundry.workspace.programs import missing_programs
+
+
+async def find_programs(site: Site, step: FindPrograms) -> ProgramsChecked:
+    plan = site.spec.plan
+    ahead = plan.phases[step.position :]
+    missing: list[str] = []
+    if step.of == "agents":
+        targets = {phase.feedback_to for phase in ahead}
+        needed = [p for p in plan.phases if isinstance(p, AgentPhase) and (p in ahead or p.name in targets)]
+        for harness in {plan.agents[phase.agent].harness: None for phase in needed}:
+            if not shutil.which(harness.command[0], path=site.environ.get("PATH")):
+                missing.append(_not_installed(harness))
+    else:
+        env = await site.bench.environment()
+        for command, may_be_created in dict.fromkeys(_commands(plan, ahead)):
+            search = partial(missing_programs, command, env, site.bench.path, may_be_created=may_be_created)
+            missing += await trio.to_thread.run_sync(search)
+    return ProgramsChecked(step.of, tuple(dict.fromkeys(missing)))
+
+
+def _not_installed(harness: Harness) -> str:
+    fix = harness.install or f"Correct `command` under [harnesses.{harness.name}]."
+    return f"The agent program `{harness.command[0]}` was not found. {fix}"
+
+
+def _commands(plan: Plan, ahead: tuple[Phase, ...]) -> Iterator[tuple[Command, bool]]:
+    """Each command that must run, and whether something before it might yet write its script."""
+    after_work = False
+    for phase in ahead:
+        if isinstance(phase, CommandPhase):
+            if not phase.optional:
+                yield phase.command, after_work and phase.named is None
+            after_work = True
+        elif isinstance(phase, AgentPhase):
+            after_work |= plan.agents[phase.agent].writes != ()
+            yield from ((gate.run, after_work) for gate in phase.gates if gate.run)
+
+
+async def prepare_worktree(site: Site, step: PrepareWorktree) -> WorktreeReady:
+    site.processes.keepers.start()
+    created = not site.worktree.path.exists()
+    return WorktreeReady(await trio.to_thread.run_sync(site.worktree.create, step.start), created)
+
+
+async def remove_worktree(site: Site, step: RemoveWorktree) -> WorktreeRemoved:
+    return WorktreeRemoved(await trio.to_thread.run_sync(site.worktree.remove, step.save))

@@ -1,0 +1,62 @@
+"""The processes of one run: each is started under a keeper, and is on record from start to end."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from pathlib import Path
+
+import trio
+
+from foundry.events.run import ProcessEnded, ProcessRole, ProcessStarted
+from foundry.system import procs
+from foundry.system.children import Child, Keepers
+
+Register = Callable[[ProcessStarted | ProcessEnded], Awaitable[None]]
+
+
+class Processes:
+    def __init__(self, run_id: str, lock_fd: int, register: Register) -> None:
+        self.keepers = Keepers(lock_fd, run_id)
+        self._run_id = run_id
+        self._register = register
+        self._children: dict[int, Child] = {}
+        self._roles: dict[int, ProcessRole] = {}
+
+    async def spawn(
+        self,
+        argv: Sequence[str],
+        cwd: Path,
+        env: Mapping[str, str],
+        role: ProcessRole,
+        phase: str | None,
+        output: Path,
+    ) -> Child:
+        """A step that is cancelled leaves its child running, for the supervisor to end."""
+        await trio.lowlevel.checkpoint()
+        with trio.CancelScope(shield=True):
+            child = await self.keepers.spawn(argv, cwd=cwd, env=env, talk=role in ("agent", "notify"))
+            self._children[child.pid], self._roles[child.pid] = child, role
+            await self._register(
+                ProcessStarted(child.pid, child.identity, child.command, role, phase, str(output))
+            )
+        return child
+
+    async def end(self, child: Child) -> int | None:
+        """Ends whatever is left of the child's tree, and records that once."""
+        exit_code = await child.end()
+        if self._children.pop(child.pid, None):
+            await self._register(ProcessEnded(child.pid, exit_code))
+        return exit_code
+
+    async def end_all(self, role: ProcessRole) -> None:
+        for child in [child for pid, child in self._children.items() if self._roles[pid] == role]:
+            await self.end(child)
+
+    async def kill(self, recorded: ProcessStarted) -> None:
+        child = self._children.get(recorded.pid)
+        if child and child.identity == recorded.identity:
+            await self.end(child)
+            return
+        # An earlier owner started it, so the pid may have passed to a stranger.
+        await trio.to_thread.run_sync(
+            procs.end_recorded, recorded.pid, recorded.identity, recorded.command, self._run_id
+        )
+        await self._register(ProcessEnded(recorded.pid))

@@ -1,0 +1,95 @@
+"""Everything that the host holds for one run."""
+
+import itertools
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+
+import trio
+
+from foundry.events.log import Log
+from foundry.events.spec import RunSpec
+from foundry.events.store import Store
+from foundry.host.bench import Bench
+from foundry.host.connection import Connection
+from foundry.host.processes import Processes, Register
+from foundry.rules import steps
+from foundry.system.masking import Masker
+from foundry.workspace.checkout import Fingerprint, copy_sources
+from foundry.workspace.gates import GateFunction
+from foundry.workspace.worktree import Worktree
+
+_SUPERVISORS_STEPS = (steps.CancelWork, steps.KillTrees, steps.Announce, steps.Release)
+
+
+class Site:
+    """`log` is for reading only. `background` runs what outlasts a step, until the site closes."""
+
+    background: trio.Nursery
+
+    def __init__(
+        self,
+        spec: RunSpec,
+        store: Store,
+        log: Log,
+        lock_fd: int,
+        environ: Mapping[str, str],
+        gates: Mapping[str, GateFunction],
+        register: Register,
+    ) -> None:
+        self.spec = spec
+        self.store = store
+        self.log = log
+        self.lock_fd = lock_fd
+        self.environ = environ
+        self.gates = gates
+        self.processes = Processes(spec.id, lock_fd, register)
+        self.worktree = Worktree(spec.place, spec.plan.settings, store, spec.id, lock_fd)
+        self.bench = Bench(spec, self.worktree.path, store.run_folder(spec.id), environ)
+        self.connections: dict[str, Connection] = {}
+        self.checkout_before_turn: Fingerprint | None = None
+        self._steps: dict[trio.CancelScope, trio.Event] = {}
+
+    @cached_property
+    def masker(self) -> Masker:
+        return Masker.for_run(
+            self.environ, copy_sources(Path(self.spec.place.checkout), self.spec.plan.settings.copy)
+        )
+
+    def new_output(self, label: str) -> Path:
+        return self._outputs / f"{next(self._output_numbers):03}-{label}.log"
+
+    async def host_background_tasks(self, task_status: trio.TaskStatus[None]) -> None:
+        async with trio.open_nursery() as self.background:
+            task_status.started()
+            await trio.sleep_forever()
+
+    def enter_step(self, work: steps.Work) -> trio.CancelScope:
+        scope = trio.CancelScope()
+        if not isinstance(work, _SUPERVISORS_STEPS):
+            self._steps[scope] = trio.Event()
+        return scope
+
+    def leave_step(self, scope: trio.CancelScope) -> None:
+        if scope in self._steps:
+            self._steps.pop(scope).set()
+
+    async def cancel_steps(self) -> None:
+        """Returns when each of the run's steps has reported. One that is inside git finishes first."""
+        running = dict(self._steps)
+        for scope in running:
+            scope.cancel()
+        for left in running.values():
+            await left.wait()
+
+    async def aclose(self) -> None:
+        self.background.cancel_scope.cancel()
+        await self.processes.keepers.aclose()
+
+    @property
+    def _outputs(self) -> Path:
+        return self.store.run_folder(self.spec.id) / "output"
+
+    @cached_property
+    def _output_numbers(self) -> "itertools.count[int]":
+        return itertools.count(len(list(self._outputs.glob("*.log"))) + 1)

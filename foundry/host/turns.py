@@ -1,0 +1,111 @@
+"""The steps of an agent's turn, in their order."""
+
+import os
+import shutil
+from pathlib import Path
+
+import trio
+from msgspec.structs import replace
+
+from foundry.events.phase import TurnRequested, WritesChecked
+from foundry.events.record import AnyEvent
+from foundry.events.session import PermissionRequested, PromptSent, SessionOpened, ToolStarted, TurnEnded
+from foundry.events.spec import AgentPhase
+from foundry.harness.registry import open_wire
+from foundry.harness.wire import SessionSetup
+from foundry.host.connection import Connection
+from foundry.host.masked import masked
+from foundry.host.site import Site
+from foundry.rules import prompts
+from foundry.rules.boundary import Boundary
+from foundry.rules.permissions import paths_named
+from foundry.rules.steps import BeginTurn, CheckWrites, Listen, OpenSession, SendPrompt
+from foundry.system.output import OutputFile
+from foundry.workspace.checkout import changed_since, fingerprint
+
+
+async def begin_turn(site: Site, step: BeginTurn) -> TurnRequested:
+    site.checkout_before_turn = await trio.to_thread.run_sync(fingerprint, Path(site.spec.place.checkout))
+    checkpoint = await trio.to_thread.run_sync(site.worktree.begin_turn, _boundary(site, step.agent))
+    return TurnRequested(step.phase, step.agent, step.brief, checkpoint)
+
+
+async def open_session(site: Site, step: OpenSession) -> list[AnyEvent]:
+    agent, settings = site.spec.plan.agents[step.agent], site.spec.plan.settings
+    system = prompts.system_prompt(agent, settings)
+    setup = SessionSetup(
+        str(site.bench.path), system, agent.model, agent.effort, step.session_id, step.counted
+    )
+
+    # The agent is the user's program, so it is found on the user's PATH and not on the worktree's.
+    program, *arguments = agent.harness.command
+    argv = [shutil.which(program, path=site.environ.get("PATH")) or program, *arguments]
+    env = await site.bench.environment() | {"FOUNDRY_AGENT": agent.name}
+    stderr = site.new_output(f"{step.phase}-stderr")
+    child = await site.processes.spawn(argv, site.bench.path, env, "agent", step.phase, stderr)
+    connection = site.connections[agent.name] = Connection(
+        open_wire(agent.harness, setup),
+        child,
+        site.processes,
+        OutputFile(stderr, site.masker),
+        settings.idle_timeout_s,
+    )
+    connection.start(site.background)
+
+    news: list[AnyEvent] = []
+    while not any(isinstance(event, SessionOpened | TurnEnded) for event in news):
+        news += await _news(site, connection)
+    return news
+
+
+async def send_prompt(site: Site, step: SendPrompt) -> PromptSent:
+    spec, diff = site.spec, ""
+    phase = next(p for p in spec.plan.phases if isinstance(p, AgentPhase) and p.name == step.phase)
+    if prompts.wants_diff(spec.plan.agents[step.agent]):
+        diff = await trio.to_thread.run_sync(site.worktree.patch, spec.place.base.commit, step.tree)
+    text = prompts.turn_prompt(spec, phase, step.brief, results=step.results, diff=diff, briefed=step.briefed)
+    site.bench.write_context(step.results)
+    site.connections[step.agent].prompt(text)
+    return PromptSent(site.masker.text(text))
+
+
+async def listen(site: Site, step: Listen) -> list[AnyEvent]:
+    connection = site.connections[step.agent]
+    for decision in step.decisions:
+        connection.reply(decision)
+    return await _news(site, connection)
+
+
+async def check_writes(site: Site, step: CheckWrites) -> WritesChecked:
+    boundary = _boundary(site, step.agent)
+    writes = await trio.to_thread.run_sync(site.worktree.end_turn, boundary, step.before, step.written)
+    outside: tuple[str, ...] = ()
+    # A sweep has no fingerprint, and could not tell the turn's time from the hours since.
+    if site.checkout_before_turn is not None:
+        checkout = Path(site.spec.place.checkout)
+        with trio.CancelScope(shield=True):  # Files may have been put back, and that must be recorded.
+            outside = await trio.to_thread.run_sync(changed_since, checkout, site.checkout_before_turn)
+    return WritesChecked(
+        step.phase, writes.checkpoint, writes.changed, writes.undone, writes.saved_as, outside
+    )
+
+
+def _boundary(site: Site, agent: str) -> Boundary:
+    return Boundary(site.spec.plan.agents[agent].writes, site.spec.plan.settings.protected)
+
+
+async def _news(site: Site, connection: Connection) -> list[AnyEvent]:
+    return [_located(site, masked(event, site.masker)) for event in await connection.listen()]
+
+
+def _located(site: Site, event: AnyEvent) -> AnyEvent:
+    if isinstance(event, ToolStarted):
+        return replace(event, title=event.title.removeprefix(f"{site.bench.path}/"))
+    return _with_real_paths(site, event) if isinstance(event, PermissionRequested) else event
+
+
+def _with_real_paths(site: Site, request: PermissionRequested) -> PermissionRequested:
+    """The policy is pure, so what it needs from the file system is recorded with the request."""
+    named = sorted(path for path in paths_named(request.actions, site.spec.place) if "\0" not in path)
+    real = {path: os.fsencode(os.path.realpath(path)).decode(errors="backslashreplace") for path in named}
+    return replace(request, real_paths={path: target for path, target in real.items() if target != path})

@@ -1,0 +1,50 @@
+"""The pipeline's commands as steps, and what their exits mean."""
+
+import shlex
+
+from foundry.events.phase import CommandFinished
+from foundry.events.spec import CommandPhase
+from foundry.events.values import Command
+from foundry.rules.state import Run
+from foundry.rules.steps import RunCommand
+
+# The exit code with which sh says that it found no such program.
+NOT_FOUND = 127
+SETUP_TIMEOUT_S = 3600
+
+
+def as_text(command: Command) -> str:
+    return command if isinstance(command, str) else shlex.join(command)
+
+
+def verdict(command: Command, exit_code: int | None) -> str:
+    if exit_code is None:
+        how = "timed out"
+    elif exit_code < 0:
+        how = f"was ended by signal {-exit_code}"
+    else:
+        how = f"exited with {exit_code}" if exit_code else "passed"
+    return f"`{as_text(command)}` {how}"
+
+
+def report(finished: CommandFinished) -> str:
+    return f"{verdict(finished.command, finished.exit_code)}\n{finished.excerpt}".rstrip()
+
+
+def own_command(run: Run, phase: CommandPhase) -> RunCommand:
+    leaves_work = phase.named is None
+    return RunCommand(
+        phase.name, "phase", phase.name, phase.command, run.results, phase.timeout_s, leaves_work
+    )
+
+
+def rechecks(run: Run, before: int) -> tuple[CommandPhase, ...]:
+    """The commands that vouched for the work ahead of position `before`, and are safe to run again."""
+    return tuple(
+        phase
+        for phase in run.spec.plan.phases[:before]
+        if isinstance(phase, CommandPhase)
+        and phase.recheck
+        and not phase.optional
+        and run.results.get(phase.name, {}).get("status") == "success"
+    )

@@ -1,0 +1,48 @@
+"""Committing, for a commit phase and for what is left at acceptance.
+
+Only checked content is committed. If a hook or anyone else changed it, the checks run again, and the
+commit is retried once.
+"""
+
+from typing import NamedTuple
+
+from foundry.rules.commands import rechecks, report, verdict
+from foundry.rules.state import Run
+from foundry.rules.steps import Commit, RunCommand
+
+SUBJECT_LENGTH = 72
+
+
+class CommitVerdict(NamedTuple):
+    ok: bool
+    detail: str
+    evidence: str = ""
+
+
+def next_step(run: Run, phase: str | None, message: str = "") -> RunCommand | Commit | CommitVerdict:
+    progress, attempt = run.commit, run.commit.attempt
+    if failed := progress.failed_check:
+        detail = f"the files changed after the checks, and now {verdict(failed.command, failed.exit_code)}"
+        return CommitVerdict(False, detail, report(failed))
+    if attempt and attempt.outcome == "committed":
+        return CommitVerdict(True, f"committed {attempt.checkpoint.head[:7]}")
+    if attempt and attempt.outcome == "nothing":
+        return CommitVerdict(True, "nothing to commit")
+    if attempt and attempt.outcome == "refused":
+        return CommitVerdict(False, "git or a commit hook refused the commit", attempt.excerpt)
+    if attempt and progress.setbacks > 1:
+        who = "a commit hook" if attempt.outcome == "rewritten" else "something"
+        return CommitVerdict(
+            False, f"{who} changed the files again after the checks had rerun", attempt.excerpt
+        )
+    if run.drifted:
+        checks = rechecks(run, run.position if phase else run.upcoming)
+        if progress.rechecked < len(checks):
+            check = checks[progress.rechecked]
+            return RunCommand(phase, "recheck", check.name, check.command, run.results, check.timeout_s)
+    return Commit(phase, message.strip() or _proposed_message(run), run.checkpoint)
+
+
+def _proposed_message(run: Run) -> str:
+    proposed = [result["commit_message"] for result in run.results.values() if result.get("commit_message")]
+    return str(proposed[-1]) if proposed else run.spec.request.strip().partition("\n")[0][:SUBJECT_LENGTH]

@@ -1,0 +1,223 @@
+"""How each event changes a run's state. This only takes note: decisions belong to `next_step`."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec.structs import replace
+
+from foundry.errors import LogError
+from foundry.events import phase as phases
+from foundry.events import run as runs
+from foundry.events.record import AnyEvent, Record, tag_of
+from foundry.events.spec import RunSpec
+from foundry.events.values import Checkpoint
+from foundry.rules.evolve_turn import evolve_turn, resumed_round
+from foundry.rules.state import CommitProgress, Loop, Round, Run
+
+_LEAVES_DEBRIS = ("setup", "command", "gate", "hook")
+
+
+def fold_run(records: Iterable[Record]) -> Run:
+    state = None
+    for record in records:
+        state = evolve(state, record.event)
+    if state is None:
+        raise LogError("The run has no events.")
+    return state
+
+
+def evolve(run: Run | None, event: AnyEvent) -> Run:
+    if run is None:
+        if not isinstance(event, runs.RunStarted):
+            raise LogError(f"A run begins with run_started, not with {tag_of(event)}.")
+        return _started(event.spec)
+    # Most events of a long run belong to a turn, so that part is asked first.
+    for part in (evolve_turn, _pipeline, _work, _surroundings, _lifecycle):
+        if (evolved := part(run, event)) is not None:
+            return evolved
+    return run
+
+
+def _started(spec: RunSpec) -> Run:
+    # Until there is a worktree, the base commit stands in for its tree, as it can wherever git takes one.
+    base = Checkpoint(spec.place.base.commit, spec.place.base.commit)
+    run = Run(spec, spec.plan.settings.budget, spec.interactive, base)
+    if spec.fork is None:
+        return run
+    return replace(
+        run,
+        checkpoint=spec.fork.checkpoint,
+        position=len(spec.fork.inherited),
+        results={earlier.phase: earlier.result for earlier in spec.fork.inherited},
+        first_starts={earlier.phase: earlier.start for earlier in spec.fork.inherited},
+    )
+
+
+def _pipeline(run: Run, event: AnyEvent) -> Run | None:
+    match event:
+        case phases.PhaseStarted(resumed=True) if run.round:
+            return replace(run, round=resumed_round(run.round), rounds_started=run.rounds_started + 1)
+        case phases.PhaseStarted():
+            position = _position_of(run, event.phase)
+            return replace(
+                run,
+                position=position,
+                round=Round(run.spec.plan.phases[position], event.checkpoint, run.feedback),
+                rounds_started=run.rounds_started + 1,
+                feedback=None,
+                first_starts={event.phase: event.checkpoint} | run.first_starts,
+                commit=CommitProgress(),
+            )
+        case phases.PhaseFinished() if run.round:
+            finished = replace(run, round=replace(run.round, finish=event))
+            if event.stopped:
+                return finished
+            results = run.results | {event.phase: _result(run, run.round, event)}
+            return replace(finished, results=results, commit=CommitProgress())
+        case phases.FeedbackSent():
+            loop = Loop(run.loops.get(event.phase, Loop()).count + 1, run.checkpoint.tree, event.evidence)
+            return replace(
+                run,
+                position=_position_of(run, event.to),
+                round=None,
+                feedback=event.evidence,
+                loops=run.loops | {event.phase: loop},
+            )
+    return None
+
+
+def _position_of(run: Run, name: str) -> int:
+    for position, phase in enumerate(run.spec.plan.phases):
+        if phase.name == name:
+            return position
+    raise LogError(f"The log of {run.spec.id} names a phase {name!r} that its pipeline does not have.")
+
+
+def _result(run: Run, round: Round, finish: phases.PhaseFinished) -> dict[str, Any]:
+    """What later phases' templates and commands see of this one."""
+    result: dict[str, Any] = {"summary": finish.detail}
+    if round.turn and round.turn.envelope:
+        result |= round.turn.envelope
+    elif round.command:
+        result |= {"exit_code": round.command.exit_code, "output": round.command.excerpt}
+    elif round.answer:
+        result |= {"approved": round.answer.approved, "text": round.answer.text}
+    elif run.commit.attempt:
+        result |= {"commit": run.checkpoint.head}
+    return result | {"status": finish.status}
+
+
+def _work(run: Run, event: AnyEvent) -> Run | None:
+    match event:
+        case runs.ProgramsChecked():
+            return replace(run, missing=run.missing | {event.of: event.missing})
+        case runs.WorktreeReady():
+            ready = replace(run, worktree_exists=True, worktree_ready=True)
+            if event.created or not run.worktree_exists:
+                return replace(ready, checkpoint=event.checkpoint, setup=None)
+            return _found_at(ready, event.checkpoint)
+        case runs.DebrisNoted():
+            return replace(_found_at(run, event.checkpoint), debris_unnoted=False)
+        case phases.CommandFinished():
+            return _command_finished(replace(run, checkpoint=event.checkpoint, debris_unnoted=False), event)
+        case phases.CommitAttempted():
+            drifted = event.outcome in ("rewritten", "drifted")
+            return replace(
+                run,
+                checkpoint=event.checkpoint,
+                debris_unnoted=False,
+                drifted=drifted,
+                commit=CommitProgress(event, run.commit.setbacks + drifted),
+                sealed=event.phase is None and event.outcome in ("committed", "nothing"),
+            )
+    return None
+
+
+def _found_at(run: Run, checkpoint: Checkpoint) -> Run:
+    return replace(run, checkpoint=checkpoint, drifted=run.drifted or checkpoint.tree != run.checkpoint.tree)
+
+
+def _command_finished(run: Run, event: phases.CommandFinished) -> Run:
+    if event.purpose == "setup":
+        return replace(run, setup=event)
+    if event.purpose == "phase" and run.round:
+        return replace(run, round=replace(run.round, command=event))
+    if event.exit_code == 0:
+        return replace(run, commit=replace(run.commit, rechecked=run.commit.rechecked + 1))
+    return replace(run, commit=replace(run.commit, failed_check=event))
+
+
+def _surroundings(run: Run, event: AnyEvent) -> Run | None:
+    match event:
+        case runs.ProcessStarted():
+            return replace(
+                run,
+                processes=run.processes | {event.pid: event},
+                debris_unnoted=run.debris_unnoted or event.role in _LEAVES_DEBRIS,
+            )
+        case runs.ProcessEnded():
+            return replace(run, processes={pid: p for pid, p in run.processes.items() if pid != event.pid})
+        case runs.QuestionAsked():
+            return replace(run, question=event, unannounced="needs_input")
+        case runs.QuestionAnswered() if run.round:
+            return replace(
+                run, question=None, answers=run.answers + 1, round=replace(run.round, answer=event)
+            )
+        case runs.Notified() if event.occasion == run.unannounced:
+            return replace(run, unannounced=None)
+        case runs.MergeRequested():
+            return replace(run, merge_wanted=True, discard_wanted=False, unannounced=None)
+        case runs.Merged() | runs.MergeRefused():
+            return replace(run, merge=event, merge_wanted=False, removal_due=isinstance(event, runs.Merged))
+        case runs.DiscardRequested():
+            return replace(run, discard_wanted=True, merge_wanted=False, unannounced=None)
+        case runs.WorktreeRemoved():
+            return replace(run, removed=True, worktree_exists=False, discard_wanted=False, removal_due=False)
+    return None
+
+
+def _lifecycle(run: Run, event: AnyEvent) -> Run | None:
+    match event:
+        case runs.RunEnding():
+            return _ending(run, event)
+        case runs.StepFailed() if run.finish:
+            return replace(run, merge_wanted=False, discard_wanted=False, removal_due=False, unannounced=None)
+        case runs.StepFailed() if run.ending:
+            return replace(run, wind_down_failed=True)
+        case runs.StepFailed():
+            return _ending(run, runs.RunEnding("failed", event.error))
+        case runs.RunHalted():
+            return replace(run, halted=True)
+        case runs.RunFinished():
+            return replace(run, finish=event, unannounced=event.status, removal_due=False)
+        case runs.RunResumed():
+            return _resumed(run, event)
+    return None
+
+
+def _ending(run: Run, ending: runs.RunEnding) -> Run:
+    return replace(run, ending=ending, halted=False, question=None, unannounced=None)
+
+
+def _resumed(run: Run, event: runs.RunResumed) -> Run:
+    """Forgets the ending, and whatever a person may have put right since."""
+    round = run.round
+    if round and round.finish is None:
+        round = replace(round, finish=phases.PhaseFinished(round.phase.name, "fail", stopped=True))
+    return replace(
+        run,
+        budget=event.budget,
+        interactive=event.interactive,
+        missing={},
+        worktree_ready=False,
+        setup=run.setup if run.setup and run.setup.exit_code == 0 else None,
+        round=round,
+        commit=replace(run.commit, rechecked=0, failed_check=None),
+        sessions={agent: replace(session, open=False) for agent, session in run.sessions.items()},
+        merge=run.merge if isinstance(run.merge, runs.Merged) else None,
+        unannounced=None,
+        ending=None,
+        halted=False,
+        wind_down_failed=False,
+        finish=None,
+    )

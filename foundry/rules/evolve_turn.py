@@ -1,0 +1,124 @@
+"""How the events of an agent's turn change a run's state."""
+
+from msgspec.structs import replace
+
+from foundry.events import phase as phases
+from foundry.events import session as sessions
+from foundry.events.record import AnyEvent
+from foundry.rules.commands import NOT_FOUND
+from foundry.rules.permissions import written_paths
+from foundry.rules.spend import priced
+from foundry.rules.state import Round, Run, Session, Turn
+
+
+def evolve_turn(run: Run, event: AnyEvent) -> Run | None:
+    """None if `event` is not part of a turn."""
+    if run.round is None:
+        return None
+    if isinstance(event, phases.TurnRequested):
+        return _requested(run, run.round, event)
+    if run.round.turn is None:
+        return None
+    return _talking(run, run.round, run.round.turn, event) or _judging(run, run.round, run.round.turn, event)
+
+
+def resumed_round(round: Round) -> Round:
+    """Keeps the round's progress, less whatever had stopped the run."""
+    turn = round.turn
+    if turn and (turn.end is None or turn.end.ending != "completed"):
+        turn = replace(turn, end=sessions.TurnEnded("interrupted"), open_tools=())
+    command = None if round.command and round.command.exit_code == NOT_FOUND else round.command
+    return replace(round, turn=turn, command=command, deaths=0, finish=None)
+
+
+def _requested(run: Run, round: Round, event: phases.TurnRequested) -> Run:
+    after_denial = event.brief.cause == "denied" and not event.brief.interrupted
+    turn = Turn(event.agent, event.brief, event.checkpoint)
+    return replace(
+        run,
+        round=replace(round, turn=turn, denied_turns=round.denied_turns + after_denial),
+        sessions={event.agent: Session()} | run.sessions,
+        checkpoint=event.checkpoint,
+        drifted=run.drifted or event.checkpoint.tree != run.checkpoint.tree,
+    )
+
+
+def _talking(run: Run, round: Round, turn: Turn, event: AnyEvent) -> Run | None:
+    match event:
+        case sessions.ToolStarted():
+            return _with(run, round, replace(turn, open_tools=(*turn.open_tools, event.id)))
+        case sessions.ToolFinished():
+            still_open = tuple(tool for tool in turn.open_tools if tool != event.id)
+            return _with(run, round, replace(turn, open_tools=still_open))
+        case sessions.UsageReported():
+            return _spent(run, round, turn, event)
+        case sessions.PermissionRequested() | sessions.AgentAsked():
+            # The host heard this request after it had delivered the earlier decisions.
+            return _with(run, round, replace(turn, requests=(*turn.requests, event), decisions=()))
+        case sessions.RequestDecided():
+            return _with(run, replace(round, answer=None), _decided(run, turn, event))
+        case sessions.SessionOpened():
+            known = run.sessions[turn.agent] if event.reloaded else Session()
+            return _with_session(run, turn, replace(known, id=event.session_id, open=True))
+        case sessions.PromptSent():
+            return _with(run, round, replace(turn, sent=True))
+        case sessions.TurnEnded():
+            return _ended(run, round, turn, event)
+    return None
+
+
+def _judging(run: Run, round: Round, turn: Turn, event: AnyEvent) -> Run | None:
+    match event:
+        case phases.WritesChecked():
+            round = replace(round, gate_faults=round.gate_faults + bool(event.undone))
+            return _with(replace(run, checkpoint=event.checkpoint), round, replace(turn, writes=event))
+        case phases.EnvelopeParsed():
+            return _with(run, round, replace(turn, envelope=event.envelope))
+        case phases.EnvelopeRefused():
+            round = replace(round, envelope_faults=round.envelope_faults + 1)
+            return _with(run, round, replace(turn, fault=event.fault))
+        case phases.GatesRun():
+            failed = not all(result.passed for result in event.results)
+            round = replace(round, gate_faults=round.gate_faults + failed)
+            run = replace(run, checkpoint=event.checkpoint, debris_unnoted=False)
+            return _with(run, round, replace(turn, gates=event.results))
+    return None
+
+
+def _spent(run: Run, round: Round, turn: Turn, event: sessions.UsageReported) -> Run:
+    usage = priced(event.usage, event.model, run.spec.plan.settings.prices)
+    session = run.sessions[turn.agent]
+    run = _with_session(run, turn, replace(session, counted=session.counted + event.usage))
+    if not event.recovered:
+        turn = replace(turn, usage=turn.usage + usage if turn.usage else usage)
+    return _with(replace(run, spent=run.spent + usage), round, turn)
+
+
+def _decided(run: Run, turn: Turn, decision: sessions.RequestDecided) -> Turn:
+    for request in turn.requests:
+        if request.id == decision.id and isinstance(request, sessions.PermissionRequested):
+            if decision.allowed:
+                paths = written_paths(request, run.spec.place)
+                turn = replace(turn, written=turn.written + tuple(p for p in paths if p not in turn.written))
+            else:
+                turn = replace(turn, denials=(*turn.denials, decision.reason))
+    waiting = tuple(request for request in turn.requests if request.id != decision.id)
+    return replace(turn, requests=waiting, decisions=(*turn.decisions, decision))
+
+
+def _ended(run: Run, round: Round, turn: Turn, event: sessions.TurnEnded) -> Run:
+    session = run.sessions[turn.agent]
+    if event.ending == "completed":
+        session = replace(session, briefed=session.briefed | {round.phase.name})
+    else:
+        session = replace(session, open=False)
+    round = replace(round, answer=None, deaths=round.deaths + (event.ending == "died"))
+    return _with(_with_session(run, turn, session), round, replace(turn, end=event, requests=()))
+
+
+def _with(run: Run, round: Round, turn: Turn) -> Run:
+    return replace(run, round=replace(round, turn=turn))
+
+
+def _with_session(run: Run, turn: Turn, session: Session) -> Run:
+    return replace(run, sessions=run.sessions | {turn.agent: session})

@@ -1,0 +1,67 @@
+"""The rules of an agent's session.
+
+One session serves an agent for the whole run. It opens at the first turn, and is reloaded if its
+process has gone. Each request of the agent is decided here, by the policy or by a person.
+"""
+
+from foundry.events.session import AgentAsked, PermissionRequested, RequestDecided, ToolFinished, TurnEnded
+from foundry.rules import budget, permissions
+from foundry.rules.questions import NOBODY_ANSWERED, NOBODY_TO_ASK, ask
+from foundry.rules.state import Round, Run
+from foundry.rules.steps import Listen, OpenSession, SendPrompt, Step, Wait
+
+
+def next_step(run: Run, agent: str) -> Step:
+    round, turn = run.round, run.turn
+    if round is None or turn is None or turn.agent != agent or turn.over:
+        return Wait("run")
+    if run.ending and not run.halted:
+        return Wait("supervisor")
+    if run.ending or turn.end:
+        if turn.open_tools:
+            return ToolFinished(turn.open_tools[0], ok=False, output="The turn ended before this call did.")
+        return TurnEnded("interrupted")
+
+    session, phase = run.sessions[agent], round.phase.name
+    if ending := budget.overspent(run):
+        return ending
+    if not session.open:
+        return OpenSession(phase, agent, session.id, session.counted)
+    if not turn.sent:
+        return SendPrompt(phase, agent, turn.brief, phase in session.briefed, run.results, turn.before.tree)
+    match turn.requests:
+        case (PermissionRequested() as request, *_):
+            return _decide_permission(run, round, agent, request)
+        case (AgentAsked() as question, *_):
+            return _decide_question(run, round, question)
+    return Listen(agent, turn.decisions)
+
+
+def _decide_permission(run: Run, round: Round, agent: str, request: PermissionRequested) -> Step:
+    verdict = permissions.judge(request, run.spec.plan.agents[agent], run.spec)
+    if verdict.decision != "ask":
+        return RequestDecided(request.id, verdict.decision == "allow", verdict.reason)
+    if not run.interactive:
+        return RequestDecided(request.id, False, f"{verdict.reason} It needs approval, and {NOBODY_TO_ASK}.")
+    if round.answer is None:
+        text = f"{permissions.describe(request.actions)}\n{verdict.reason}"
+        return ask(run, round, "permission", text, run.spec.plan.settings.answer_timeout_s)
+    if round.answer.by == "timeout":
+        return RequestDecided(
+            request.id, False, f"{verdict.reason} It needs approval, and {NOBODY_ANSWERED}."
+        )
+    said = "A person approved it." if round.answer.approved else f"{verdict.reason} A person refused it."
+    return RequestDecided(request.id, round.answer.approved, f"{said} {round.answer.text}".rstrip())
+
+
+def _decide_question(run: Run, round: Round, question: AgentAsked) -> Step:
+    if not run.interactive:
+        return RequestDecided(question.id, False, NOBODY_TO_ASK)
+    if round.answer is None:
+        timeout_s = run.spec.plan.settings.answer_timeout_s
+        return ask(run, round, "question", question.text, timeout_s, question.options)
+    if round.answer.by == "timeout":
+        return RequestDecided(question.id, False, NOBODY_ANSWERED)
+    return RequestDecided(
+        question.id, round.answer.approved, round.answer.text or "Yes." * round.answer.approved
+    )

@@ -1,0 +1,139 @@
+"""All that the rules know of a run. `evolve` folds it from events, and nothing changes it in place.
+
+A run has one phase under way at a time, so it has one `Round`, which has one `Turn`.
+"""
+
+from typing import Any
+
+from foundry.events.phase import CommandFinished, CommitAttempted, PhaseFinished, WritesChecked
+from foundry.events.run import (
+    Merged,
+    MergeRefused,
+    ProcessStarted,
+    QuestionAnswered,
+    QuestionAsked,
+    RunEnding,
+    RunFinished,
+)
+from foundry.events.session import AgentAsked, PermissionRequested, RequestDecided, TurnEnded
+from foundry.events.spec import Budget, Occasion, Phase, RunSpec
+from foundry.events.values import Brief, Checkpoint, GateResult, Results, Usage, Value
+
+
+class Turn(Value, frozen=True):
+    """One prompt and its reply, then the judgement of both. Fields fill in from top to bottom."""
+
+    agent: str
+    brief: Brief
+    before: Checkpoint
+    sent: bool = False
+    open_tools: tuple[str, ...] = ()
+    requests: tuple[PermissionRequested | AgentAsked, ...] = ()
+    decisions: tuple[RequestDecided, ...] = ()
+    denials: tuple[str, ...] = ()
+    written: tuple[str, ...] = ()
+    usage: Usage | None = None
+    end: TurnEnded | None = None
+    writes: WritesChecked | None = None
+    envelope: dict[str, Any] | None = None
+    fault: str | None = None
+    gates: tuple[GateResult, ...] | None = None
+
+    @property
+    def over(self) -> bool:
+        return self.end is not None and not self.open_tools
+
+
+class Round(Value, frozen=True):
+    """One pass through a phase. Each has its own retry budgets."""
+
+    phase: Phase
+    start: Checkpoint
+    feedback: str | None = None
+    turn: Turn | None = None
+    envelope_faults: int = 0
+    gate_faults: int = 0
+    deaths: int = 0
+    denied_turns: int = 0
+    command: CommandFinished | None = None
+    answer: QuestionAnswered | None = None
+    finish: PhaseFinished | None = None
+
+
+class Session(Value, frozen=True):
+    """`briefed` holds the phases whose task the agent has had; `counted` is its recorded spend."""
+
+    id: str | None = None
+    open: bool = False
+    briefed: frozenset[str] = frozenset()
+    counted: Usage = Usage()
+
+
+class Loop(Value, frozen=True):
+    """How often a phase has sent feedback, and the last it sent, about which tree."""
+
+    count: int = 0
+    tree: str = ""
+    evidence: str = ""
+
+
+class CommitProgress(Value, frozen=True):
+    attempt: CommitAttempted | None = None
+    setbacks: int = 0
+    rechecked: int = 0
+    failed_check: CommandFinished | None = None
+
+
+class Run(Value, frozen=True):
+    spec: RunSpec
+    budget: Budget
+    interactive: bool
+    checkpoint: Checkpoint
+
+    # Before the first phase. `missing` is keyed by what was looked for.
+    missing: dict[str, tuple[str, ...]] = {}
+    worktree_exists: bool = False
+    worktree_ready: bool = False
+    setup: CommandFinished | None = None
+
+    # The pipeline. `position` is the index of the round's phase, or of the next phase if there is no round.
+    position: int = 0
+    round: Round | None = None
+    rounds_started: int = 0
+    feedback: str | None = None
+    results: Results = {}
+    first_starts: dict[str, Checkpoint] = {}
+    loops: dict[str, Loop] = {}
+
+    # `drifted`: the content changed by no phase's doing, so the checks are due again before a commit.
+    drifted: bool = False
+    debris_unnoted: bool = False
+    commit: CommitProgress = CommitProgress()
+    sealed: bool = False
+
+    sessions: dict[str, Session] = {}
+    spent: Usage = Usage()
+    processes: dict[int, ProcessStarted] = {}
+    question: QuestionAsked | None = None
+    answers: int = 0
+    unannounced: Occasion | None = None
+
+    ending: RunEnding | None = None
+    halted: bool = False
+    wind_down_failed: bool = False
+    finish: RunFinished | None = None
+
+    merge: Merged | MergeRefused | None = None
+    merge_wanted: bool = False
+    discard_wanted: bool = False
+    removal_due: bool = False
+    removed: bool = False
+
+    @property
+    def turn(self) -> Turn | None:
+        return self.round.turn if self.round else None
+
+    @property
+    def upcoming(self) -> int:
+        """The index of the phase that starts next."""
+        return self.position + (self.round is not None)

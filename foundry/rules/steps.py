@@ -1,0 +1,160 @@
+"""What the rules can answer when asked for the next step.
+
+An event is a decision, which the actor records. `Work` goes to the host, and comes back as events.
+`Wait` names the actor whose move it is.
+"""
+
+from typing import Any, Literal
+
+from foundry.events.record import AnyEvent
+from foundry.events.run import ProcessStarted, ProgramsOf
+from foundry.events.session import RequestDecided
+from foundry.events.spec import CommandPhase, Gate, Occasion
+from foundry.events.values import Brief, Checkpoint, Command, Results, Usage, Value
+
+
+class Wait(Value, frozen=True):
+    on: Literal["supervisor", "run", "phase", "droid"]
+
+
+class _Work(Value, frozen=True, tag_field="step", tag=True):
+    """Work runs at least once, so each kind is safe to repeat."""
+
+
+class FindPrograms(_Work, frozen=True):
+    """Looks for the programs that the phases from `position` on will need."""
+
+    of: ProgramsOf
+    position: int
+
+
+class PrepareWorktree(_Work, frozen=True):
+    start: Checkpoint | None
+
+
+class RunCommand(_Work, frozen=True):
+    phase: str | None
+    purpose: Literal["setup", "phase", "recheck"]
+    name: str
+    command: Command
+    results: Results
+    timeout_s: float | None = None
+    leaves_work: bool = False
+
+
+class NoteDebris(_Work, frozen=True):
+    pass
+
+
+class BeginTurn(_Work, frozen=True):
+    phase: str
+    agent: str
+    brief: Brief
+
+
+class OpenSession(_Work, frozen=True):
+    phase: str
+    agent: str
+    session_id: str | None
+    counted: Usage
+
+
+class SendPrompt(_Work, frozen=True):
+    """`briefed` means that this session already knows the phase's task."""
+
+    phase: str
+    agent: str
+    brief: Brief
+    briefed: bool
+    results: Results
+    tree: str
+
+
+class Listen(_Work, frozen=True):
+    """Delivers `decisions`, then waits for the agent's next news."""
+
+    agent: str
+    decisions: tuple[RequestDecided, ...]
+
+
+class CheckWrites(_Work, frozen=True):
+    phase: str
+    agent: str
+    before: Checkpoint
+    written: tuple[str, ...]
+
+
+class RunGates(_Work, frozen=True):
+    phase: str
+    gates: tuple[Gate, ...]
+    envelope: dict[str, Any]
+    results: Results
+    phase_start: Checkpoint
+    round_start: Checkpoint
+    now: Checkpoint
+
+
+class Commit(_Work, frozen=True):
+    """Commits `checked`, and nothing else."""
+
+    phase: str | None
+    message: str
+    checked: Checkpoint
+
+
+class AwaitAnswer(_Work, frozen=True):
+    question: str
+    timeout_s: float | None
+
+
+class Merge(_Work, frozen=True):
+    """Lands the branch. Anything but `accepted` on an unmoved base must first pass `checks`."""
+
+    accepted: Checkpoint
+    checks: tuple[CommandPhase, ...]
+    results: Results
+    automatic: bool
+
+
+class RemoveWorktree(_Work, frozen=True):
+    save: bool
+
+
+class CancelWork(_Work, frozen=True):
+    """Cancels the run's steps, and lets its agents report their last spend."""
+
+
+class KillTrees(_Work, frozen=True):
+    processes: tuple[ProcessStarted, ...]
+
+
+class Announce(_Work, frozen=True):
+    occasion: Occasion
+
+
+class Release(_Work, frozen=True):
+    """Closes what the host holds for the run, so that its lock can go."""
+
+
+Work = (
+    FindPrograms
+    | PrepareWorktree
+    | RunCommand
+    | NoteDebris
+    | BeginTurn
+    | OpenSession
+    | SendPrompt
+    | Listen
+    | CheckWrites
+    | RunGates
+    | Commit
+    | AwaitAnswer
+    | Merge
+    | RemoveWorktree
+    | CancelWork
+    | KillTrees
+    | Announce
+    | Release
+)
+
+Step = AnyEvent | Work | Wait

@@ -1,0 +1,65 @@
+"""The rules of the supervisor.
+
+When a run is ending, its work is cancelled first and its processes are killed second, so that no
+step can mistake the kill for a failure. Only then may the run wind down.
+"""
+
+from collections.abc import Iterable
+
+from foundry.events.run import (
+    OWNER_GONE,
+    DiscardRequested,
+    Merged,
+    MergeRequested,
+    RunEnding,
+    RunHalted,
+    RunResumed,
+    RunStarted,
+)
+from foundry.rules import run as run_rules
+from foundry.rules.state import Run
+from foundry.rules.steps import CancelWork, KillTrees, Release, Step, Wait
+
+# What a person can set going.
+Opening = RunStarted | RunResumed | MergeRequested | DiscardRequested
+
+
+def next_step(run: Run, work_cancelled: bool) -> Step:
+    halting = run.ending is not None and run.finish is None and not run.halted
+    done = run.finish is not None and run_rules.next_step(run) == Wait("supervisor") and not run.unannounced
+    if halting and not work_cancelled:
+        return CancelWork()
+    if (halting or done) and run.processes:
+        return KillTrees(tuple(run.processes.values()))
+    if halting:
+        return RunHalted()
+    return Release() if done else Wait("run")
+
+
+def sweep_ending(run: Run, kills_posted: Iterable[RunEnding] = ()) -> RunEnding:
+    """How a run ends whose owner is gone. A kill stands, even one that the owner never read."""
+    if run.ending and run.ending.status == "killed":
+        return run.ending
+    return next(iter(kills_posted), RunEnding("failed", OWNER_GONE))
+
+
+def refusal(run: Run, opening: Opening) -> str | None:
+    """Why a run that has finished cannot be opened in this way, if it cannot."""
+    name, status = run.spec.id, run.finish.status if run.finish else "running"
+    merged = isinstance(run.merge, Merged)
+    match opening:
+        case RunResumed() if status not in ("failed", "killed"):
+            return f"{name} is {status}. Only a failed or killed run resumes; see `foundry fork`."
+        case RunResumed() if run.removed and not (merged or (run.sealed and not run_rules.has_work(run))):
+            return f"{name} was discarded. To try again from one of its phases, see `foundry fork`."
+        case MergeRequested() if merged:
+            return f"{name} is already merged."
+        case MergeRequested() if status != "accepted":
+            return f"{name} is {status}, and only an accepted run is merged. See `foundry show {name}`."
+        case MergeRequested() if not run_rules.has_work(run):
+            return f"{name} changed nothing, so there is nothing to merge."
+        case MergeRequested() if run.spec.plan.settings.merge == "never":
+            return f'{name} ran with merge = "never". Its work is on the branch {run.spec.place.branch}.'
+        case MergeRequested() | DiscardRequested() if run.removed:
+            return f"{name} has no worktree or branch any more."
+    return None

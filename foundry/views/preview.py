@@ -1,0 +1,80 @@
+"""What a run would do, for `run --dry-run`."""
+
+from foundry.events.spec import AgentPhase, AskPhase, CommandPhase, CommitPhase, Phase, RunSpec
+from foundry.events.values import Value
+from foundry.rules import prompts
+from foundry.views import text
+
+
+class PhasePreview(Value, frozen=True):
+    name: str
+    kind: str
+    does: str
+    gates: tuple[str, ...] = ()
+    feedback_to: str | None = None
+    optional: bool = False
+    system: str | None = None
+    prompt: str | None = None
+
+
+class Preview(Value, frozen=True):
+    pipeline: str
+    base: str
+    setup: str | None
+    warnings: tuple[str, ...]
+    phases: tuple[PhasePreview, ...]
+
+
+def preview(spec: RunSpec) -> Preview:
+    setup = spec.plan.settings.setup
+    phases = tuple(_phase(spec, phase) for phase in spec.plan.phases)
+    return Preview(
+        spec.plan.pipeline,
+        spec.place.base.ref,
+        text.command_line(setup) if setup else None,
+        spec.warnings,
+        phases,
+    )
+
+
+def _phase(spec: RunSpec, phase: Phase) -> PhasePreview:
+    def of(kind: str, does: str, gates: tuple[str, ...] = (), *words: str) -> PhasePreview:
+        return PhasePreview(phase.name, kind, does, gates, phase.feedback_to, phase.optional, *words)
+
+    match phase:
+        case AgentPhase():
+            agent = spec.plan.agents[phase.agent]
+            does = f"{agent.name} on {agent.harness.name}" + (f" with {agent.model}" if agent.model else "")
+            gates = tuple(g.gate + (f" ({text.command_line(g.run)})" if g.run else "") for g in phase.gates)
+            return of(
+                "agent",
+                does,
+                gates,
+                prompts.system_prompt(agent, spec.plan.settings),
+                prompts.preview(spec, phase),
+            )
+        case CommandPhase():
+            return of("command", text.command_line(phase.command))
+        case CommitPhase():
+            return of("commit", phase.message)
+        case AskPhase():
+            return of("ask", phase.question)
+
+
+def show_preview(run: Preview) -> str:
+    lines = [
+        f"{text.bold(text.one_line(run.pipeline))}, from {text.one_line(run.base)}. Nothing was started."
+    ]
+    lines += [line for warning in run.warnings for line in text.prose(f"warning: {warning}")]
+    lines += text.indented(f"setup: {run.setup or 'none'}")
+    for number, phase in enumerate(run.phases, 1):
+        lines += ["", text.bold(f"{number}. {text.one_line(phase.name)}") + " (optional)" * phase.optional]
+        lines += text.indented(f"{phase.kind}: {phase.does}")
+        if phase.gates:
+            lines += text.indented(f"gates: {', '.join(phase.gates)}")
+        if phase.feedback_to:
+            lines += text.indented(f"on failure: back to {phase.feedback_to}")
+        for title, words in (("system prompt", phase.system), ("prompt", phase.prompt)):
+            if words:
+                lines += ["", text.dim(f"  {title}"), *text.indented(words, 4)]
+    return "\n".join(lines)
