@@ -1,0 +1,117 @@
+"""The SQLite log."""
+
+import stat
+from concurrent.futures import ThreadPoolExecutor
+
+import apsw
+import pytest
+
+from foundry.errors import LogError
+from foundry.events import log as log_module
+from foundry.events.log import Log
+from foundry.events.record import Record
+from foundry.events.run import RunFinished, RunResumed, RunStarted, Warned
+from foundry.events.spec import Base, Budget, Place, Plan, RunSpec
+from foundry.events.store import Store
+
+
+def started(run):
+    place = Place("/c", "/w", "b", Base("main", "0" * 40, "main"))
+    return RunStarted(RunSpec(run, "request", Plan("p", ()), place))
+
+
+def records(run, *events):
+    return [
+        Record(run, seq, 1000 + seq, "run", event) for seq, event in enumerate((started(run), *events), 1)
+    ]
+
+
+@pytest.fixture
+def log(tmp_path):
+    with Log(tmp_path / "log") as log:
+        yield log
+
+
+def test_records_come_back_as_they_went_in(log):
+    written = records("run_a", Warned("caf\u00e9 \0 '; DROP TABLE events"), RunFinished("failed", "why"))
+    log.append(written)
+
+    assert log.read("run_a") == written
+    assert log.read("run_a", after=2) == written[2:]
+
+
+def test_a_batch_with_a_conflict_stores_nothing(log):
+    first, second, third = records("run_a", Warned("1"), Warned("2"))
+    log.append([first, second])
+
+    with pytest.raises(LogError):
+        log.append([third, second])
+
+    assert log.read("run_a") == [first, second]
+
+
+def test_events_cannot_be_changed(log):
+    log.append(records("run_a"))
+
+    with pytest.raises(apsw.ConstraintError, match="append-only"):
+        apsw.Connection(str(log.path)).execute("UPDATE events SET actor = 'forged'")
+
+
+def test_runs_are_found_by_age_prefix_and_state(log):
+    finish = RunFinished("failed", "")
+    log.append(records("run_a1"))
+    log.append(records("run_a2", finish))
+    log.append(records("run_b1", finish, RunResumed(Budget(), True)))
+
+    assert log.runs() == ["run_b1", "run_a2", "run_a1"]
+    assert log.runs(1) == ["run_b1"]
+    assert log.runs_named("run_a") == ["run_a1", "run_a2"]
+    assert log.runs_named("run_%") == []
+    assert log.unfinished() == ["run_a1", "run_b1"]
+
+
+def test_many_can_create_the_log_at_once(tmp_path):
+    store = Store(tmp_path / "foundry")
+
+    def open_and_append(number):
+        with store.open_log() as log:
+            log.append(records(f"run_{number}"))
+
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(open_and_append, range(16)))
+
+    with store.open_log() as log:
+        assert len(log.runs()) == 16
+    assert stat.S_IMODE(store.root.stat().st_mode) == 0o700
+
+
+def test_a_corrupt_log_is_named_and_left_alone(tmp_path):
+    path = tmp_path / "log"
+    path.write_bytes(b"not a database " * 1000)
+
+    with pytest.raises(LogError, match="is corrupt"):
+        Log(path)
+
+    assert path.read_bytes() == b"not a database " * 1000
+
+
+def test_a_log_from_a_newer_foundry_is_left_alone(tmp_path):
+    path = tmp_path / "log"
+    newer = apsw.Connection(str(path))
+    newer.pragma("user_version", 99)
+    newer.close()
+    before = path.read_bytes()
+
+    with pytest.raises(LogError, match="Upgrade Foundry"):
+        Log(path)
+
+    assert path.read_bytes() == before
+
+
+def test_a_locked_log_says_so(log, monkeypatch):
+    monkeypatch.setattr(log_module, "BUSY_TIMEOUT_S", 0)
+    holder = apsw.Connection(str(log.path))
+    holder.execute("BEGIN IMMEDIATE")
+
+    with Log(log.path) as impatient, pytest.raises(LogError, match="locked by another program"):
+        impatient.append(records("run_a"))
