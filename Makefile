@@ -1,0 +1,57 @@
+# Every target sets up what it needs in .venv. Works with GNU make 3.81, which macOS ships.
+
+VENV := .venv
+BIN := $(VENV)/bin
+
+# The first Python that is new enough. Choose another with `make PYTHON=/path/to/python`.
+NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
+PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11; do \
+	$$name $(NEW_ENOUGH) 2>/dev/null && echo $$name && exit; done; echo python3)
+
+.PHONY: help demo test test-agents test-wheel lint
+# Two pips must not write to one virtualenv at once.
+.NOTPARALLEL:
+
+help:
+	@echo 'make demo         a whole run on a sample repository, with a scripted agent'
+	@echo 'make test         the tests (ARGS="-k merge" goes to pytest)'
+	@echo 'make lint         style, types and import layers'
+	@echo 'make test-agents  the real droid against a scripted model (Linux x86-64, npm, iproute2)'
+	@echo 'make test-wheel   build the distribution, install it afresh and run the demo'
+
+demo: $(VENV)/.installed
+	@$(BIN)/foundry demo
+
+test: $(VENV)/.installed-test
+	$(BIN)/python -m pytest -n auto $(ARGS)
+
+test-agents: $(VENV)/.installed-test
+	$(BIN)/python tests/agents/install.py
+	tests/agents/loopback-only $(BIN)/python -m pytest -n auto tests/agents $(ARGS)
+
+test-wheel: $(VENV)/.installed-build
+	$(BIN)/python .ci/check_wheel.py
+
+lint: $(VENV)/.installed-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(VENV)/.created:
+	@$(PYTHON) $(NEW_ENOUGH) 2>/dev/null || { \
+		echo "Foundry needs Python 3.11 or newer, but $(PYTHON) is $$($(PYTHON) -V 2>/dev/null || echo missing)."; \
+		echo "Install one, or name it: make $(MAKECMDGOALS) PYTHON=/path/to/python3.11"; exit 1; } >&2
+	$(PYTHON) -m venv $(VENV)
+	@touch $@
+
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
+
+$(VENV)/.installed: pyproject.toml $(VENV)/.created
+	$(INSTALL) .
+	@touch $@
+
+# One stamp for each extra in pyproject.toml, so that a target waits only for its own tools.
+$(VENV)/.installed-%: pyproject.toml $(VENV)/.created
+	$(INSTALL) '.[$*]'
+	@touch $@ $(VENV)/.installed
