@@ -1,8 +1,4 @@
-"""Real agent CLIs against a scripted model, with no account and no network.
-
-python tests/agents/install.py
-tests/agents/loopback-only python -m pytest tests/agents
-"""
+"""Real agent CLIs against a scripted model, with no account and no network. Run: make test-agents"""
 
 import json
 import os
@@ -12,8 +8,9 @@ from typing import NamedTuple
 
 import pytest
 
+from tests.agents.driving import AgentProject
 from tests.agents.install import AGENTS
-from tests.agents.scripted_model import ScriptedModel
+from tests.agents.scripted_model import DROID_MODEL, ScriptedModel
 
 
 class Rig(NamedTuple):
@@ -33,7 +30,7 @@ def loopback_only():
     if not routes[0].exists() or routed - {"lo"}:
         pytest.exit(
             "Real agents call their vendors, so these tests run only without a network (on Linux): "
-            "tests/agents/loopback-only python -m pytest tests/agents",
+            "make test-agents",
             returncode=pytest.ExitCode.USAGE_ERROR,
         )
 
@@ -55,3 +52,10 @@ def rig(home, tmp_path_factory):
         (home / ".factory").mkdir()
         (home / ".factory/settings.json").write_text(json.dumps(model.droid_settings()))
         yield Rig(home, env, model)
+
+
+@pytest.fixture
+def droid_project(rig, repo, tmp_path):
+    """`repo` with the real droid, driven through the installed `foundry` command."""
+    with AgentProject(repo, tmp_path.resolve() / "outside", rig, "droid", DROID_MODEL) as project:
+        yield project

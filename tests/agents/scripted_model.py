@@ -20,6 +20,10 @@ def say(text: str, *, usage: bool = True) -> Json:
     return {"text": text, "usage": usage}
 
 
+def envelope(summary: str = "Done", **fields: object) -> Json:
+    return say(json.dumps({"status": "success", "summary": summary, **fields}))
+
+
 def call(tool: str, **arguments: object) -> Json:
     return {"tool": tool, "arguments": arguments, "usage": True}
 

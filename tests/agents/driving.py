@@ -1,0 +1,48 @@
+"""Driving the installed `foundry` command on a real agent CLI, whose model is scripted."""
+
+import json
+import subprocess
+import sysconfig
+from pathlib import Path
+
+import platformdirs
+
+from tests.support.driving import Project
+
+FOUNDRY = Path(sysconfig.get_path("scripts")) / "foundry"
+
+
+class AgentProject(Project):
+    """Foundry gets the rig's environment alone, so no credential of the developer's reaches an agent."""
+
+    def __init__(self, repo, outside, rig, harness, model):
+        super().__init__(repo, outside)
+        self.env = dict(rig.env)
+        self.model = rig.model
+        users = platformdirs.user_config_path("foundry") / "config.toml"
+        users.write_text(f'harness = "{harness}"\nmodel = "{model}"\n[notify]\ndesktop = false\n')
+
+    def script(self, *steps):
+        """One step for each call to the model, across all sessions. A function is called at its turn."""
+        self.model.script += steps
+
+    def start(self, *arguments, cwd=None, **popen):
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        command = [FOUNDRY, *map(str, arguments)]
+        process = subprocess.Popen(
+            command, cwd=cwd or self.repo.path, env=self.env, text=True, **(pipes | popen)
+        )
+        self._started.append(process)
+        return process
+
+    @property
+    def worktree(self):
+        """The latest run's. It is known only once the run is under way, so read it inside a step."""
+        return Path(self.json("show")["worktree"])
+
+    def conversation(self, call):
+        """All that the model was sent in that call, as text."""
+        return json.dumps(self.model.requests[call]["messages"], ensure_ascii=False)
+
+    def last_message(self, call):
+        return json.dumps(self.model.requests[call]["messages"][-1], ensure_ascii=False)
