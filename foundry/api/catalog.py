@@ -2,41 +2,112 @@
 
 import contextlib
 import inspect
-from collections.abc import Iterable
+import shutil
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from foundry.config.catalog import Catalog, load_catalog
+from foundry.config.catalog import Catalog, Source, load_catalog
+from foundry.config.droid_settings import custom_models
+from foundry.config.files import read_file
+from foundry.config.phases import COMMAND_GATE
+from foundry.config.schema import AgentFile
 from foundry.errors import UsageError
 from foundry.events.values import Value
-from foundry.workspace.gates import BUILTIN_GATES
+from foundry.workspace.gates import BUILTIN_GATES, GateFunction
 from foundry.workspace.repository import Repository
 
 
 class Item(Value, frozen=True):
     name: str
-    source: str
+    source: Source
     description: str
 
 
-def list_catalog(path: Path, kinds: Iterable[str]) -> dict[str, list[Item]]:
-    """Outside a repository, there are still the builtins and the user's own."""
-    checkout = None
-    with contextlib.suppress(UsageError):
-        checkout = Repository.discover(path).checkout
-    catalog = load_catalog(checkout)
-    return {kind: _items(catalog, kind) for kind in kinds}
+class HarnessItem(Item, frozen=True):
+    installed: bool
+    default: bool
 
 
-def _items(catalog: Catalog, kind: str) -> list[Item]:
-    if kind in ("agents", "pipelines"):
-        entries = catalog.entries("agents" if kind == "agents" else "pipelines")
-        return [Item(entry.name, entry.source, entry.description) for entry in entries]
-    if kind == "gates":
-        gates = {
-            name: (inspect.getdoc(gate) or "").partition("\n")[0] for name, gate in BUILTIN_GATES.items()
-        }
-        gates["command_passes"] = "The command in `run` exits with 0."
-        return [Item(name, "builtin", description) for name, description in sorted(gates.items())]
-    return [
-        Item(catalog.models.get(name, "(its default)"), "builtin", f"on {name}") for name in catalog.harnesses
-    ]
+class ModelItem(Item, frozen=True):
+    """`harness` is None for a model that only a price names."""
+
+    harness: str | None
+
+
+def describe_gates(functions: Mapping[str, GateFunction]) -> dict[str, str]:
+    """Every gate that a pipeline may name: these functions, and the one that runs a command instead."""
+    described = {name: (inspect.getdoc(gate) or "").partition("\n")[0] for name, gate in functions.items()}
+    return described | {COMMAND_GATE: "The command in `run` exits with 0."}
+
+
+class Available:
+    """Outside a repository, there are still the builtins and the user's own.
+
+    `warnings` gains a line for each file that a list had to do without.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._checkout = None
+        with contextlib.suppress(UsageError):
+            self._checkout = Repository.discover(path).checkout
+        self._catalog: Catalog = load_catalog(self._checkout)
+        self.warnings: list[str] = []
+
+    def agents(self) -> list[Item]:
+        return [Item(e.name, e.source, e.description) for e in self._catalog.entries("agents")]
+
+    def pipelines(self) -> list[Item]:
+        return [Item(e.name, e.source, e.description) for e in self._catalog.entries("pipelines")]
+
+    def gates(self) -> list[Item]:
+        return [Item(name, "builtin", words) for name, words in sorted(describe_gates(BUILTIN_GATES).items())]
+
+    def harnesses(self) -> list[HarnessItem]:
+        items = []
+        for name, harness in sorted(self._catalog.harnesses.items()):
+            # Only the program is shown, since its arguments may hold a key.
+            program, default = harness.command[0], harness == self._catalog.harness
+            found = shutil.which((self._checkout or Path()) / program if "/" in program else program)
+            words = f"installed at {found}" if found else f"`{program}` is not installed"
+            source = self._catalog.sources.get(("harnesses", name), "builtin")
+            items.append(HarnessItem(name, source, "the default; " * default + words, bool(found), default))
+        return items
+
+    def models(self) -> list[ModelItem]:
+        """A model that several files name has the source of the highest."""
+        catalog = self._catalog
+        mentions: dict[tuple[str, str | None], list[tuple[Source, str]]] = {}
+        for name, harness, source, words in self._named_models():
+            mentions.setdefault((name, harness), []).append((source, words))
+        for name, price in catalog.settings.prices.items():
+            words = f"${price.input:g} in and ${price.output:g} out per million tokens"
+            for key in [key for key in mentions if key[0] == name] or [(name, None)]:
+                mentions.setdefault(key, []).append((catalog.sources["prices", name], words))
+        items = []
+        for (name, on), found in mentions.items():
+            highest = max((source for source, _ in found), key=("builtin", "user", "project").index)
+            items.append(ModelItem(name, highest, "; ".join(words for _, words in found), on))
+        return sorted(items, key=lambda item: item.name)
+
+    def _named_models(self) -> Iterator[tuple[str, str, Source, str]]:
+        catalog = self._catalog
+        for harness, model in catalog.models.items():
+            yield model, harness, catalog.sources["models", harness], "the default"
+        for entry in catalog.entries("agents"):
+            try:
+                agent = read_file(entry.path, AgentFile)
+            except UsageError as error:
+                self.warnings.append(str(error))
+                continue
+            if agent.model:
+                yield (
+                    agent.model,
+                    agent.harness or catalog.harness.name,
+                    entry.source,
+                    f"used by {entry.name}",
+                )
+        try:
+            for model, providers_name in custom_models().items():
+                yield model, "droid", "user", f"{providers_name}, from droid's settings"
+        except UsageError as error:
+            self.warnings.append(str(error))

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import trio
 
 from foundry.actors.messages import Begin
+from foundry.api.catalog import describe_gates
 from foundry.api.history import History
 from foundry.api.job import Job
 from foundry.api.owners import await_release, kill_runs
@@ -42,7 +43,7 @@ class Foundry(History):
 
     @property
     def gate_names(self) -> list[str]:
-        return [*self.gates, "command_passes"]
+        return list(describe_gates(self.gates))
 
     def prepare(
         self,

@@ -11,7 +11,7 @@ from foundry.cli import options
 from foundry.cli.output import EXIT_CODES, say, say_json
 from foundry.cli.running import drive
 
-_CATALOGS = ("agents", "pipelines", "gates", "models")
+_CATALOGS = ("agents", "pipelines", "gates", "harnesses", "models")
 
 
 @click.command(epilog=options.example("foundry demo"))
@@ -30,6 +30,8 @@ def demo(folder: Path | None) -> None:
     folder = (folder or Path(tempfile.mkdtemp(prefix="foundry-demo-")) / "sample").resolve()
     request = create_demo(folder)
     say(introduction(str(folder)))
+    # The script fits only the builtins, so the user's own configuration is kept out.
+    os.environ["XDG_CONFIG_HOME"] = str(folder / "no-configuration")
     os.environ.pop("FOUNDRY_SCRIPT", None)
     foundry = options.engine(str(folder))
     summary = drive(foundry, foundry.prepare(request, harness="scripted", interactive=False))
@@ -41,10 +43,11 @@ def demo(folder: Path | None) -> None:
 @click.option("--copy", metavar="NAME", help="Write an editable copy of a builtin agent or pipeline.")
 def init(copy: str | None) -> None:
     """Write .foundry/config.toml from what the project shows."""
+    from foundry.api.history import History
     from foundry.config.scaffold import copy_builtin, write_config
     from foundry.views.text import plain
 
-    checkout = options.engine().repository.checkout
+    checkout = History().repository.checkout
     written = copy_builtin(checkout, copy) if copy else write_config(checkout)
     if written:
         say(f"Wrote {plain(os.path.relpath(written))}")
@@ -56,20 +59,15 @@ def init(copy: str | None) -> None:
 @click.argument("kind", required=False, type=click.Choice(_CATALOGS))
 @options.as_json
 def catalog(kind: str | None, as_json: bool) -> None:
-    """List the agents, pipelines, gates and models that runs can use."""
-    from foundry.api.catalog import list_catalog
-    from foundry.views.listing import table
+    """List the agents, pipelines, gates, harnesses and models."""
+    from foundry.api.catalog import Available
+    from foundry.views.catalog import show_catalog
+    from foundry.views.text import plain
 
-    lists = list_catalog(Path(), [kind] if kind else _CATALOGS)
-    if as_json:
-        say_json(lists[kind] if kind else lists)
-        return
-    tables = (
-        table(
-            (title.upper(), "SOURCE", "DESCRIPTION"),
-            [(i.name, i.source, i.description) for i in items],
-            whole=(title.upper(),),
-        )
-        for title, items in lists.items()
-    )
-    say("\n\n".join(tables))
+    available = Available(Path())
+    # A model's name means something only to a harness, so the two are shown together.
+    kinds = ("harnesses", kind) if kind == "models" and not as_json else (kind,) if kind else _CATALOGS
+    lists = {each: getattr(available, each)() for each in kinds}
+    for warning in available.warnings:
+        say(f"warning: {plain(warning)}", err=True)
+    say_json(lists[kind] if kind else lists) if as_json else say(show_catalog(lists))

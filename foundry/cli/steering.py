@@ -51,7 +51,10 @@ def kill(run: str | None, everything: bool) -> None:
 @click.command(epilog=options.example("foundry merge last"))
 @options.run_argument()
 def merge(run: str) -> None:
-    """Land an accepted run on its base, checking it again if either moved."""
+    """Land an accepted run on its base.
+
+    If either has moved since, the two are combined and checked again first.
+    """
     foundry = options.engine()
     job = foundry.prepare_merge(run)
     try:

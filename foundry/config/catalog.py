@@ -49,6 +49,7 @@ class Catalog:
     """`worktrees` is absolute. `models` holds the configured model by the name of its harness.
 
     `ask_timeout_s` is `answer_timeout` if a file sets it: by default an ask phase waits for ever.
+    `sources` has the layer of each configured entry of "harnesses", "prices" and "models", by table and name.
     """
 
     base: str | None
@@ -60,6 +61,7 @@ class Catalog:
     models: dict[str, str]
     ask_timeout_s: float | None
     files: dict[Kind, dict[str, Entry]]
+    sources: dict[tuple[str, str], Source]
 
     def entries(self, kind: Kind) -> list[Entry]:
         return sorted(self.files[kind].values(), key=lambda entry: entry.name)
@@ -81,6 +83,7 @@ def load_catalog(checkout: Path | None) -> Catalog:
         if CONFIG_FILE in _names_in(folder):
             layers.add(folder / CONFIG_FILE)
     project = detect_project(checkout) if checkout else None
+    source_of = {folder: source for source, folder in folders.items()}
     return Catalog(
         base=layers.values.get("base"),
         worktrees=_worktrees(layers, checkout),
@@ -93,6 +96,7 @@ def load_catalog(checkout: Path | None) -> Catalog:
         models=layers.models,
         ask_timeout_s=layers.values.get("answer_timeout"),
         files={"agents": find_entries("agents", folders), "pipelines": find_entries("pipelines", folders)},
+        sources={key: source_of[path.parent] for key, path in layers.files.items()},
     )
 
 

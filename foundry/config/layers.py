@@ -20,7 +20,10 @@ _DURATIONS = {"idle_timeout": parse_timeout, "answer_timeout": parse_timeout, "r
 
 @dataclass
 class Layers:
-    """`values` holds the top-level keys that some file set, durations in seconds; `origins` says where."""
+    """`values` holds the top-level keys that some file set, durations in seconds; `origins` says where.
+
+    `files` has the file that last set an entry of `harnesses`, `prices` or `models`, by table and name.
+    """
 
     values: dict[str, Any] = field(default_factory=dict)
     origins: dict[str, Where] = field(default_factory=dict)
@@ -29,6 +32,7 @@ class Layers:
     prices: dict[str, Price] = field(default_factory=dict)
     notify: dict[str, Any] = field(default_factory=dict)
     models: dict[str, str] = field(default_factory=dict)
+    files: dict[tuple[str, str], Path] = field(default_factory=dict)
 
     def add(self, path: Path) -> None:
         file, where = read_file(path, ConfigFile), Where(str(path))
@@ -38,9 +42,12 @@ class Layers:
                 self.values[key] = _DURATIONS[key](value, where / key) if key in _DURATIONS else value
                 self.origins[key] = where / key
         self._add_tables(file, where)
+        self.files |= {("harnesses", name): path for name in file.harnesses}
+        self.files |= {("prices", name): path for name in file.prices}
         if file.model:
             # A model's name means something only to the harness that was in force where it was written.
-            self.models[self.values.get("harness") or first_installed(self.harnesses).name] = file.model
+            harness = self.values.get("harness") or first_installed(self.harnesses).name
+            self.models[harness], self.files["models", harness] = file.model, path
 
     def _add_tables(self, file: ConfigFile, where: Where) -> None:
         for name, raw in file.commands.items():

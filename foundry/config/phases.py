@@ -14,6 +14,7 @@ from foundry.errors import UsageError
 from foundry.events.spec import AgentPhase, AskPhase, CommandPhase, CommitPhase, Gate, Phase
 from foundry.events.values import Command
 
+COMMAND_GATE = "command_passes"
 COMMAND_TIMEOUT_S = 1800.0
 
 _SHARED_KEYS = ("name", "optional", "feedback_to", "feedback_retries")
@@ -115,12 +116,12 @@ def _read_gate(raw: object, gates: Collection[str], where: Where) -> Gate:
     table = GateTable(raw) if isinstance(raw, str) else read_table(raw, GateTable, where)
     if table.gate not in gates:
         raise where.unknown("gate", table.gate, gates)
-    if table.gate != "command_passes":
+    if table.gate != COMMAND_GATE:
         if table.run is not None or table.timeout is not None:
-            raise where.mistake(f"run and timeout belong to command_passes, not to {table.gate}.")
+            raise where.mistake(f"run and timeout belong to {COMMAND_GATE}, not to {table.gate}.")
         return Gate(table.gate)
     if table.run is None:
-        raise where.mistake('command_passes needs a command: { gate = "command_passes", run = "..." }.')
+        raise where.mistake(f'{COMMAND_GATE} needs a command: {{ gate = "{COMMAND_GATE}", run = "..." }}.')
     timeout_s = (
         COMMAND_TIMEOUT_S if table.timeout is None else parse_timeout(table.timeout, where / "timeout")
     )

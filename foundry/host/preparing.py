@@ -17,19 +17,26 @@ from foundry.workspace.programs import missing_programs
 async def find_programs(site: Site, step: FindPrograms) -> ProgramsChecked:
     plan = site.spec.plan
     ahead = plan.phases[step.position :]
+    targets = {phase.feedback_to for phase in ahead}
+    needed = [p for p in plan.phases if isinstance(p, AgentPhase) and (p in ahead or p.name in targets)]
+    harnesses = dict.fromkeys(plan.agents[phase.agent].harness for phase in needed)
     missing: list[str] = []
     if step.of == "agents":
-        targets = {phase.feedback_to for phase in ahead}
-        needed = [p for p in plan.phases if isinstance(p, AgentPhase) and (p in ahead or p.name in targets)]
-        for harness in {plan.agents[phase.agent].harness: None for phase in needed}:
-            if not shutil.which(harness.command[0], path=site.environ.get("PATH")):
+        for harness in harnesses:
+            if not (_in_worktree(harness) or shutil.which(harness.command[0], path=site.environ.get("PATH"))):
                 missing.append(_not_installed(harness))
     else:
         env = await site.bench.environment()
-        for command, may_be_created in dict.fromkeys(_commands(plan, ahead)):
+        agents = [(harness.command[:1], False) for harness in harnesses if _in_worktree(harness)]
+        for command, may_be_created in dict.fromkeys([*agents, *_commands(plan, ahead)]):
             search = partial(missing_programs, command, env, site.bench.path, may_be_created=may_be_created)
             missing += await trio.to_thread.run_sync(search)
     return ProgramsChecked(step.of, tuple(dict.fromkeys(missing)))
+
+
+def _in_worktree(harness: Harness) -> bool:
+    """An agent starts in the worktree, so a relative path can be judged only after setup."""
+    return "/" in harness.command[0] and not harness.command[0].startswith("/")
 
 
 def _not_installed(harness: Harness) -> str:

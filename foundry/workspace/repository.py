@@ -4,6 +4,7 @@ import hashlib
 import os
 import tempfile
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Self
 
@@ -30,8 +31,9 @@ class Repository:
                 "rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir"
             )
         except GitError as error:
+            folder = "This folder" if path == Path() else printable(str(path))
             raise UsageError(
-                f"{printable(str(path))} is not in a git checkout. Change to one, or run `git init`.\n{error}"
+                f"{folder} is not in a git checkout. Change to one, or run `git init`.\n{error}"
             ) from error
         checkout, store = Path(top).resolve(), Store(Path(common).resolve() / "foundry")
         link = store.run_folder(checkout.name) / CHECKOUT_LINK
@@ -62,7 +64,9 @@ class Repository:
     def start_warnings(self) -> tuple[str, ...]:
         status = read_status(self._git, refresh_index=False)
         untracked = [path for path in status.untracked if not path.startswith(".foundry/")]
-        paths = sorted({entry.path for entry in status.tracked}.union(untracked))
+        # The configuration is read from the checkout, so edits to it do count.
+        edited = {entry.path for entry in status.tracked if not fnmatchcase(entry.path, ".foundry/*.toml")}
+        paths = sorted(edited.union(untracked))
         if not paths:
             return ()
         names = printable(", ".join(paths[:5])) + (f" and {len(paths) - 5} more" if len(paths) > 5 else "")
@@ -77,7 +81,13 @@ class Repository:
 
     def _base(self, ref: str | None) -> Base:
         git = self._git
-        commit = git.commit_of(ref or "HEAD")
+        try:
+            # With ^, git would name the commit to leave out of a range.
+            commit = None if ref and ref.startswith("^") else git.commit_of(ref or "HEAD")
+        except GitError as error:
+            raise UsageError(
+                f"The base {ref or 'HEAD'!r} cannot be used. Choose another.\n{error}"
+            ) from error
         if commit is None and (not ref or git.commit_of("HEAD") is None):
             raise UsageError(
                 "This branch has no commit yet, and a run starts from one. "
