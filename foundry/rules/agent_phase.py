@@ -13,7 +13,7 @@ from foundry.events.phase import EnvelopeParsed, EnvelopeRefused, PhaseFinished
 from foundry.events.run import RunEnding
 from foundry.events.spec import AgentPhase
 from foundry.events.values import Brief, GateResult
-from foundry.rules import budget
+from foundry.rules import budget, commands
 from foundry.rules.envelopes import EnvelopeFault, parse_envelope
 from foundry.rules.state import Round, Run, Turn
 from foundry.rules.steps import BeginTurn, CheckWrites, RunGates, Step, Wait
@@ -79,6 +79,8 @@ def _judge_work(run: Run, round: Round, phase: AgentPhase, turn: Turn, envelope:
         return RunGates(
             phase.name, phase.gates, envelope, run.results, first_start, round.start, run.checkpoint
         )
+    if report := commands.gate_not_found(phase, turn.gates or ()):
+        return RunEnding("failed", f"{phase.name}: a program was not found: {report}")
     if failed := [result for result in turn.gates or () if not result.passed]:
         if round.gate_faults > phase.retries:
             names = ", ".join(result.gate for result in failed)

@@ -3,8 +3,8 @@
 import shlex
 
 from foundry.events.phase import CommandFinished
-from foundry.events.spec import CommandPhase
-from foundry.events.values import Command
+from foundry.events.spec import AgentPhase, CommandPhase, Phase
+from foundry.events.values import Command, GateResult
 from foundry.rules.state import Run
 from foundry.rules.steps import RunCommand
 
@@ -29,6 +29,15 @@ def verdict(command: Command, exit_code: int | None) -> str:
 
 def report(finished: CommandFinished) -> str:
     return f"{verdict(finished.command, finished.exit_code)}\n{finished.excerpt}".rstrip()
+
+
+def gate_not_found(phase: Phase, results: tuple[GateResult, ...]) -> str | None:
+    """The report of a required phase's command gate that lacked a program, and so judged nothing."""
+    if phase.optional or not isinstance(phase, AgentPhase):
+        return None
+    verdicts = tuple(verdict(gate.run, NOT_FOUND) for gate in phase.gates if gate.run)
+    notes = (check.note for result in results for check in result.checks if not check.ok)
+    return next((note for note in notes if note.startswith(verdicts)), None)
 
 
 def own_command(run: Run, phase: CommandPhase) -> RunCommand:

@@ -29,7 +29,9 @@ def next_step(run: Run, phase: str | None, message: str = "") -> RunCommand | Co
     if attempt and attempt.outcome == "nothing":
         return CommitVerdict(True, "nothing to commit")
     if attempt and attempt.outcome == "refused":
-        return CommitVerdict(False, "git or a commit hook refused the commit", attempt.excerpt)
+        # A failure without evidence would start no feedback.
+        evidence = attempt.excerpt or "`git commit` failed and printed nothing; see the commit hooks."
+        return CommitVerdict(False, "git or a commit hook refused the commit", evidence)
     if attempt and progress.setbacks > 1:
         who = "a commit hook" if attempt.outcome == "rewritten" else "something"
         return CommitVerdict(

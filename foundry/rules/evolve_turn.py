@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from foundry.events import phase as phases
 from foundry.events import session as sessions
 from foundry.events.record import AnyEvent
-from foundry.rules.commands import NOT_FOUND
+from foundry.rules.commands import NOT_FOUND, gate_not_found
 from foundry.rules.permissions import written_paths
 from foundry.rules.spend import priced
 from foundry.rules.state import Round, Run, Session, Turn
@@ -27,6 +27,8 @@ def resumed_round(round: Round) -> Round:
     turn = round.turn
     if turn and (turn.end is None or turn.end.ending != "completed"):
         turn = replace(turn, end=sessions.TurnEnded("interrupted"), open_tools=())
+    if turn and gate_not_found(round.phase, turn.gates or ()):
+        turn = replace(turn, gates=None)
     command = None if round.command and round.command.exit_code == NOT_FOUND else round.command
     return replace(round, turn=turn, command=command, deaths=0, finish=None)
 
@@ -71,7 +73,8 @@ def _judging(run: Run, round: Round, turn: Turn, event: AnyEvent) -> Run | None:
     match event:
         case phases.WritesChecked():
             round = replace(round, gate_faults=round.gate_faults + bool(event.undone))
-            return _with(replace(run, checkpoint=event.checkpoint), round, replace(turn, writes=event))
+            run = replace(run, checkpoint=event.checkpoint, written=run.written.union(turn.written))
+            return _with(run, round, replace(turn, writes=event))
         case phases.EnvelopeParsed():
             return _with(run, round, replace(turn, envelope=event.envelope))
         case phases.EnvelopeRefused():
@@ -79,7 +82,8 @@ def _judging(run: Run, round: Round, turn: Turn, event: AnyEvent) -> Run | None:
             return _with(run, round, replace(turn, fault=event.fault))
         case phases.GatesRun():
             failed = not all(result.passed for result in event.results)
-            round = replace(round, gate_faults=round.gate_faults + failed)
+            if failed and not gate_not_found(round.phase, event.results):
+                round = replace(round, gate_faults=round.gate_faults + 1)
             run = replace(run, checkpoint=event.checkpoint, debris_unnoted=False)
             return _with(run, round, replace(turn, gates=event.results))
     return None

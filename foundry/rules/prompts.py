@@ -120,7 +120,8 @@ def _variables(spec: RunSpec, phases: tuple[Phase, ...], results: Results) -> di
     for phase in phases:
         given = {key: value for key, value in results.get(phase.name, {}).items() if value is not None}
         result = blank(result_type(phase, spec.plan.agents)) | given
-        if "commit_message" in result and "commit_message" not in given:
+        # The summary of a phase that failed without an envelope is Foundry's verdict, and describes no work.
+        if "commit_message" in result and "commit_message" not in given and given.get("status") != "fail":
             result["commit_message"] = result["summary"]
         if "exit_code" in result:
             result["exit_code"] = given.get("exit_code")  # A blank 0 would read as a pass.

@@ -5,6 +5,7 @@ failed one sends feedback or rejects the run. Every ending takes one path: `RunE
 supervisor's halt, the wind-down, and `RunFinished`.
 """
 
+import posixpath
 import re
 
 from foundry.events.phase import FeedbackSent, PhaseFinished, PhaseStarted
@@ -93,6 +94,9 @@ def _commit_the_rest(run: Run) -> Step:
 
 def _accept(run: Run) -> Step:
     if not has_work(run):
+        if names := ", ".join(_written_artifacts(run)):
+            where = f"git has nothing to commit, so the worktree is kept for {names}"
+            return RunEnding("accepted", f"every required phase succeeded; {where}")
         return RunEnding("accepted", "every required phase succeeded, and nothing changed")
     match run.merge:
         case Merged(target=target):
@@ -114,7 +118,8 @@ def _wind_down(run: Run, ending: RunEnding) -> Step:
     if not run.wind_down_failed and not run.removed:
         if run.debris_unnoted:
             return NoteDebris()
-        if ending.status == "accepted" and (isinstance(run.merge, Merged) or not has_work(run)):
+        worth_keeping = has_work(run) or _written_artifacts(run)
+        if ending.status == "accepted" and (isinstance(run.merge, Merged) or not worth_keeping):
             return RemoveWorktree(save=False)
     return RunFinished(ending.status, ending.detail)
 
@@ -130,6 +135,13 @@ def _after_finish(run: Run) -> Step:
 def _merge(run: Run) -> Merge:
     checks = commands.rechecks(run, len(run.spec.plan.phases))
     return Merge(run.checkpoint, checks, run.results, automatic=run.finish is None)
+
+
+def _written_artifacts(run: Run) -> list[str]:
+    """What agents wrote and handed in. If git ignores it, the worktree has the only copy."""
+    names = {name for result in run.results.values() for name in result.get("artifacts") or ()}
+    root = run.spec.place.worktree
+    return sorted(name for name in names if posixpath.normpath(posixpath.join(root, name)) in run.written)
 
 
 def has_work(run: Run) -> bool:

@@ -104,6 +104,8 @@ class Run(Value, frozen=True):
     results: Results = {}
     first_starts: dict[str, Checkpoint] = {}
     loops: dict[str, Loop] = {}
+    # The real paths that agents were allowed to write with an edit tool.
+    written: frozenset[str] = frozenset()
 
     # `drifted`: the content changed by no phase's doing, so the checks are due again before a commit.
     drifted: bool = False

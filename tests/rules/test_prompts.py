@@ -121,7 +121,7 @@ def test_templates_survive_a_failed_phase_and_reach_hyphens_and_extra_fields(con
     spec = spec_of(configs.plan())
     template = "{{ my_list.commit_message }} {{ my_list.items }} {{ t.exit_code }}"
     failed = {"status": "fail", "summary": "no luck"}
-    assert render(template, spec, {"my-list": failed, "t": failed}) == "no luck [] None"
+    assert render(template, spec, {"my-list": failed, "t": failed}) == "[] None"
     results = {"my-list": done("s", commit_message="m", items=["a"]), "t": done("s", exit_code=0)}
     assert render(template, spec, results) == "m ['a'] 0"
 
