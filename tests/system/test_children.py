@@ -185,7 +185,10 @@ async def test_concurrent_spawns_with_large_requests_keep_apart(keepers):
 async def test_a_child_starts_with_a_clean_slate(keepers):
     child = await spawn(keepers, "ls /proc/$$/fd; exec grep -E 'Sig(Ign|Blk)|NSsid' /proc/self/status")
     words = (await drain(child.stdout)).decode().split()
-    assert words == ["0", "1", "2", "NSsid:", str(child.pid), "SigBlk:", "0" * 16, "SigIgn:", "0" * 16]
+    *rest, ignored = words
+    assert rest == ["0", "1", "2", "NSsid:", str(child.pid), "SigBlk:", "0" * 16, "SigIgn:"]
+    # glibc's own signals (32 and 33) cannot be reset, and may arrive ignored, as they do under make.
+    assert [number for number in signal.valid_signals() if int(ignored, 16) >> (number - 1) & 1] == []
 
 
 async def test_a_keeper_shrugs_off_signals(keepers):
