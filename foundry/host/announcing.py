@@ -17,7 +17,7 @@ from foundry.rules.commands import as_text, verdict
 from foundry.rules.steps import Announce
 from foundry.system.notify import desktop_command
 from foundry.system.output import OutputFile
-from foundry.workspace.programs import argv_of
+from foundry.workspace.environment.programs import argv_of
 
 TIMEOUT_S = 10
 REQUEST_SLICE = 80

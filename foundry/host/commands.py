@@ -15,7 +15,7 @@ from foundry.host.site import Site
 from foundry.host.streams import DRAIN_S, pump
 from foundry.rules.commands import NOT_FOUND
 from foundry.system.output import OutputFile
-from foundry.workspace.programs import argv_of
+from foundry.workspace.environment.programs import argv_of
 
 
 @dataclass(frozen=True)

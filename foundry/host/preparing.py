@@ -11,7 +11,7 @@ from foundry.events.spec import AgentPhase, CommandPhase, Harness, Phase, Plan
 from foundry.events.values import Command
 from foundry.host.site import Site
 from foundry.rules.steps import FindPrograms, PrepareWorktree, RemoveWorktree
-from foundry.workspace.programs import missing_programs
+from foundry.workspace.environment.programs import missing_programs
 
 
 async def find_programs(site: Site, step: FindPrograms) -> ProgramsChecked:

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from foundry.workspace.programs import argv_of, missing_programs
+from foundry.workspace.environment.programs import argv_of, missing_programs
 
 
 @pytest.fixture

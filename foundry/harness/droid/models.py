@@ -2,7 +2,7 @@
 
 from foundry.events.record import AnyEvent
 from foundry.events.run import Warned
-from foundry.harness import droid_frames as frames
+from foundry.harness.droid import frames as frames
 
 
 def is_custom(model: str | None) -> bool:

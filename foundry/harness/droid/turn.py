@@ -9,8 +9,8 @@ from foundry.events.record import AnyEvent
 from foundry.events.run import Warned
 from foundry.events.session import AgentSpoke, ContextReported, TurnEnded, UsageReported
 from foundry.events.values import Usage
-from foundry.harness import droid_frames as frames
-from foundry.harness.droid_models import is_custom
+from foundry.harness.droid import frames as frames
+from foundry.harness.droid.models import is_custom
 from foundry.harness.framing import Json
 from foundry.harness.meter import UsageMeter
 from foundry.harness.spans import ToolSpans

@@ -3,7 +3,7 @@
 import re
 
 from foundry.events.spec import Place
-from foundry.rules.programs import Words, after_options, has_option, operands, program
+from foundry.rules.permissions.programs import Words, after_options, has_option, operands, program
 
 _ELEVATES = {"sudo", "doas", "su", "pkexec"}
 

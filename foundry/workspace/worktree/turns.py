@@ -10,14 +10,15 @@ from pathlib import Path
 from foundry.errors import GitError
 from foundry.events.values import Change, Checkpoint
 from foundry.rules.boundary import Boundary
-from foundry.workspace import branch, diffs, guarded, snapshots, submodules
+from foundry.workspace import diffs
 from foundry.workspace.diffs import SUBMODULE, Difference, Kind
 from foundry.workspace.files import drop_empty_folders, is_folder, move_out, obstacle
 from foundry.workspace.git import printable
-from foundry.workspace.memory import Turn
-from foundry.workspace.site import Site
 from foundry.workspace.status import Status
 from foundry.workspace.untracked import is_cache
+from foundry.workspace.worktree import branch, guarded, snapshots, submodules
+from foundry.workspace.worktree.layout import Layout
+from foundry.workspace.worktree.memory import Turn
 
 # Each pass can uncover what a .gitignore hid from the one before.
 _PASSES = 20
@@ -33,13 +34,13 @@ class TurnWrites:
     saved_as: str | None
 
 
-def begin_turn(site: Site, boundary: Boundary) -> Checkpoint:
-    state = site.memory.state
-    checkpoint, status = snapshots.snapshot(site)
-    inside = {edit.path for edit in submodules.edits_inside(site.snapshot_git, status)}
-    paths = guarded.guarded_paths(site, status, boundary) | (inside - site.memory.debris)
+def begin_turn(layout: Layout, boundary: Boundary) -> Checkpoint:
+    state = layout.memory.state
+    checkpoint, status = snapshots.snapshot(layout)
+    inside = {edit.path for edit in submodules.edits_inside(layout.snapshot_git, status)}
+    paths = guarded.guarded_paths(layout, status, boundary) | (inside - layout.memory.debris)
     # The file system's clock, which is what file times are compared with, lags the system's.
-    clock = site.private / "clock"
+    clock = layout.private / "clock"
     clock.touch()
     state.turn = Turn(
         number=state.turn.number + 1,
@@ -47,79 +48,81 @@ def begin_turn(site: Site, boundary: Boundary) -> Checkpoint:
         began_ns=clock.stat().st_ctime_ns,
         ignored=set(status.ignored),
         nested={path for path in status.untracked if path.endswith("/")},
-        guarded=guarded.back_up(site, paths),
+        guarded=guarded.back_up(layout, paths),
     )
-    site.memory.save()
+    layout.memory.save()
     return checkpoint
 
 
 class TurnEnd:
-    def __init__(self, site: Site, boundary: Boundary, before: Checkpoint) -> None:
-        self._site = site
+    def __init__(self, layout: Layout, boundary: Boundary, before: Checkpoint) -> None:
+        self._layout = layout
         self._boundary = boundary
         self._before = before
-        self._turn = site.memory.state.turn
-        self._saved = site.store.run_folder(site.run_id) / "undone" / str(self._turn.number)
+        self._turn = layout.memory.state.turn
+        self._saved = layout.store.run_folder(layout.run_id) / "undone" / str(self._turn.number)
 
     def settle(self, written: tuple[str, ...]) -> TurnWrites:
-        site, turn, head = self._site, self._turn, self._before.head
+        layout, turn, head = self._layout, self._turn, self._before.head
         turn.open = True
-        branch.relink(site)
-        status = snapshots.scan(site)
-        if not branch.is_undisturbed(site, status, head):
-            branch.reattach(site, head)
+        branch.relink(layout)
+        status = snapshots.scan(layout)
+        if not branch.is_undisturbed(layout, status, head):
+            branch.reattach(layout, head)
         self._refill_submodules()
         wanted = self._claim(written, status)
         for _ in range(_PASSES):
             self._spare_unignored(status)
-            status = snapshots.stage(site, status, wanted)
-            tree = snapshots.current_tree(site)
-            found = diffs.differences(site.git, self._before.tree, tree)
+            status = snapshots.stage(layout, status, wanted)
+            tree = snapshots.current_tree(layout)
+            found = diffs.differences(layout.git, self._before.tree, tree)
             if not (self._undo_tracked(found) or self._undo_untracked(status)):
                 break
-            status, wanted = snapshots.scan(site), []
+            status, wanted = snapshots.scan(layout), []
         else:
             names = printable(", ".join(sorted(turn.undone)[:10]))
-            raise GitError(f"Cannot put back {names} in {site.path}. Is something still writing there?")
+            raise GitError(f"Cannot put back {names} in {layout.path}. Is something still writing there?")
         turn.open = False
-        checkpoint = snapshots.record(site, head, tree)
-        site.memory.save()
+        checkpoint = snapshots.record(layout, head, tree)
+        layout.memory.save()
         undone = tuple(Change(printable(path), kind) for path, kind in sorted(turn.undone.items()))
         saved_as = str(self._saved) if self._saved.exists() else None
         return TurnWrites(checkpoint, diffs.as_changes(found), undone, saved_as)
 
     def _claim(self, written: tuple[str, ...], status: Status) -> list[str]:
         """What the agent wrote with an edit tool is work, unless it was copied in or the user ignores it."""
-        site = self._site
+        layout = self._layout
         resolved = (Path(os.path.realpath(path)) for path in written if "\0" not in path)
-        paths = {str(path.relative_to(site.path)) for path in resolved if path.is_relative_to(site.path)}
-        paths = {path for path in paths if not site.was_copied(path)}
-        site.memory.set_debris(site.memory.debris - paths)
+        paths = {str(path.relative_to(layout.path)) for path in resolved if path.is_relative_to(layout.path)}
+        paths = {path for path in paths if not layout.was_copied(path)}
+        layout.memory.set_debris(layout.memory.debris - paths)
         wanted = paths.intersection(status.untracked)
-        if caches := [path for path in paths if is_cache(path) and (site.path / path).is_file()]:
-            wanted.update(site.git.fields("ls-files", "-z", "--others", "--exclude-standard", "--", *caches))
+        if caches := [path for path in paths if is_cache(path) and (layout.path / path).is_file()]:
+            wanted.update(
+                layout.git.fields("ls-files", "-z", "--others", "--exclude-standard", "--", *caches)
+            )
         return [path for path in wanted if path not in self._turn.ignored or self._boundary.allows(path)]
 
     def _refill_submodules(self) -> None:
         """Git sees no change at all in a submodule that lost its `.git`."""
-        site = self._site
-        for path in site.memory.state.submodules:
-            if (site.path / path / ".git").exists() or not is_folder(site.path / path):
+        layout = self._layout
+        for path in layout.memory.state.submodules:
+            if (layout.path / path / ".git").exists() or not is_folder(layout.path / path):
                 continue
-            if site.git.text("ls-tree", self._before.tree, "--", path).startswith(SUBMODULE):
+            if layout.git.text("ls-tree", self._before.tree, "--", path).startswith(SUBMODULE):
                 self._note({path: "modified"})
                 self._clear(path, is_new=False)
-                (site.path / path).mkdir()
-                submodules.fill(site.git, Path(site.place.checkout))
+                (layout.path / path).mkdir()
+                submodules.fill(layout.git, Path(layout.place.checkout))
 
     def _spare_unignored(self, status: Status) -> None:
         """Files that were there all along are neither the agent's work nor its fault."""
-        site = self._site
-        old = [path for path in status.untracked if snapshots.was_only_unignored(site, path)]
-        site.memory.set_debris(site.memory.debris.union(old))
+        layout = self._layout
+        old = [path for path in status.untracked if snapshots.was_only_unignored(layout, path)]
+        layout.memory.set_debris(layout.memory.debris.union(old))
 
     def _undo_tracked(self, found: list[Difference]) -> bool:
-        site = self._site
+        layout = self._layout
         forbidden = [difference for difference in found if not self._may_stay(difference)]
         if not forbidden:
             return False
@@ -128,12 +131,12 @@ class TurnEnd:
         for difference in sorted(forbidden, key=lambda difference: difference.kind != "added"):
             if difference.old_mode == difference.new_mode == SUBMODULE:
                 # This turns the commit's content into edits, which the next pass saves and undoes.
-                site.git.inside(difference.path).run("update-ref", "--no-deref", "HEAD", difference.old_id)
+                layout.git.inside(difference.path).run("update-ref", "--no-deref", "HEAD", difference.old_id)
             else:
                 self._clear(difference.path, is_new=difference.kind == "added")
-        snapshots.check_out(site, [(each.old_mode, each.old_id, each.path) for each in forbidden])
+        snapshots.check_out(layout, [(each.old_mode, each.old_id, each.path) for each in forbidden])
         if any(each.old_mode == SUBMODULE != each.new_mode for each in forbidden):
-            submodules.fill(site.git, Path(site.place.checkout))
+            submodules.fill(layout.git, Path(layout.place.checkout))
         return True
 
     def _may_stay(self, difference: Difference) -> bool:
@@ -141,38 +144,38 @@ class TurnEnd:
             return self._boundary.allows(difference.path)
         if self._boundary.protects(difference.path) or not self._boundary.allows(f"{difference.path}/"):
             return False
-        inner = self._site.git.inside(difference.path)
+        inner = self._layout.git.inside(difference.path)
         return difference.new_mode != SUBMODULE or submodules.is_published(inner, difference.new_id)
 
     def _undo_untracked(self, status: Status) -> bool:
         return any([self._undo_guarded(status), self._undo_in_submodules(status), self._undo_nested(status)])
 
     def _undo_guarded(self, status: Status) -> bool:
-        site, backups = self._site, self._turn.guarded
-        new = guarded.guarded_paths(site, status, self._boundary) - site.memory.debris
+        layout, backups = self._layout, self._turn.guarded
+        new = guarded.guarded_paths(layout, status, self._boundary) - layout.memory.debris
         found = False
         for path in sorted(new.union(backups)):
             if self._boundary.allows(path):
                 continue
-            then, now = backups.get(path), guarded.inspect(site, path)
+            then, now = backups.get(path), guarded.inspect(layout, path)
             if then != now:
                 found = True
                 self._note({path: diffs.kind_of(existed=bool(then), exists=bool(now))})
                 self._clear(path, is_new=then is None)
                 if then:
-                    guarded.put_back(site, path, then)
+                    guarded.put_back(layout, path, then)
         return found
 
     def _undo_in_submodules(self, status: Status) -> bool:
         """No edit in a submodule may stay: the checks would see it, but the run's commit cannot hold it."""
-        site = self._site
+        layout = self._layout
         edits = [
             edit
-            for edit in submodules.edits_inside(site.snapshot_git, status)
-            if edit.path not in self._turn.guarded and edit.path not in site.memory.debris
+            for edit in submodules.edits_inside(layout.snapshot_git, status)
+            if edit.path not in self._turn.guarded and edit.path not in layout.memory.debris
         ]
         for edit in edits:
-            exists = os.path.lexists(site.path / edit.path)
+            exists = os.path.lexists(layout.path / edit.path)
             self._note({edit.path: diffs.kind_of(existed=edit.in_head, exists=exists)})
             self._clear(edit.path, is_new=not edit.in_head)
             if edit.in_index:
@@ -189,10 +192,10 @@ class TurnEnd:
 
     def _note(self, undone: dict[str, Kind]) -> None:
         self._turn.undone = undone | self._turn.undone
-        self._site.memory.save()
+        self._layout.memory.save()
 
     def _clear(self, path: str, *, is_new: bool) -> None:
-        root = self._site.path
+        root = self._layout.path
         if is_new and obstacle(root, path):
             return
         move_out(root, path, self._saved)

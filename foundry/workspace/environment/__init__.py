@@ -4,10 +4,10 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from foundry.config.detect_python import uses_python
-from foundry.workspace.python_base import find_python
-from foundry.workspace.python_overlay import make_overlay
-from foundry.workspace.redirect import Redirect
+from foundry.config.detect.python import uses_python
+from foundry.workspace.environment.python_base import find_python
+from foundry.workspace.environment.python_overlay import make_overlay
+from foundry.workspace.environment.redirect import Redirect
 
 _DROPPED = {
     # Which repository git acts on, as set for hooks and aliases.

@@ -9,29 +9,29 @@ from collections.abc import Collection
 from foundry.events.values import Checkpoint
 from foundry.workspace import diffs
 from foundry.workspace.files import digest, folders_above, is_folder, is_special, stamp
-from foundry.workspace.site import Site
 from foundry.workspace.status import Status, read_status
-from foundry.workspace.submodules import edits_inside
 from foundry.workspace.untracked import is_cache
+from foundry.workspace.worktree.layout import Layout
+from foundry.workspace.worktree.submodules import edits_inside
 
 _EMPTY_BLOB = ("hash-object", "-w", "--stdin")
 
 
-def snapshot(site: Site, *, new_is_debris: bool = False) -> tuple[Checkpoint, Status]:
-    status = scan(site)
+def snapshot(layout: Layout, *, new_is_debris: bool = False) -> tuple[Checkpoint, Status]:
+    status = scan(layout)
     if new_is_debris:
-        inside = [edit.path for edit in edits_inside(site.snapshot_git, status) if not edit.in_head]
-        site.memory.set_debris(site.memory.debris.union(status.untracked, inside))
-    status = stage(site, status, _committed_by_hand(site, status))
-    return record(site, status.head), status
+        inside = [edit.path for edit in edits_inside(layout.snapshot_git, status) if not edit.in_head]
+        layout.memory.set_debris(layout.memory.debris.union(status.untracked, inside))
+    status = stage(layout, status, _committed_by_hand(layout, status))
+    return record(layout, status.head), status
 
 
-def scan(site: Site) -> Status:
-    site.index.with_suffix(".lock").unlink(missing_ok=True)
-    return read_status(site.snapshot_git)
+def scan(layout: Layout) -> Status:
+    layout.index.with_suffix(".lock").unlink(missing_ok=True)
+    return read_status(layout.snapshot_git)
 
 
-def stage(site: Site, status: Status, wanted: Collection[str] = ()) -> Status:
+def stage(layout: Layout, status: Status, wanted: Collection[str] = ()) -> Status:
     """Brings the private index up to date. `wanted` paths go in even if they look like debris."""
     opened: set[str] = set()
     while True:
@@ -41,108 +41,108 @@ def stage(site: Site, status: Status, wanted: Collection[str] = ()) -> Status:
             for path, entry in changed.items()
             if entry.states[1] == "D"
             or (entry.disk_mode == diffs.SUBMODULE != entry.index_mode)
-            or is_special(site.path / path)
+            or is_special(layout.path / path)
         }
-        new = [path for path in status.untracked if _is_work(site, path)]
-        if duplicates := _duplicates_of_copied(site, new).difference(wanted):
-            site.memory.state.copied |= duplicates
-            site.memory.save()
+        new = [path for path in status.untracked if _is_work(layout, path)]
+        if duplicates := _duplicates_of_copied(layout, new).difference(wanted):
+            layout.memory.state.copied |= duplicates
+            layout.memory.save()
             new = [path for path in new if path not in duplicates]
         nested = {path for path in new if path.endswith("/")}
         present = [*(changed.keys() - gone), *(path for path in new if path not in nested), *wanted]
-        update_index(site, gone, "--force-remove", "-z", "--stdin")
-        update_index(site, present, "--add", "--remove", "--replace", "-z", "--stdin")
+        update_index(layout, gone, "--force-remove", "-z", "--stdin")
+        update_index(layout, present, "--add", "--remove", "--replace", "-z", "--stdin")
         if unopened := nested - opened:
             # Git lists a nested repository's files only once the index has an entry below it. This
             # entry names no file, so the next pass drops it.
-            blob = site.git.text(*_EMPTY_BLOB)
+            blob = layout.git.text(*_EMPTY_BLOB)
             stand_ins = [f"100644 {blob}\t{folder}.foundry-stand-in" for folder in unopened]
-            update_index(site, stand_ins, "-z", "--index-info")
+            update_index(layout, stand_ins, "-z", "--index-info")
             opened |= unopened
-        elif not any(is_folder(site.path / path) for path in gone):
+        elif not any(is_folder(layout.path / path) for path in gone):
             status.untracked = list(dict.fromkeys([*status.untracked, *opened]))
             return status
-        status, wanted = scan(site), ()
+        status, wanted = scan(layout), ()
 
 
-def update_index(site: Site, records: Collection[str], *arguments: str) -> None:
+def update_index(layout: Layout, records: Collection[str], *arguments: str) -> None:
     if not records:
         return
-    if not site.memory.state.index_moved:
-        site.memory.state.index_moved = True
-        site.memory.save()
-    site.snapshot_git.feed(records, "update-index", *arguments)
+    if not layout.memory.state.index_moved:
+        layout.memory.state.index_moved = True
+        layout.memory.save()
+    layout.snapshot_git.feed(records, "update-index", *arguments)
 
 
-def check_out(site: Site, entries: Collection[tuple[str, str, str]]) -> None:
+def check_out(layout: Layout, entries: Collection[tuple[str, str, str]]) -> None:
     """Sets each (mode, id, path) in the private index and on disk. An absent mode only leaves the index."""
-    update_index(site, [f"{mode} {name}\t{path}" for mode, name, path in entries], "-z", "--index-info")
+    update_index(layout, [f"{mode} {name}\t{path}" for mode, name, path in entries], "-z", "--index-info")
     files = [path for mode, _, path in entries if mode != diffs.ABSENT]
-    site.snapshot_git.feed(files, "checkout-index", "--force", "--index", "-z", "--stdin")
+    layout.snapshot_git.feed(files, "checkout-index", "--force", "--index", "-z", "--stdin")
 
 
-def current_tree(site: Site) -> str:
-    state = site.memory.state
+def current_tree(layout: Layout) -> str:
+    state = layout.memory.state
     if state.checkpoint and not state.index_moved:
         return state.checkpoint.tree
-    return site.snapshot_git.text("write-tree")
+    return layout.snapshot_git.text("write-tree")
 
 
-def record(site: Site, head: str | None, tree: str | None = None) -> Checkpoint:
+def record(layout: Layout, head: str | None, tree: str | None = None) -> Checkpoint:
     """The private index as a checkpoint, which is kept reachable."""
-    state = site.memory.state
+    state = layout.memory.state
     last = state.checkpoint
     if last and state.turn.open:
         # An agent's commits are about to be dropped, and may hold a copied file.
         head = last.head
-    head = head or (last.head if last else site.place.base.commit)
-    tree = tree or current_tree(site)
+    head = head or (last.head if last else layout.place.base.commit)
+    tree = tree or current_tree(layout)
     if last is None or (last.tree, last.head) != (tree, head):
-        site.keep(trees=tree, commits=head)
+        layout.keep(trees=tree, commits=head)
         same_content = last and last.tree == tree
-        stat = last.stat if last and same_content else diffs.stat(site.git, site.place.base.commit, tree)
+        stat = last.stat if last and same_content else diffs.stat(layout.git, layout.place.base.commit, tree)
         last = Checkpoint(tree, head, stat)
     if state.index_moved or last != state.checkpoint:
         state.checkpoint, state.index_moved = last, False
-        site.memory.save()
+        layout.memory.save()
     return last
 
 
-def was_only_unignored(site: Site, path: str) -> bool:
+def was_only_unignored(layout: Layout, path: str) -> bool:
     """Whether a file is not new, but shows because the ignore rules changed during this turn."""
-    turn = site.memory.state.turn
+    turn = layout.memory.state.turn
     if not turn.open or turn.ignored.isdisjoint((path, *folders_above(path))):
         return False
-    changed = stamp(site.path / path)
+    changed = stamp(layout.path / path)
     return path in turn.ignored or changed is None or changed[0] < turn.began_ns
 
 
-def _is_work(site: Site, path: str) -> bool:
+def _is_work(layout: Layout, path: str) -> bool:
     return not (
-        path in site.memory.debris
+        path in layout.memory.debris
         or is_cache(path)
-        or site.is_copy_path(path)
-        or was_only_unignored(site, path)
+        or layout.is_copy_path(path)
+        or was_only_unignored(layout, path)
     )
 
 
-def _duplicates_of_copied(site: Site, paths: list[str]) -> set[str]:
+def _duplicates_of_copied(layout: Layout, paths: list[str]) -> set[str]:
     """A copied file stays out of git under another name too, as after `mv .env .env.bak`."""
-    secrets = site.memory.state.secret_sizes
+    secrets = layout.memory.state.secret_sizes
     if not secrets:
         return set()
-    files = {path: file for path in paths if (file := site.path / path).is_file() and not file.is_symlink()}
+    files = {path: file for path in paths if (file := layout.path / path).is_file() and not file.is_symlink()}
     sizes = set(secrets.values())
     return {path for path, file in files.items() if file.stat().st_size in sizes and digest(file) in secrets}
 
 
-def _committed_by_hand(site: Site, status: Status) -> list[str]:
+def _committed_by_hand(layout: Layout, status: Status) -> list[str]:
     """Files that a person or command committed are tracked from then on, even ignored ones."""
-    state = site.memory.state
+    state = layout.memory.state
     if state.turn.open or not state.checkpoint or not status.head:
         return []
     return [
         found.path
-        for found in diffs.differences(site.git, state.checkpoint.head, status.head)
-        if found.kind == "added" and not site.was_copied(found.path)
+        for found in diffs.differences(layout.git, state.checkpoint.head, status.head)
+        if found.kind == "added" and not layout.was_copied(found.path)
     ]

@@ -7,7 +7,7 @@ from msgspec import convert
 from foundry.events.record import AnyEvent
 from foundry.events.session import AgentAsked, PermissionRequested, RequestDecided
 from foundry.events.values import Action
-from foundry.harness import droid_frames as frames
+from foundry.harness.droid import frames as frames
 from foundry.harness.framing import Json
 from foundry.harness.text import bounded
 

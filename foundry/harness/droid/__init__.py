@@ -14,10 +14,10 @@ from msgspec import ValidationError, convert
 from foundry.events.record import AnyEvent
 from foundry.events.run import Warned
 from foundry.events.session import RequestDecided, SessionOpened, TurnEnded, UsageReported
-from foundry.harness import droid_frames as frames
-from foundry.harness.droid_models import check_model, offered
-from foundry.harness.droid_requests import Permission, Questions
-from foundry.harness.droid_turn import DroidTurn
+from foundry.harness.droid import frames as frames
+from foundry.harness.droid.models import check_model, offered
+from foundry.harness.droid.requests import Permission, Questions
+from foundry.harness.droid.turn import DroidTurn
 from foundry.harness.framing import Json, parse_frame
 from foundry.harness.meter import UsageMeter
 from foundry.harness.text import bounded

@@ -10,9 +10,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from foundry.errors import FoundryError
-from foundry.workspace.python_base import BasePython
-from foundry.workspace.python_imports import link_packages
-from foundry.workspace.redirect import Redirect
+from foundry.workspace.environment.python_base import BasePython
+from foundry.workspace.environment.python_imports import link_packages
+from foundry.workspace.environment.redirect import Redirect
 
 
 def make_overlay(base: BasePython, overlay: Path, redirect: Redirect) -> None:

@@ -15,8 +15,8 @@ from foundry.events.session import PermissionRequested
 from foundry.events.spec import Agent, Place, RunSpec, Settings
 from foundry.events.values import Action, Value
 from foundry.rules.boundary import Boundary
-from foundry.rules.parts import DEVICE, Part, parts_of
-from foundry.rules.risks import risk_of
+from foundry.rules.permissions.parts import DEVICE, Part, parts_of
+from foundry.rules.permissions.risks import risk_of
 
 Decision = Literal["allow", "ask", "deny"]
 _STRICTNESS = ("allow", "ask", "deny")

@@ -10,11 +10,11 @@ from foundry.events.store import Store
 from foundry.rules.boundary import matches
 from foundry.workspace.files import folders_above, write_atomically
 from foundry.workspace.git import Git
-from foundry.workspace.memory import Memory
 from foundry.workspace.untracked import CACHES
+from foundry.workspace.worktree.memory import Memory
 
 
-class Site:
+class Layout:
     """`shared` is git in the user's checkout, for objects and refs. `git` is git in the worktree."""
 
     def __init__(self, place: Place, settings: Settings, store: Store, run_id: str, lock_fd: int | None):

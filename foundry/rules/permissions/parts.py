@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from foundry.rules import programs
-from foundry.rules.programs import Words
-from foundry.rules.risks import split_git
-from foundry.rules.shell import UNKNOWN, Script, Simple, parse
+from foundry.rules.permissions import programs
+from foundry.rules.permissions.programs import Words
+from foundry.rules.permissions.risks import split_git
+from foundry.rules.permissions.shell import UNKNOWN, Script, Simple, parse
 
 DEVICE = re.compile(r"/dev/(null|zero|tty|stdin|stdout|stderr|fd/\d+)")
 _MAX_NESTING = 10

@@ -4,7 +4,7 @@ import posixpath
 import re
 from itertools import dropwhile, takewhile
 
-from foundry.rules.shell import ASSIGNMENT, UNKNOWN
+from foundry.rules.permissions.shell import ASSIGNMENT, UNKNOWN
 
 Words = tuple[str, ...]
 

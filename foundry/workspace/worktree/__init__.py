@@ -11,11 +11,12 @@ from foundry.events.spec import Place, Settings
 from foundry.events.store import Store
 from foundry.events.values import Change, Checkpoint
 from foundry.rules.boundary import Boundary
-from foundry.workspace import commits, diffs, lifecycle, snapshots, turns
-from foundry.workspace.commits import CommitResult
+from foundry.workspace import diffs
 from foundry.workspace.git import printable
-from foundry.workspace.site import Site
-from foundry.workspace.turns import TurnWrites
+from foundry.workspace.worktree import commits, lifecycle, snapshots, turns
+from foundry.workspace.worktree.commits import CommitResult
+from foundry.workspace.worktree.layout import Layout
+from foundry.workspace.worktree.turns import TurnWrites
 
 __all__ = ["TurnWrites", "Worktree"]
 
@@ -25,77 +26,77 @@ class Worktree:
         self, place: Place, settings: Settings, store: Store, run_id: str, lock_fd: int | None = None
     ) -> None:
         self._arguments = (place, settings, store, run_id, lock_fd)
-        self._site = Site(*self._arguments)
-        self.path = self._site.path
+        self._layout = Layout(*self._arguments)
+        self.path = self._layout.path
 
     def create(self, start: Checkpoint | None = None) -> Checkpoint:
         """Makes the worktree, at the base or at `start`. One that is complete is only snapshotted."""
-        with self._working() as site:
-            return lifecycle.create(site, start)
+        with self._working() as layout:
+            return lifecycle.create(layout, start)
 
     def snapshot(self) -> Checkpoint:
         """The content, without debris, tool caches and copied files."""
-        with self._working() as site:
-            return snapshots.snapshot(site)[0]
+        with self._working() as layout:
+            return snapshots.snapshot(layout)[0]
 
     def set_aside_debris(self) -> Checkpoint:
         """A snapshot, after marking every file that is new since the last one as debris."""
-        with self._working() as site:
-            return snapshots.snapshot(site, new_is_debris=True)[0]
+        with self._working() as layout:
+            return snapshots.snapshot(layout, new_is_debris=True)[0]
 
     def begin_turn(self, boundary: Boundary) -> Checkpoint:
-        with self._working() as site:
-            return turns.begin_turn(site, boundary)
+        with self._working() as layout:
+            return turns.begin_turn(layout, boundary)
 
     def end_turn(self, boundary: Boundary, before: Checkpoint, written: tuple[str, ...] = ()) -> TurnWrites:
         """Undoes forbidden changes, and leaves the rest uncommitted on the run's branch.
 
         `written` holds the absolute paths that the agent wrote with an edit tool, which are never debris.
         """
-        with self._working() as site:
-            return turns.TurnEnd(site, boundary, before).settle(written)
+        with self._working() as layout:
+            return turns.TurnEnd(layout, boundary, before).settle(written)
 
     def changes(self, old_tree: str, new_tree: str) -> tuple[Change, ...]:
-        return diffs.as_changes(diffs.differences(self._site.shared, old_tree, new_tree))
+        return diffs.as_changes(diffs.differences(self._layout.shared, old_tree, new_tree))
 
     def patch(self, old: str, new: str) -> str:
-        return diffs.patch(self._site.shared, old, new)
+        return diffs.patch(self._layout.shared, old, new)
 
     def read(self, tree_or_commit: str, path: str) -> bytes | None:
-        return diffs.read(self._site.shared, tree_or_commit, path)
+        return diffs.read(self._layout.shared, tree_or_commit, path)
 
     def has_uncommitted(self, checkpoint: Checkpoint) -> bool:
-        return checkpoint.tree != commits.tree_of(self._site, checkpoint.head)
+        return checkpoint.tree != commits.tree_of(self._layout, checkpoint.head)
 
     def prepare_commit(self, checkpoint: Checkpoint, message: str) -> tuple[str, ...]:
         """Stages the checkpoint, and returns the command that commits it through the user's hooks."""
-        with self._working() as site:
-            return commits.prepare(site, checkpoint, message)
+        with self._working() as layout:
+            return commits.prepare(layout, checkpoint, message)
 
     def settle_commit(self, before: Checkpoint, succeeded: bool) -> tuple[CommitResult, Checkpoint]:
         """Judges what that command did. Content that a hook rewrote stays, uncommitted."""
-        with self._working() as site:
-            return commits.settle(site, before, succeeded)
+        with self._working() as layout:
+            return commits.settle(layout, before, succeeded)
 
     def remove(self, save: bool) -> str | None:
         """Removes the worktree and its branch. With `save`, returns a kept commit that holds all work."""
-        with self._working() as site:
-            saved = lifecycle.remove(site, save)
-        self._site = Site(*self._arguments)
+        with self._working() as layout:
+            saved = lifecycle.remove(layout, save)
+        self._layout = Layout(*self._arguments)
         return saved
 
     def erase(self) -> None:
         """Removes the worktree and all trace of it: its checkpoints and its private folder too."""
         self.remove(save=False)
-        lifecycle.forget(self._site.shared, self._site.store, self._site.run_id)
+        lifecycle.forget(self._layout.shared, self._layout.store, self._layout.run_id)
 
     @contextmanager
-    def _working(self) -> Iterator[Site]:
+    def _working(self) -> Iterator[Layout]:
         try:
-            yield self._site
+            yield self._layout
         except (GitError, OSError) as error:
             # What is in memory may be ahead of what was saved, so go on as a new process would.
-            self._site = Site(*self._arguments)
+            self._layout = Layout(*self._arguments)
             if isinstance(error, GitError):
                 raise
             raise GitError(

@@ -1,0 +1,144 @@
+"""Putting git's own state back, whatever commands ran in the worktree. No file of the work is touched."""
+
+import os
+import shutil
+from pathlib import Path
+
+from foundry.workspace.files import delete, is_folder, move_out, stamp
+from foundry.workspace.status import Status
+from foundry.workspace.worktree.layout import Layout
+
+_OPERATION_REFS = ("CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD", "AUTO_MERGE", "ORIG_HEAD")
+_OPERATION_FILES = ("MERGE_*", "SQUASH_MSG", "BISECT_*", "rebase-merge", "rebase-apply", "sequencer")
+
+
+def relink(layout: Layout) -> None:
+    """Repairs the links between the worktree and the repository."""
+    link = layout.path / ".git"
+    layout.path.mkdir(parents=True, exist_ok=True)
+    if is_folder(link) or link.is_symlink():
+        move_out(layout.path, ".git", layout.store.run_folder(layout.run_id) / "undone")
+    if not link.exists() or _linked_to(link) != layout.git_dir.resolve():
+        link.write_bytes(os.fsencode(f"gitdir: {layout.git_dir}\n"))
+    if not (layout.git_dir / "HEAD").exists():
+        layout.git_dir.mkdir(parents=True, exist_ok=True)
+        (layout.git_dir / "commondir").write_text("../..\n")
+        (layout.git_dir / "gitdir").write_bytes(os.fsencode(f"{link}\n"))
+        (layout.git_dir / "HEAD").write_text(f"ref: {layout.branch_ref}\n")
+
+
+def is_undisturbed(layout: Layout, status: Status, head: str) -> bool:
+    state = layout.memory.state
+    return (
+        (status.branch, status.head, state.clean_at) == (layout.place.branch, head, head)
+        and state.clean_index == stamp(layout.git_dir / "index")
+        and not _leftovers(layout)
+    )
+
+
+def reattach(layout: Layout, head: str) -> None:
+    """Leaves HEAD on the run's branch at `head`, with a clean index and no operation under way."""
+    for leftover in _leftovers(layout):
+        delete(leftover)
+    _clear_shared_refs(layout)
+    layout.git.run("symbolic-ref", "HEAD", layout.branch_ref)
+    updates = [f"update {layout.branch_ref} {head}", *(f"delete {name}" for name in _OPERATION_REFS)]
+    layout.git.run("update-ref", "--no-deref", "--stdin", stdin="\n".join([*updates, ""]).encode())
+    layout.git.run("reflog", "expire", "--expire=all", "HEAD", layout.branch_ref)
+    set_index(layout, head)
+    note_clean_index(layout, head)
+
+
+def set_index(layout: Layout, tree: str) -> None:
+    # The private index has fresh file times, and none of the flags that an agent may have set.
+    draft = layout.git_dir / "index.lock"
+    shutil.copy2(layout.index, draft)
+    draft.replace(layout.git_dir / "index")
+    layout.git.run("read-tree", "--reset", tree)
+
+
+def note_clean_index(layout: Layout, head: str) -> None:
+    layout.memory.state.clean_at = head
+    layout.memory.state.clean_index = stamp(layout.git_dir / "index")
+    layout.memory.save()
+
+
+def clear_locks(layout: Layout) -> None:
+    for lock in _locks(layout):
+        lock.unlink()
+
+
+def _locks(layout: Layout) -> list[Path]:
+    branch_lock = layout.common_dir / f"{layout.branch_ref}.lock"
+    return [*layout.git_dir.glob("*.lock"), *([branch_lock] if branch_lock.exists() else [])]
+
+
+def _leftovers(layout: Layout) -> list[Path]:
+    return [*_locks(layout), *(path for pattern in _OPERATION_FILES for path in layout.git_dir.glob(pattern))]
+
+
+def _linked_to(link: Path) -> Path:
+    return (link.parent / os.fsdecode(link.read_bytes()).removeprefix("gitdir: ").strip("\r\n\0")).resolve()
+
+
+def _clear_shared_refs(layout: Layout) -> None:
+    """Takes this worktree's stashes off the user's stack, and its commits of copied files off every ref."""
+    visited = _visited(layout)
+    branches = {layout.place.branch} | {subject.split()[-1] for _, subject in visited if _is_switch(subject)}
+    for stash, subject in _reflog(layout, "refs/stash"):
+        made_on = subject.partition(":")[0].rpartition(" ")[2]
+        if made_on not in branches:
+            continue
+        leaks = _with_copied_files(layout, [stash])
+        if made_on == layout.place.branch and not leaks:
+            layout.keep(stashes=stash)
+        if made_on == layout.place.branch or leaks:
+            position = [name for name, _ in _reflog(layout, "refs/stash")].index(stash)
+            layout.git.run("stash", "drop", "--quiet", f"stash@{{{position}}}")
+    made = {commit for commit, subject in visited if subject.startswith("commit")}
+    for leak in made.intersection(_with_copied_files(layout, sorted(made))):
+        listing = ("for-each-ref", "--format=%(refname)", "--contains", leak, "refs/heads", "refs/tags")
+        for ref in layout.git.lines(*listing):
+            if ref != layout.branch_ref:
+                _rewind(layout, ref, leak)
+    # Branches that were moved off such a commit still reach it through their reflogs.
+    for name in branches - {layout.place.branch}:
+        for position, (commit, _) in reversed(list(enumerate(_reflog(layout, f"refs/heads/{name}")))):
+            if commit in made and _with_copied_files(layout, [commit]):
+                layout.git.run("reflog", "delete", "--rewrite", f"refs/heads/{name}@{{{position}}}")
+
+
+def _rewind(layout: Layout, ref: str, leak: str) -> None:
+    """Moves a ref back to where it was before it held `leak`, or deletes it if it always did."""
+    for commit, _ in _reflog(layout, ref):
+        if layout.git.lookup("merge-base", "--is-ancestor", leak, commit) is None:
+            layout.git.run("update-ref", ref, commit)
+            return
+    layout.git.run("update-ref", "-d", ref)
+
+
+def _visited(layout: Layout) -> list[tuple[str, str]]:
+    if layout.git.commit_of("HEAD") is None and layout.git.commit_of(layout.branch_ref):
+        # Git will not read the reflog of an unborn HEAD.
+        layout.git.run("symbolic-ref", "HEAD", layout.branch_ref)
+    return _reflog(layout, "HEAD")
+
+
+def _is_switch(subject: str) -> bool:
+    return subject.startswith("checkout: moving from ")
+
+
+def _reflog(layout: Layout, ref: str) -> list[tuple[str, str]]:
+    """Commits and subjects, newest first."""
+    rows = layout.git.lines("log", "--walk-reflogs", "--ignore-missing", "--format=%H %gs", ref, "--")
+    return [(commit, subject) for commit, _, subject in (row.partition(" ") for row in rows)]
+
+
+def _with_copied_files(layout: Layout, tips: list[str]) -> list[str]:
+    """Commits since the base, at or behind the tips, that touch a copied file."""
+    copied = layout.memory.state.copied
+    if not (copied and tips):
+        return []
+    return layout.git.lines(
+        "rev-list", "--full-history", *tips, f"^{layout.place.base.commit}", "--", *copied
+    )

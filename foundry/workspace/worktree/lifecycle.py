@@ -1,0 +1,154 @@
+"""Making and removing a worktree."""
+
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from foundry.errors import GitError
+from foundry.events.store import Store
+from foundry.events.values import Checkpoint
+from foundry.system.locks import hold
+from foundry.workspace.checkout import copy_sources
+from foundry.workspace.files import copy_in, delete, digest
+from foundry.workspace.git import Git
+from foundry.workspace.repository import CHECKOUT_LINK
+from foundry.workspace.worktree import branch, commits, snapshots, submodules
+from foundry.workspace.worktree.layout import Layout
+from foundry.workspace.worktree.memory import State, Turn
+
+
+def create(layout: Layout, start: Checkpoint | None) -> Checkpoint:
+    if _is_complete(layout):
+        branch.relink(layout)
+        return snapshots.snapshot(layout)[0]
+    if not layout.memory.exists and layout.path.exists():
+        raise GitError(f"{layout.path} is in the way of this run's worktree. Move it, then try again.")
+    start = start or layout.memory.state.checkpoint
+    head = start.head if start else layout.place.base.commit
+    is_retry = layout.memory.exists
+    _start_afresh(layout, start)
+    if is_retry and (tip := layout.shared.commit_of(layout.branch_ref)):
+        layout.keep(commits=tip)
+    with hold(layout.store.lock_file("worktrees")):
+        _unregister(layout)
+        add = ("worktree", "add", "--quiet", "--no-checkout", "--no-track", "-B", layout.place.branch)
+        layout.shared.run(*add, str(layout.path), head)
+    layout.git.run("read-tree", "--reset", "-u", start.tree if start else head)
+    layout.memory.state.submodules = submodules.fill(layout.git, Path(layout.place.checkout))
+    # copy2 keeps the index's own time, which git needs to notice an edit of the same size.
+    shutil.copy2(layout.git_dir / "index", layout.index)
+    if start:
+        layout.git.run("read-tree", "--reset", head)
+    _copy_files(layout)
+    checkpoint = snapshots.record(layout, head)
+    layout.memory.state.complete = True
+    branch.note_clean_index(layout, head)
+    return checkpoint
+
+
+def remove(layout: Layout, save: bool) -> str | None:
+    saved = _save(layout) if save else None
+    if layout.memory.exists:
+        # From here on, missing files are not the agent's deletions.
+        layout.memory.state.complete = False
+        layout.memory.save()
+    delete(layout.path)
+    with hold(layout.store.lock_file("worktrees")):
+        _unregister(layout)
+        layout.shared.run("update-ref", "-d", layout.branch_ref)
+        with suppress(OSError):
+            layout.path.parent.rmdir()
+    (layout.private.parent / CHECKOUT_LINK).unlink(missing_ok=True)
+    delete(layout.private)
+    return saved
+
+
+def forget(git: Git, store: Store, run_id: str) -> None:
+    """Deletes a run's checkpoints and its private folder."""
+    refs = git.lines("for-each-ref", "--format=delete %(refname)", f"refs/foundry/{run_id}/")
+    git.run("update-ref", "--stdin", stdin="".join(f"{line}\n" for line in refs).encode())
+    delete(store.run_folder(run_id))
+
+
+def _is_complete(layout: Layout) -> bool:
+    return layout.memory.state.complete and layout.path.is_dir()
+
+
+def _start_afresh(layout: Layout, start: Checkpoint | None) -> None:
+    layout.store.root.mkdir(mode=0o700, exist_ok=True)
+    layout.private.mkdir(parents=True, exist_ok=True)
+    layout.memory.state = State(checkpoint=start, turn=Turn(number=layout.memory.state.turn.number + 1))
+    layout.memory.save()
+    delete(layout.path)
+    layout.index.with_suffix(".lock").unlink(missing_ok=True)
+    with suppress(FileExistsError):
+        (layout.private.parent / CHECKOUT_LINK).symlink_to(layout.place.checkout)
+    if start:
+        layout.keep(trees=start.tree, commits=start.head)
+
+
+def _unregister(layout: Layout) -> None:
+    # `git worktree prune` would also forget the user's worktrees on a disk that is not mounted.
+    pointer = layout.git_dir / "gitdir"
+    if pointer.exists():
+        link = layout.git_dir / os.fsdecode(pointer.read_bytes()).rstrip("\n")
+        if link.is_file():
+            raise GitError(f"The run's worktree is now at {link.parent}. Move it back to {layout.path}.")
+    branch.clear_locks(layout)
+    delete(layout.git_dir)
+
+
+def _copy_files(layout: Layout) -> None:
+    checkout = Path(layout.place.checkout)
+    for source in copy_sources(checkout, layout.copy):
+        _copy(layout, checkout, str(source.relative_to(checkout)))
+    state = layout.memory.state
+    for file in (layout.path / path for path in state.copied):
+        size = file.stat().st_size if file.is_file() else 0
+        # A .env that equals the tracked .env.example is no secret.
+        if (
+            size
+            and layout.git.lookup("cat-file", "-e", layout.git.text("hash-object", "--", str(file))) is None
+        ):
+            state.secret_sizes[digest(file)] = size
+
+
+def _copy(layout: Layout, checkout: Path, path: str) -> None:
+    """What the run's own commit has at a path wins over the user's untracked file."""
+    source, target = checkout / path, layout.path / path
+    if not os.path.lexists(target):
+        copy_in(source, layout.path, path)
+        layout.memory.state.copied.add(f"{path}/" if source.is_dir() else path)
+    elif source.is_dir() and target.is_dir():
+        for child in source.iterdir():
+            _copy(layout, checkout, f"{path}/{child.name}")
+
+
+def _save(layout: Layout) -> str | None:
+    """Keeps all work as one commit. The ref is written before anything is deleted, so a repeat finds it."""
+    ref = f"{layout.refs}/saved"
+    tip = layout.shared.commit_of(layout.branch_ref)
+    state = layout.memory.state
+    if _is_complete(layout):
+        branch.relink(layout)
+        last = snapshots.snapshot(layout)[0]
+    elif not state.complete and (earlier := layout.shared.commit_of(ref)):
+        return earlier
+    elif state.checkpoint:
+        last = state.checkpoint
+    elif tip:
+        last = Checkpoint(commits.tree_of(layout, tip), tip)
+    else:
+        return None
+    # The branch is elsewhere if a person left it, or committed and then deleted the worktree.
+    parents = list(dict.fromkeys([last.head, *([tip] if tip and not state.turn.open else [])]))
+    if last.tree == commits.tree_of(layout, last.head) and (len(parents) == 1 or not _is_complete(layout)):
+        saved = parents[-1]
+    else:
+        lineage = [word for parent in parents for word in ("-p", parent)]
+        message = f"Keep the uncommitted work of {layout.run_id}"
+        saved = layout.shared.text("commit-tree", "--no-gpg-sign", *lineage, "-m", message, last.tree)
+    (layout.common_dir / f"{ref}.lock").unlink(missing_ok=True)
+    layout.shared.run("update-ref", ref, saved)
+    return saved
