@@ -36,7 +36,7 @@ lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-cache
 
 $(VENV)/.created:
 	@$(PYTHON) $(NEW_ENOUGH) 2>/dev/null || { \

@@ -3,22 +3,30 @@
 import trio
 
 from foundry.events.phase import CommandFinished, GatesRun
-from foundry.events.run import DebrisNoted, ProcessRole
+from foundry.events.record import AnyEvent
+from foundry.events.run import DebrisNoted, ProcessRole, Warned
 from foundry.events.spec import Gate
-from foundry.events.values import Check, GateResult
+from foundry.events.values import Check, Checkpoint, GateResult
 from foundry.host.commands import execute
 from foundry.host.site import Site
+from foundry.rules.boundary import Boundary
 from foundry.rules.commands import as_text, verdict
 from foundry.rules.steps import RunCommand, RunGates
 from foundry.workspace.gates import GateContext, run_gate
 
+_FILES_NAMED = 10
 
-async def run_command(site: Site, step: RunCommand) -> CommandFinished:
+
+async def run_command(site: Site, step: RunCommand) -> list[AnyEvent]:
     role: ProcessRole = "setup" if step.purpose == "setup" else "run" if step.leaves_work else "command"
     site.bench.write_context(step.results)
     ran = await execute(site, site.bench, step.command, role, step.phase, step.timeout_s)
-    settle = site.worktree.snapshot if step.leaves_work else site.worktree.set_aside_debris
-    return CommandFinished(
+    warnings: list[Warned] = []
+    if step.leaves_work:
+        checkpoint = await trio.to_thread.run_sync(site.worktree.snapshot)
+    else:
+        warnings, checkpoint = await _settle_check(site, step.name)
+    finished = CommandFinished(
         phase=step.phase,
         purpose=step.purpose,
         name=step.name,
@@ -27,15 +35,24 @@ async def run_command(site: Site, step: RunCommand) -> CommandFinished:
         excerpt=ran.excerpt,
         output=str(ran.output),
         duration_ms=ran.duration_ms,
-        checkpoint=await trio.to_thread.run_sync(settle),
+        checkpoint=checkpoint,
     )
+    return [*warnings, finished]
+
+
+async def _settle_check(site: Site, name: str) -> tuple[list[Warned], Checkpoint]:
+    boundary = Boundary(None, site.spec.plan.settings.protected)
+    writes = await trio.to_thread.run_sync(site.worktree.settle_check, boundary)
+    paths = ", ".join(change.path for change in writes.undone[:_FILES_NAMED])
+    warning = Warned(f"{name} changed protected files ({paths}). They were put back; see {writes.saved_as}.")
+    return [warning] if writes.undone else [], writes.checkpoint
 
 
 async def note_debris(site: Site) -> DebrisNoted:
     return DebrisNoted(await trio.to_thread.run_sync(site.worktree.set_aside_debris))
 
 
-async def run_gates(site: Site, step: RunGates) -> GatesRun:
+async def run_gates(site: Site, step: RunGates) -> list[AnyEvent]:
     context = await trio.to_thread.run_sync(_gate_context, site, step)
     results = []
     for gate in step.gates:
@@ -45,7 +62,8 @@ async def run_gates(site: Site, step: RunGates) -> GatesRun:
             result = await _command_passes(site, step, gate)
         checks = tuple(Check(check.item, check.ok, site.masker.text(check.note)) for check in result.checks)
         results.append(GateResult(result.gate, result.passed, checks))
-    return GatesRun(step.phase, tuple(results), await trio.to_thread.run_sync(site.worktree.set_aside_debris))
+    warnings, checkpoint = await _settle_check(site, f"A gate of {step.phase}")
+    return [*warnings, GatesRun(step.phase, tuple(results), checkpoint)]
 
 
 def _gate_context(site: Site, step: RunGates) -> GateContext:

@@ -42,14 +42,12 @@ def _decide_permission(run: Run, round: Round, agent: str, request: PermissionRe
     if verdict.decision != "ask":
         return RequestDecided(request.id, verdict.decision == "allow", verdict.reason)
     if not run.interactive:
-        return RequestDecided(request.id, False, f"{verdict.reason} It needs approval, and {NOBODY_TO_ASK}.")
+        return RequestDecided(request.id, False, f"{verdict.reason} It was refused: {NOBODY_TO_ASK}.")
     if round.answer is None:
         text = f"{permissions.describe(request.actions)}\n{verdict.reason}"
         return ask(run, round, "permission", text, run.spec.plan.settings.answer_timeout_s)
     if round.answer.by == "timeout":
-        return RequestDecided(
-            request.id, False, f"{verdict.reason} It needs approval, and {NOBODY_ANSWERED}."
-        )
+        return RequestDecided(request.id, False, f"{verdict.reason} It was refused: {NOBODY_ANSWERED}.")
     said = "A person approved it." if round.answer.approved else f"{verdict.reason} A person refused it."
     return RequestDecided(request.id, round.answer.approved, f"{said} {round.answer.text}".rstrip())
 

@@ -148,3 +148,19 @@ def test_what_the_user_saves_during_a_turn_is_named_and_left_alone(project):
     assert "uncommitted" in at_start.lower() and "notes.txt" in meanwhile
     assert project.repo.git("status", "--porcelain") == " M README.md\n?? notes.txt"
     assert project.repo.git("diff", "--name-only", "main", run["branch"]) == "a.txt"
+
+
+def test_a_check_cannot_change_a_protected_file_for_the_agent(project):
+    project.repo.commit({"ci/deploy": "safe\n", "golden.txt": "old\n"})
+    project.configure('protected = ["ci/"]\n[commands]\ntest = "sh check.sh"')
+    project.pipeline('name = "build"\nagent = "builder"', 'name = "test"\ncommand = "test"')
+    check = "echo unsafe > ci/deploy; echo new > golden.txt\n"
+    project.script(Turn(write("check.sh", check), envelope(summary="done")))
+
+    run = project.run()
+
+    assert project.repo.git("diff", "--name-only", "main", run["branch"]).split() == [
+        "check.sh",
+        "golden.txt",
+    ]
+    assert "test changed protected files (ci/deploy)" in run["warnings"][0]

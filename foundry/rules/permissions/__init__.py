@@ -179,7 +179,9 @@ class _Policy:
         if self.agent.writes == ():
             leave = "this agent is read-only and may write only temp files"
         else:
-            files = ", ".join(self.agent.writes or ["unprotected files"])
+            patterns = self.agent.writes or ["unprotected files"]
+            # An anchored pattern would read as an absolute path.
+            files = ", ".join(pattern.removeprefix("/") for pattern in patterns)
             leave = f"write only to {files} in {self.place.worktree}, or to a temp file"
         return Verdict("deny", _visible(f"{fault}; {leave}."))
 

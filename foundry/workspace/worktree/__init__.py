@@ -44,6 +44,15 @@ class Worktree:
         with self._working() as layout:
             return snapshots.snapshot(layout, new_is_debris=True)[0]
 
+    def settle_check(self, boundary: Boundary) -> TurnWrites:
+        """`set_aside_debris`, and any protected file that changed since the last snapshot is put back."""
+        with self._working() as layout:
+            before = layout.memory.state.checkpoint
+            after = snapshots.snapshot(layout, new_is_debris=True)[0]
+            if before is None or before.tree == after.tree:
+                return TurnWrites(after, (), (), None)
+            return turns.put_back_protected(layout, boundary, before)
+
     def begin_turn(self, boundary: Boundary) -> Checkpoint:
         with self._working() as layout:
             return turns.begin_turn(layout, boundary)

@@ -54,6 +54,18 @@ def begin_turn(layout: Layout, boundary: Boundary) -> Checkpoint:
     return checkpoint
 
 
+def put_back_protected(layout: Layout, boundary: Boundary, before: Checkpoint) -> TurnWrites:
+    """Checks run code that an agent wrote, so they too must leave protected files as they were."""
+    found = diffs.differences(layout.git, before.tree, snapshots.current_tree(layout))
+    forbidden = [d for d in found if boundary.protects(d.path) and SUBMODULE not in (d.old_mode, d.new_mode)]
+    saved = layout.store.run_folder(layout.run_id) / "undone" / "checks"
+    for difference in forbidden:
+        move_out(layout.path, difference.path, saved)
+    snapshots.check_out(layout, [(each.old_mode, each.old_id, each.path) for each in forbidden])
+    checkpoint = snapshots.record(layout, None)
+    return TurnWrites(checkpoint, (), diffs.as_changes(forbidden), str(saved) if forbidden else None)
+
+
 class TurnEnd:
     def __init__(self, layout: Layout, boundary: Boundary, before: Checkpoint) -> None:
         self._layout = layout
