@@ -37,29 +37,46 @@ def main() -> None:
     # The parent waits for this process, so the run goes on in a child that nobody has to reap.
     if os.fork():
         os._exit(0)
+    try:
+        parent = _leave_parents_pipe(store, begin)
+    except (FoundryError, OSError) as error:
+        sys.exit(describe(error))
     host = Host(store, begin, BUILTIN_GATES, dict(os.environ))
-    reporter = threading.Thread(target=_report_opening, args=(host, store, begin))
+    reporter = threading.Thread(target=_report_opening, args=(host, parent))
     reporter.start()
     try:
         with killed_by_signals(host.quit):
             trio.run(host.serve)
     except FoundryError as error:
         reporter.join()
+        if host.refused:
+            os.write(parent, describe(error).encode())
         sys.exit(describe(error))
 
 
-def _report_opening(host: Host, store: Store, begin: Begin) -> None:
+def _leave_parents_pipe(store: Store, begin: Begin) -> int:
+    """Returns a copy that no child inherits. The parent reads until every copy has closed."""
+    assert begin.run is not None
+    store.open_log().close()
+    folder = store.run_folder(begin.run)
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with (folder / "detached.log").open("ab") as own_output:
+        parent = os.dup(sys.stdout.fileno())
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(own_output.fileno(), stream.fileno())
+    return parent
+
+
+def _report_opening(host: Host, parent: int) -> None:
     """Lets go of the parent's pipe. If the run was refused, the pipe stays for the reason."""
     host.opened.wait()
-    if host.refused or begin.run is None:
+    if host.refused:
         return
     try:
-        os.write(sys.stdout.fileno(), _OPENED)
-    finally:
-        store.run_folder(begin.run).mkdir(parents=True, exist_ok=True)
-        with (store.run_folder(begin.run) / "detached.log").open("ab") as own_output:
-            for stream in (sys.stdout, sys.stderr):
-                os.dup2(own_output.fileno(), stream.fileno())
+        os.write(parent, _OPENED)
+    except BrokenPipeError:
+        host.quit("stopped before it had detached")
+    os.close(parent)
 
 
 if __name__ == "__main__":

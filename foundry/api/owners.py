@@ -1,13 +1,12 @@
 """Dealing with the process that owns a run: waiting for it to let go, or making it."""
 
 import contextlib
-import math
 import os
 import signal
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 
-from foundry.errors import FoundryError
+from foundry.errors import FoundryError, LogError
 from foundry.events.log import Log
 from foundry.events.run import RunEnding, RunFinished, RunOwned
 from foundry.events.store import Store
@@ -16,10 +15,13 @@ from foundry.system.locks import is_held
 
 POLL_S = 0.05
 # An owner reads its inbox several times a second, unless it is suspended (Ctrl-Z) or stuck.
-WAKE_AFTER_S = 1
+ROUND_S = 1
 GIVE_UP_AFTER_S = 10
+WIND_DOWN_PATIENCE_S = 120
 # Long enough for both notifiers to time out.
 RELEASE_PATIENCE_S = 25
+
+_KILL = RunEnding("killed", "stopped with `foundry kill`")
 
 
 def await_release(store: Store, log: Log, run_id: str) -> None:
@@ -36,30 +38,65 @@ def await_release(store: Store, log: Log, run_id: str) -> None:
 
 def kill_runs(store: Store, log: Log, run_ids: Collection[str]) -> None:
     """Returns when each run has finished or lost its owner. In the second case a sweep is due."""
+    live = set(run_ids)
 
-    def live() -> list[str]:
-        return [run for run in log.unfinished() if run in run_ids and is_held(store.lock_file(run))]
+    def all_ended() -> bool:
+        live.intersection_update(run for run in log.unfinished() if is_held(store.lock_file(run)))
+        return not live
 
+    # Asked anew each round: an owner can be suspended again, and one that is just opening drops old kills.
+    rounds = 0
+    while not all_ended():
+        if rounds * ROUND_S >= WIND_DOWN_PATIENCE_S:
+            raise FoundryError(
+                f"{', '.join(sorted(live))} is still ending, most likely inside a slow git command. "
+                "It ends when that does, and starts nothing new. See `foundry watch`."
+            )
+        try:
+            _ask_to_stop(log, live)
+        except LogError as error:
+            # A full disk or a locked log must not keep an agent running.
+            for owner in _owners(log, live):
+                if not owner.embedded:
+                    _signal(owner, signal.SIGKILL)
+            _wait(all_ended, GIVE_UP_AFTER_S)
+            outcome = f"{', '.join(sorted(live))} is still live" if live else "Stopped, but not recorded"
+            raise LogError(f"{outcome}. {error}") from error
+        _wait(all_ended, ROUND_S)
+        rounds += 1
+        if rounds * ROUND_S >= GIVE_UP_AFTER_S:
+            for run_id in live:
+                _end_deaf_owner(log, run_id)
+
+
+def _ask_to_stop(log: Log, run_ids: Collection[str]) -> None:
+    # All are woken first, since one that was suspended in the middle of a write keeps the log locked.
+    for owner in _owners(log, run_ids):
+        _signal(owner, signal.SIGCONT)
     for run_id in run_ids:
-        log.post(run_id, RunEnding("killed", "stopped with `foundry kill`"))
-    for patience_s, number in ((WAKE_AFTER_S, signal.SIGCONT), (GIVE_UP_AFTER_S, signal.SIGKILL)):
-        _wait(lambda: not live(), patience_s)
-        for run_id in live():
-            _signal_owner(log, run_id, number)
-    _wait(lambda: not live(), math.inf)
+        if _KILL not in log.letters(run_id).values():
+            log.post(run_id, _KILL)
 
 
-def _signal_owner(log: Log, run_id: str, number: signal.Signals) -> None:
+def _end_deaf_owner(log: Log, run_id: str) -> None:
     owner, letting_go = _owner(log, run_id)
-    if owner is None or (number == signal.SIGKILL and letting_go):
+    if owner is None or letting_go:
         return
-    if number == signal.SIGKILL and owner.embedded:
+    if owner.embedded:
         raise FoundryError(
             f"{run_id} is driven by another program (pid {owner.pid}), which does not respond. "
             "The run will stop when it does, or when that program is ended."
         )
+    _signal(owner, signal.SIGKILL)
+
+
+def _signal(owner: RunOwned, number: signal.Signals) -> None:
     with contextlib.suppress(ProcessLookupError):
         os.kill(owner.pid, number)
+
+
+def _owners(log: Log, run_ids: Collection[str]) -> Iterator[RunOwned]:
+    return filter(None, (_owner(log, run_id)[0] for run_id in run_ids))
 
 
 def _owner(log: Log, run_id: str) -> tuple[RunOwned | None, bool]:
