@@ -2,19 +2,25 @@
 
 import os
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import trio
 
 from foundry.actors.messages import Begin
 from foundry.api.catalog import describe_gates
+from foundry.api.cleaning import clean
 from foundry.api.history import History
 from foundry.api.job import Job
 from foundry.api.owners import await_release, kill_runs
 from foundry.api.planning import can_ask, plan_run, with_limits
+from foundry.config.catalog import load_catalog
+from foundry.config.mistakes import Where
+from foundry.config.values import parse_duration
 from foundry.errors import UsageError
 from foundry.events.run import DiscardRequested, MergeRequested, RunResumed, RunStarted
 from foundry.events.spec import RunSpec
 from foundry.host.loop import Host
+from foundry.projections.cleaning import Report
 from foundry.projections.summary import RunSummary
 from foundry.rules.evolve import fold_run
 from foundry.rules.state import Run
@@ -110,6 +116,19 @@ class Foundry(History):
         # Off the main thread, trio installs no signal handler.
         with ThreadPoolExecutor(1) as thread:
             thread.submit(trio.run, host.serve).result()
+
+    def clean(self, *, older_than: str | None = None, dry_run: bool = False) -> Report:
+        """Removes what no run needs, and never unmerged work.
+
+        Finished runs go whole if they are `older_than` a duration such as "30d", by default `retention`.
+        """
+        catalog = load_catalog(self.repository.checkout)
+        age_s = (
+            catalog.retention_s if older_than is None else parse_duration(older_than, Where("--older-than"))
+        )
+        if not dry_run:
+            self.sweep()
+        return clean(self.repository, Path(catalog.worktrees), age_s, dry_run)
 
     def _job(self, spec: RunSpec, opening: Opening) -> Job:
         return Job(self, spec, Begin(spec.id, opening, self._embedded), dict(self.gates))

@@ -42,10 +42,15 @@ def demo(folder: Path | None) -> None:
 @click.command(epilog=options.example("foundry init", "foundry init --copy builder"))
 @click.option("--copy", metavar="NAME", help="Write an editable copy of a builtin agent or pipeline.")
 def init(copy: str | None) -> None:
-    """Write .foundry/config.toml from what the project shows."""
+    """Write .foundry/config.toml from what the project shows.
+
+    It then runs the checks of `foundry doctor`. One that fails does not change the exit code.
+    """
+    from foundry.api.doctor import diagnose
     from foundry.api.history import History
     from foundry.config.scaffold import copy_builtin, write_config
     from foundry.views.text import plain
+    from foundry.views.upkeep import show_findings
 
     checkout = History().repository.checkout
     written = copy_builtin(checkout, copy) if copy else write_config(checkout)
@@ -53,6 +58,7 @@ def init(copy: str | None) -> None:
         say(f"Wrote {plain(os.path.relpath(written))}")
     else:
         say(".foundry/config.toml exists, and was left as it is.")
+    say(f"\n{show_findings(diagnose(checkout))}")
 
 
 @click.command(epilog=options.example("foundry catalog pipelines"))

@@ -1,0 +1,205 @@
+"""Removing what no run needs any more. Each run is judged and cleaned under its own lock."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from foundry.actors.crew import SUPERVISOR
+from foundry.actors.journal import Journal
+from foundry.api.cleaning.verdicts import Keep, Spent, judge_run, judge_stray
+from foundry.errors import FoundryError, LogError, describe
+from foundry.events.record import AnyEvent, Record
+from foundry.events.run import DiscardRequested, Merged, RunFinished, RunStarted, WorktreeRemoved
+from foundry.events.spec import Base, Place, Settings
+from foundry.events.upkeep import LogUpkeep
+from foundry.projections.cleaning import Kept, Removed, Report
+from foundry.rules.evolve import fold_run
+from foundry.rules.state import Run
+from foundry.system import locks
+from foundry.workspace.files import delete
+from foundry.workspace.remains import SCRATCH, Remains, Survey, disk_usage
+from foundry.workspace.repository import Repository
+from foundry.workspace.worktree import lifecycle
+from foundry.workspace.worktree.layout import Layout
+
+
+def clean(repository: Repository, worktrees: Path, older_than_s: float | None, dry_run: bool) -> Report:
+    # A run creates the log before anything else, so whatever the survey finds is in the log opened after it.
+    survey, database = Survey(repository, worktrees), repository.store.database
+    with LogUpkeep(database if database.exists() else Path(":memory:")) as log:
+        # In a corrupt log, a run may only seem to be absent.
+        log.verify()
+        report = _Cleaner(repository, survey, log, older_than_s, dry_run).clean()
+        # Compacting locks writers out, and a live run that waits too long fails.
+        live = any(locks.is_held(repository.store.lock_file(run)) for run in log.unfinished())
+        if database.exists() and not (dry_run or live):
+            report.compacted = True
+            report.freed_bytes += log.compact()
+    return report
+
+
+class _Cleaner:
+    def __init__(
+        self,
+        repository: Repository,
+        survey: Survey,
+        log: LogUpkeep,
+        older_than_s: float | None,
+        dry_run: bool,
+    ) -> None:
+        self._checkout, self._store = str(repository.checkout), repository.store
+        self._survey, self._log, self._dry_run = survey, log, dry_run
+        self._cutoff_ms = None if older_than_s is None else (time.time() - older_than_s) * 1000
+        self._letters = log.letter_counts()
+        self._report = Report(dry_run)
+        self._lock_fd: int | None = None
+        self._dropped: set[str] = set()
+        # A fork's earlier checkpoints are its parent's. By parent, a fork that stays.
+        self._forks: dict[str, str] = {}
+
+    def clean(self) -> Report:
+        strays = {name.removesuffix(SCRATCH) for name in self._survey.names}.union(self._letters)
+        # Newest first, so a fork is settled before its parent.
+        for run_id in dict.fromkeys([*self._log.runs(), *sorted(strays)]):
+            try:
+                with self._claimed(run_id) as free:
+                    self._clean(run_id) if free else self._keep(run_id, Keep("it is live"))
+            except (FoundryError, OSError, ValueError) as error:
+                self._report.errors.append(f"{run_id}: {describe(error)}")
+            if self._cutoff_ms is not None and run_id not in self._dropped:
+                self._note_parent(run_id)
+        return self._report
+
+    @contextmanager
+    def _claimed(self, run_id: str) -> Iterator[bool]:
+        path = self._store.lock_file(run_id)
+        if self._dry_run:
+            yield not locks.is_held(path)
+        elif lock := locks.claim(path):
+            self._lock_fd = lock.fd
+            try:
+                yield True
+            finally:
+                path.unlink(missing_ok=True)
+                lock.release()
+        else:
+            yield False
+
+    def _clean(self, run_id: str) -> None:
+        self._report.locks += run_id in self._survey.locks
+        try:
+            records = self._log.read(run_id)
+            run = fold_run(records) if records else None
+        except LogError as error:
+            return self._keep(run_id, Keep(f"it is damaged: {error}"))
+        if run and run.finish is None:
+            return self._keep(run_id, Keep("its owner is gone, and it has not been swept yet"))
+        if (scratch := run_id + SCRATCH) in self._survey.names:
+            self._clean_stray(scratch, run)
+        if run:
+            self._clean_finished(run, records)
+        elif run_id in self._survey.names:
+            self._clean_stray(run_id, None)
+        # An answer that was never read still counts when the run is resumed.
+        if run_id in self._letters and (run is None or run_id in self._dropped or not _can_resume(run)):
+            self._report.letters += self._letters[run_id]
+            if not self._dry_run:
+                self._log.drop_letters(run_id)
+        return None
+
+    def _clean_stray(self, name: str, merged_by: Run | None) -> None:
+        """The scratch worktree of a known run's merge holds nothing that the merge cannot make again."""
+        folder = merged_by.spec.place.worktree + SCRATCH if merged_by else str(self._survey.folder(name))
+        place = Place(self._checkout, folder, f"foundry/{name}", Base("", "", None))
+        layout = Layout(place, Settings(), self._store, name, self._lock_fd)
+        remains = Remains(layout)
+        if merged_by is None:
+            verdict = judge_stray(layout, remains)
+        else:
+            verdict = Keep(reason) if (reason := remains.in_use()) else Spent()
+        if isinstance(verdict, Keep):
+            return self._keep(name, verdict)
+        parts = _parts(layout, remains) | self._private_parts(name)
+        if not self._dry_run:
+            lifecycle.remove(layout, save=False)
+            lifecycle.forget(layout.shared, self._store, name)
+        return self._removed(name, parts, "left by a merge that crashed" if merged_by else "not in the log")
+
+    def _clean_finished(self, run: Run, records: list[Record]) -> None:
+        assert run.finish
+        name, status = run.spec.id, run.finish.status
+        # The checkout that the run was started from may be gone.
+        place = replace(run.spec.place, checkout=self._checkout)
+        layout = Layout(place, run.spec.plan.settings, self._store, name, self._lock_fd)
+        ended = max(r.at for r in records if isinstance(r.event, RunFinished | DiscardRequested))
+        old = self._cutoff_ms is not None and ended <= self._cutoff_ms
+        parts: dict[str, int] = {}
+        reason = "its worktree was removed earlier"
+        if not run.removed or name in self._survey.branches or name in self._survey.folders:
+            remains = Remains(layout)
+            verdict = judge_run(run, layout, remains)
+            if isinstance(verdict, Keep):
+                return self._keep(name, Keep(f"{status}, and {verdict.reason}", verdict.discard))
+            parts = _parts(layout, remains)
+            if _can_resume(run) and not (old or verdict.landed_on):
+                resumable = Keep(f"{status}, and can be resumed", f"foundry discard {name}")
+                return self._keep(name, resumable) if parts else None
+            reason = f"merged into {verdict.landed_on}" if verdict.landed_on else f"{status}, with no work"
+            if not self._dry_run:
+                lifecycle.remove(layout, save=False)
+                self._record_removal(run, layout, verdict.landed_on)
+        if old and name in self._forks:
+            self._keep(name, Keep(f"its fork {self._forks[name]} needs its checkpoints"))
+        elif old:
+            parts |= {"history": 0} | self._private_parts(name)
+            reason = f"{status}, and old"
+            self._dropped.add(name)
+            if not self._dry_run:
+                self._log.drop_run(name)
+                lifecycle.forget(layout.shared, self._store, name)
+        if name not in self._dropped and (overlay := self._store.run_folder(name) / "python").exists():
+            parts["virtualenv"] = disk_usage(overlay)
+            if not self._dry_run:
+                delete(overlay)
+        return self._removed(name, parts, reason)
+
+    def _record_removal(self, run: Run, layout: Layout, landed_on: str | None) -> None:
+        if run.removed:
+            return
+        events: list[AnyEvent] = [WorktreeRemoved()]
+        if landed_on and run.finish and run.finish.status == "accepted" and not isinstance(run.merge, Merged):
+            events.insert(0, Merged(landed_on, layout.shared.text("rev-parse", f"refs/heads/{landed_on}")))
+        Journal(self._log, run.spec.id).record(SUPERVISOR, events)
+
+    def _private_parts(self, name: str) -> dict[str, int]:
+        folder = self._store.run_folder(name)
+        refs = {"checkpoints": 0} if name in self._survey.refs else {}
+        return refs | ({"run folder": disk_usage(folder)} if folder.exists() else {})
+
+    def _note_parent(self, run_id: str) -> None:
+        with suppress(LogError):
+            for record in self._log.read(run_id)[:1]:
+                if isinstance(record.event, RunStarted) and record.event.spec.fork:
+                    self._forks[record.event.spec.fork.parent] = run_id
+
+    def _keep(self, name: str, keep: Keep) -> None:
+        reason, discard = (text.encode(errors="backslashreplace").decode() for text in keep)
+        self._report.kept.append(Kept(name, reason, discard))
+
+    def _removed(self, name: str, parts: dict[str, int], reason: str) -> None:
+        if parts:
+            self._report.removed.append(Removed(name, tuple(parts), reason, sum(parts.values())))
+            self._report.freed_bytes += sum(parts.values())
+
+
+def _can_resume(run: Run) -> bool:
+    return run.finish is not None and run.finish.status in ("failed", "killed") and not run.removed
+
+
+def _parts(layout: Layout, remains: Remains) -> dict[str, int]:
+    """The bytes that each part takes, by its name."""
+    worktree = {"worktree": disk_usage(layout.path)} if remains.has_folder or remains.registered else {}
+    return worktree | ({"branch": 0} if remains.tip else {})

@@ -1,0 +1,62 @@
+"""The checks of agent programs: that they are installed, and signed in. None is started."""
+
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from foundry.config.agents import load_agent
+from foundry.config.catalog import Catalog
+from foundry.config.harnesses import BUILTIN_HARNESSES
+from foundry.config.sign_in import SIGN_INS
+from foundry.errors import UsageError
+from foundry.events.spec import Harness
+from foundry.system.doctor import Finding, Topic
+
+_DROID = Topic("droid", "Harness droid")
+_AUTH = Topic("auth", "Sign-in")
+
+
+def check(catalog: Catalog | None, checkout: Path) -> list[Finding]:
+    if catalog is None:
+        droid = _installed(BUILTIN_HARNESSES["droid"], checkout, has_setup=False)
+        unknown = "not checked without a valid configuration"
+        return [droid if droid.ok else _DROID.warns(droid.detail, droid.fix), _AUTH.warns(unknown)]
+    used = _in_use(catalog)
+    findings = {"droid": _DROID.passes("not needed, since no agent uses it")}
+    findings |= {each.name: _installed(each, checkout, bool(catalog.settings.setup)) for each in used}
+    return [*findings.values(), _signed_in(used)]
+
+
+def _in_use(catalog: Catalog) -> list[Harness]:
+    used = [catalog.harness]
+    for entry in catalog.entries("agents"):
+        # The check of the configuration reports a broken agent.
+        with suppress(UsageError):
+            used.append(load_agent(catalog, entry).harness)
+    return list(dict.fromkeys(used))
+
+
+def _installed(harness: Harness, checkout: Path, has_setup: bool) -> Finding:
+    # Only the program is shown, since its arguments may hold a key.
+    topic, program = Topic(harness.name, f"Harness {harness.name}"), harness.command[0]
+    if found := shutil.which(checkout / program if "/" in program else program):
+        return topic.passes(f"installed at {found}")
+    if has_setup and "/" in program and not program.startswith("/"):
+        return topic.passes(f"`{program}` is left to setup")
+    fix = harness.install or f"Install it, or correct `command` under [harnesses.{harness.name}]."
+    return topic.fails(f"`{program}` was not found", fix)
+
+
+def _signed_in(used: list[Harness]) -> Finding:
+    details, fixes = [], []
+    for harness in used:
+        if sign_in := SIGN_INS.get(harness.name):
+            try:
+                evidence, lack = sign_in.evidence(os.environ), "no key, login or custom model was found"
+            except (UsageError, OSError) as error:
+                evidence, lack = None, str(error)
+            details.append(f"{harness.name}: {evidence or lack}")
+            fixes += [] if evidence else [sign_in.fix]
+    detail = "\n".join(details) or "no harness in use has a sign-in that Foundry can check"
+    return _AUTH.fails(detail, "\n".join(fixes)) if fixes else _AUTH.passes(detail)

@@ -1,0 +1,148 @@
+"""The checks of a repository and its configuration. Each asks what a run would ask."""
+
+import os
+import shlex
+import tempfile
+from pathlib import Path
+
+from foundry.api.catalog import describe_gates
+from foundry.api.engine import Foundry
+from foundry.config.catalog import Catalog
+from foundry.errors import FoundryError, LogError, UsageError
+from foundry.events.upkeep import LogUpkeep
+from foundry.rules.evolve import fold_run
+from foundry.system.doctor import Finding, Topic
+from foundry.workspace.environment import run_environment
+from foundry.workspace.environment.programs import missing_programs
+from foundry.workspace.gates import BUILTIN_GATES
+from foundry.workspace.git import Git
+from foundry.workspace.repository import Repository
+
+# Decoding a whole long log would not be quick. `foundry clean` reads every run.
+_RUNS_READ = 20
+_CONFIG = ".foundry/config.toml"
+
+
+def base(topic: Topic, repository: Repository, catalog: Catalog) -> Finding:
+    try:
+        found = repository._base(catalog.base)
+    except UsageError as error:
+        if catalog.base and Git(repository.checkout).commit_of("HEAD"):
+            return topic.fails(_cause(error), f"Set `base` in {_CONFIG} to one of `git branch --all`.")
+        return topic.fails(_cause(error), "git add -A && git commit --allow-empty -m Start")
+    if found.target is None:
+        return topic.warns(
+            f"{found.ref} is no local branch, so `foundry merge` has nowhere to land",
+            f"Run `git switch BRANCH`, or set `base` in {_CONFIG} to a branch.",
+        )
+    return topic.passes(f"{found.ref} at {found.commit[:10]}")
+
+
+def submodules(topic: Topic, repository: Repository) -> Finding:
+    if not (repository.checkout / ".gitmodules").is_file():
+        return topic.passes("none")
+    entries = Git(repository.checkout).fields("ls-files", "--stage", "-z")
+    paths = [entry.partition("\t")[2] for entry in entries if entry.startswith("160000 ")]
+    if empty := [path for path in paths if not (repository.checkout / path / ".git").exists()]:
+        return topic.warns(
+            f"not checked out, so every run must fetch them: {', '.join(empty)}",
+            "git submodule update --init --recursive",
+        )
+    return topic.passes(f"{len(paths)} checked out")
+
+
+def uncommitted(topic: Topic, repository: Repository) -> Finding:
+    if warnings := repository.start_warnings():
+        detail = "\n".join(warnings).replace("this run", "a run")
+        return topic.warns(detail, "Commit what a run should see: git add -A && git commit")
+    return topic.passes("no uncommitted changes")
+
+
+def commands(topic: Topic, repository: Repository, catalog: Catalog) -> Finding:
+    checkout, setup = repository.checkout, catalog.settings.setup
+    named = catalog.settings.commands
+    # What setup installs is known only once it has run, so with one, only its own programs are judged.
+    judged = {"setup": setup} if setup else named
+    with tempfile.TemporaryDirectory(prefix="foundry-doctor-") as private:
+        env = run_environment(os.environ, checkout, checkout, Path(private)) if judged else {}
+        missing = [
+            f"{name}: {words}"
+            for name, command in judged.items()
+            for words in missing_programs(command, env, checkout)
+        ]
+    if missing:
+        key = "`setup`" if setup else "[commands]"
+        fix = f"Install what is missing, or correct {key} in {_CONFIG} (`foundry init` writes one)."
+        return topic.fails("\n".join(map(_cause, missing)), fix)
+    if "test" not in named:
+        return topic.warns(
+            "no test command was detected, and the default pipeline needs one",
+            f'Add test = "YOUR COMMAND" under [commands] in {_CONFIG}.',
+        )
+    if setup:
+        return topic.passes(f"setup can start; a run looks for the programs of {', '.join(named)} after it")
+    return topic.passes(f"no program of {', '.join(named)} is missing")
+
+
+def worktrees(topic: Topic, repository: Repository, catalog: Catalog) -> Finding:
+    folder = Path(catalog.worktrees)
+    fix = f'Set worktrees = "FOLDER" in {_CONFIG} to a folder of yours outside the checkout.'
+    if folder.is_relative_to(repository.checkout):
+        return topic.fails(f"{folder} is inside the checkout", fix)
+    nearest = next(each for each in (folder, *folder.parents) if os.path.lexists(each))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+        return topic.fails(f"{nearest} is not a folder that you can write to", fix)
+    return topic.passes(f"kept in {folder}")
+
+
+def identity(topic: Topic, repository: Repository) -> Finding:
+    try:
+        repository._require_identity()
+    except UsageError as error:
+        fix = 'git config --global user.name "Your Name" && git config --global user.email you@example.com'
+        return topic.fails(_cause(error), fix)
+    return topic.passes(Git(repository.checkout).text("var", "GIT_AUTHOR_IDENT").rsplit(" ", 2)[0])
+
+
+def configuration(topic: Topic, catalog: Catalog | None, error: str) -> Finding:
+    problems = catalog.problems(describe_gates(BUILTIN_GATES)) if catalog else [error]
+    if problems:
+        return topic.fails("\n".join(problems), "Correct the file that is named, then run `foundry doctor`.")
+    return topic.passes("the settings, agents and pipelines are valid")
+
+
+def log(topic: Topic, foundry: Foundry) -> Finding:
+    store = foundry.repository.store
+    for path in (store.root if store.root.exists() else store.root.parent, store.database):
+        if path.exists() and not os.access(path, os.R_OK | os.W_OK):
+            return topic.fails(f"{path} cannot be written", f"chmod u+rw {shlex.quote(str(path))}")
+    if not store.database.exists():
+        return topic.passes("no runs yet")
+    try:
+        foundry.sweep()
+        with LogUpkeep(store.database) as events:
+            events.verify()
+            runs = events.runs()
+            damaged = [run for run in runs[:_RUNS_READ] if not _is_readable(events, run)]
+    except FoundryError as error:
+        folder = shlex.quote(str(store.root))
+        aside = f'(cd {folder} && mv {store.database.name}* "$(mktemp -d aside.XXXXXX)")'
+        return topic.fails(str(error), f"If nothing else helps, start a new log (branches stay): {aside}")
+    if damaged:
+        return topic.warns(f"cannot be read: {', '.join(damaged)}", f"foundry show {damaged[0]}")
+    return topic.passes(f"intact, with {len(runs)} run{'s' * (len(runs) != 1)}")
+
+
+def _is_readable(events: LogUpkeep, run: str) -> bool:
+    try:
+        # A run that was dropped a moment ago has no records.
+        if records := events.read(run):
+            fold_run(records)
+    except LogError:
+        return False
+    return True
+
+
+def _cause(message: object) -> str:
+    """A message's first sentence. The rest is advice, which a finding gives as its fix."""
+    return str(message).partition(". ")[0]

@@ -1,0 +1,36 @@
+"""The commands that keep a project fit for runs."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from foundry.cli import options
+from foundry.cli.output import say, say_json
+from foundry.errors import FoundryError
+
+
+@click.command(epilog=options.example("foundry doctor"))
+@options.as_json
+def doctor(as_json: bool) -> None:
+    """Check the machine and the project, and say how to fix them."""
+    from foundry.api.doctor import diagnose
+    from foundry.views.upkeep import show_findings
+
+    findings = diagnose(Path())
+    say_json(findings) if as_json else say(show_findings(findings))
+    sys.exit(0 if all(finding.ok for finding in findings) else 1)
+
+
+@click.command(epilog=options.example("foundry clean --dry-run", "foundry clean --older-than 30d"))
+@click.option("--older-than", metavar="AGE", help="Also drop finished runs older than this, such as 30d.")
+@click.option("--dry-run", is_flag=True, help="Say what would happen, and change nothing.")
+@options.as_json
+def clean(older_than: str | None, dry_run: bool, as_json: bool) -> None:
+    """Remove what no run needs. Unmerged work is always kept."""
+    from foundry.views.upkeep import show_cleaning
+
+    report = options.engine().clean(older_than=older_than, dry_run=dry_run)
+    say_json(report) if as_json else say(show_cleaning(report))
+    if report.errors:
+        raise FoundryError("\n".join(["Some runs could not be cleaned.", *report.errors]))

@@ -1,0 +1,57 @@
+"""The screens of `foundry doctor` and `foundry clean`."""
+
+from collections.abc import Sequence
+
+import click
+
+from foundry.projections.cleaning import Report
+from foundry.system.doctor import Finding
+from foundry.views.text import count, indented, one_line, plain
+
+_MARK_WIDTH = 6
+
+
+def show_findings(findings: Sequence[Finding]) -> str:
+    column = max(len(one_line(finding.label)) for finding in findings) + 2
+    lines = []
+    for finding in findings:
+        mark, colour = ("warn", "yellow") if finding.warning else ("ok", "green")
+        mark, colour = (mark, colour) if finding.ok else ("FAIL", "red")
+        words = finding.detail + (f"\nFix: {finding.fix}" if finding.fix else "")
+        body = "\n".join(indented(words, _MARK_WIDTH + column)).lstrip()
+        lines.append(
+            f"{click.style(mark.ljust(_MARK_WIDTH), fg=colour)}{one_line(finding.label):{column}}{body}"
+        )
+    failed, warned = sum(not each.ok for each in findings), sum(each.warning for each in findings)
+    verdict = f"{count(failed, 'check')} failed" if failed else "No check failed"
+    return "\n".join([*lines, "", verdict + (f", {count(warned, 'warning')}." if warned else ".")])
+
+
+def show_cleaning(report: Report) -> str:
+    removed, kept = ("Would remove", "Would keep") if report.dry_run else ("Removed", "Kept")
+    lines = [
+        f"{removed} {each.run}: {', '.join(each.what)} ({one_line(each.reason)})" for each in report.removed
+    ]
+    small = [
+        count(n, noun) for n, noun in ((report.locks, "lock file"), (report.letters, "inbox letter")) if n
+    ]
+    if small:
+        lines.append(f"{removed} {' and '.join(small)}")
+    if not lines:
+        lines.append("Nothing to remove.")
+    for each in report.kept:
+        lines.append(f"{kept} {one_line(each.run)}: {one_line(each.reason)}")
+        if each.discard:
+            lines.append(f"  To discard it: {plain(each.discard)}")
+    if report.dry_run:
+        lines.append(f"Would free {_size(report.freed_bytes)}. Nothing was changed.")
+    else:
+        lines.append("Compacted the log. " * report.compacted + f"Freed {_size(report.freed_bytes)}.")
+    return "\n".join(lines)
+
+
+def _size(number: int) -> str:
+    for unit, size in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
+        if number >= size:
+            return f"{number / size:.1f} {unit}"
+    return count(number, "byte")
