@@ -17,16 +17,20 @@ from foundry.errors import FoundryError, UsageError
 @click.argument("text", default="")
 @click.option("--approve", is_flag=True, help="Say yes. To an agent's question, TEXT is the answer.")
 @click.option("--reject", is_flag=True, help="Say no. TEXT says why.")
-def answer(run: str, text: str, approve: bool, reject: bool) -> None:
+@click.option("--question", metavar="ID", help="Answer only this question, and not one that came after it.")
+def answer(run: str, text: str, approve: bool, reject: bool, question: str | None) -> None:
     """Answer what a run is waiting for."""
+    from foundry.api.history import History
     from foundry.views.text import headline
 
     if approve == reject:
         raise UsageError("Give either --approve or --reject.")
-    foundry = options.engine()
-    foundry.sweep()
-    question = foundry.answer(run, approve=approve, text=text)
-    say(f"{'Approved' if approve else 'Rejected'}: {headline(question.text)}")
+    try:
+        answered = History().answer(run, approve=approve, text=text, question=question)
+    finally:
+        # Afterwards, since a sweep can take long enough for the run to reach another question.
+        options.engine().sweep()
+    say(f"{'Approved' if approve else 'Rejected'}: {headline(answered.text)}")
 
 
 @click.command(epilog=options.example("foundry kill last", "foundry kill --all"))

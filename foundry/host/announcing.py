@@ -1,19 +1,22 @@
 """The step that tells people about a run. Whatever goes wrong here is recorded, and changes nothing."""
 
 import contextlib
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 import trio
 
 from foundry.errors import describe
 from foundry.events.run import Notified
+from foundry.events.spec import Occasion
 from foundry.events.values import Command
 from foundry.host.site import Site
 from foundry.host.streams import DRAIN_S, pump
 from foundry.projections.base import fold
-from foundry.projections.summary import Summary
-from foundry.rules.commands import as_text, verdict
+from foundry.projections.summary import RunSummary, Summary
+from foundry.rules.commands import verdict
 from foundry.rules.steps import Announce
 from foundry.system.notify import desktop_command
 from foundry.system.output import OutputFile
@@ -25,28 +28,64 @@ OUTPUT_QUOTED = 300
 
 
 async def announce(site: Site, step: Announce) -> Notified:
-    spec, notify = site.spec, site.spec.plan.settings.notify
-    if step.occasion not in notify.on:
-        return Notified(step.occasion)
-    notifiers: list[tuple[Command, bytes]] = []
-    request = " ".join("".join(c if c.isprintable() else " " for c in spec.request[:1000]).split())
-    title = f"Foundry: {spec.plan.pipeline} {step.occasion.replace('_', ' ')}"
-    body = f"{request[:REQUEST_SLICE]}\n{spec.place.branch}"
-    if notify.desktop and (command := desktop_command(title, body, site.environ)):
-        notifiers.append((command, b""))
-    if notify.command:
-        summary = fold(Summary(), site.log.read(spec.id))
-        notifiers.append(
-            (notify.command, msgspec.json.encode({"event": step.occasion, "run": summary}) + b"\n")
-        )
+    errors: list[str] = []
+    try:
+        if step.occasion in site.spec.plan.settings.notify.on:
+            for summary in _news(site, step.occasion):
+                async with trio.open_nursery() as nursery:
+                    for notifier in _notifiers(site, step.occasion, summary):
+                        nursery.start_soon(_notify, site, notifier, errors)
+    except Exception as error:
+        errors.append(describe(error))
+    return Notified(step.occasion, tuple(sorted(map(site.masker.text, errors))))
 
-    errors = []
-    for notifier, message in notifiers:
-        try:
-            errors.append(await _run_notifier(site, notifier, message))
-        except Exception as error:
-            errors.append(f"`{as_text(notifier)}`: {describe(error)}")
-    return Notified(step.occasion, tuple(error for error in errors if error))
+
+class _Notifier(NamedTuple):
+    command: Command
+    message: bytes
+    remedy: str
+
+
+def _news(site: Site, occasion: Occasion) -> Iterator[RunSummary]:
+    """The finish, or each open question: the next may be asked while a notifier is busy with the last."""
+    summary = _summary(site)
+    if occasion != "needs_input":
+        yield summary
+    while told := summary.pending:
+        yield summary
+        if (summary := _summary(site)).pending == told:
+            return
+
+
+def _summary(site: Site) -> RunSummary:
+    return fold(Summary(), site.log.read(site.spec.id))
+
+
+def _notifiers(site: Site, occasion: Occasion, summary: RunSummary) -> Iterator[_Notifier]:
+    notify = site.spec.plan.settings.notify
+    request = " ".join(
+        "".join(c if c.isprintable() else " " for c in summary.request.lstrip()[:1000]).split()
+    )
+    title = f"Foundry: {summary.pipeline} {occasion.replace('_', ' ')}"
+    body = f"{request[:REQUEST_SLICE]}\n{summary.branch}"
+    if notify.desktop and (command := desktop_command(title, body, site.environ)):
+        yield _Notifier(command, b"", "to do without it, set `desktop = false` under [notify]")
+    if notify.command:
+        message = msgspec.json.encode({"event": occasion, "run": summary}) + b"\n"
+        yield _Notifier(notify.command, message, "see `command` under [notify]")
+
+
+async def _notify(site: Site, notifier: _Notifier, errors: list[str]) -> None:
+    try:
+        fault = await _run_notifier(site, notifier.command, notifier.message)
+    except Exception as error:
+        fault = f"`{_name(notifier.command)}` could not run: {describe(error)}"
+    if fault:
+        errors.append(f"{fault} ({notifier.remedy})")
+
+
+def _name(command: Command) -> str:
+    return command if isinstance(command, str) else command[0]
 
 
 async def _run_notifier(site: Site, command: Command, message: bytes) -> str | None:
@@ -68,5 +107,5 @@ async def _run_notifier(site: Site, command: Command, message: bytes) -> str | N
         await child.aclose()
     if exit_code == 0:
         return None
-    name = command if isinstance(command, str) else command[0]
-    return f"{verdict(name, exit_code)} {output.excerpt().strip()[-OUTPUT_QUOTED:]}".rstrip()
+    said = output.excerpt().strip()[-OUTPUT_QUOTED:]
+    return verdict(_name(command), exit_code) + (f": {said}" if said else "")

@@ -12,6 +12,7 @@ from foundry.events.record import Record
 from foundry.events.values import Brief, Change, Event, GateResult
 from foundry.projections.documents import PhaseSummary
 from foundry.projections.summary import Summary
+from foundry.projections.wording import subject
 
 
 class ToolSpan(Struct):
@@ -84,6 +85,7 @@ class PhaseStory:
         self._name = name
         self._summary = Summary()
         self._rounds: list[Round] = []
+        self._worktree = ""
         self._inside = False
         self._turn: Turn | None = None
         self._tools: dict[str, ToolSpan] = {}
@@ -95,6 +97,7 @@ class PhaseStory:
         at = self._summary.clock.at
         event = record.event
         if isinstance(event, run.RunStarted):
+            self._worktree = event.spec.place.worktree
             names = [each.name for each in event.spec.plan.phases]
             if self._name not in names:
                 raise UsageError(
@@ -144,7 +147,7 @@ class PhaseStory:
             case session.ToolFinished() if span := self._tools.pop(event.id, None):
                 span.ended_at, span.ok, span.output = at, event.ok, event.output
             case session.PermissionRequested():
-                text = "\n".join(f"{action.kind}: {action.subject}" for action in event.actions)
+                text = "\n".join(f"{each.kind}: {subject(each, self._worktree)}" for each in event.actions)
                 self._decisions[event.id] = Decision(event.id, "permission", text)
                 turn.decisions.append(self._decisions[event.id])
             case session.AgentAsked():

@@ -13,6 +13,7 @@ from foundry.projections.documents import Pending, PhaseSummary, RunSummary
 from foundry.projections.progress import PhaseProgress, ended
 from foundry.projections.tally import Tally
 from foundry.projections.turns import TurnLedger
+from foundry.projections.wording import step_failure
 
 __all__ = ["PhaseSummary", "RunSummary", "Summary", "abandoned"]
 
@@ -145,7 +146,7 @@ class Summary:
             self._evidence = event.error
         else:
             # The outcome is settled by now, so nothing else would mention it.
-            self._warnings[f"Step {event.step} failed: {event.error}"] = None
+            self._warnings[f"After the outcome, {step_failure(event.step)}: {event.error}"] = None
 
     def _warned(self, event: run.Warned) -> None:
         self._warnings[event.text] = None

@@ -1,6 +1,7 @@
 """Putting a question to a person."""
 
 import hashlib
+import json
 from typing import Literal
 
 from foundry.events.run import QuestionAsked
@@ -22,5 +23,9 @@ def ask(
     if run.question:
         return AwaitAnswer(run.question.id, timeout_s)
     # The same question gets the same id after a crash, so an answer on its way still fits it, and no other.
-    digest = hashlib.sha256(f"{run.checkpoint.tree}\n{text}".encode()).hexdigest()[:8]
+    # An ask phase is about the files as they are. An agent's files move on, even across a resume.
+    tree = run.checkpoint.tree if kind == "phase" else round.start.tree
+    digest = hashlib.sha256(json.dumps([round.phase.name, kind, text, options, tree]).encode()).hexdigest()[
+        :8
+    ]
     return QuestionAsked(f"q{run.answers + 1}-{digest}", round.phase.name, kind, text, options)

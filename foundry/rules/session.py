@@ -60,6 +60,6 @@ def _decide_question(run: Run, round: Round, question: AgentAsked) -> Step:
         return ask(run, round, "question", question.text, timeout_s, question.options)
     if round.answer.by == "timeout":
         return RequestDecided(question.id, False, NOBODY_ANSWERED)
-    return RequestDecided(
-        question.id, round.answer.approved, round.answer.text or "Yes." * round.answer.approved
-    )
+    # A person's no is an answer too, which the agent must not take for nobody being there.
+    said = (round.answer.text or "Yes.") if round.answer.approved else f"No. {round.answer.text}".rstrip()
+    return RequestDecided(question.id, True, said)

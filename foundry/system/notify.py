@@ -1,7 +1,6 @@
 """The command that shows a desktop notification on this system."""
 
 import html
-import shutil
 import sys
 from collections.abc import Mapping
 
@@ -11,9 +10,12 @@ _APPLESCRIPT = ("on run argv", "display notification (item 2 of argv) with title
 
 def desktop_command(title: str, body: str, environ: Mapping[str, str]) -> tuple[str, ...] | None:
     """None where there is no desktop to notify, as on a server."""
+    if environ.get("SSH_CONNECTION") or environ.get("CI", "").lower() not in ("", "0", "false"):
+        return None
     if sys.platform == "darwin":
         return ("osascript", *(word for line in _APPLESCRIPT for word in ("-e", line)), "--", title, body)
-    if not shutil.which("notify-send", path=environ.get("PATH")):
+    # A session bus proves nothing: systemd gives one to every login.
+    if not (environ.get("DISPLAY") or environ.get("WAYLAND_DISPLAY")):
         return None
     # notify-send reads backslash escapes in the body, and notification servers read markup.
     return ("notify-send", "--app-name=Foundry", "--", title, html.escape(body, False).replace("\\", "\\\\"))

@@ -7,6 +7,7 @@ import click
 from foundry.projections.documents import PhaseSummary, RunSummary
 from foundry.views import text
 from foundry.views.listing import table
+from foundry.views.questions import wording
 
 _EVIDENCE_LINES = 24
 _LABEL = 10
@@ -53,8 +54,7 @@ def _verdict(run: RunSummary) -> list[str]:
 def _questions(run: RunSummary) -> list[str]:
     lines = []
     for question in run.pending:
-        options = [f"- {option}" for option in question.options]
-        body = text.indented("\n".join([question.text, *options]))
+        body = text.indented(wording(question.text, question.options))
         lines += [text.bold(f"Question from {text.one_line(question.phase)}"), *body]
     return lines
 
@@ -135,11 +135,15 @@ def _closer_looks(run: RunSummary) -> list[tuple[str, str]]:
 
 def _commands(run: RunSummary) -> list[tuple[str, str]]:
     if run.pending:
-        return [(f"answer {run.id} --approve", "say yes"), (f"answer {run.id} --reject", "say no")]
+        yes = (
+            ("--approve TEXT", "answer it") if run.pending[0].kind == "question" else ("--approve", "say yes")
+        )
+        return [(f"answer {run.id} {yes[0]}", yes[1]), (f"answer {run.id} --reject", "say no")]
     if run.live:
         return [(f"watch {run.id}", "follow it"), (f"kill {run.id}", "stop it")]
     resumable = run.status in ("failed", "killed") and not run.discarded
-    commands = [(f"resume {run.id}", "continue it")] if resumable else []
+    how = "fix the cause, then resume" if run.status == "failed" else "continue it"
+    commands = [(f"resume {run.id}", how)] if resumable else []
     if run.merged or run.worktree_removed:
         return commands
     if run.status == "accepted" and run.diffstat.files and run.merge_policy != "never" and run.target:

@@ -13,6 +13,10 @@ class Answer(NamedTuple):
     text: str
 
 
+def wording(question: str, options: tuple[str, ...]) -> str:
+    return "\n".join([question, *(f"{number}. {option}" for number, option in enumerate(options, 1))])
+
+
 def prompt_for(question: Pending) -> str:
     if question.kind == "question":
         return text.bold("Your answer") + (
@@ -25,8 +29,7 @@ def read_answer(question: Pending, typed: str) -> Answer | None:
     """None if the line is no answer, so that a stray Enter decides nothing."""
     typed = typed.strip()
     if question.kind == "question":
-        numbered = {str(number): option for number, option in enumerate(question.options, 1)}
-        return Answer(True, numbered.get(typed, typed)) if typed else None
+        return Answer(True, typed) if typed else None
     word, _, comment = typed.partition(" ")
     approved = _WORDS.get(word.lower().rstrip(",.:;"))
     return None if approved is None else Answer(approved, comment.strip())

@@ -80,6 +80,8 @@ def _tool(span: ToolSpan) -> list[str]:
 def _decision(decision: Decision, by: int) -> list[str]:
     if decision.allowed is None:
         answer = "unanswered"
+    elif decision.kind == "question":
+        answer = words.because("answered" if decision.allowed else "unanswered", decision.reason)
     elif decision.by is not None:
         answer = words.answer(decision.allowed, decision.by, decision.reason)
     else:

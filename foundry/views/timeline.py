@@ -1,14 +1,16 @@
 """A run told line by line: what was asked, done, checked and decided, and why."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import click
 
 from foundry.events import phase, run, session
-from foundry.events.record import Record, tag_of
+from foundry.events.record import Record
 from foundry.events.values import Event
 from foundry.projections.clock import RunClock
-from foundry.views import text, words
+from foundry.projections.wording import step_failure, subject
+from foundry.views import questions, text, words
 
 _EVIDENCE_LINES = 8
 _WIDEST_LABEL = 16
@@ -33,17 +35,21 @@ class _Entry:
 class Timeline:
     """Turns one run's records, in order, into lines. `detailed` adds seq numbers and the smaller events."""
 
-    def __init__(self, detailed: bool = False) -> None:
+    def __init__(self, detailed: bool = False, at_keyboard: Callable[[], bool] = lambda: False) -> None:
+        self._at_keyboard = at_keyboard
         self._detailed = detailed
         self._clock = RunClock()
-        self._run = ""
+        self._run = self._worktree = ""
         self._label_width = len("run")
         self._phase: str | None = None
         self._phase_since = 0
-        self._evidence_shown = False
+        self._evidence_shown = self._command_failed = False
+        self._failure_told = ""
+        self._notify_errors: tuple[str, ...] = ()
         # What each open tool call and request was about, by id.
         self._tools: dict[str, str] = {}
         self._requests: dict[str, str] = {}
+        self._denied_tools: set[str] = set()
 
     def lines(self, record: Record) -> list[str]:
         self._clock.tick(record)
@@ -53,7 +59,7 @@ class Timeline:
             label = None
         else:
             entry = self._of_phase(event) or self._of_checks(event) or self._of_turn(event)
-            entry = entry or self._of_requests(event) or _small(event)
+            entry = entry or self._of_requests(event) or _Entry(words.small(event), minor=True)
         if entry.minor and not self._detailed:
             return []
         return self._laid_out(entry, label or "run", record.seq)
@@ -85,6 +91,7 @@ class Timeline:
     def _of_run(self, event: Event) -> _Entry | None:
         match event:
             case run.RunStarted(spec=spec):
+                self._worktree = spec.place.worktree
                 widest = max((text.width(each.name) for each in spec.plan.phases), default=0)
                 self._label_width = min(max(widest, self._label_width), _WIDEST_LABEL)
                 notes = [text.headline(spec.request), *(f"warning: {each}" for each in spec.warnings)]
@@ -95,13 +102,14 @@ class Timeline:
             case run.RunEnding():
                 return _Entry(words.because(f"ending as {event.status}", event.detail), minor=True)
             case run.RunFinished():
-                why = event.detail.partition("\n")[0]
+                why = "" if event.detail == self._failure_told else event.detail.partition("\n")[0]
                 return _Entry(words.because(event.status, why), colour=text.STATUS_COLOURS[event.status])
             case run.StepFailed():
-                return _Entry(f"step {event.step} failed", event.error, colour="red")
+                return _Entry(step_failure(event.step), event.error, colour="red")
             case run.Warned():
                 return _Entry(f"warning: {event.text}", colour="yellow")
-            case run.Notified(errors=errors) if errors:
+            case run.Notified(errors=errors) if errors and (self._detailed or errors != self._notify_errors):
+                self._notify_errors = errors
                 return _Entry("warning: could not notify", "\n".join(errors), colour="yellow")
             case run.ProgramsChecked(missing=missing) if missing:
                 return _Entry("a program is missing", "\n".join(missing), colour="red")
@@ -112,7 +120,7 @@ class Timeline:
             case run.WorktreeReady():
                 return _Entry("worktree ready", quiet=True)
             case run.ProcessStarted(role="setup"):
-                return _Entry("setting up the worktree", quiet=True)
+                return _Entry(f"setting up the worktree: {words.as_configured(event.command)}", quiet=True)
             case run.MergeRequested():
                 return _Entry("a person asked to merge")
             case run.Merged():
@@ -132,6 +140,7 @@ class Timeline:
         match event:
             case phase.PhaseStarted():
                 self._phase, self._phase_since, self._evidence_shown = event.phase, self._clock.ms, False
+                self._command_failed = False
                 return _Entry("resumed" if event.resumed else "started")
             case phase.PhaseFinished():
                 self._phase = None
@@ -140,11 +149,16 @@ class Timeline:
                     return _Entry(f"stopped after {took}", colour="yellow")
                 if event.status == "success":
                     return _Entry(f"passed in {took}", colour="green")
-                evidence = "" if self._evidence_shown else event.evidence
-                return _Entry(words.because(f"failed in {took}", event.detail), evidence, colour="red")
+                evidence = "" if self._evidence_shown or self._command_failed else event.evidence
+                self._failure_told = f"{event.phase}: {event.detail}"
+                why = "" if self._command_failed else event.detail
+                return _Entry(words.because(f"failed in {took}", why), evidence, colour="red")
             case phase.FeedbackSent():
                 return _Entry(f"evidence sent back to {event.to}", colour="yellow")
+            case run.ProcessStarted(role="command" | "run" | "gate" | "merge"):
+                return _Entry(f"running {words.as_configured(event.command)}", quiet=True)
             case phase.CommandFinished():
+                self._command_failed = event.purpose == "phase" and event.exit_code != 0
                 purpose = {"setup": "setup: ", "recheck": "recheck: ", "phase": ""}[event.purpose]
                 ran = f"{purpose}{text.headline(text.command_line(event.command))}"
                 ran += f" ({text.exit_words(event.exit_code)}, {text.duration(event.duration_ms)})"
@@ -193,7 +207,9 @@ class Timeline:
                 return _Entry(self._tools[event.id], quiet=True)
             case session.ToolFinished():
                 tool = self._tools.pop(event.id, "tool call")
-                return _Entry(f"{'done' if event.ok else 'failed'}: {tool}", quiet=True, minor=event.ok)
+                told = event.ok or event.id in self._denied_tools
+                self._denied_tools.discard(event.id)
+                return _Entry(f"{'done' if event.ok else 'failed'}: {tool}", quiet=True, minor=told)
             case session.TurnEnded(ending="completed"):
                 return _Entry("turn completed", minor=True)
             case session.TurnEnded():
@@ -204,7 +220,7 @@ class Timeline:
     def _of_requests(self, event: Event) -> _Entry | None:
         match event:
             case session.PermissionRequested():
-                wanted = ", ".join(f"{action.kind} {action.subject}" for action in event.actions)
+                wanted = ", ".join(f"{each.kind} {subject(each, self._worktree)}" for each in event.actions)
                 self._requests[event.id] = text.headline(wanted)
                 return _Entry(f"wants: {wanted}", minor=True)
             case session.AgentAsked():
@@ -213,38 +229,12 @@ class Timeline:
                 wanted = self._requests.pop(event.id, "")
                 if event.allowed or not wanted:
                     return _Entry(words.ruling(event.allowed, event.reason), minor=True)
+                self._denied_tools = set(self._tools)
                 return _Entry(f"denied: {wanted}", event.reason, colour="yellow")
             case run.QuestionAsked():
-                how = f"foundry answer {self._run} --approve (or --reject)"
-                body = "\n".join([event.text, *(f"- {option}" for option in event.options), how])
+                how = words.how_to_answer(self._run, event, self._at_keyboard())
+                body = f"{questions.wording(event.text, event.options)}\n{how}"
                 return _Entry("needs an answer", body=body, colour="yellow")
             case run.QuestionAnswered():
                 return _Entry(words.answer(event.approved, event.by, event.text))
         return None
-
-
-def _small(event: Event) -> _Entry:
-    match event:
-        case run.ProgramsChecked():
-            said = f"the programs of the {event.of} were found"
-        case run.ProcessStarted():
-            said = f"process {event.pid} started ({event.role}): {text.command_line(event.command)}"
-        case run.ProcessEnded(exit_code=code):
-            said = f"process {event.pid} ended" + ("" if code is None else f" ({text.exit_words(code)})")
-        case session.SessionOpened():
-            said = (
-                f"session {'reloaded' if event.reloaded else 'opened'}, model {event.model or 'unreported'}"
-            )
-        case session.PromptSent():
-            said = f"prompt: {event.text}"
-        case session.AgentSpoke():
-            said = f"says: {event.text}"
-        case session.UsageReported():
-            said = f"spent {text.spend(event.usage)}" + (
-                " in the interrupted turn" if event.recovered else ""
-            )
-        case session.ContextReported(limit=limit):
-            said = f"context: {text.tokens(event.used)}{f' of {text.tokens(limit)}' if limit else ''} tokens"
-        case _:
-            said = tag_of(event).replace("_", " ")
-    return _Entry(said, minor=True)

@@ -1,7 +1,10 @@
 """What events mean, in the same words wherever they are shown. Callers make the result plain."""
 
+from foundry.events import run, session
 from foundry.events.phase import CommitAttempted
-from foundry.events.values import Brief, Check
+from foundry.events.record import tag_of
+from foundry.events.values import Brief, Check, Event
+from foundry.views import text
 
 _CAUSES = {
     "task": "given its task",
@@ -53,3 +56,42 @@ def ruling(allowed: bool, reason: str) -> str:
 def answer(approved: bool, by: str, said: str) -> str:
     verdict = "approved" if approved else "rejected"
     return because(f"{verdict} by a person" if by == "person" else f"{verdict} (no answer in time)", said)
+
+
+def as_configured(argv: tuple[str, ...]) -> str:
+    """A process's command, less the shell that a string is run by."""
+    return argv[2] if len(argv) == 3 and argv[:2] == ("sh", "-c") else text.command_line(argv)
+
+
+def how_to_answer(run_id: str, asked: run.QuestionAsked, at_keyboard: bool) -> str:
+    yes = "--approve TEXT" if asked.kind == "question" else "--approve"
+    command = f"foundry answer {run_id} --question {asked.id} {yes} (or --reject)"
+    return f"Answer below, or from another terminal:\n{command}" if at_keyboard else command
+
+
+def small(event: Event) -> str:
+    """An event that only a detailed timeline shows."""
+    match event:
+        case run.ProgramsChecked():
+            said = f"the programs of the {event.of} were found"
+        case run.ProcessStarted():
+            said = f"process {event.pid} started ({event.role}): {text.command_line(event.command)}"
+        case run.ProcessEnded(exit_code=code):
+            said = f"process {event.pid} ended" + ("" if code is None else f" ({text.exit_words(code)})")
+        case session.SessionOpened():
+            said = (
+                f"session {'reloaded' if event.reloaded else 'opened'}, model {event.model or 'unreported'}"
+            )
+        case session.PromptSent():
+            said = f"prompt: {event.text}"
+        case session.AgentSpoke():
+            said = f"says: {event.text}"
+        case session.UsageReported():
+            said = f"spent {text.spend(event.usage)}" + (
+                " in the interrupted turn" if event.recovered else ""
+            )
+        case session.ContextReported(limit=limit):
+            said = f"context: {text.tokens(event.used)}{f' of {text.tokens(limit)}' if limit else ''} tokens"
+        case _:
+            said = tag_of(event).replace("_", " ")
+    return said

@@ -42,7 +42,7 @@ def test_the_timeline_tells_a_failure_once_with_its_evidence():
         "  0:27  test    pytest -q (exit 1, 900ms)",
         "                  FAILED test_cli.py::test_verbose",
         "                  1 failed, 8 passed",
-        "  0:28  test    failed in 2.0s: pytest -q exited 1",
+        "  0:28  test    failed in 2.0s",
         "  0:29  test    evidence sent back to build",
     ]
 
@@ -115,3 +115,11 @@ def test_views_import_nothing_slow():
     )
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"rich", "jinja2", "trio", "pykka", "psutil"} & set(loaded)
+
+
+def test_a_failed_step_is_told_in_plain_words_with_the_way_on():
+    built = RunBuilder().add(run.StepFailed("PrepareWorktree", "disk full")).end("failed", "disk full")
+    built.add(run.StepFailed("RemoveWorktree", "busy"))
+    shown = told(built.records) + banner(fold(Summary(), built.records))
+    assert "could not prepare the worktree" in shown and "could not remove the worktree: busy" in shown
+    assert "fix the cause, then resume" in shown and not re.search(r"\wWorktree", click.unstyle(shown))

@@ -1,0 +1,30 @@
+"""The engine's terms in a person's words, where both documents and screens need them."""
+
+from foundry.events.values import Action
+
+_STEPS = {
+    "FindPrograms": "look for the programs",
+    "PrepareWorktree": "prepare the worktree",
+    "RunCommand": "run the command",
+    "NoteDebris": "set aside a command's leftover files",
+    "BeginTurn": "begin the agent's turn",
+    "OpenSession": "start the agent",
+    "SendPrompt": "send the prompt",
+    "Listen": "follow the agent",
+    "CheckWrites": "check what the agent changed",
+    "RunGates": "run the gates",
+    "Commit": "commit",
+    "AwaitAnswer": "wait for an answer",
+    "Merge": "merge",
+    "RemoveWorktree": "remove the worktree",
+}
+
+
+def step_failure(step: str) -> str:
+    """Any other `step` is an actor that crashed."""
+    return f"could not {_STEPS[step]}" if step in _STEPS else "an internal error in Foundry"
+
+
+def subject(action: Action, worktree: str) -> str:
+    """A path inside the worktree is relative to it."""
+    return action.subject.removeprefix(f"{worktree}/") if action.kind in ("read", "write") else action.subject
