@@ -15,7 +15,7 @@ from tests.support.stopping import BUILD, RUN, Hold, assert_ended, crash, runnin
 @pytest.mark.parametrize("how", ["kill", "crash"])
 def test_resume_repeats_no_phase_reloads_the_session_and_counts_every_token(project, how):
     hold, count = Hold(project), project.outside / "count"
-    project.pipeline(running(f"echo once >> {count}"), BUILD)
+    project.pipeline(running(f"echo once >> {count}") + "\nrecheck = false", BUILD)
     project.script(Turn(write("a.txt", "a"), sneak(hold.command), envelope()))
     owner = project.start(*RUN)
     hold.wait()
