@@ -12,7 +12,16 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 INHERITED = ("GIT_", "XDG_", "FOUNDRY_", "FACTORY_", "VIRTUAL_ENV", "CONDA_", "PYTHONPATH")
-TERMINAL = ("CI", "NO_COLOR", "FORCE_COLOR", "COLUMNS", "DISPLAY", "DBUS_SESSION_BUS_ADDRESS")
+TERMINAL = (
+    "CI",
+    "NO_COLOR",
+    "FORCE_COLOR",
+    "COLUMNS",
+    "DISPLAY",
+    "WAYLAND_DISPLAY",
+    "SSH_CONNECTION",
+    "DBUS_SESSION_BUS_ADDRESS",
+)
 
 
 @pytest.fixture(autouse=True)

@@ -1,0 +1,138 @@
+"""One run that does everything a crash could spoil, and what must hold however it was cut.
+
+It has a forbidden write, an envelope correction, a feedback loop, a question, a commit through a hook,
+and an automatic merge onto a base that has moved.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import apsw
+import psutil
+
+from foundry.events.phase import PhaseFinished
+from foundry.events.run import Merged, QuestionAnswered, QuestionAsked
+from foundry.testing import Turn, envelope, say, sneak, write
+from tests.support.driving import FOUNDRY
+from tests.support.waiting import wait_until
+
+RUN = ("run", "Write the answer", "-p", "test", "--base", "origin/main")
+VERDICTS = [
+    ("build", "success"),
+    ("test", "fail"),
+    ("build", "success"),
+    ("test", "success"),
+    ("approve", "success"),
+    ("commit", "success"),
+]
+LEFTOVER_GRACE_S = 3
+
+
+class Scenario:
+    def __init__(self, project):
+        self.project, repo = project, project.repo
+        self.history = project.history
+        self.sessions = project.outside / "sessions"
+        self.sessions.mkdir()
+        # While this file exists, the notifier keeps the run's process alive, for a kill that comes late.
+        self.linger = project.outside / "linger"
+        # Every process of the run inherits this, so survivors can be found without trusting the log.
+        project.env["CRASH_SCENARIO"] = str(project.outside)
+
+        repo.commit({"ci/deploy": "safe\n"}, "Protect")
+        repo.git("remote", "add", "origin", ".")
+        repo.git("fetch", "-q", "origin")
+        repo.git("branch", "-q", "--set-upstream-to=origin/main")
+        repo.commit({"other.txt": "moved\n"}, "Move the base")
+        repo.write({".git/hooks/pre-commit": "#!/bin/sh\ntouch hook.log\n"})
+        # The agent's own count of its spend would otherwise go with the worktree.
+        keep_sessions = f'ln -sfn "{self.sessions}" "$(git rev-parse --git-dir)/scripted-agent"'
+        project.configure(
+            f"merge = 'auto'\nprotected = ['ci/']\nsetup = '{keep_sessions}'\n"
+            "[commands]\ntest = 'touch report.txt; sleep 60 & grep -x good answer.txt'\n"
+            f"[notify]\nneeds_input = false\ncommand = 'while test -e \"{self.linger}\"; do sleep 0.1; done'"
+        )
+        project.pipeline(
+            'name = "build"\nagent = "builder"\ngates = ["changes_made"]',
+            'name = "test"\ncommand = "test"\nfeedback_to = "build"',
+            'name = "approve"\nask = "Ship it?"',
+            'name = "commit"\ncommit = "{{ build.commit_message }}"',
+        )
+        report = envelope(summary="done", commit_message="Add the answer")
+        project.script(
+            Turn(write("answer.txt", "bad\n"), sneak("echo unsafe > ci/deploy"), report, when="<request>"),
+            Turn(write("answer.txt", "good\n"), report, when="later phase", repeat=True),
+            Turn(say("Understood."), when="ci/deploy"),
+            Turn(report, repeat=True),
+        )
+
+    def start(self, *arguments, command=FOUNDRY):
+        return subprocess.Popen(
+            [*command, *arguments],
+            cwd=self.project.repo.path,
+            env=os.environ | self.project.env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+        )
+
+    def start_cut_at(self, seq):
+        cut = (sys.executable, "-P", Path(__file__).with_name("cut.py"), str(seq))
+        return self.start(*RUN, command=cut)
+
+    def attend(self, process, until=lambda seq: False):
+        """Plays the person who approves, until the process exits or the log is long enough."""
+        answered = set()
+        while process.poll() is None:
+            records = self.history.events("last") if self.history.count() else []
+            if until(len(records)):
+                return
+            # Through the inbox, since `answer` would wait for the run and miss what comes next.
+            for question in {r.event.id for r in records if isinstance(r.event, QuestionAsked)} - answered:
+                with self.history.repository.store.open_log() as log:
+                    log.post(records[0].run, QuestionAnswered(question, approved=True))
+                answered.add(question)
+            time.sleep(0.01)
+
+    def survivors(self):
+        mark = self.project.env["CRASH_SCENARIO"]
+        found = psutil.process_iter(["environ", "cmdline"])
+        return [p.info["cmdline"] for p in found if (p.info["environ"] or {}).get("CRASH_SCENARIO") == mark]
+
+    def recover(self):
+        """Checks what the crash left, then resumes as a user would, and checks the result."""
+        wait_until(lambda: not self.survivors(), LEFTOVER_GRACE_S)
+        if not self.history.count():
+            self.attend(self.start(*RUN))
+        elif (status := self.history.summary().status) != "accepted":
+            assert status == "failed"
+            self.attend(self.start("resume", "last"))
+        self.check_result()
+
+    def check_result(self):
+        repo, run = self.project.repo, self.history.summary()
+        assert (run.status, run.merged) == ("accepted", True), run.outcome_detail
+        assert repo.git("ls-files").split() == ["README.md", "answer.txt", "ci/deploy", "other.txt"]
+        assert (repo.read("answer.txt"), repo.read("ci/deploy")) == ("good\n", "safe\n")
+        assert repo.git("status", "--porcelain", "--untracked-files=no") == ""
+        assert sorted(repo.git("log", "--format=%s", "origin/main..main").splitlines()) == [
+            "Add the answer",
+            f"Merge branch '{run.branch}' into main",
+            "Move the base",
+        ]
+        assert len(repo.git("worktree", "list").splitlines()) == 1
+        assert repo.git("branch", "--list", "foundry/*") == ""
+
+        finishes = [(e.phase, e.status) for e in self.project.events(PhaseFinished) if not e.stopped]
+        assert finishes == VERDICTS
+        assert len(self.project.events(QuestionAnswered)) == len(self.project.events(Merged)) == 1
+        billed = [json.loads(file.read_text())["tokens"] for file in self.sessions.glob("*.json")]
+        assert run.usage.input_tokens == sum(tokens["inputTokens"] for tokens in billed)
+
+        database = apsw.Connection(str(self.history.repository.store.database))
+        assert database.pragma("integrity_check") == "ok"
+        database.close()
+        wait_until(lambda: not self.survivors(), LEFTOVER_GRACE_S)
