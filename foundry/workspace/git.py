@@ -39,29 +39,36 @@ NO_DAEMONS = options("core.fsmonitor=", "gc.auto=0", "maintenance.auto=false")
 _PREDICTABLE = options(
     f"core.hooksPath={os.devnull}",
     "color.ui=false",
-    "core.checkStat=default",
-    "core.ignoreStat=false",
     "core.quotePath=false",
     "core.safecrlf=false",
-    "core.sparseCheckout=false",
-    "core.splitIndex=false",
-    "core.trustctime=true",
-    "core.untrackedCache=false",
     "diff.suppressBlankEmpty=false",
     "log.showSignature=false",
     "submodule.recurse=false",
 )
 
+_PLAIN_INDEX = options(
+    "core.checkStat=default",
+    "core.ignoreStat=false",
+    "core.sparseCheckout=false",
+    "core.splitIndex=false",
+    "core.trustctime=true",
+    "core.untrackedCache=false",
+)
+
 
 @dataclass(frozen=True)
 class Git:
-    """Git in one folder. `pass_fds` lets a git that outlives Foundry keep holding the run's lock."""
+    """Git in one folder. `pass_fds` lets a git that outlives Foundry keep holding the run's lock.
+
+    Without `plain_index`, the index is kept as the user set it up (sparse or split, for example).
+    """
 
     folder: Path
     pass_fds: tuple[int, ...] = ()
     git_dir: Path | None = None
     index: Path | None = None
     settings: tuple[str, ...] = ()
+    plain_index: bool = True
 
     def inside(self, path: str) -> "Git":
         """Git for the submodule at `path`. It fails there rather than fall back on the parent."""
@@ -115,7 +122,8 @@ class Git:
             environment |= {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(self.folder)}
         if self.index:
             environment["GIT_INDEX_FILE"] = str(self.index)
-        settings = (*NO_DAEMONS, *_PREDICTABLE, *options(*self.settings))
+        index_settings = _PLAIN_INDEX if self.plain_index else ()
+        settings = (*NO_DAEMONS, *_PREDICTABLE, *index_settings, *options(*self.settings))
         try:
             return subprocess.run(
                 ("git", "-C", str(self.folder), *settings, *arguments),

@@ -1,14 +1,28 @@
 """Git's part in a merge. Nothing here touches a branch or a checkout, except `fast_forward`."""
 
 import os
+import time
 from pathlib import Path
 
 from foundry.errors import FoundryError, GitError
 from foundry.events.spec import Place
+from foundry.events.store import Store
+from foundry.system.locks import hold
+from foundry.workspace.diffs import SUBMODULE, differences
 from foundry.workspace.git import Git, printable
 from foundry.workspace.status import read_status
 
 _FILES_NAMED = 10
+# Editors and prompts take the index's lock for a moment, all the time.
+_LOCK_PATIENCE_S = 2
+_UNFINISHED = {
+    "MERGE_HEAD": "merge",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+    "sequencer": "cherry-pick or revert",
+    "rebase-merge": "rebase",
+    "rebase-apply": "rebase or `git am`",
+}
 
 
 class CannotLand(FoundryError):
@@ -18,7 +32,7 @@ class CannotLand(FoundryError):
 class Landing:
     """`lock_fds` stay held by a git that outlives Foundry, so no other merge can overtake it."""
 
-    def __init__(self, place: Place, lock_fds: tuple[int, ...]) -> None:
+    def __init__(self, place: Place, store: Store, lock_fds: tuple[int, ...]) -> None:
         if place.base.target is None:
             raise CannotLand(
                 f"the run started from {place.base.ref}, which is no local branch and is tracked by none. "
@@ -26,18 +40,45 @@ class Landing:
             )
         self.target = place.base.target
         self._branch = place.branch
+        self._start = place.base
+        # Git fails on a worktree that another run has half made, or half removed.
+        self._worktrees_lock = store.lock_file("worktrees")
         self._git = Git(Path(place.checkout), lock_fds)
 
     def tips(self) -> tuple[str, str]:
         """The commits of the target and of the run's branch."""
         return self._tip(self.target), self._tip(self._branch)
 
-    def contains(self, commit: str, ancestor: str) -> bool:
-        return self._git.lookup("merge-base", "--is-ancestor", ancestor, commit) is not None
+    def has_landed(self, base: str, work: str, accepted: str) -> bool:
+        if self._contains(self._start.commit, work):
+            raise CannotLand(
+                f"{self._branch} no longer holds any of the run's work. "
+                f"To get it back, run `git reset --hard {accepted[:10]}` in the run's worktree."
+            )
+        return self._contains(base, work)
+
+    def require_nothing_dropped(self, base: str, work: str, accepted: str) -> None:
+        """Refuses to bring back commits that a reset, an amend or a rebase took off the base."""
+        ref = f"refs/heads/{self.target}"
+        incoming = self._commits(work, base)
+        former_tips = self._git.lines("rev-list", "--walk-reflogs", ref, "--")
+        dropped = set(incoming).difference(self._commits(work, base, *former_tips))
+        # A merge by hand that was undone leaves the run's own commits in the reflog.
+        dropped.difference_update(self._commits(accepted, self._start.commit))
+        # A run from origin/main rightly brings along what the local branch has yet to pull.
+        upstream = self._git.text("for-each-ref", "--format=%(upstream)", ref)
+        pending = self._git.commit_of(upstream) if upstream and self._start.ref != self.target else None
+        dropped.update(self._commits(self._start.commit, base, pending or base))
+        if returning := [commit for commit in incoming if commit in dropped]:
+            raise CannotLand(
+                f"it would bring back {_named([commit[:10] for commit in returning])}, which "
+                f"{self._start.ref} no longer has. Run `git rebase --onto {self.target} {returning[0][:10]}` "
+                "in the run's worktree, and merge again."
+            )
 
     def combine(self, base: str, work: str) -> str:
         """A commit on top of both, made without any working tree."""
-        if self.contains(work, base):
+        if self._contains(work, base):
             return work
         clean, fields = self._git.attempt(
             "merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", base, work
@@ -51,32 +92,86 @@ class Landing:
         message = f"Merge branch '{self._branch}' into {self.target}"
         return self._git.text("commit-tree", *sign, "-p", base, "-p", work, "-m", message, fields[0])
 
-    def require_clean_checkout(self) -> None:
+    def require_room(self, base: str, commit: str, spotless: bool) -> None:
+        """Refuses while a person's work in the target's checkout is in the way, or `spotless` and any is."""
         checkout = self._checkout_of_target()
-        if checkout and (edits := read_status(checkout, refresh_index=False).tracked):
+        if checkout is None:
+            return
+        where = printable(str(checkout.folder))
+        git_dir = Path(checkout.text("rev-parse", "--absolute-git-dir"))
+        for marker, operation in _UNFINISHED.items():
+            if (git_dir / marker).exists():
+                raise CannotLand(f"a {operation} is under way in {where}. Finish or abort it, then merge.")
+        edits = [entry.path for entry in read_status(checkout, refresh_index=False).tracked]
+        if edits and spotless:
             raise CannotLand(
-                f"the checkout of {self.target} has uncommitted changes ({_named([e.path for e in edits])}), "
+                f"the checkout of {self.target} has uncommitted changes ({_named(edits)}), "
                 "so it is left to `foundry merge`."
+            )
+        # Git would refuse most of these too, but it would put back a file that the user deleted.
+        changed = {each.path for each in differences(self._git, base, commit) if each.new_mode != SUBMODULE}
+        if overlap := sorted(changed.intersection(edits)):
+            raise CannotLand(
+                f"it changes files that have uncommitted changes in {where} ({_named(overlap)}). "
+                "Commit or stash them, then merge."
             )
 
     def fast_forward(self, base: str, commit: str) -> bool:
         """Moves the target from `base` to `commit`. False if it is no longer at `base`."""
+        if checkout := self._checkout_of_target():
+            self._await_locks(checkout)
         if self._tip(self.target) != base:
             return False
         try:
             if checkout := self._checkout_of_target():
-                # By default git would overwrite ignored files, and might stash the user's edits.
-                careful = ("--ff-only", "--no-overwrite-ignore", "--no-autostash", "--no-squash", "--commit")
-                checkout.run("merge", "--quiet", "--no-verify-signatures", *careful, commit)
+                self._move_checkout(checkout, commit)
             else:
-                # Unlike update-ref, this refuses a branch that is being rebased or bisected somewhere.
-                quietly = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
-                self._git.run("fetch", *quietly, ".", f"{commit}:refs/heads/{self.target}")
+                self._move_branch(commit)
         except GitError as error:
             if self._tip(self.target) != base:
                 return False
             raise CannotLand(f"git would not move {self.target}.\n{error}") from error
-        return True
+        return self._contains(self._tip(self.target), commit)
+
+    def _await_locks(self, checkout: Git) -> None:
+        """Git writes the files before it locks the branch, so a held lock would leave half a merge."""
+        names = ("index.lock", "HEAD.lock", f"refs/heads/{self.target}.lock")
+        paths = [checkout.folder / checkout.text("rev-parse", "--git-path", name) for name in names]
+        deadline = time.monotonic() + _LOCK_PATIENCE_S
+        while held := next((path for path in paths if path.exists()), None):
+            if time.monotonic() > deadline:
+                raise CannotLand(
+                    f"another git holds {printable(str(held))}. "
+                    "Let it finish (or delete the file, if no git is running), then merge."
+                )
+            time.sleep(0.05)
+
+    def _move_checkout(self, checkout: Git, commit: str) -> None:
+        # The user's settings could squash, stash, or pick a strategy that throws the work away.
+        git = checkout.configured(f"branch.{self.target}.mergeOptions=", "pull.twohead=ort")
+        careful = ("--ff-only", "--no-overwrite-ignore", "--no-autostash", "--no-verify-signatures")
+        undo_point = git.commit_of("ORIG_HEAD")
+        try:
+            git.run("merge", "--quiet", *careful, commit)
+        except GitError:
+            # Git sets ORIG_HEAD even when it refuses.
+            git.run("update-ref", *(("ORIG_HEAD", undo_point) if undo_point else ("-d", "ORIG_HEAD")))
+            raise
+
+    def _move_branch(self, commit: str) -> None:
+        # Unlike update-ref, this refuses a branch that is being rebased or bisected somewhere.
+        git = self._git.configured("protocol.file.allow=always", "protocol.version=2")
+        only = ("--no-tags", "--no-prune", "--no-write-fetch-head", "--no-recurse-submodules")
+        with hold(self._worktrees_lock):
+            git.run("fetch", "--quiet", *only, ".", f"{commit}:refs/heads/{self.target}")
+
+    def _contains(self, commit: str, ancestor: str) -> bool:
+        return self._git.lookup("merge-base", "--is-ancestor", ancestor, commit) is not None
+
+    def _commits(self, tip: str, *without: str) -> list[str]:
+        """Newest first."""
+        revisions = "".join((f"{tip}\n", *(f"^{commit}\n" for commit in without)))
+        return self._git.run("rev-list", "--topo-order", "--stdin", stdin=revisions.encode()).decode().split()
 
     def _tip(self, branch: str) -> str:
         commit = self._git.commit_of(f"refs/heads/{branch}")
@@ -85,11 +180,13 @@ class Landing:
         return commit
 
     def _checkout_of_target(self) -> Git | None:
+        with hold(self._worktrees_lock):
+            fields = self._git.fields("worktree", "list", "--porcelain", "-z")
         folder = ""
-        for field in self._git.fields("worktree", "list", "--porcelain", "-z"):
+        for field in fields:
             folder = field.removeprefix("worktree ") if field.startswith("worktree ") else folder
             if field == f"branch refs/heads/{self.target}" and os.path.lexists(folder):
-                return Git(Path(folder), self._git.pass_fds)
+                return Git(Path(folder), self._git.pass_fds, plain_index=False)
         return None
 
 

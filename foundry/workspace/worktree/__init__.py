@@ -13,7 +13,7 @@ from foundry.events.values import Change, Checkpoint
 from foundry.rules.boundary import Boundary
 from foundry.workspace import diffs
 from foundry.workspace.git import printable
-from foundry.workspace.worktree import commits, lifecycle, snapshots, turns
+from foundry.workspace.worktree import commits, lifecycle, scratch, snapshots, submodules, turns
 from foundry.workspace.worktree.commits import CommitResult
 from foundry.workspace.worktree.layout import Layout
 from foundry.workspace.worktree.turns import TurnWrites
@@ -32,6 +32,7 @@ class Worktree:
     def create(self, start: Checkpoint | None = None) -> Checkpoint:
         """Makes the worktree, at the base or at `start`. One that is complete is only snapshotted."""
         with self._working() as layout:
+            scratch.erase_if_abandoned(layout.store, layout.place.checkout)
             return lifecycle.create(layout, start)
 
     def snapshot(self) -> Checkpoint:
@@ -77,6 +78,28 @@ class Worktree:
     def has_uncommitted(self, checkpoint: Checkpoint) -> bool:
         return checkpoint.tree != commits.tree_of(self._layout, checkpoint.head)
 
+    def work_off_branch(self, accepted: str, tip: str) -> str | None:
+        """Describes any work in the worktree that the branch, now at `tip`, does not hold."""
+        if not self.path.exists():
+            return None
+        with self._working() as layout:
+            now, status = snapshots.snapshot(layout)
+            inside = {edit.path for edit in submodules.edits_inside(layout.snapshot_git, status)}
+            if self.has_uncommitted(now) or any(snapshots.is_work(layout, path) for path in inside):
+                return f"{self.path} has uncommitted changes. Commit or undo them there, then merge."
+            if now.head != tip:
+                return (
+                    f"{self.path} is no longer on {layout.place.branch}. "
+                    "Bring what should land onto that branch and switch to it there, then merge."
+                )
+            if path := submodules.first_unpublished(layout.git, accepted, tip):
+                return f"the submodule {self.path / path} is on a commit that is only there. Push it first."
+        return None
+
+    def restore_tracked(self, commit: str) -> None:
+        with self._working() as layout:
+            layout.git.run("read-tree", "--reset", "-u", commit)
+
     def prepare_commit(self, checkpoint: Checkpoint, message: str) -> tuple[str, ...]:
         """Stages the checkpoint, and returns the command that commits it through the user's hooks."""
         with self._working() as layout:
@@ -90,14 +113,10 @@ class Worktree:
     def remove(self, save: bool) -> str | None:
         """Removes the worktree and its branch. With `save`, returns a kept commit that holds all work."""
         with self._working() as layout:
+            scratch.erase_if_abandoned(layout.store, layout.place.checkout)
             saved = lifecycle.remove(layout, save)
         self._layout = Layout(*self._arguments)
         return saved
-
-    def erase(self) -> None:
-        """Removes the worktree and all trace of it: its checkpoints and its private folder too."""
-        self.remove(save=False)
-        lifecycle.forget(self._layout.shared, self._layout.store, self._layout.run_id)
 
     @contextmanager
     def _working(self) -> Iterator[Layout]:

@@ -43,7 +43,7 @@ def stage(layout: Layout, status: Status, wanted: Collection[str] = ()) -> Statu
             or (entry.disk_mode == diffs.SUBMODULE != entry.index_mode)
             or is_special(layout.path / path)
         }
-        new = [path for path in status.untracked if _is_work(layout, path)]
+        new = [path for path in status.untracked if is_work(layout, path)]
         if duplicates := _duplicates_of_copied(layout, new).difference(wanted):
             layout.memory.state.copied |= duplicates
             layout.memory.save()
@@ -117,7 +117,7 @@ def was_only_unignored(layout: Layout, path: str) -> bool:
     return path in turn.ignored or changed is None or changed[0] < turn.began_ns
 
 
-def _is_work(layout: Layout, path: str) -> bool:
+def is_work(layout: Layout, path: str) -> bool:
     return not (
         path in layout.memory.debris
         or is_cache(path)

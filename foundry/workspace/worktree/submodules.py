@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from foundry.errors import GitError
-from foundry.workspace.diffs import ABSENT, SUBMODULE
+from foundry.workspace.diffs import ABSENT, SUBMODULE, differences
 from foundry.workspace.git import Git
 from foundry.workspace.status import Status, read_status
 
@@ -37,6 +37,15 @@ def edits_inside(git: Git, status: Status, prefix: str = "") -> Iterator[Edit]:
 def is_published(git: Git, commit: str) -> bool:
     """A commit made in a worktree's submodule exists nowhere else, and goes when the worktree does."""
     return bool(git.text("for-each-ref", "--count=1", "--contains", commit, "refs/remotes", "refs/tags"))
+
+
+def first_unpublished(git: Git, old: str, new: str) -> str | None:
+    """A submodule that `new` moves to a commit which only this worktree has."""
+    for found in differences(git, old, new):
+        filled = found.new_mode == SUBMODULE and (git.folder / found.path / ".git").exists()
+        if filled and not is_published(git.inside(found.path), found.new_id):
+            return found.path
+    return None
 
 
 def fill(git: Git, checkout: Path) -> list[str]:
