@@ -14,7 +14,7 @@ AnyEvent = (
     | run.Warned
     | run.ProgramsChecked
     | run.WorktreeReady
-    | run.DebrisNoted
+    | run.CommandSettled
     | run.MergeRequested
     | run.Merged
     | run.MergeRefused

@@ -77,8 +77,8 @@ class WorktreeReady(Event, frozen=True, tag="worktree_ready"):
     created: bool = True
 
 
-class DebrisNoted(Event, frozen=True, tag="debris_noted"):
-    """The new files of a command that was cut short were set aside as debris."""
+class CommandSettled(Event, frozen=True, tag="command_settled"):
+    """A command was cut short, and its files were taken for debris or for work, as if it had ended."""
 
     checkpoint: Checkpoint
 

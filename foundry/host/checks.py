@@ -4,14 +4,14 @@ import trio
 
 from foundry.events.phase import CommandFinished, GatesRun
 from foundry.events.record import AnyEvent
-from foundry.events.run import DebrisNoted, ProcessRole, Warned
+from foundry.events.run import CommandSettled, ProcessRole, Warned
 from foundry.events.spec import Gate
 from foundry.events.values import Check, Checkpoint, GateResult
 from foundry.host.commands import execute
 from foundry.host.site import Site
 from foundry.rules.boundary import Boundary
 from foundry.rules.commands import as_text, verdict
-from foundry.rules.steps import RunCommand, RunGates
+from foundry.rules.steps import RunCommand, RunGates, SettleCommand
 from foundry.workspace.gates import GateContext, run_gate
 
 _FILES_NAMED = 10
@@ -48,8 +48,9 @@ async def _settle_check(site: Site, name: str) -> tuple[list[Warned], Checkpoint
     return [warning] if writes.undone else [], writes.checkpoint
 
 
-async def note_debris(site: Site) -> DebrisNoted:
-    return DebrisNoted(await trio.to_thread.run_sync(site.worktree.set_aside_debris))
+async def settle_command(site: Site, step: SettleCommand) -> CommandSettled:
+    settle = site.worktree.snapshot if step.leaves_work else site.worktree.set_aside_debris
+    return CommandSettled(await trio.to_thread.run_sync(settle))
 
 
 async def run_gates(site: Site, step: RunGates) -> list[AnyEvent]:

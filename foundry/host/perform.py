@@ -35,8 +35,8 @@ async def _carry_out(site: Site, work: steps.Work) -> AnyEvent | list[AnyEvent]:
             return await checks.run_command(site, work)
         case steps.RunGates():
             return await checks.run_gates(site, work)
-        case steps.NoteDebris():
-            return await checks.note_debris(site)
+        case steps.SettleCommand():
+            return await checks.settle_command(site, work)
         case steps.BeginTurn():
             return await turns.begin_turn(site, work)
         case steps.OpenSession():

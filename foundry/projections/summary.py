@@ -45,7 +45,7 @@ class Summary:
             run.Notified: self._notified,
             run.WorktreeReady: self._worktree_ready,
             run.WorktreeRemoved: self._worktree_removed,
-            run.DebrisNoted: self._debris_noted,
+            run.CommandSettled: self._command_settled,
             run.Merged: self._merged,
             run.MergeRefused: self._merge_refused,
             run.DiscardRequested: self._discard_requested,
@@ -164,7 +164,7 @@ class Summary:
             self._run, worktree_removed=True, discarded=self._discarding, saved_as=event.saved_as
         )
 
-    def _debris_noted(self, event: run.DebrisNoted) -> None:
+    def _command_settled(self, event: run.CommandSettled) -> None:
         self._checkpoint = event.checkpoint
 
     def _merged(self, event: run.Merged) -> None:

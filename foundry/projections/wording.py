@@ -6,7 +6,7 @@ _STEPS = {
     "FindPrograms": "look for the programs",
     "PrepareWorktree": "prepare the worktree",
     "RunCommand": "run the command",
-    "NoteDebris": "set aside a command's leftover files",
+    "SettleCommand": "set aside a command's leftover files",
     "BeginTurn": "begin the agent's turn",
     "OpenSession": "start the agent",
     "SendPrompt": "send the prompt",

@@ -6,7 +6,7 @@ commit is retried once.
 
 from typing import NamedTuple
 
-from foundry.rules.commands import rechecks, report, verdict
+from foundry.rules.commands import report, verdict
 from foundry.rules.state import Run
 from foundry.rules.steps import Commit, RunCommand
 
@@ -37,11 +37,9 @@ def next_step(run: Run, phase: str | None, message: str = "") -> RunCommand | Co
         return CommitVerdict(
             False, f"{who} changed the files again after the checks had rerun", attempt.excerpt
         )
-    if run.drifted:
-        checks = rechecks(run, run.position if phase else run.upcoming)
-        if progress.rechecked < len(checks):
-            check = checks[progress.rechecked]
-            return RunCommand(phase, "recheck", check.name, check.command, run.results, check.timeout_s)
+    if run.checks_due:
+        check = run.checks_due[0]
+        return RunCommand(phase, "recheck", check.name, check.command, run.results, check.timeout_s)
     return Commit(phase, message.strip() or _proposed_message(run), run.checkpoint)
 
 

@@ -11,10 +11,11 @@ from foundry.events import run as runs
 from foundry.events.record import AnyEvent, Record, tag_of
 from foundry.events.spec import RunSpec
 from foundry.events.values import Checkpoint
+from foundry.rules.commands import found_at
 from foundry.rules.evolve_turn import evolve_turn, resumed_round
 from foundry.rules.state import CommitProgress, Loop, Round, Run
 
-_LEAVES_DEBRIS = ("setup", "command", "gate", "hook")
+_WORKS_IN_THE_WORKTREE = ("setup", "command", "run", "gate", "hook")
 
 
 def fold_run(records: Iterable[Record]) -> Run:
@@ -115,36 +116,32 @@ def _work(run: Run, event: AnyEvent) -> Run | None:
             ready = replace(run, worktree_exists=True, worktree_ready=True)
             if event.created or not run.worktree_exists:
                 return replace(ready, checkpoint=event.checkpoint, setup=None)
-            return _found_at(ready, event.checkpoint)
-        case runs.DebrisNoted():
-            return replace(_found_at(run, event.checkpoint), debris_unnoted=False)
-        case phases.CommandFinished():
-            return _command_finished(replace(run, checkpoint=event.checkpoint, debris_unnoted=False), event)
-        case phases.CommitAttempted():
-            drifted = event.outcome in ("rewritten", "drifted")
+            return found_at(ready, event.checkpoint)
+        case runs.CommandSettled():
             return replace(
-                run,
-                checkpoint=event.checkpoint,
-                debris_unnoted=False,
-                drifted=drifted,
-                commit=CommitProgress(event, run.commit.setbacks + drifted),
+                found_at(run, event.checkpoint, interrupted=run.unsettled != "hook"), unsettled=None
+            )
+        case phases.CommandFinished():
+            return _command_finished(replace(run, checkpoint=event.checkpoint, unsettled=None), event)
+        case phases.CommitAttempted():
+            setback = event.outcome in ("rewritten", "drifted")
+            return replace(
+                found_at(run, event.checkpoint),
+                unsettled=None,
+                commit=CommitProgress(event, run.commit.setbacks + setback),
                 sealed=event.phase is None and event.outcome in ("committed", "nothing"),
             )
     return None
 
 
-def _found_at(run: Run, checkpoint: Checkpoint) -> Run:
-    return replace(run, checkpoint=checkpoint, drifted=run.drifted or checkpoint.tree != run.checkpoint.tree)
-
-
 def _command_finished(run: Run, event: phases.CommandFinished) -> Run:
     if event.purpose == "setup":
         return replace(run, setup=event)
+    if event.exit_code == 0:
+        run = replace(run, checks_due=tuple(check for check in run.checks_due if check.name != event.name))
     if event.purpose == "phase" and run.round:
         return replace(run, round=replace(run.round, command=event))
-    if event.exit_code == 0:
-        return replace(run, commit=replace(run.commit, rechecked=run.commit.rechecked + 1))
-    return replace(run, commit=replace(run.commit, failed_check=event))
+    return run if event.exit_code == 0 else replace(run, commit=replace(run.commit, failed_check=event))
 
 
 def _surroundings(run: Run, event: AnyEvent) -> Run | None:
@@ -153,7 +150,7 @@ def _surroundings(run: Run, event: AnyEvent) -> Run | None:
             return replace(
                 run,
                 processes=run.processes | {event.pid: event},
-                debris_unnoted=run.debris_unnoted or event.role in _LEAVES_DEBRIS,
+                unsettled=event.role if event.role in _WORKS_IN_THE_WORKTREE else run.unsettled,
             )
         case runs.ProcessEnded():
             return replace(run, processes={pid: p for pid, p in run.processes.items() if pid != event.pid})
@@ -212,7 +209,7 @@ def _resumed(run: Run, event: runs.RunResumed) -> Run:
         worktree_ready=False,
         setup=run.setup if run.setup and run.setup.exit_code == 0 else None,
         round=round,
-        commit=replace(run.commit, rechecked=0, failed_check=None),
+        commit=replace(run.commit, failed_check=None),
         sessions={agent: replace(session, open=False) for agent, session in run.sessions.items()},
         merge=run.merge if isinstance(run.merge, runs.Merged) else None,
         unannounced=None,

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from foundry.events import phase as phases
 from foundry.events import session as sessions
 from foundry.events.record import AnyEvent
-from foundry.rules.commands import NOT_FOUND, gate_not_found
+from foundry.rules.commands import NOT_FOUND, found_at, gate_not_found
 from foundry.rules.permissions import written_paths
 from foundry.rules.spend import priced
 from foundry.rules.state import Round, Run, Session, Turn
@@ -37,11 +37,9 @@ def _requested(run: Run, round: Round, event: phases.TurnRequested) -> Run:
     after_denial = event.brief.cause == "denied" and not event.brief.interrupted
     turn = Turn(event.agent, event.brief, event.checkpoint)
     return replace(
-        run,
+        found_at(run, event.checkpoint),
         round=replace(round, turn=turn, denied_turns=round.denied_turns + after_denial),
         sessions={event.agent: Session()} | run.sessions,
-        checkpoint=event.checkpoint,
-        drifted=run.drifted or event.checkpoint.tree != run.checkpoint.tree,
     )
 
 
@@ -73,6 +71,8 @@ def _judging(run: Run, round: Round, turn: Turn, event: AnyEvent) -> Run | None:
     match event:
         case phases.WritesChecked():
             round = replace(round, gate_faults=round.gate_faults + bool(event.undone))
+            if turn.end and turn.end.ending == "interrupted":
+                run = found_at(run, event.checkpoint, interrupted=True)
             run = replace(run, checkpoint=event.checkpoint, written=run.written.union(turn.written))
             return _with(run, round, replace(turn, writes=event))
         case phases.EnvelopeParsed():
@@ -84,7 +84,7 @@ def _judging(run: Run, round: Round, turn: Turn, event: AnyEvent) -> Run | None:
             failed = not all(result.passed for result in event.results)
             if failed and not gate_not_found(round.phase, event.results):
                 round = replace(round, gate_faults=round.gate_faults + 1)
-            run = replace(run, checkpoint=event.checkpoint, debris_unnoted=False)
+            run = replace(run, checkpoint=event.checkpoint, unsettled=None)
             return _with(run, round, replace(turn, gates=event.results))
     return None
 

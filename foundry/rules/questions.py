@@ -25,7 +25,6 @@ def ask(
     # The same question gets the same id after a crash, so an answer on its way still fits it, and no other.
     # An ask phase is about the files as they are. An agent's files move on, even across a resume.
     tree = run.checkpoint.tree if kind == "phase" else round.start.tree
-    digest = hashlib.sha256(json.dumps([round.phase.name, kind, text, options, tree]).encode()).hexdigest()[
-        :8
-    ]
+    asked = json.dumps([round.phase.name, kind, text, options, tree])
+    digest = hashlib.sha256(asked.encode()).hexdigest()[:8]
     return QuestionAsked(f"q{run.answers + 1}-{digest}", round.phase.name, kind, text, options)

@@ -16,10 +16,10 @@ from foundry.rules.state import Loop, Run
 from foundry.rules.steps import (
     FindPrograms,
     Merge,
-    NoteDebris,
     PrepareWorktree,
     RemoveWorktree,
     RunCommand,
+    SettleCommand,
     Step,
     Wait,
 )
@@ -116,8 +116,8 @@ def _wind_down(run: Run, ending: RunEnding) -> Step:
     if run.round and run.round.finish is None:
         return Wait("phase")
     if not run.wind_down_failed and not run.removed:
-        if run.debris_unnoted:
-            return NoteDebris()
+        if run.unsettled:
+            return SettleCommand(leaves_work=run.unsettled == "run")
         worth_keeping = has_work(run) or _written_artifacts(run)
         if ending.status == "accepted" and (isinstance(run.merge, Merged) or not worth_keeping):
             return RemoveWorktree(save=False)
@@ -133,7 +133,7 @@ def _after_finish(run: Run) -> Step:
 
 
 def _merge(run: Run) -> Merge:
-    checks = commands.rechecks(run, len(run.spec.plan.phases))
+    checks = commands.passed_checks(run)
     return Merge(run.checkpoint, checks, run.results, automatic=run.finish is None)
 
 

@@ -9,6 +9,7 @@ from foundry.events.phase import CommandFinished, CommitAttempted, PhaseFinished
 from foundry.events.run import (
     Merged,
     MergeRefused,
+    ProcessRole,
     ProcessStarted,
     QuestionAnswered,
     QuestionAsked,
@@ -16,7 +17,7 @@ from foundry.events.run import (
     RunFinished,
 )
 from foundry.events.session import AgentAsked, PermissionRequested, RequestDecided, TurnEnded
-from foundry.events.spec import Budget, Occasion, Phase, RunSpec
+from foundry.events.spec import Budget, CommandPhase, Occasion, Phase, RunSpec
 from foundry.events.values import Brief, Checkpoint, GateResult, Results, Usage, Value
 
 
@@ -80,7 +81,6 @@ class Loop(Value, frozen=True):
 class CommitProgress(Value, frozen=True):
     attempt: CommitAttempted | None = None
     setbacks: int = 0
-    rechecked: int = 0
     failed_check: CommandFinished | None = None
 
 
@@ -107,9 +107,10 @@ class Run(Value, frozen=True):
     # The real paths that agents were allowed to write with an edit tool.
     written: frozenset[str] = frozenset()
 
-    # `drifted`: the content changed by no phase's doing, so the checks are due again before a commit.
-    drifted: bool = False
-    debris_unnoted: bool = False
+    # Checks that passed on content which has changed since, by no phase's doing. A commit waits for them.
+    checks_due: tuple[CommandPhase, ...] = ()
+    # The role of a command whose files have not been looked at since it started.
+    unsettled: ProcessRole | None = None
     commit: CommitProgress = CommitProgress()
     sealed: bool = False
 

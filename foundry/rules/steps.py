@@ -42,8 +42,10 @@ class RunCommand(_Work, frozen=True):
     leaves_work: bool = False
 
 
-class NoteDebris(_Work, frozen=True):
-    pass
+class SettleCommand(_Work, frozen=True):
+    """Accounts for the files of a command that was cut short."""
+
+    leaves_work: bool = False
 
 
 class BeginTurn(_Work, frozen=True):
@@ -140,7 +142,7 @@ Work = (
     FindPrograms
     | PrepareWorktree
     | RunCommand
-    | NoteDebris
+    | SettleCommand
     | BeginTurn
     | OpenSession
     | SendPrompt

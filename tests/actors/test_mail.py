@@ -14,14 +14,14 @@ from foundry.events.run import RunStarted, Warned
 from foundry.events.session import UsageReported
 from foundry.events.spec import Base, Place, Plan, RunSpec
 from foundry.events.values import Usage
-from foundry.rules.steps import NoteDebris
+from foundry.rules.steps import SettleCommand
 
 SPEC = RunSpec("run_1", "request", Plan("p", ()), Place("/c", "/w", "b", Base("main", "0" * 40, "main")))
 
 
 class Insistent(RuleFollower):
     def next_step(self, run):
-        return NoteDebris()
+        return SettleCommand()
 
     def pass_on(self, wait):
         raise AssertionError

@@ -105,3 +105,16 @@ def test_of_two_resumes_at_once_one_drives_the_run(project):
 
     assert sorted(process.wait() for process in both) == [0, 2]
     assert len(project.events(RunResumed)) == 1
+
+
+def test_what_an_interrupted_step_wrote_repeats_no_earlier_run_phase(project):
+    hold, tally = Hold(project), project.outside / "tally"
+    project.pipeline(running(f"echo once >> {tally}", "first"), running(f"touch half.txt; {hold.command}"))
+    owner = project.start(*RUN)
+    hold.wait()
+    crash(project, owner)
+    hold.release()
+
+    project.foundry("resume", "last", exits=0)
+
+    assert tally.read_text() == "once\n"
