@@ -3,7 +3,7 @@
 import msgspec
 
 from foundry.events.record import AnyEvent
-from foundry.events.run import ProcessEnded, ProcessStarted, RunEnding
+from foundry.events.run import Interim, RunEnding
 from foundry.events.spec import RunSpec
 from foundry.events.values import Value
 from foundry.rules.steps import Work
@@ -47,11 +47,11 @@ class Kill(_Message, frozen=True):
 
 
 class Register(_Message, frozen=True):
-    """To the supervisor: record a process's start or end, then confirm `ticket`."""
+    """To the supervisor: record what a step reports midway, then confirm `ticket`."""
 
     run: str
     ticket: int
-    event: ProcessStarted | ProcessEnded
+    event: Interim
 
 
 class ActorCrashed(_Message, frozen=True):

@@ -16,6 +16,7 @@ AnyEvent = (
     | run.WorktreeReady
     | run.CommandSettled
     | run.MergeRequested
+    | run.MergeProgressed
     | run.Merged
     | run.MergeRefused
     | run.DiscardRequested

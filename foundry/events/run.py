@@ -87,6 +87,13 @@ class MergeRequested(Event, frozen=True, tag="merge_requested"):
     """A person asked to land an accepted run."""
 
 
+class MergeProgressed(Event, frozen=True, tag="merge_progressed"):
+    """A merge waits its turn, combines with the branch `subject`, or checks with the command `subject`."""
+
+    stage: Literal["queued", "combining", "checking"]
+    subject: str = ""
+
+
 class Merged(Event, frozen=True, tag="merged"):
     """The work landed: `target` now holds `commit`. `combined` means that it was merged and checked anew."""
 
@@ -127,6 +134,10 @@ class ProcessEnded(Event, frozen=True, tag="process_ended"):
 
     pid: int
     exit_code: int | None = None
+
+
+# What a step reports while it is still under way.
+Interim = ProcessStarted | ProcessEnded | MergeProgressed
 
 
 class QuestionAsked(Event, frozen=True, tag="question_asked"):

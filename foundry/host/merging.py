@@ -4,11 +4,11 @@ import trio
 from trio.to_thread import run_sync
 
 from foundry.errors import GitError, describe
-from foundry.events.run import Merged, MergeRefused
+from foundry.events.run import Merged, MergeProgressed, MergeRefused
 from foundry.host.bench import Bench
 from foundry.host.commands import execute
 from foundry.host.site import Site
-from foundry.rules.commands import SETUP_TIMEOUT_S, verdict
+from foundry.rules.commands import SETUP_TIMEOUT_S, as_text, verdict
 from foundry.rules.steps import Merge
 from foundry.system import locks
 from foundry.workspace.landing import CannotLand, Landing
@@ -33,6 +33,9 @@ async def merge(site: Site, step: Merge) -> Merged | MergeRefused:
 
 async def _await_turn(site: Site) -> locks.Lock:
     path = site.store.lock_file("merge")
+    if turn := locks.claim(path):
+        return turn
+    await site.report(MergeProgressed("queued"))
     while (turn := locks.claim(path)) is None:
         await trio.sleep(QUEUE_POLL_S)
     return turn
@@ -50,6 +53,7 @@ async def _land(site: Site, step: Merge, turn: locks.Lock) -> Merged:
         await run_sync(landing.require_nothing_dropped, base, work, accepted)
         result = await run_sync(landing.combine, base, work)
         if combined := result != accepted:
+            await site.report(MergeProgressed("combining", landing.target))
             # Checks can take long, so what would refuse the result afterwards is looked for first too.
             await run_sync(landing.require_room, base, result, step.automatic)
             await _prove(site, step, result, turn)
@@ -87,6 +91,7 @@ async def _prove(site: Site, step: Merge, commit: str, turn: locks.Lock) -> None
         for command, timeout_s in commands:
             # What a formatter or generator rewrites here does not land, so it must not help a later check.
             await run_sync(worktree.restore_tracked, commit)
+            await site.report(MergeProgressed("checking", as_text(command)))
             ran = await execute(site, bench, command, "merge", None, timeout_s)
             if ran.exit_code != 0:
                 failure = f"on the combined result, {verdict(command, ran.exit_code)}\n{ran.excerpt}"

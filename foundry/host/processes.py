@@ -5,11 +5,11 @@ from pathlib import Path
 
 import trio
 
-from foundry.events.run import ProcessEnded, ProcessRole, ProcessStarted
+from foundry.events.run import Interim, ProcessEnded, ProcessRole, ProcessStarted
 from foundry.system import procs
 from foundry.system.children import Child, Keepers
 
-Register = Callable[[ProcessStarted | ProcessEnded], Awaitable[None]]
+Register = Callable[[Interim], Awaitable[None]]
 
 
 class Processes:

@@ -1,4 +1,4 @@
-"""Reporting processes to the supervisor."""
+"""Reporting processes and progress to the supervisor."""
 
 import itertools
 
@@ -6,7 +6,7 @@ import trio
 
 from foundry.actors.crew import SUPERVISOR, Crew
 from foundry.actors.messages import Register
-from foundry.events.run import ProcessEnded, ProcessStarted
+from foundry.events.run import Interim
 
 
 class Registrar:
@@ -18,7 +18,7 @@ class Registrar:
         self._unconfirmed: dict[int, trio.Event] = {}
         self._closed = False
 
-    async def register(self, run_id: str, event: ProcessStarted | ProcessEnded) -> None:
+    async def register(self, run_id: str, event: Interim) -> None:
         if self._closed:
             return
         ticket = next(self._tickets)

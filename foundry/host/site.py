@@ -43,6 +43,7 @@ class Site:
         self.lock_fd = lock_fd
         self.environ = environ
         self.gates = gates
+        self.report = register
         self.processes = Processes(spec.id, lock_fd, register)
         self.worktree = Worktree(spec.place, spec.plan.settings, store, spec.id, lock_fd)
         self.bench = Bench(spec, self.worktree.path, store.run_folder(spec.id), environ)

@@ -13,6 +13,11 @@ from foundry.projections.wording import step_failure, subject
 from foundry.views import questions, text, words
 
 _EVIDENCE_LINES = 8
+_MERGE_STAGES = {
+    "queued": "queued behind another merge",
+    "combining": "combining with {}",
+    "checking": "checking the result: {}",
+}
 _WIDEST_LABEL = 16
 _TITLE_WHEN_PIPED = 160
 
@@ -123,6 +128,8 @@ class Timeline:
                 return _Entry(f"setting up the worktree: {words.as_configured(event.command)}", quiet=True)
             case run.MergeRequested():
                 return _Entry("a person asked to merge")
+            case run.MergeProgressed():
+                return _Entry(_MERGE_STAGES[event.stage].format(event.subject), quiet=True)
             case run.Merged():
                 again = ", combined and checked again" if event.combined else ""
                 return _Entry(f"merged into {event.target} at {event.commit[:10]}{again}", colour="green")

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from foundry.events.run import Merged, RunFinished
+from foundry.events.run import Merged, MergeProgressed, RunFinished
+from foundry.system.locks import hold
 from tests.support.driving import Project
 from tests.support.repos import GitRepo
 from tests.support.waiting import wait_until
@@ -286,6 +287,17 @@ def test_an_edit_in_the_runs_worktree_during_the_checks_is_kept(project):
     code, said = release(project, merge)
     assert (code, worktree.read("late")) == (1, "kept")
     assert "uncommitted changes" in said
+
+
+def test_a_merge_shows_what_it_is_waiting_for(project, repo):
+    accept(project)
+    repo.commit({"moved": ""})
+    with hold(project.history.repository.store.lock_file("merge")):
+        merge = project.start("merge", "last")
+        project.wait_for(MergeProgressed)
+    shown = "".join(merge.communicate())
+    assert shown.index("queued") < shown.index("combining with main") < shown.index("checking the result")
+    assert merge.returncode == 0
 
 
 def test_ctrl_c_during_the_checks_changes_nothing(project, repo):
