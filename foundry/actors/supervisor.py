@@ -172,8 +172,8 @@ class Supervisor(Actor):
             run = ward.journal.state
             if ward.crashes > CRASHES_TOLERATED and run.ending and run.halted and not run.finish:
                 self._record(ward, RunFinished(run.ending.status, run.ending.detail))
-            if (occasion := ward.journal.state.unannounced) and not announcing:
-                self._perform(ward, Announce(occasion))
+            if (announcement := ward.journal.state.unannounced) and not announcing:
+                self._perform(ward, announcement)
 
     def _perform(self, ward: _Ward, work: Work) -> None:
         ward.steps[self.crew.perform(ward.journal.run_id, work, self.address)] = work

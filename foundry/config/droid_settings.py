@@ -1,5 +1,6 @@
 """The custom models in droid's own settings. The file holds API keys, so only names are taken from it."""
 
+import os
 from collections import Counter
 from pathlib import Path
 
@@ -20,7 +21,7 @@ class _Settings(msgspec.Struct, rename="camel"):
 
 def custom_models() -> dict[str, str]:
     """The provider's name for each model, by the id that droid knows it by."""
-    path = Path.home() / ".factory" / "settings.json"
+    path = Path(os.environ.get("FACTORY_HOME_OVERRIDE") or Path.home()) / ".factory" / "settings.json"
     if not path.is_file():
         return {}
     try:

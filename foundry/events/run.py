@@ -160,7 +160,8 @@ class QuestionAnswered(Event, frozen=True, tag="question_answered"):
 
 
 class Notified(Event, frozen=True, tag="notified"):
-    """The notifiers ran. `errors` names those that did not work."""
+    """The notifiers ran. `errors` names those that did not work, and `question` the one that needs input."""
 
     occasion: Occasion
     errors: tuple[str, ...] = ()
+    question: str | None = None

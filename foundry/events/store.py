@@ -1,5 +1,6 @@
 """Where Foundry keeps things: `foundry/` in the repository's common git folder."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,13 @@ class Store:
     @property
     def database(self) -> Path:
         return self.root / "log.sqlite"
+
+    @property
+    def digest(self) -> str:
+        """Tells this repository's worktree folder from that of another with the same name."""
+        import hashlib  # Loading OpenSSL would slow down the commands that only read.
+
+        return hashlib.sha256(os.fsencode(self.root)).hexdigest()[:8]
 
     def lock_file(self, name: str) -> Path:
         """`name` is a run's id, `worktrees` or `merge`."""

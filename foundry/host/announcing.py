@@ -31,34 +31,21 @@ async def announce(site: Site, step: Announce) -> Notified:
     errors: list[str] = []
     try:
         if step.occasion in site.spec.plan.settings.notify.on:
-            for summary in _news(site, step.occasion):
+            summary = fold(Summary(), site.log.read(site.spec.id))
+            # A question may have been answered already.
+            if step.question is None or step.question in (question.id for question in summary.pending):
                 async with trio.open_nursery() as nursery:
                     for notifier in _notifiers(site, step.occasion, summary):
                         nursery.start_soon(_notify, site, notifier, errors)
     except Exception as error:
         errors.append(describe(error))
-    return Notified(step.occasion, tuple(sorted(map(site.masker.text, errors))))
+    return Notified(step.occasion, tuple(sorted(map(site.masker.text, errors))), step.question)
 
 
 class _Notifier(NamedTuple):
     command: Command
     message: bytes
     remedy: str
-
-
-def _news(site: Site, occasion: Occasion) -> Iterator[RunSummary]:
-    """The finish, or each open question: the next may be asked while a notifier is busy with the last."""
-    summary = _summary(site)
-    if occasion != "needs_input":
-        yield summary
-    while told := summary.pending:
-        yield summary
-        if (summary := _summary(site)).pending == told:
-            return
-
-
-def _summary(site: Site) -> RunSummary:
-    return fold(Summary(), site.log.read(site.spec.id))
 
 
 def _notifiers(site: Site, occasion: Occasion, summary: RunSummary) -> Iterator[_Notifier]:

@@ -14,6 +14,7 @@ from foundry.events.values import Checkpoint
 from foundry.rules.commands import found_at
 from foundry.rules.evolve_turn import evolve_turn, resumed_round
 from foundry.rules.state import CommitProgress, Loop, Round, Run
+from foundry.rules.steps import Announce
 
 _WORKS_IN_THE_WORKTREE = ("setup", "command", "run", "gate", "hook")
 
@@ -155,12 +156,12 @@ def _surroundings(run: Run, event: AnyEvent) -> Run | None:
         case runs.ProcessEnded():
             return replace(run, processes={pid: p for pid, p in run.processes.items() if pid != event.pid})
         case runs.QuestionAsked():
-            return replace(run, question=event, unannounced="needs_input")
+            return replace(run, question=event, unannounced=Announce("needs_input", event.id))
         case runs.QuestionAnswered() if run.round:
             return replace(
                 run, question=None, answers=run.answers + 1, round=replace(run.round, answer=event)
             )
-        case runs.Notified() if event.occasion == run.unannounced:
+        case runs.Notified() if Announce(event.occasion, event.question) == run.unannounced:
             return replace(run, unannounced=None)
         case runs.MergeRequested():
             return replace(run, merge_wanted=True, discard_wanted=False, unannounced=None)
@@ -186,7 +187,7 @@ def _lifecycle(run: Run, event: AnyEvent) -> Run | None:
         case runs.RunHalted():
             return replace(run, halted=True)
         case runs.RunFinished():
-            return replace(run, finish=event, unannounced=event.status, removal_due=False)
+            return replace(run, finish=event, unannounced=Announce(event.status), removal_due=False)
         case runs.RunResumed():
             return _resumed(run, event)
     return None

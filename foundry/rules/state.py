@@ -17,8 +17,9 @@ from foundry.events.run import (
     RunFinished,
 )
 from foundry.events.session import AgentAsked, PermissionRequested, RequestDecided, TurnEnded
-from foundry.events.spec import Budget, CommandPhase, Occasion, Phase, RunSpec
+from foundry.events.spec import Budget, CommandPhase, Phase, RunSpec
 from foundry.events.values import Brief, Checkpoint, GateResult, Results, Usage, Value
+from foundry.rules.steps import Announce
 
 
 class Turn(Value, frozen=True):
@@ -119,7 +120,7 @@ class Run(Value, frozen=True):
     processes: dict[int, ProcessStarted] = {}
     question: QuestionAsked | None = None
     answers: int = 0
-    unannounced: Occasion | None = None
+    unannounced: Announce | None = None
 
     ending: RunEnding | None = None
     halted: bool = False

@@ -132,6 +132,7 @@ class KillTrees(_Work, frozen=True):
 
 class Announce(_Work, frozen=True):
     occasion: Occasion
+    question: str | None = None
 
 
 class Release(_Work, frozen=True):

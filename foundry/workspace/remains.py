@@ -1,6 +1,5 @@
 """What runs have left in a repository, and whether any of it is work. Nothing here writes there."""
 
-import hashlib
 import os
 import re
 import tempfile
@@ -23,7 +22,7 @@ class Survey:
 
     def __init__(self, repository: Repository, worktrees: Path) -> None:
         git, store = Git(repository.checkout), repository.store
-        suffix = f"-{hashlib.sha256(os.fsencode(store.root)).hexdigest()[:8]}"
+        suffix = f"-{store.digest}"
         self._home = worktrees / f"{repository.checkout.name}{suffix}"
         registered = [path for path in _checkouts(git) if path.parent.name.endswith(suffix)]
         self.folders = {path.name: path for path in (*worktrees.glob(f"*{suffix}/*"), *registered)}

@@ -1,6 +1,5 @@
 """The user's repository: finding it, and deciding where a run in it will happen."""
 
-import hashlib
 import os
 import tempfile
 from dataclasses import dataclass
@@ -41,11 +40,10 @@ class Repository:
 
     def place(self, run_id: str, base: str | None, worktrees: str) -> Place:
         """Checks that a run can start, and creates nothing."""
-        resolved = self._base(base)
-        self._require_identity()
-        digest = hashlib.sha256(os.fsencode(self.store.root)).hexdigest()[:8]
+        resolved = self.base(base)
+        self.require_identity()
         root = self.checkout / os.path.expanduser(worktrees)  # noqa: PTH111 (Path's raises on an unknown ~user)
-        worktree = (root / f"{self.checkout.name}-{digest}" / run_id).resolve()
+        worktree = (root / f"{self.checkout.name}-{self.store.digest}" / run_id).resolve()
         if worktree.is_relative_to(self.checkout):
             raise UsageError(
                 f'worktrees = "{worktrees}" lies inside the checkout, where its tools would find the files '
@@ -79,7 +77,7 @@ class Repository:
     def _git(self) -> Git:
         return Git(self.checkout)
 
-    def _base(self, ref: str | None) -> Base:
+    def base(self, ref: str | None) -> Base:
         git = self._git
         try:
             # With ^, git would name the commit to leave out of a range.
@@ -115,7 +113,7 @@ class Repository:
             return namesake
         return tracking[0] if len(tracking) == 1 else None
 
-    def _require_identity(self) -> None:
+    def require_identity(self) -> None:
         # Left alone, git would invent an address from the machine's name.
         git = self._git if os.environ.get("EMAIL") else self._git.configured("user.useConfigOnly=true")
         try:

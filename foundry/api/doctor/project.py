@@ -25,7 +25,7 @@ _CONFIG = ".foundry/config.toml"
 
 def base(topic: Topic, repository: Repository, catalog: Catalog) -> Finding:
     try:
-        found = repository._base(catalog.base)
+        found = repository.base(catalog.base)
     except UsageError as error:
         if catalog.base and Git(repository.checkout).commit_of("HEAD"):
             return topic.fails(_cause(error), f"Set `base` in {_CONFIG} to one of `git branch --all`.")
@@ -97,7 +97,7 @@ def worktrees(topic: Topic, repository: Repository, catalog: Catalog) -> Finding
 
 def identity(topic: Topic, repository: Repository) -> Finding:
     try:
-        repository._require_identity()
+        repository.require_identity()
     except UsageError as error:
         fix = 'git config --global user.name "Your Name" && git config --global user.email you@example.com'
         return topic.fails(_cause(error), fix)
