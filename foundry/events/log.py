@@ -43,6 +43,7 @@ PRAGMA user_version = {FORMAT_VERSION};
 # What another process may ask a run's owner to record: a kill, or an answer.
 Letter = RunEnding | QuestionAnswered
 
+UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 decode_event = msgspec.json.Decoder(AnyEvent).decode
 _decode_letter = msgspec.json.Decoder(Letter).decode
 
