@@ -1,0 +1,189 @@
+"""A run played out on the pure rules alone, with a chooser standing in for agents, commands and people."""
+
+import json
+
+from hypothesis import strategies as st
+
+from foundry.events import phase as phases
+from foundry.events import run as runs
+from foundry.events import session as sessions
+from foundry.events import spec
+from foundry.events.record import Record
+from foundry.events.values import Action, Change, Check, Checkpoint, GateResult, Usage
+from foundry.rules import steps, supervision
+from foundry.rules.audit import active_step
+from foundry.rules.evolve import evolve
+
+HARNESS = spec.Harness("scripted", "droid", ("agent",))
+AGENTS = {
+    "builder": spec.Agent("builder", "build", HARNESS),
+    "reviewer": spec.Agent("reviewer", "review", HARNESS, writes=()),
+}
+PLACE = spec.Place("/checkout", "/worktree", "foundry/run_1", spec.Base("main", "base", "main"))
+MOST_EVENTS = 20_000
+
+
+def run_spec(*pipeline, interactive=True, **settings):
+    return spec.RunSpec(
+        "run_1", "Do it", spec.Plan("p", pipeline, AGENTS, spec.Settings(**settings)), PLACE, interactive
+    )
+
+
+@st.composite
+def run_specs(draw):
+    pipeline = []
+    for index in range(draw(st.integers(1, 5))):
+        agents = [phase.name for phase in pipeline if isinstance(phase, spec.AgentPhase)]
+        common = {
+            "name": f"p{index}",
+            "optional": draw(st.sampled_from([False, False, True])),
+            "feedback_to": draw(st.sampled_from([None, *agents])),
+            "feedback_retries": draw(st.integers(0, 2)),
+        }
+        gates = draw(st.sampled_from([(), (spec.Gate("changes_made"),)]))
+        kinds = [
+            spec.AgentPhase(agent="builder", gates=gates, retries=draw(st.integers(0, 2)), **common),
+            spec.AgentPhase(agent="reviewer", **common),
+            spec.CommandPhase(command="test", named=draw(st.sampled_from(["test", None])), **common),
+            spec.CommitPhase(message="Change", **common),
+            spec.AskPhase(question="Well?", **common),
+        ]
+        pipeline.append(draw(st.sampled_from(kinds)))
+    return run_spec(
+        *pipeline,
+        interactive=draw(st.sampled_from([True, True, False])),
+        merge=draw(st.sampled_from(["ask", "auto"])),
+        setup=draw(st.sampled_from([None, "setup"])),
+        envelope_retries=draw(st.integers(0, 2)),
+        budget=spec.Budget(tokens=draw(st.sampled_from([None, None, 350]))),
+    )
+
+
+class Simulation:
+    """`choose(usual, *rare)` picks one of its arguments. Always picking the first gives an accepted run."""
+
+    def __init__(self, run_spec, choose=lambda usual, *rare: usual):
+        self.choose = choose
+        self.records = []
+        self.run = None
+        self._counter = 0
+        self.record(runs.RunStarted(run_spec), "supervisor")
+
+    def record(self, event, actor="run"):
+        self.run = evolve(self.run, event)
+        self.records.append(Record("run_1", len(self.records) + 1, 1000 * len(self.records), actor, event))
+
+    def play(self, stop=lambda: None):
+        """To the finish. `stop()` may give an ending that comes from outside."""
+        while not self.run.finish:
+            assert len(self.records) < MOST_EVENTS, "the run does not end"
+            step = active_step(self.run)
+            if not self.run.ending and (ending := stop()):
+                self.record(ending, "supervisor")
+                # The step that was out may report after the ending, or be cancelled.
+                if not isinstance(step, steps.Work) or self.choose(True, False):
+                    continue
+            if isinstance(step, steps.Wait):
+                self._supervise()
+            elif isinstance(step, steps.Work):
+                for event in getattr(self, type(step).__name__)(step):
+                    self.record(event, "supervisor" if isinstance(event, runs.Interim) else "run")
+            else:
+                self.record(step)
+        return self
+
+    def resume(self):
+        self.record(runs.RunResumed(spec.Budget(), self.run.interactive), "supervisor")
+        return self
+
+    def _supervise(self):
+        step = supervision.next_step(self.run, work_cancelled=True)
+        assert step != steps.Wait("run"), "the run and its supervisor wait for each other"
+        for event in [runs.ProcessEnded(p.pid) for p in step.processes] if self.run.processes else [step]:
+            self.record(event, "supervisor")
+
+    def _fresh(self):
+        self._counter += 1
+        return self._counter
+
+    def _edited(self):
+        return Checkpoint(f"tree{self._fresh()}", self.run.checkpoint.head)
+
+    def FindPrograms(self, step):
+        return [runs.ProgramsChecked(step.of)]
+
+    def PrepareWorktree(self, step):
+        return [
+            runs.WorktreeReady(self.choose(self.run.checkpoint, self._edited()), not self.run.worktree_exists)
+        ]
+
+    def RunCommand(self, step):
+        code, where = self.choose(0, 1, 1, None, 127), (step.phase, step.purpose, step.name, step.command)
+        pid = self._fresh()
+        return [
+            runs.ProcessStarted(pid, "identity", ("sh",), "command", step.phase),
+            runs.ProcessEnded(pid, code),
+            phases.CommandFinished(*where, code, "output", "file", 1, self.run.checkpoint),
+        ]
+
+    def SettleCommand(self, step):
+        return [runs.CommandSettled(self.run.checkpoint)]
+
+    def BeginTurn(self, step):
+        return [phases.TurnRequested(step.phase, step.agent, step.brief, self.run.checkpoint)]
+
+    def OpenSession(self, step):
+        opened = sessions.SessionOpened(
+            f"s{self._fresh()}", "model", bool(step.session_id) and self.choose(True, False)
+        )
+        started = runs.ProcessStarted(self._fresh(), "identity", ("agent",), "agent", step.phase)
+        return [started, self.choose(opened, sessions.TurnEnded("error", detail="no login"))]
+
+    def SendPrompt(self, step):
+        return [sessions.PromptSent("prompt")]
+
+    def Listen(self, step):
+        def reply(**fields):
+            envelope = {"status": "success", "summary": "done", "approved": True} | fields
+            return [sessions.UsageReported(Usage(100)), sessions.TurnEnded("completed", json.dumps(envelope))]
+
+        def request(kind, subject):
+            return [sessions.PermissionRequested(f"r{self._fresh()}", (Action(kind, subject),))]
+
+        return self.choose(
+            reply(),
+            reply(status="fail"),
+            reply(approved=False),
+            [sessions.TurnEnded("completed", "no envelope")],
+            [sessions.ToolStarted(f"t{self._fresh()}", "Execute")],
+            [sessions.AgentAsked(f"r{self._fresh()}", "Which?")],
+            request("write", "/worktree/a.txt"),
+            request("write", "/checkout/a.txt"),
+            request("command", "git push"),
+            *([sessions.TurnEnded(ending, detail="why")] for ending in ("died", "error", "silent")),
+        )
+
+    def CheckWrites(self, step):
+        undone = self.choose((), (Change(".foundry/config.toml", "modified"),))
+        return [phases.WritesChecked(step.phase, self.choose(self._edited(), step.before), undone=undone)]
+
+    def RunGates(self, step):
+        ok = self.choose(True, False)
+        results = tuple(GateResult(gate.gate, ok, (Check("item", ok),)) for gate in step.gates)
+        return [phases.GatesRun(step.phase, results, step.now)]
+
+    def Commit(self, step):
+        outcome = self.choose("committed", "nothing", "rewritten", "drifted", "refused")
+        committed = Checkpoint(step.checked.tree, f"commit{self._fresh()}")
+        after = {"committed": committed, "rewritten": self._edited(), "drifted": self._edited()}
+        return [phases.CommitAttempted(step.phase, outcome, after.get(outcome, step.checked), step.message)]
+
+    def AwaitAnswer(self, step):
+        answer = self.choose((True,), (False,), (False, "Not like this"), (False, "", "timeout"))
+        return [runs.QuestionAnswered(step.question, *answer)]
+
+    def Merge(self, step):
+        return [self.choose(runs.Merged("main", step.accepted.head), runs.MergeRefused("conflict"))]
+
+    def RemoveWorktree(self, step):
+        return [runs.WorktreeRemoved()]
