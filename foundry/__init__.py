@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from foundry.events.record import Record
     from foundry.events.values import Check
     from foundry.projections.base import Projection
-    from foundry.projections.documents import PhaseSummary, RunSummary
+    from foundry.projections.documents import Pending, PhaseSummary, RunSummary
     from foundry.workspace.gates import GateContext
 
 __version__ = "0.1.0"
@@ -28,6 +28,7 @@ _HOMES = {
     "GateContext": "workspace.gates",
     "History": "api.history",
     "Job": "api.job",
+    "Pending": "projections.documents",
     "PhaseSummary": "projections.documents",
     "Projection": "projections.base",
     "Record": "events.record",
@@ -42,6 +43,7 @@ __all__ = [
     "GateContext",
     "History",
     "Job",
+    "Pending",
     "PhaseSummary",
     "Projection",
     "Record",
@@ -50,7 +52,10 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'foundry' has no attribute {name!r}")
-    return getattr(import_module(f"foundry.{_HOMES[name]}"), name)
+# Hidden from type checkers, which would otherwise accept any misspelt name.
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'foundry' has no attribute {name!r}")
+        return getattr(import_module(f"foundry.{_HOMES[name]}"), name)

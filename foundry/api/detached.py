@@ -1,9 +1,11 @@
 """Running in a process of its own: `detach` in the parent, and `main` in that process."""
 
+import json
 import os
 import subprocess
 import sys
 import threading
+from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
@@ -19,11 +21,13 @@ from foundry.workspace.gates import BUILTIN_GATES
 _OPENED = b"opened"
 
 
-def detach(store: Store, begin: Begin) -> None:
+def detach(store: Store, begin: Begin, env: Mapping[str, str]) -> None:
     """Returns once the run is in the log, so that its id can be used at once."""
+    # Unlike msgspec, json can carry a variable whose bytes are not UTF-8.
+    first_line = json.dumps(dict(env)).encode() + b"\n"
     told = subprocess.run(
         [sys.executable, "-P", "-m", __name__, store.root],
-        input=msgspec.json.encode(msgspec.structs.replace(begin, embedded=False)),
+        input=first_line + msgspec.json.encode(msgspec.structs.replace(begin, embedded=False)),
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         start_new_session=True,
@@ -33,6 +37,7 @@ def detach(store: Store, begin: Begin) -> None:
 
 
 def main() -> None:
+    env = json.loads(sys.stdin.buffer.readline())
     store, begin = Store(Path(sys.argv[1])), msgspec.json.decode(sys.stdin.buffer.read(), type=Begin)
     # The parent waits for this process, so the run goes on in a child that nobody has to reap.
     if os.fork():
@@ -41,7 +46,7 @@ def main() -> None:
         parent = _leave_parents_pipe(store, begin)
     except (FoundryError, OSError) as error:
         sys.exit(describe(error))
-    host = Host(store, begin, BUILTIN_GATES, dict(os.environ))
+    host = Host(store, begin, BUILTIN_GATES, env)
     reporter = threading.Thread(target=_report_opening, args=(host, parent))
     reporter.start()
     try:

@@ -1,7 +1,9 @@
 """Starting and steering a repository's runs."""
 
 import os
+from collections.abc import AsyncGenerator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import trio
@@ -9,20 +11,23 @@ import trio
 from foundry.actors.messages import Begin
 from foundry.api.catalog import describe_gates
 from foundry.api.cleaning import clean
-from foundry.api.history import History
+from foundry.api.history import POLL_S, History
 from foundry.api.job import Job
 from foundry.api.owners import await_release, kill_runs
-from foundry.api.planning import can_ask, plan_run, with_limits
+from foundry.api.planning import can_ask, plan_fork, plan_run, with_limits
 from foundry.config.catalog import load_catalog
 from foundry.config.mistakes import Where
 from foundry.config.values import parse_duration
 from foundry.errors import UsageError
+from foundry.events.record import Record
 from foundry.events.run import DiscardRequested, MergeRequested, RunResumed, RunStarted
 from foundry.events.spec import RunSpec
 from foundry.host.loop import Host
+from foundry.host.threads import in_thread
 from foundry.projections.cleaning import Report
 from foundry.projections.summary import RunSummary
 from foundry.rules.evolve import fold_run
+from foundry.rules.fork import gates_ahead
 from foundry.rules.state import Run
 from foundry.rules.supervision import Opening
 from foundry.workspace.gates import BUILTIN_GATES, GateFunction
@@ -33,23 +38,31 @@ DEFAULT_PIPELINE = "plan-build-test"
 class Foundry(History):
     """Foundry for the repository that holds `path`. It keeps nothing open, and any thread may use it.
 
+    `env` takes the place of `os.environ` for the agents, commands and notifiers of its runs.
     Unless `embedded` is false, `foundry kill` never ends this process, even when it does not respond.
     """
 
-    def __init__(self, path: str | os.PathLike[str] = ".", *, embedded: bool = True) -> None:
+    def __init__(
+        self,
+        path: str | os.PathLike[str] = ".",
+        *,
+        env: Mapping[str, str] | None = None,
+        embedded: bool = True,
+    ) -> None:
         super().__init__(path)
         self._embedded = embedded
-        self.gates: dict[str, GateFunction] = dict(BUILTIN_GATES)
+        self._env = os.environ if env is None else dict(env)
+        self._gates: dict[str, GateFunction] = dict(BUILTIN_GATES)
 
     def register_gate(self, name: str, gate: GateFunction) -> None:
         """Lets the pipelines that this object runs name `gate`. It is called on a worker thread."""
         if name in self.gate_names:
             raise UsageError(f"There is a gate called {name!r} already. Choose another name.")
-        self.gates[name] = gate
+        self._gates[name] = gate
 
     @property
     def gate_names(self) -> list[str]:
-        return list(describe_gates(self.gates))
+        return list(describe_gates(self._gates))
 
     def prepare(
         self,
@@ -74,9 +87,9 @@ class Foundry(History):
             model=model,
             budget_tokens=budget_tokens,
             budget_usd=budget_usd,
-            interactive=interactive,
+            interactive=can_ask(interactive, self._env),
         )
-        return self._job(spec, RunStarted(spec))
+        return self._job(spec, RunStarted(spec), position=0)
 
     def prepare_resume(
         self,
@@ -89,7 +102,37 @@ class Foundry(History):
         """Readies a failed or killed run to go on. A budget that is not given stays as it was."""
         state = self._settled(run)
         budget = with_limits(state.budget, budget_tokens, budget_usd)
-        return self._job(state.spec, RunResumed(budget, can_ask(interactive)))
+        return self._job(state.spec, RunResumed(budget, can_ask(interactive, self._env)), state.position)
+
+    def prepare_fork(
+        self,
+        run: str,
+        phase: str,
+        *,
+        note: str = "",
+        harness: str | None = None,
+        model: str | None = None,
+        budget_tokens: int | None = None,
+        budget_usd: float | None = None,
+        interactive: bool = True,
+    ) -> Job:
+        """Resolves a new run that begins where `phase` of `run` began, and reuses the results before it.
+
+        The first agent from there on is given `note`. The budget is the parent's, with nothing spent.
+        """
+        spec = plan_fork(
+            self.repository,
+            self.events(run),
+            phase,
+            note=note,
+            harness=harness,
+            model=model,
+            budget_tokens=budget_tokens,
+            budget_usd=budget_usd,
+            interactive=can_ask(interactive, self._env),
+        )
+        assert spec.fork
+        return self._job(spec, RunStarted(spec), len(spec.fork.inherited))
 
     def prepare_merge(self, run: str) -> Job:
         """Readies an accepted run to land. The summary then has `merged`, or the reason in `merge_detail`."""
@@ -98,6 +141,18 @@ class Foundry(History):
     def prepare_discard(self, run: str) -> Job:
         """Readies the removal of a run's worktree and branch. The summary's `saved_as` keeps the work."""
         return self._job(self._settled(run).spec, DiscardRequested())
+
+    async def follow_async(self, run: str, after: int = 0) -> AsyncGenerator[Record, None]:
+        """`follow` for trio. The log is read on a thread, so the loop never waits for it."""
+        with ExitStack() as stack:
+            follower = await in_thread(lambda: stack.enter_context(self.follower(run)))
+            while True:
+                for record in await in_thread(follower.poll):
+                    if record.seq > after:
+                        yield record
+                if not follower.summary.live:
+                    return
+                await trio.sleep(POLL_S)
 
     def kill(self, *runs: str) -> list[RunSummary]:
         """Returns once the runs and their processes have ended. One that had ended stays as it is."""
@@ -112,7 +167,7 @@ class Foundry(History):
         with self._log() as log:
             if set(log.unfinished()) <= set(self._owned(log)):
                 return
-        host = Host(self.repository.store, Begin(), self.gates, dict(os.environ))
+        host = Host(self.repository.store, Begin(), self._gates, dict(self._env))
         # Off the main thread, trio installs no signal handler.
         with ThreadPoolExecutor(1) as thread:
             thread.submit(trio.run, host.serve).result()
@@ -130,8 +185,16 @@ class Foundry(History):
             self.sweep()
         return clean(self.repository, Path(catalog.worktrees), age_s, dry_run)
 
-    def _job(self, spec: RunSpec, opening: Opening) -> Job:
-        return Job(self, spec, Begin(spec.id, opening, self._embedded), dict(self.gates))
+    def _job(self, spec: RunSpec, opening: Opening, position: int | None = None) -> Job:
+        """`position` is the phase that the job begins at, if it runs any."""
+        needed = set() if position is None else gates_ahead(spec.plan, position)
+        if missing := ", ".join(sorted(needed - self._gates.keys())):
+            raise UsageError(
+                f"This run needs gates that are not registered here: {missing}. "
+                "Go on from the program that started it, or call `register_gate` first."
+            )
+        gates = {name: self._gates[name] for name in needed}
+        return Job(self, spec, Begin(spec.id, opening, self._embedded), gates, dict(self._env))
 
     def _settled(self, run: str) -> Run:
         run_id = self.find(run)

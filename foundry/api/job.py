@@ -1,6 +1,5 @@
 """One launch of the engine, and the ways to drive it."""
 
-import os
 import threading
 from collections.abc import Mapping
 from typing import Self
@@ -9,12 +8,13 @@ import trio
 
 from foundry.actors.messages import Begin
 from foundry.api.detached import detach
-from foundry.api.history import History
+from foundry.api.history import POLL_S, History
 from foundry.errors import UsageError
 from foundry.events.spec import RunSpec
 from foundry.host.loop import Host
+from foundry.host.threads import in_thread
 from foundry.projections.summary import RunSummary
-from foundry.workspace.gates import GateFunction
+from foundry.workspace.gates import BUILTIN_GATES, GateFunction
 
 
 class Job:
@@ -24,14 +24,21 @@ class Job:
     """
 
     def __init__(
-        self, history: History, spec: RunSpec, begin: Begin, gates: Mapping[str, GateFunction]
+        self,
+        history: History,
+        spec: RunSpec,
+        begin: Begin,
+        gates: Mapping[str, GateFunction],
+        env: Mapping[str, str],
     ) -> None:
         self.id = spec.id
         self.spec = spec
         self._begin = begin
         self.finished = threading.Event()
         self._history = history
-        self._host = Host(history.repository.store, begin, gates, dict(os.environ))
+        self._host = Host(history.repository.store, begin, gates, env)
+        self._gates = gates
+        self._env = env
         # Off the main thread, trio installs no signal handler.
         self._thread = threading.Thread(target=self._drive, name=f"foundry-{self.id}")
         self._error: BaseException | None = None
@@ -41,14 +48,25 @@ class Job:
         """Blocks until the run has ended."""
         return self.start().wait()
 
-    async def run_async(self) -> RunSummary:
-        """The same, inside a trio program. Cancelling it kills the run."""
+    async def run_async(self, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> RunSummary:
+        """The same, for trio. Cancelling it kills the run. `nursery.start` returns once that is in the log."""
+        await trio.lowlevel.checkpoint()
         self._claim()
+        self._thread.start()
         try:
-            await self._host.serve()
-        finally:
-            self.finished.set()
-        return self._history.summary(self.id)
+            await in_thread(self._host.opened.wait)
+            if not self._host.refused:
+                task_status.started()
+            while not self.finished.is_set():
+                await trio.sleep(POLL_S)
+        except BaseException:
+            self.kill("the program that started this run cancelled it")
+            with trio.CancelScope(shield=True):
+                await in_thread(self._thread.join)
+            raise
+        with trio.CancelScope(shield=True):
+            summary = await in_thread(self.wait)
+        return summary
 
     def start(self) -> Self:
         """Drives the run on a thread of this process, and returns once it is in the log."""
@@ -61,6 +79,8 @@ class Job:
 
     def wait(self) -> RunSummary:
         """Waits for a started run. If this is interrupted, as by Ctrl-C, the run is killed first."""
+        if self._thread.ident is None:
+            raise UsageError(f"{self.id} was not started here. Call `start` first, or follow it by its id.")
         self._await(self.finished)
         self._thread.join()
         if self._error:
@@ -69,8 +89,10 @@ class Job:
 
     def detach(self) -> str:
         """Hands the run to a process of its own, which outlives this one and knows only the builtin gates."""
+        if own := ", ".join(sorted(self._gates.keys() - BUILTIN_GATES.keys())):
+            raise UsageError(f"A detached run would lack this program's gates ({own}). Use `start` instead.")
         self._claim()
-        detach(self._history.repository.store, self._begin)
+        detach(self._history.repository.store, self._begin, self._env)
         return self.id
 
     def kill(self, detail: str = "stopped by the program that started it") -> None:

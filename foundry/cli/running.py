@@ -78,6 +78,40 @@ def resume(
     launch(foundry, job, detach=detach, as_json=as_json)
 
 
+@click.command(epilog=options.example('foundry fork last --from build --note "Keep the old flag working"'))
+@options.run_argument()
+@click.option("--from", "phase", metavar="PHASE", required=True, help="Start where this phase started.")
+@click.option("--note", metavar="TEXT", default="", help="Tell this to the first agent that runs.")
+@options.harness
+@options.model
+@options.launching
+def fork(
+    run: str,
+    phase: str,
+    note: str,
+    harness: str | None,
+    model: str | None,
+    budget_tokens: int | None,
+    budget_usd: float | None,
+    detach: bool,
+    no_input: bool,
+    as_json: bool,
+) -> None:
+    """Try again from one phase, reusing the results before it."""
+    foundry = options.engine()
+    job = foundry.prepare_fork(
+        run,
+        phase,
+        note=note,
+        harness=harness,
+        model=model,
+        budget_tokens=budget_tokens,
+        budget_usd=budget_usd,
+        interactive=not no_input,
+    )
+    launch(foundry, job, detach=detach, as_json=as_json)
+
+
 @click.command(epilog=options.example("foundry watch last"))
 @options.run_argument()
 @options.as_json

@@ -2,6 +2,8 @@
 
 import re
 
+from msgspec.structs import replace
+
 from foundry.config.catalog import Catalog, Entry
 from foundry.config.files import read_file
 from foundry.config.mistakes import Where
@@ -36,6 +38,14 @@ def load_agent(catalog: Catalog, entry: Entry, harness: str | None = None, model
         effort=effort,
         fields=_fields(file, where / "fields"),
     )
+
+
+def with_flags(agent: Agent, catalog: Catalog, harness: str | None, model: str | None) -> Agent:
+    """The same precedence, for an agent that a run has frozen."""
+    if harness and harness != agent.harness.name:
+        agent = replace(agent, model=catalog.models.get(harness), effort=None)
+    chosen = catalog.harnesses[harness] if harness else agent.harness
+    return replace(agent, harness=chosen, model=model or agent.model)
 
 
 def _fields(file: AgentFile, where: Where) -> dict[str, str]:

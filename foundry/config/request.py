@@ -6,7 +6,7 @@ from pathlib import Path
 from foundry.errors import UsageError
 
 MAX_REQUEST_BYTES = 4 * 1024 * 1024
-_TOO_LARGE = "The request is larger than 4 MB. Commit the material to the repository and name its path."
+_TOO_LARGE = "The {} is larger than 4 MB. Commit the material to the repository and name its path."
 
 
 def read_request(text: str | None, file: str | None) -> str:
@@ -21,7 +21,7 @@ def read_request(text: str | None, file: str | None) -> str:
     try:
         content = _read(file)
         if len(content) > MAX_REQUEST_BYTES:
-            raise UsageError(_TOO_LARGE)
+            raise UsageError(_TOO_LARGE.format("request"))
         return check_request(content.decode())
     except OSError as error:
         raise UsageError(f"Cannot read the request from {source}: {error.strerror}.") from None
@@ -30,19 +30,22 @@ def read_request(text: str | None, file: str | None) -> str:
 
 
 def check_request(text: str) -> str:
-    """The request without a BOM, carriage returns, or blank space around it."""
+    if not (request := clean_text(text, "request")):
+        raise UsageError("The request is empty. Say what should be done.")
+    return request
+
+
+def clean_text(text: str, what: str) -> str:
+    """The text without a BOM, carriage returns, or blank space around it."""
     try:
         size = len(text.encode())
     except UnicodeEncodeError:
-        raise UsageError("The request is not valid UTF-8 text. Check your terminal's encoding.") from None
+        raise UsageError(f"The {what} is not valid UTF-8 text. Check your terminal's encoding.") from None
     if size > MAX_REQUEST_BYTES:
-        raise UsageError(_TOO_LARGE)
+        raise UsageError(_TOO_LARGE.format(what))
     if "\0" in text:
-        raise UsageError("The request holds NUL characters, so it is not plain text. Save it as UTF-8.")
-    request = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").strip()
-    if not request:
-        raise UsageError("The request is empty. Say what should be done.")
-    return request
+        raise UsageError(f"The {what} holds NUL characters, so it is not plain text. Save it as UTF-8.")
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").strip()
 
 
 def _read(file: str) -> bytes:

@@ -3,7 +3,9 @@
 from collections.abc import Collection
 from typing import Any
 
-from foundry.config.agents import load_agent
+from msgspec.structs import replace
+
+from foundry.config.agents import load_agent, with_flags
 from foundry.config.catalog import Catalog
 from foundry.config.files import read_file
 from foundry.config.mistakes import Where
@@ -26,10 +28,7 @@ def resolve(
     model: str | None = None,
 ) -> Plan:
     """`gates` names the gates that exist. `harness` and `model` are the flags, and apply to every agent."""
-    if harness is not None and harness not in catalog.harnesses:
-        raise Where("--harness").unknown("harness", harness, catalog.harnesses)
-    if model is not None and not (model.strip() and model.isprintable()):
-        raise Where("--model").mistake(f"{model!r} is not the name of a model.")
+    _check_flags(catalog, harness, model)
     entry = catalog.files["pipelines"].get(pipeline)
     if entry is None:
         raise Where().unknown("pipeline", pipeline, catalog.files["pipelines"])
@@ -54,6 +53,14 @@ def resolve(
     return plan
 
 
+def override(plan: Plan, catalog: Catalog, harness: str | None, model: str | None) -> Plan:
+    """A frozen plan under the flags. Today's prices cover the models that it had none for."""
+    _check_flags(catalog, harness, model)
+    agents = {name: with_flags(agent, catalog, harness, model) for name, agent in plan.agents.items()}
+    settings = replace(plan.settings, prices=catalog.settings.prices | plan.settings.prices)
+    return replace(plan, agents=agents, settings=settings)
+
+
 def find_problems(catalog: Catalog, gates: Collection[str]) -> list[str]:
     from foundry.config.templates import check_syntax
 
@@ -71,6 +78,13 @@ def find_problems(catalog: Catalog, gates: Collection[str]) -> list[str]:
             if not (isinstance(error, NoTestCommand) and entry.source == "builtin"):
                 problems.append(str(error))
     return list(dict.fromkeys(problems))
+
+
+def _check_flags(catalog: Catalog, harness: str | None, model: str | None) -> None:
+    if harness is not None and harness not in catalog.harnesses:
+        raise Where("--harness").unknown("harness", harness, catalog.harnesses)
+    if model is not None and not (model.strip() and model.isprintable()):
+        raise Where("--model").mistake(f"{model!r} is not the name of a model.")
 
 
 def _at_phase(pipeline: Where, label: object) -> Where:

@@ -145,20 +145,27 @@ class Place(Value, frozen=True):
 
 
 class Inherited(Value, frozen=True):
-    """A phase that a fork takes over from its parent, with the checkpoint it had started from."""
+    """A phase that a fork takes over from its parent.
+
+    Gates measure its changes from `start`, its first. A fork from it begins at `restart`, if there is one.
+    """
 
     phase: str
     succeeded: bool
     start: Checkpoint
     result: dict[str, Any]
+    restart: Checkpoint | None = None
 
 
 class Fork(Value, frozen=True):
+    """`checks_due` had passed in the parent, but on other content than `checkpoint`."""
+
     parent: str
     phase: str
     checkpoint: Checkpoint
     inherited: tuple[Inherited, ...] = ()
     note: str = ""
+    checks_due: tuple[CommandPhase, ...] = ()
 
 
 class RunSpec(Value, frozen=True):

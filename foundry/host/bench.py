@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
-import trio
 
 from foundry.events.spec import RunSpec
 from foundry.events.values import Results
+from foundry.host.threads import in_thread
 from foundry.workspace.environment import run_environment
 
 
@@ -25,7 +25,7 @@ class Bench:
     async def environment(self) -> dict[str, str]:
         if self._environment is None:
             place = self._spec.place
-            isolated = await trio.to_thread.run_sync(
+            isolated = await in_thread(
                 run_environment, self._inherited, Path(place.checkout), self.path, self._private
             )
             self._environment = isolated | {

@@ -1,7 +1,5 @@
 """The steps that judge the work: commands and gates."""
 
-import trio
-
 from foundry.events.phase import CommandFinished, GatesRun
 from foundry.events.record import AnyEvent
 from foundry.events.run import CommandSettled, ProcessRole, Warned
@@ -9,6 +7,7 @@ from foundry.events.spec import Gate
 from foundry.events.values import Check, Checkpoint, GateResult
 from foundry.host.commands import execute
 from foundry.host.site import Site
+from foundry.host.threads import in_thread
 from foundry.rules.boundary import Boundary
 from foundry.rules.commands import as_text, verdict
 from foundry.rules.steps import RunCommand, RunGates, SettleCommand
@@ -23,7 +22,7 @@ async def run_command(site: Site, step: RunCommand) -> list[AnyEvent]:
     ran = await execute(site, site.bench, step.command, role, step.phase, step.timeout_s)
     warnings: list[Warned] = []
     if step.leaves_work:
-        checkpoint = await trio.to_thread.run_sync(site.worktree.snapshot)
+        checkpoint = await in_thread(site.worktree.snapshot)
     else:
         warnings, checkpoint = await _settle_check(site, step.name)
     finished = CommandFinished(
@@ -42,7 +41,7 @@ async def run_command(site: Site, step: RunCommand) -> list[AnyEvent]:
 
 async def _settle_check(site: Site, name: str) -> tuple[list[Warned], Checkpoint]:
     boundary = Boundary(None, site.spec.plan.settings.protected)
-    writes = await trio.to_thread.run_sync(site.worktree.settle_check, boundary)
+    writes = await in_thread(site.worktree.settle_check, boundary)
     paths = ", ".join(change.path for change in writes.undone[:_FILES_NAMED])
     warning = Warned(f"{name} changed protected files ({paths}). They were put back; see {writes.saved_as}.")
     return [warning] if writes.undone else [], writes.checkpoint
@@ -50,15 +49,16 @@ async def _settle_check(site: Site, name: str) -> tuple[list[Warned], Checkpoint
 
 async def settle_command(site: Site, step: SettleCommand) -> CommandSettled:
     settle = site.worktree.snapshot if step.leaves_work else site.worktree.set_aside_debris
-    return CommandSettled(await trio.to_thread.run_sync(settle))
+    return CommandSettled(await in_thread(settle))
 
 
 async def run_gates(site: Site, step: RunGates) -> list[AnyEvent]:
-    context = await trio.to_thread.run_sync(_gate_context, site, step)
+    context = await in_thread(_gate_context, site, step)
     results = []
     for gate in step.gates:
         if gate.run is None:
-            result = await trio.to_thread.run_sync(run_gate, gate.gate, site.gates, context)
+            # An embedder's gate may hang, and a kill must not.
+            result = await in_thread(run_gate, gate.gate, site.gates, context, abandon=True)
         else:
             result = await _command_passes(site, step, gate)
         checks = tuple(Check(check.item, check.ok, site.masker.text(check.note)) for check in result.checks)

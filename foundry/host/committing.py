@@ -1,10 +1,9 @@
 """The commit step. git runs under a keeper, since it runs the user's hooks."""
 
-import trio
-
 from foundry.events.phase import CommitAttempted
 from foundry.host.commands import execute
 from foundry.host.site import Site
+from foundry.host.threads import in_thread
 from foundry.rules.steps import Commit
 
 HOOK_TIMEOUT_S = 3600
@@ -12,13 +11,13 @@ HOOK_TIMEOUT_S = 3600
 
 async def commit(site: Site, step: Commit) -> CommitAttempted:
     worktree = site.worktree
-    now = await trio.to_thread.run_sync(worktree.snapshot)
+    now = await in_thread(worktree.snapshot)
     if now.tree != step.checked.tree:
         return CommitAttempted(step.phase, "drifted", now)
     # This is also how a repeat of the step finds that the commit was made just before a crash.
-    if not await trio.to_thread.run_sync(worktree.has_uncommitted, now):
+    if not await in_thread(worktree.has_uncommitted, now):
         return CommitAttempted(step.phase, "nothing", now)
-    argv = await trio.to_thread.run_sync(worktree.prepare_commit, now, step.message)
+    argv = await in_thread(worktree.prepare_commit, now, step.message)
     ran = await execute(site, site.bench, argv, "hook", step.phase, HOOK_TIMEOUT_S)
-    outcome, after = await trio.to_thread.run_sync(worktree.settle_commit, now, ran.exit_code == 0)
+    outcome, after = await in_thread(worktree.settle_commit, now, ran.exit_code == 0)
     return CommitAttempted(step.phase, outcome, after, step.message, ran.excerpt)

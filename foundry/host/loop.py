@@ -13,14 +13,17 @@ from foundry.actors.messages import Abort, AllDone, Attach, Begin, Kill, Perform
 from foundry.actors.supervisor import Supervisor
 from foundry.errors import FoundryError, UsageError, describe
 from foundry.events.log import Log
-from foundry.events.run import RunEnding
+from foundry.events.run import RunEnding, RunStarted
 from foundry.events.store import Store
 from foundry.host.bridge import Bridge
 from foundry.host.inbox import next_kill
 from foundry.host.perform import perform
 from foundry.host.registrar import Registrar
 from foundry.host.site import Site
+from foundry.host.threads import in_thread
+from foundry.rules.fork import checkpoints_of
 from foundry.workspace.gates import GateFunction
+from foundry.workspace.worktree import Worktree
 
 
 class Host:
@@ -47,29 +50,25 @@ class Host:
                 self._token.run_sync_soon(self._pass_on_quit)
 
     async def serve(self) -> None:
-        """Cancelling this kills the run, and it returns only once that is recorded."""
+        """Needs a `trio.run` of its own, and is stopped with `quit`."""
         try:
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(self._quit_when_cancelled)
-                with trio.CancelScope(shield=True):
-                    last = await self._serve()
-                nursery.cancel_scope.cancel()
-        except ExceptionGroup as errors:
-            raise FoundryError(describe(errors)) from errors
+            self._keep_checkpoints()
+            last = await self._serve()
+        except Exception as error:
+            raise FoundryError(describe(error)) from error
         finally:
             self.refused = not self.opened.is_set()
             self.opened.set()
-        await trio.lowlevel.checkpoint_if_cancelled()
         if isinstance(last, Abort):
             raise FoundryError(last.error)
         if last.refusal:
             raise UsageError(last.refusal)
 
-    async def _quit_when_cancelled(self) -> None:
-        try:
-            await trio.sleep_forever()
-        finally:
-            self.quit("the program that started this run cancelled it")
+    def _keep_checkpoints(self) -> None:
+        """Before a fork is in the log, so that it never depends on its parent, however early it ends."""
+        opening = self._begin.opening
+        if isinstance(opening, RunStarted) and (spec := opening.spec).fork:
+            Worktree(spec.place, spec.plan.settings, self._store, spec.id).keep(checkpoints_of(spec.fork))
 
     async def _serve(self) -> AllDone | Abort:
         bridge, claims = Bridge(), Claims(self._store)
@@ -92,7 +91,7 @@ class Host:
                 # The locks go last: a free lock promises that nothing of the run is left.
                 for site in self._sites.values():
                     await site.aclose()
-                await trio.to_thread.run_sync(self._crew.stop)
+                await in_thread(self._crew.stop)
                 claims.release_all()
 
     async def _dispatch(self, bridge: Bridge, nursery: trio.Nursery, log: Log) -> AllDone | Abort:

@@ -1,13 +1,13 @@
 """The merge step. Merges queue on one lock, and only content that has passed the checks lands."""
 
 import trio
-from trio.to_thread import run_sync
 
 from foundry.errors import GitError, describe
 from foundry.events.run import Merged, MergeProgressed, MergeRefused
 from foundry.host.bench import Bench
 from foundry.host.commands import execute
 from foundry.host.site import Site
+from foundry.host.threads import in_thread
 from foundry.rules.commands import SETUP_TIMEOUT_S, as_text, verdict
 from foundry.rules.steps import Merge
 from foundry.system import locks
@@ -22,7 +22,7 @@ ATTEMPTS = 3
 async def merge(site: Site, step: Merge) -> Merged | MergeRefused:
     turn = await _await_turn(site)
     try:
-        await run_sync(scratch.erase, site.store, site.spec.place.checkout, turn.fd)
+        await in_thread(scratch.erase, site.store, site.spec.place.checkout, turn.fd)
         return await _land(site, step, turn)
     except (CannotLand, GitError, OSError) as error:
         # The work is no worse for a merge that failed, so the run stays accepted.
@@ -45,24 +45,24 @@ async def _land(site: Site, step: Merge, turn: locks.Lock) -> Merged:
     landing = Landing(site.spec.place, site.store, (site.lock_fd, turn.fd))
     accepted = step.accepted.head
     for _ in range(ATTEMPTS):
-        base, work = await run_sync(landing.tips)
-        await run_sync(_require_all_on_branch, site, accepted, work)
+        base, work = await in_thread(landing.tips)
+        await in_thread(_require_all_on_branch, site, accepted, work)
         # This is also how a repeat of the step finds that it had landed just before a crash.
-        if await run_sync(landing.has_landed, base, work, accepted):
+        if await in_thread(landing.has_landed, base, work, accepted):
             return Merged(landing.target, base)
-        await run_sync(landing.require_nothing_dropped, base, work, accepted)
-        result = await run_sync(landing.combine, base, work)
+        await in_thread(landing.require_nothing_dropped, base, work, accepted)
+        result = await in_thread(landing.combine, base, work)
         if combined := result != accepted:
             await site.report(MergeProgressed("combining", landing.target))
             # Checks can take long, so what would refuse the result afterwards is looked for first too.
-            await run_sync(landing.require_room, base, result, step.automatic)
+            await in_thread(landing.require_room, base, result, step.automatic)
             await _prove(site, step, result, turn)
-            if await run_sync(landing.tips) != (base, work):
+            if await in_thread(landing.tips) != (base, work):
                 continue
-            await run_sync(_require_all_on_branch, site, accepted, work)
-        await run_sync(landing.require_room, base, result, step.automatic)
-        await run_sync(site.log.flush)
-        if await run_sync(landing.fast_forward, base, result):
+            await in_thread(_require_all_on_branch, site, accepted, work)
+        await in_thread(landing.require_room, base, result, step.automatic)
+        await in_thread(site.log.flush)
+        if await in_thread(landing.fast_forward, base, result):
             return Merged(landing.target, result, combined)
     raise CannotLand(
         f"{landing.target} or the run's branch kept moving while the result was being checked. Merge again."
@@ -86,11 +86,11 @@ async def _prove(site: Site, step: Merge, commit: str, turn: locks.Lock) -> None
     worktree = Worktree(place, settings, site.store, scratch.name_of(place), turn.fd)
     bench = Bench(site.spec, worktree.path, site.store.run_folder(scratch.name_of(place)), site.environ)
     try:
-        await run_sync(worktree.create)
+        await in_thread(worktree.create)
         bench.write_context(step.results)
         for command, timeout_s in commands:
             # What a formatter or generator rewrites here does not land, so it must not help a later check.
-            await run_sync(worktree.restore_tracked, commit)
+            await in_thread(worktree.restore_tracked, commit)
             await site.report(MergeProgressed("checking", as_text(command)))
             ran = await execute(site, bench, command, "merge", None, timeout_s)
             if ran.exit_code != 0:
@@ -99,4 +99,4 @@ async def _prove(site: Site, step: Merge, commit: str, turn: locks.Lock) -> None
     finally:
         with trio.CancelScope(shield=True):
             await site.processes.end_all("merge")
-            await run_sync(scratch.erase, site.store, place.checkout, turn.fd)
+            await in_thread(scratch.erase, site.store, place.checkout, turn.fd)

@@ -4,12 +4,11 @@ import shutil
 from collections.abc import Iterator
 from functools import partial
 
-import trio
-
 from foundry.events.run import ProgramsChecked, WorktreeReady, WorktreeRemoved
 from foundry.events.spec import AgentPhase, CommandPhase, Harness, Phase, Plan
 from foundry.events.values import Command
 from foundry.host.site import Site
+from foundry.host.threads import in_thread
 from foundry.rules.steps import FindPrograms, PrepareWorktree, RemoveWorktree
 from foundry.workspace.environment.programs import missing_programs
 
@@ -30,7 +29,7 @@ async def find_programs(site: Site, step: FindPrograms) -> ProgramsChecked:
         agents = [(harness.command[:1], False) for harness in harnesses if _in_worktree(harness)]
         for command, may_be_created in dict.fromkeys([*agents, *_commands(plan, ahead)]):
             search = partial(missing_programs, command, env, site.bench.path, may_be_created=may_be_created)
-            missing += await trio.to_thread.run_sync(search)
+            missing += await in_thread(search)
     return ProgramsChecked(step.of, tuple(dict.fromkeys(missing)))
 
 
@@ -60,8 +59,8 @@ def _commands(plan: Plan, ahead: tuple[Phase, ...]) -> Iterator[tuple[Command, b
 async def prepare_worktree(site: Site, step: PrepareWorktree) -> WorktreeReady:
     site.processes.keepers.start()
     created = not site.worktree.path.exists()
-    return WorktreeReady(await trio.to_thread.run_sync(site.worktree.create, step.start), created)
+    return WorktreeReady(await in_thread(site.worktree.create, step.start), created)
 
 
 async def remove_worktree(site: Site, step: RemoveWorktree) -> WorktreeRemoved:
-    return WorktreeRemoved(await trio.to_thread.run_sync(site.worktree.remove, step.save))
+    return WorktreeRemoved(await in_thread(site.worktree.remove, step.save))

@@ -6,6 +6,7 @@ from pathlib import Path
 import trio
 
 from foundry.events.run import Interim, ProcessEnded, ProcessRole, ProcessStarted
+from foundry.host.threads import in_thread
 from foundry.system import procs
 from foundry.system.children import Child, Keepers
 
@@ -56,7 +57,5 @@ class Processes:
             await self.end(child)
             return
         # An earlier owner started it, so the pid may have passed to a stranger.
-        await trio.to_thread.run_sync(
-            procs.end_recorded, recorded.pid, recorded.identity, recorded.command, self._run_id
-        )
+        await in_thread(procs.end_recorded, recorded.pid, recorded.identity, recorded.command, self._run_id)
         await self._register(ProcessEnded(recorded.pid))

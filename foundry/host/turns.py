@@ -16,6 +16,7 @@ from foundry.harness.wire import SessionSetup
 from foundry.host.connection import Connection
 from foundry.host.masked import masked
 from foundry.host.site import Site
+from foundry.host.threads import in_thread
 from foundry.rules import prompts
 from foundry.rules.boundary import Boundary
 from foundry.rules.permissions import paths_named
@@ -25,8 +26,8 @@ from foundry.workspace.checkout import changed_since, fingerprint
 
 
 async def begin_turn(site: Site, step: BeginTurn) -> TurnRequested:
-    site.checkout_before_turn = await trio.to_thread.run_sync(fingerprint, Path(site.spec.place.checkout))
-    checkpoint = await trio.to_thread.run_sync(site.worktree.begin_turn, _boundary(site, step.agent))
+    site.checkout_before_turn = await in_thread(fingerprint, Path(site.spec.place.checkout))
+    checkpoint = await in_thread(site.worktree.begin_turn, _boundary(site, step.agent))
     return TurnRequested(step.phase, step.agent, step.brief, checkpoint)
 
 
@@ -62,7 +63,7 @@ async def send_prompt(site: Site, step: SendPrompt) -> PromptSent:
     spec, diff = site.spec, ""
     phase = next(p for p in spec.plan.phases if isinstance(p, AgentPhase) and p.name == step.phase)
     if prompts.wants_diff(spec.plan.agents[step.agent]):
-        diff = await trio.to_thread.run_sync(site.worktree.patch, spec.place.base.commit, step.tree)
+        diff = await in_thread(site.worktree.patch, spec.place.base.commit, step.tree)
     text = prompts.turn_prompt(spec, phase, step.brief, results=step.results, diff=diff, briefed=step.briefed)
     site.bench.write_context(step.results)
     site.connections[step.agent].prompt(text)
@@ -78,13 +79,13 @@ async def listen(site: Site, step: Listen) -> list[AnyEvent]:
 
 async def check_writes(site: Site, step: CheckWrites) -> WritesChecked:
     boundary = _boundary(site, step.agent)
-    writes = await trio.to_thread.run_sync(site.worktree.end_turn, boundary, step.before, step.written)
+    writes = await in_thread(site.worktree.end_turn, boundary, step.before, step.written)
     outside: tuple[str, ...] = ()
     # A sweep has no fingerprint, and could not tell the turn's time from the hours since.
     if site.checkout_before_turn is not None:
         checkout = Path(site.spec.place.checkout)
         with trio.CancelScope(shield=True):  # Files may have been put back, and that must be recorded.
-            outside = await trio.to_thread.run_sync(changed_since, checkout, site.checkout_before_turn)
+            outside = await in_thread(changed_since, checkout, site.checkout_before_turn)
     return WritesChecked(
         step.phase, writes.checkpoint, writes.changed, writes.undone, writes.saved_as, outside
     )

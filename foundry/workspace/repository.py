@@ -70,6 +70,10 @@ class Repository:
         names = printable(", ".join(paths[:5])) + (f" and {len(paths) - 5} more" if len(paths) > 5 else "")
         return (f"Uncommitted changes in your checkout are not part of this run: {names}",)
 
+    def has(self, *objects: str) -> bool:
+        found = self._git.run("cat-file", "--batch-check", stdin="\n".join((*objects, "")).encode())
+        return b" missing\n" not in found
+
     def patch(self, old: str, new: str) -> str:
         return diffs.patch(self._git, old, new)
 

@@ -57,20 +57,15 @@ class _Cleaner:
         self._report = Report(dry_run)
         self._lock_fd: int | None = None
         self._dropped: set[str] = set()
-        # A fork's earlier checkpoints are its parent's. By parent, a fork that stays.
-        self._forks: dict[str, str] = {}
 
     def clean(self) -> Report:
         strays = {name.removesuffix(SCRATCH) for name in self._survey.names}.union(self._letters)
-        # Newest first, so a fork is settled before its parent.
         for run_id in dict.fromkeys([*self._log.runs(), *sorted(strays)]):
             try:
                 with self._claimed(run_id) as free:
                     self._clean(run_id) if free else self._keep(run_id, Keep("it is live"))
             except (FoundryError, OSError, ValueError) as error:
                 self._report.errors.append(f"{run_id}: {describe(error)}")
-            if self._cutoff_ms is not None and run_id not in self._dropped:
-                self._note_parent(run_id)
         return self._report
 
     @contextmanager
@@ -151,9 +146,7 @@ class _Cleaner:
             if not self._dry_run:
                 lifecycle.remove(layout, save=False)
                 self._record_removal(run, layout, verdict.landed_on)
-        if old and name in self._forks:
-            self._keep(name, Keep(f"its fork {self._forks[name]} needs its checkpoints"))
-        elif old:
+        if old:
             parts |= {"history": 0} | self._private_parts(name)
             reason = f"{status}, and old"
             self._dropped.add(name)
@@ -178,12 +171,6 @@ class _Cleaner:
         folder = self._store.run_folder(name)
         refs = {"checkpoints": 0} if name in self._survey.refs else {}
         return refs | ({"run folder": disk_usage(folder)} if folder.exists() else {})
-
-    def _note_parent(self, run_id: str) -> None:
-        with suppress(LogError):
-            for record in self._log.read(run_id)[:1]:
-                if isinstance(record.event, RunStarted) and record.event.spec.fork:
-                    self._forks[record.event.spec.fork.parent] = run_id
 
     def _keep(self, name: str, keep: Keep) -> None:
         reason, discard = (text.encode(errors="backslashreplace").decode() for text in keep)

@@ -3,7 +3,7 @@
 Every method blocks, runs none of the user's hooks, and is safe to call again after a crash cut it short.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from foundry.errors import GitError
@@ -34,6 +34,12 @@ class Worktree:
         with self._working() as layout:
             scratch.erase_if_abandoned(layout.store, layout.place.checkout)
             return lifecycle.create(layout, start)
+
+    def keep(self, checkpoints: Iterable[Checkpoint]) -> None:
+        """Holds another run's checkpoints under this run's refs."""
+        with self._working() as layout:
+            for checkpoint in checkpoints:
+                layout.keep(trees=checkpoint.tree, commits=checkpoint.head)
 
     def snapshot(self) -> Checkpoint:
         """The content, without debris, tool caches and copied files."""
