@@ -49,7 +49,7 @@ class Job:
         return self.start().wait()
 
     async def run_async(self, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> RunSummary:
-        """The same, for trio. Cancelling it kills the run. `nursery.start` returns once that is in the log."""
+        """The same, for trio. Cancelling it kills the run. `nursery.start` returns once it has begun."""
         await trio.lowlevel.checkpoint()
         self._claim()
         self._thread.start()
@@ -65,8 +65,7 @@ class Job:
                 await in_thread(self._thread.join)
             raise
         with trio.CancelScope(shield=True):
-            summary = await in_thread(self.wait)
-        return summary
+            return await in_thread(self.wait)
 
     def start(self) -> Self:
         """Drives the run on a thread of this process, and returns once it is in the log."""

@@ -1,4 +1,4 @@
-"""Blocking calls from trio. Trio's own workers linger for ten seconds, and an embedder may use them all up."""
+"""Blocking calls from trio, without its own workers, which linger for ten seconds."""
 
 import contextlib
 import threading

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -12,7 +12,7 @@ from foundry.actors.journal import Journal
 from foundry.api.cleaning.verdicts import Keep, Spent, judge_run, judge_stray
 from foundry.errors import FoundryError, LogError, describe
 from foundry.events.record import AnyEvent, Record
-from foundry.events.run import DiscardRequested, Merged, RunFinished, RunStarted, WorktreeRemoved
+from foundry.events.run import DiscardRequested, Merged, RunFinished, WorktreeRemoved
 from foundry.events.spec import Base, Place, Settings
 from foundry.events.upkeep import LogUpkeep
 from foundry.projections.cleaning import Kept, Removed, Report
