@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from foundry.api.engine import Foundry
     from foundry.api.history import History
     from foundry.api.job import Job
+    from foundry.api.recording import Recording
     from foundry.errors import FoundryError, UsageError
     from foundry.events.record import Record
     from foundry.events.values import Check
@@ -32,6 +33,7 @@ _HOMES = {
     "PhaseSummary": "projections.documents",
     "Projection": "projections.base",
     "Record": "events.record",
+    "Recording": "api.recording",
     "RunSummary": "projections.documents",
     "UsageError": "errors",
 }
@@ -47,6 +49,7 @@ __all__ = [
     "PhaseSummary",
     "Projection",
     "Record",
+    "Recording",
     "RunSummary",
     "UsageError",
 ]

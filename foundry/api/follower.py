@@ -1,5 +1,6 @@
 """Reading a run while it is being written."""
 
+from foundry.events.integrity import Integrity
 from foundry.events.log import Log
 from foundry.events.record import Record
 from foundry.events.store import Store
@@ -17,6 +18,7 @@ class Follower:
         self.summary = RunSummary()
         self._lock_file = store.lock_file(run_id)
         self._log = log
+        self._integrity = Integrity()
         self._projection = Summary()
 
     def poll(self) -> list[Record]:
@@ -30,7 +32,8 @@ class Follower:
         return records
 
     def _read(self) -> list[Record]:
-        records = self._log.read(self.run_id, after=self.seq)
+        records = self._log.stored(self.run_id, after=self.seq)
+        self._integrity.check(records)
         if records:
             self.seq = records[-1].seq
             self.summary = fold(self._projection, records)

@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from foundry.api.follower import Follower
+from foundry.api.recording import Recording
 from foundry.errors import FoundryError, LogError, UsageError
+from foundry.events.integrity import Damage
 from foundry.events.log import Log
 from foundry.events.record import Record
 from foundry.events.run import QuestionAnswered
@@ -85,6 +87,23 @@ class History:
     def project(self, run: str, projection: Projection[T], at: int | None = None) -> T:
         """Folds the run's records, up to and including `seq` number `at`, into `projection`."""
         return fold(projection, (record for record in self.events(run) if at is None or record.seq <= at))
+
+    def recording(self, run: str = "last") -> Recording:
+        """The run's records as they are now, even if some are damaged."""
+        with self._log() as log:
+            run_id = _find(log, run)
+            try:
+                records = log.stored(run_id)
+                held = is_held(self.repository.store.lock_file(run_id))
+                # The owner may have finished between the read and the probe.
+                late = log.stored(run_id, records[-1].seq if records else 0)
+            except Damage as damage:
+                return Recording(damage.before, damage)
+        return self.recording(run_id) if late and not held else Recording(records + late, ownerless=not held)
+
+    def dump(self, name: str, run: str = "last", at: int | None = None) -> object:
+        """What `foundry dump NAME` prints, as lists and dictionaries. For an export, see `Recording.load`."""
+        return self.recording(run).dump(name, at)
 
     def answer(self, run: str, *, approve: bool, text: str = "", question: str | None = None) -> Pending:
         """Answers what the run is waiting for, and returns that question once the run has its answer.

@@ -10,14 +10,14 @@ from typing import Any
 import click
 
 from foundry import __version__
-from foundry.cli import project, reading, running, steering, upkeep
+from foundry.cli import project, reading, replaying, running, steering, upkeep
 from foundry.cli.output import exit_code_for, say
 from foundry.errors import FoundryError, describe
 
 _SECTIONS = {
     "Get started": (project.demo, project.init, upkeep.doctor, project.catalog),
-    "Run": (running.run, running.watch, running.resume, steering.answer, steering.kill),
-    "Look": (reading.list_runs, reading.show),
+    "Run": (running.run, running.watch, running.resume, running.fork, steering.answer, steering.kill),
+    "Look": (reading.list_runs, reading.show, replaying.replay, replaying.dump),
     "Finish": (steering.merge, steering.discard, upkeep.clean),
 }
 

@@ -12,7 +12,8 @@ from typing import Annotated
 
 import msgspec
 
-from foundry.errors import LogError, UsageError
+from foundry.errors import UsageError
+from foundry.events.integrity import Damage
 from foundry.events.log import FORMAT_VERSION, UNDECODABLE, decode_event
 from foundry.events.record import Record
 from foundry.events.values import Value
@@ -57,35 +58,36 @@ def _read(lines: Iterable[bytes], name: str) -> list[Record]:
         if not (line := raw.removeprefix(codecs.BOM_UTF8).strip()):
             continue
         where = f"{name}, line {number}"
-        record = _record(line, where)
+        try:
+            record = _record(line)
+        except ValueError as fault:
+            raise Damage(f"{where}: {fault}", records) from fault
         if records and record.run != records[0].run:
-            raise LogError(
+            raise Damage(
                 f"{where}: this event is of {record.run}, and those before it are of {records[0].run}. "
                 "Keep one run in a file."
             )
         records.append(record)
     if not records:
-        raise LogError(f"{name} holds no events. {_REDO}")
+        raise Damage(f"{name} holds no events. {_REDO}")
     return records
 
 
-def _record(line: bytes, where: str) -> Record:
+def _record(line: bytes) -> Record:
     try:
         version = msgspec.json.decode(line, type=_Versioned).format
     except UNDECODABLE as error:
         if line.startswith(b'{"') and "truncated" in str(error):
-            raise LogError(f"{where}: the line is cut short. {_REDO}") from error
-        raise LogError(
-            f"{where}: this is not a line of a Foundry export in UTF-8 ({error}). {_REDO}"
-        ) from error
+            raise ValueError(f"the line is cut short. {_REDO}") from error
+        raise ValueError(f"this is not a line of a Foundry export in UTF-8 ({error}). {_REDO}") from error
     if version > FORMAT_VERSION:
-        raise LogError(
-            f"{where}: this is format {version}, and this Foundry reads up to {FORMAT_VERSION}. Upgrade Foundry."
+        raise ValueError(
+            f"this is format {version}, and this Foundry reads up to {FORMAT_VERSION}. Upgrade Foundry."
         )
     try:
         heading = msgspec.json.decode(line, type=_Heading)
         return Record(heading.run, heading.seq, heading.at, heading.actor, decode_event(line))
     except UNDECODABLE as error:
-        raise LogError(
-            f"{where}: the event cannot be read ({error}). It is damaged, or a newer Foundry wrote it. {_REDO}"
+        raise ValueError(
+            f"the event cannot be read ({error}). It is damaged, or a newer Foundry wrote it. {_REDO}"
         ) from error

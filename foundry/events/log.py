@@ -14,6 +14,7 @@ import apsw
 import msgspec
 
 from foundry.errors import LogError
+from foundry.events.integrity import Integrity, damage_at
 from foundry.events.record import AnyEvent, Record, tag_of
 from foundry.events.run import Merged, QuestionAnswered, RunEnding, RunFinished
 
@@ -21,6 +22,7 @@ FORMAT_VERSION = 1
 BUSY_TIMEOUT_S = 30
 
 _LIFECYCLE = "type IN ('run_started', 'run_resumed', 'run_finished')"
+_NAMED = "typeof(run) = 'text'"
 _SCHEMA = f"""
 CREATE TABLE events (
     position INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -91,35 +93,49 @@ class Log:
             self._db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
     def read(self, run: str, after: int = 0) -> list[Record]:
-        """A run's records with a `seq` above `after`, in order."""
-        records = []
+        """A run's records with a `seq` above `after`. Raises `Damage` unless the run is fit to be folded."""
+        records = self.stored(run)
+        Integrity().check(records)
+        return records[after:]
+
+    def stored(self, run: str, after: int = 0) -> list[Record]:
+        """The same, unchecked. Raises `Damage` only at a record that cannot be decoded."""
+        records: list[Record] = []
+        # SQLite keeps a value of any type in any column, and text that is not UTF-8.
         for seq, at, actor, payload in self._query(
-            "SELECT seq, at, actor, CAST(payload AS BLOB) FROM events WHERE run = ? AND seq > ? ORDER BY seq",
+            "SELECT iif(typeof(seq) = 'integer', seq, NULL), iif(typeof(at) = 'integer', at, NULL), "
+            "CAST(actor AS BLOB), CAST(payload AS BLOB) FROM events WHERE run = ? AND seq > ? ORDER BY seq",
             run,
             after,
         ):
+            if seq is None or at is None:
+                seq = seq or (records[-1].seq if records else after) + 1
+                raise damage_at(run, seq, "its `seq` or `at` is not a whole number", records)
             try:
-                records.append(Record(run, seq, at, actor, decode_event(payload)))
-            except (msgspec.DecodeError, UnicodeDecodeError) as error:
-                raise LogError(
-                    f"Event {seq} of {run} cannot be read: {error}. "
-                    "It is damaged, or a newer Foundry wrote it. Other runs are not affected."
-                ) from error
+                records.append(Record(run, seq, at, actor.decode(), decode_event(payload)))
+            except UNDECODABLE as error:
+                fault = f"it cannot be read ({error}), unless by a newer Foundry"
+                raise damage_at(run, seq, fault, records) from error
         return records
 
     def runs(self, limit: int | None = None) -> list[str]:
-        """Run ids, newest first."""
-        query = "SELECT run FROM events INDEXED BY first_events WHERE seq = 1 ORDER BY position DESC LIMIT ?"
-        return [run for (run,) in self._query(query, -1 if limit is None else limit)]
+        """Run ids, newest first. One that has lost its first event is found by its finish."""
+        query = f"""
+            SELECT run, position FROM events INDEXED BY first_events WHERE seq = 1 AND {_NAMED}
+            UNION ALL
+            SELECT run, min(position) FROM events WHERE {_LIFECYCLE} AND {_NAMED}
+                GROUP BY run HAVING min(seq) != 1
+            ORDER BY 2 DESC LIMIT ?"""
+        return list(dict.fromkeys(run for run, _ in self._query(query, -1 if limit is None else limit)))
 
     def runs_named(self, prefix: str) -> list[str]:
-        query = "SELECT run FROM events WHERE run >= ?1 AND run < ?1 || char(1114111) AND seq = 1"
+        query = "SELECT DISTINCT run FROM events WHERE run >= ?1 AND run < ?1 || char(1114111)"
         return [run for (run,) in self._query(query, prefix)]
 
     def unfinished(self) -> list[str]:
         """Runs with no finish since their start or last resume: the live ones, and the crashed."""
         # Beside max(), SQLite takes a bare column from the row that holds the maximum.
-        latest = f"SELECT run, type, max(seq) FROM events WHERE {_LIFECYCLE} GROUP BY run"
+        latest = f"SELECT run, type, max(seq) FROM events WHERE {_LIFECYCLE} AND {_NAMED} GROUP BY run"
         return [run for (run,) in self._query(f"SELECT run FROM ({latest}) WHERE type != 'run_finished'")]
 
     def post(self, run: str, letter: Letter) -> None:

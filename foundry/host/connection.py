@@ -14,9 +14,8 @@ from foundry.host.streams import DRAIN_S, pump
 from foundry.system.children import Child
 from foundry.system.output import OutputFile
 
-# Streamed text is joined for this long, and cut to its tail, so that a flood makes few, small events.
+# Streamed text is joined for this long, so that a flood makes few events.
 SPEECH_WINDOW_S = 0.5
-SPEECH_TAIL = 4000
 GOODBYE_S = 0.5
 STDERR_QUOTED = 1000
 
@@ -34,7 +33,7 @@ class Connection:
         self._idle_s = idle_s
         self._lines = LineBuffer()
         self._news: list[AnyEvent] = []
-        self._speech = ""
+        self._speech: list[str] = []
         self._outbox, self._unsent = trio.open_memory_channel[bytes](math.inf)
         self._stderr_drained = trio.Event()
         self._gone = False
@@ -108,15 +107,15 @@ class Connection:
 
     def _note(self, event: AnyEvent) -> None:
         if isinstance(event, AgentSpoke):
-            self._speech = (self._speech + event.text)[-SPEECH_TAIL:]
+            self._speech.append(event.text)
         else:
             self._keep_speech()
             self._news.append(event)
 
     def _keep_speech(self) -> None:
         if self._speech:
-            self._news.append(AgentSpoke(self._speech))
-            self._speech = ""
+            self._news.append(AgentSpoke("".join(self._speech)))
+            self._speech = []
 
     async def _cause_of_death(self) -> str:
         self._gone = True

@@ -26,10 +26,11 @@ class Summary:
     def __init__(self) -> None:
         self._run = RunSummary()
         self.clock = RunClock()
-        self._turns = TurnLedger()
+        self.ledger = TurnLedger()
         self._phases: dict[str, PhaseProgress] = {}
         self._pending: dict[str, Pending] = {}
         self._checkpoint: Checkpoint | None = None
+        self._seq = 0
         self._evidence = ""
         self._discarding = False
         # Dictionaries as ordered sets.
@@ -60,14 +61,15 @@ class Summary:
             phase.GatesRun: self._gates_run,
             phase.CommandFinished: self._command_finished,
             phase.CommitAttempted: self._commit_attempted,
-            session.SessionOpened: self._turns.opened,
-            session.PromptSent: self._turns.prompted,
-            session.UsageReported: self._turns.reported,
+            session.SessionOpened: self.ledger.opened,
+            session.PromptSent: self.ledger.prompted,
+            session.UsageReported: self.ledger.reported,
             session.TurnEnded: self._turn_ended,
         }
 
     def apply(self, record: Record) -> None:
         self.clock.tick(record)
+        self._seq = record.seq
         handler = self._handlers.get(type(record.event))
         if handler is not None:
             handler(record.event)
@@ -122,7 +124,7 @@ class Summary:
             target=place.base.target,
             merge_policy=spec.plan.settings.merge,
         )
-        self._turns.prices = spec.plan.settings.prices
+        self.ledger.prices = spec.plan.settings.prices
         self._warnings = dict.fromkeys(spec.warnings)
         self._phases = {each.name: PhaseProgress(each) for each in spec.plan.phases}
         for inherited in spec.fork.inherited if spec.fork else ():
@@ -205,10 +207,10 @@ class Summary:
 
     def _turn_requested(self, event: phase.TurnRequested) -> None:
         self._checkpoint = event.checkpoint
-        self._turns.requested(self._phases[event.phase], event.brief)
+        self.ledger.requested(self._phases[event.phase], event.brief, self._seq)
 
     def _turn_ended(self, event: session.TurnEnded) -> None:
-        self._turns.ended(event)
+        self.ledger.ended(event)
         # An agent that died is no longer there to take an answer.
         self._pending.clear()
 

@@ -1,11 +1,11 @@
 """Books each turn's attempt, model and spend to its phase."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from foundry.events.session import PromptSent, SessionOpened, TurnEnded, UsageReported
 from foundry.events.spec import Price
-from foundry.events.values import Brief
+from foundry.events.values import Brief, Usage
 from foundry.projections.progress import PhaseProgress
 from foundry.rules.spend import priced
 
@@ -13,11 +13,22 @@ _CUT_SHORT = ("died", "silent", "interrupted")
 
 
 @dataclass(slots=True)
-class _Turn:
+class BookedTurn:
+    """`seq` is the event that requested it. `spends` are priced, each with the model that ran."""
+
     phase: PhaseProgress
+    seq: int
+    cause: str
+    model: str | None = None
+    spends: list[tuple[str | None, Usage]] = field(default_factory=list)
+    gaps: int = 0
     prompted: bool = False
     reported: bool = False
     over: bool = False
+
+    def count_gap(self, change: int) -> None:
+        self.gaps += change
+        self.phase.tally.gaps += change
 
 
 class TurnLedger:
@@ -25,15 +36,17 @@ class TurnLedger:
 
     def __init__(self) -> None:
         self.prices: Mapping[str, Price] = {}
-        self._turn: _Turn | None = None
+        self.turns: list[BookedTurn] = []
+        self._turn: BookedTurn | None = None
         # Both by agent, since one session serves all of an agent's phases.
         self._models: dict[str | None, str] = {}
-        self._unrecovered: dict[str | None, PhaseProgress] = {}
+        self._unrecovered: dict[str | None, BookedTurn] = {}
 
-    def requested(self, phase: PhaseProgress, brief: Brief) -> None:
+    def requested(self, phase: PhaseProgress, brief: Brief, seq: int) -> None:
         if self._turn is not None and self._turn.prompted and not self._turn.over:
-            self._unrecovered[self._turn.phase.agent] = self._turn.phase
-        self._turn = _Turn(phase)
+            self._unrecovered[self._turn.phase.agent] = self._turn
+        self._turn = BookedTurn(phase, seq, brief.cause)
+        self.turns.append(self._turn)
         if brief.cause != "denied" and not brief.interrupted:
             phase.attempts += 1
 
@@ -44,32 +57,34 @@ class TurnLedger:
     def prompted(self, _: PromptSent) -> None:
         if (turn := self._turn) is not None and not turn.prompted:
             turn.prompted = True
-            turn.phase.tally.gaps += 1
+            turn.count_gap(+1)
             self._unrecovered.pop(turn.phase.agent, None)
-            self._ran(turn.phase, self._models.get(turn.phase.agent))
+            self._ran(turn, self._models.get(turn.phase.agent))
 
     def reported(self, event: UsageReported) -> None:
         if (turn := self._turn) is None:
             return
-        phase = turn.phase
         if not event.recovered:
             turn.reported = True
-            self._ran(phase, event.model)
-        elif phase.agent in self._unrecovered:
-            phase = self._unrecovered.pop(phase.agent)
-            phase.tally.gaps -= 1
-        phase.tally.add(priced(event.usage, event.model or phase.model, self.prices))
+            self._ran(turn, event.model)
+        elif turn.phase.agent in self._unrecovered:
+            turn = self._unrecovered.pop(turn.phase.agent)
+            turn.count_gap(-1)
+        model = event.model or turn.phase.model
+        usage = priced(event.usage, model, self.prices)
+        turn.spends.append((model, usage))
+        turn.phase.tally.add(usage)
 
     def ended(self, event: TurnEnded) -> None:
         if (turn := self._turn) is None or turn.over or not turn.prompted:
             return
         turn.over = True
-        self._ran(turn.phase, event.model)
+        self._ran(turn, event.model)
         if event.ending in _CUT_SHORT:
-            self._unrecovered[turn.phase.agent] = turn.phase
+            self._unrecovered[turn.phase.agent] = turn
         elif turn.reported:
-            turn.phase.tally.gaps -= 1
+            turn.count_gap(-1)
 
-    def _ran(self, phase: PhaseProgress, model: str | None) -> None:
+    def _ran(self, turn: BookedTurn, model: str | None) -> None:
         if model:
-            phase.model = self._models[phase.agent] = model
+            turn.model = turn.phase.model = self._models[turn.phase.agent] = model

@@ -2,7 +2,7 @@
 
 from foundry.events.values import Action
 
-_STEPS = {
+STEPS = {
     "FindPrograms": "look for the programs",
     "PrepareWorktree": "prepare the worktree",
     "RunCommand": "run the command",
@@ -17,12 +17,16 @@ _STEPS = {
     "AwaitAnswer": "wait for an answer",
     "Merge": "merge",
     "RemoveWorktree": "remove the worktree",
+    "CancelWork": "cancel the run's work",
+    "KillTrees": "end the run's processes",
+    "Announce": "send the notification",
+    "Release": "let go of the run",
 }
 
 
 def step_failure(step: str) -> str:
     """Any other `step` is an actor that crashed."""
-    return f"could not {_STEPS[step]}" if step in _STEPS else "an internal error in Foundry"
+    return f"could not {STEPS[step]}" if step in STEPS else "an internal error in Foundry"
 
 
 def subject(action: Action, worktree: str) -> str:

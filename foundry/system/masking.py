@@ -7,6 +7,8 @@ from pathlib import Path
 from foundry.system import sensitive
 
 MASK = b"[masked]"
+# A shorter piece of a secret gives little away, and ordinary words would often match it.
+SHORTEST_PIECE = 4
 
 
 class Masker:
@@ -14,6 +16,8 @@ class Masker:
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         self._secrets = {form for secret in secrets if secret for form in _forms(secret)}
+        self._longest = max(map(len, self._secrets), default=0)
+        self._spoken = b""
 
     @classmethod
     def for_run(cls, environ: Mapping[str, str], copied: Iterable[Path]) -> "Masker":
@@ -21,8 +25,31 @@ class Masker:
 
     def text(self, text: str) -> str:
         stream = self.stream()
-        masked = stream.feed(text.encode(errors="surrogatepass")) + stream.flush()
+        masked = stream.feed(_encoded(text)) + stream.flush()
         return masked.decode(errors="surrogatepass")
+
+    def before_cut(self, text: str) -> str:
+        """`text` whose end was cut off, perhaps in the middle of a secret."""
+        data = _encoded(text)
+        return _hide(data, [*self._whole(data), *_begun(data, self._secrets)])
+
+    def after_cut(self, text: str) -> str:
+        """`text` whose start was cut off, likewise."""
+        data = _encoded(text)
+        ends = _begun(data[::-1], {secret[::-1] for secret in self._secrets})
+        return _hide(data, [*self._whole(data), *((0, end - start) for start, end in ends)])
+
+    def speech(self, text: str) -> str:
+        """The next piece of what is being streamed. A secret may have begun in the pieces before it."""
+        data, shown = self._spoken + _encoded(text), len(self._spoken)
+        self._spoken = data[max(len(data) - self._longest, 0) :]
+        spans = [*self._whole(data), *_begun(data, self._secrets)]
+        return _hide(
+            data[shown:], [(max(start - shown, 0), end - shown) for start, end in spans if end > shown]
+        )
+
+    def _whole(self, data: bytes) -> Iterator[tuple[int, int]]:
+        return (span for secret in self._secrets for span in _spans(data, secret))
 
     def stream(self) -> "MaskedStream":
         return MaskedStream(self._secrets)
@@ -59,9 +86,30 @@ class MaskedStream:
         return b"".join(pieces)
 
 
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")
+
+
 def _forms(secret: str) -> set[bytes]:
-    escaped = (json.dumps(secret, ensure_ascii=only_ascii)[1:-1] for only_ascii in (True, False))
-    return {form.encode(errors="replace") for form in (secret, *escaped)}
+    forms = {secret}
+    # Twice, for JSON that is itself the input of a tool.
+    for _ in range(2):
+        forms |= {json.dumps(form, ensure_ascii=only)[1:-1] for form in forms for only in (True, False)}
+    return {form.encode(errors="replace") for form in forms}
+
+
+def _begun(data: bytes, secrets: Iterable[bytes]) -> Iterator[tuple[int, int]]:
+    starts = (_unfinished_at(data, secret) for secret in secrets)
+    return ((start, len(data)) for start in starts if len(data) - start >= SHORTEST_PIECE)
+
+
+def _hide(data: bytes, spans: list[tuple[int, int]]) -> str:
+    pieces, done = [], 0
+    for start, end in sorted(spans):
+        if start >= done:
+            pieces += [data[done:start], MASK]
+        done = max(done, end)
+    return b"".join([*pieces, data[done:]]).decode(errors="replace")
 
 
 def _spans(data: bytes, secret: bytes) -> Iterator[tuple[int, int]]:

@@ -37,6 +37,14 @@ def show(run: RunSummary) -> str:
     )
 
 
+def retold(run: RunSummary, more: list[tuple[str, str]], unfinished: str) -> str:
+    """The last words of `replay`. A run that is live by its events alone is `unfinished`."""
+    verdict = _verdict(run)
+    if run.live:
+        verdict = [f"{text.bold('Unfinished')}  {text.one_line(run.id)}", *text.prose(unfinished)]
+    return _joined(_next(more, "More"), *_caveats(run), _questions(run), verdict + _facts(run))
+
+
 def _joined(*blocks: list[str]) -> str:
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
@@ -153,7 +161,7 @@ def _commands(run: RunSummary) -> list[tuple[str, str]]:
     return commands
 
 
-def _next(commands: list[tuple[str, str]]) -> list[str]:
+def _next(commands: list[tuple[str, str]], title: str = "Next") -> list[str]:
     typed = {f"foundry {text.one_line(command)}": text.one_line(why) for command, why in commands}
     room = max(map(len, typed), default=0)
-    return _section("Next", [f"  {line:{room}}  {text.dim('# ' + why)}" for line, why in typed.items()])
+    return _section(title, [f"  {line:{room}}  {text.dim('# ' + why)}" for line, why in typed.items()])

@@ -23,8 +23,8 @@ _TITLE_WHEN_PIPED = 160
 
 
 @dataclass(frozen=True, slots=True)
-class _Entry:
-    """`minor` entries are for replay only, and `quiet` ones are dim and kept to one row.
+class Entry:
+    """`minor` entries are left out, and `quiet` ones are dim and kept to one row.
 
     `body` is shown whole, and `evidence` in part.
     """
@@ -38,11 +38,10 @@ class _Entry:
 
 
 class Timeline:
-    """Turns one run's records, in order, into lines. `detailed` adds seq numbers and the smaller events."""
+    """Turns one run's records, in order, into lines."""
 
-    def __init__(self, detailed: bool = False, at_keyboard: Callable[[], bool] = lambda: False) -> None:
+    def __init__(self, at_keyboard: Callable[[], bool] = lambda: False) -> None:
         self._at_keyboard = at_keyboard
-        self._detailed = detailed
         self._clock = RunClock()
         self._run = self._worktree = ""
         self._label_width = len("run")
@@ -58,20 +57,27 @@ class Timeline:
 
     def lines(self, record: Record) -> list[str]:
         self._clock.tick(record)
+        label, entry = self._entry(record)
+        return self._laid_out(entry, label, self._margin(record)) if self._shows(entry) else []
+
+    def _shows(self, entry: Entry) -> bool:
+        return not entry.minor
+
+    def _margin(self, record: Record) -> str:
+        minutes, seconds = divmod(self._clock.ms // 1000, 60)
+        return f"{minutes:3}:{seconds:02}  "
+
+    def _entry(self, record: Record) -> tuple[str, Entry]:
         event, self._run = record.event, record.run
         label = event.phase if isinstance(event, phase.PhaseStarted | phase.FeedbackSent) else self._phase
         if entry := self._of_run(event) or self._of_workspace(event):
             label = None
         else:
             entry = self._of_phase(event) or self._of_checks(event) or self._of_turn(event)
-            entry = entry or self._of_requests(event) or _Entry(words.small(event), minor=True)
-        if entry.minor and not self._detailed:
-            return []
-        return self._laid_out(entry, label or "run", record.seq)
+            entry = entry or self._of_requests(event) or Entry(words.small(event), minor=True)
+        return label or "run", entry
 
-    def _laid_out(self, entry: _Entry, label: str, seq: int) -> list[str]:
-        minutes, seconds = divmod(self._clock.ms // 1000, 60)
-        margin = (f"{seq:4}  " if self._detailed else "") + f"{minutes:3}:{seconds:02}  "
+    def _laid_out(self, entry: Entry, label: str, margin: str) -> list[str]:
         label = text.clip(text.one_line(label), self._label_width)
         label += " " * (self._label_width - text.width(label) + 2)
         indent = len(margin) + self._label_width + 2
@@ -89,11 +95,11 @@ class Timeline:
             *text.excerpt(entry.evidence, _EVIDENCE_LINES, indent + 2),
         ]
 
-    def _failure(self, what: str, evidence: str) -> _Entry:
+    def _failure(self, what: str, evidence: str) -> Entry:
         self._evidence_shown = bool(evidence)
-        return _Entry(what, evidence, colour="red")
+        return Entry(what, evidence, colour="red")
 
-    def _of_run(self, event: Event) -> _Entry | None:
+    def _of_run(self, event: Event) -> Entry | None:
         match event:
             case run.RunStarted(spec=spec):
                 self._worktree = spec.place.worktree
@@ -101,84 +107,84 @@ class Timeline:
                 self._label_width = min(max(widest, self._label_width), _WIDEST_LABEL)
                 notes = [text.headline(spec.request), *(f"warning: {each}" for each in spec.warnings)]
                 origin = f"{spec.fork.parent} at {spec.fork.phase}" if spec.fork else spec.place.base.ref
-                return _Entry(f"{spec.id}: {spec.plan.pipeline}, from {origin}", body="\n".join(notes))
+                return Entry(f"{spec.id}: {spec.plan.pipeline}, from {origin}", body="\n".join(notes))
             case run.RunResumed():
-                return _Entry("resumed")
+                return Entry("resumed")
             case run.RunEnding():
-                return _Entry(words.because(f"ending as {event.status}", event.detail), minor=True)
+                return Entry(words.because(f"ending as {event.status}", event.detail), minor=True)
             case run.RunFinished():
                 why = "" if event.detail == self._failure_told else event.detail.partition("\n")[0]
-                return _Entry(words.because(event.status, why), colour=text.STATUS_COLOURS[event.status])
+                return Entry(words.because(event.status, why), colour=text.STATUS_COLOURS[event.status])
             case run.StepFailed():
-                return _Entry(step_failure(event.step), event.error, colour="red")
+                return Entry(step_failure(event.step), event.error, colour="red")
             case run.Warned():
-                return _Entry(f"warning: {event.text}", colour="yellow")
-            case run.Notified(errors=errors) if errors and (self._detailed or errors != self._notify_errors):
+                return Entry(f"warning: {event.text}", colour="yellow")
+            case run.Notified(errors=errors) if errors and errors != self._notify_errors:
                 self._notify_errors = errors
-                return _Entry("warning: could not notify", "\n".join(errors), colour="yellow")
+                return Entry("warning: could not notify", "\n".join(errors), colour="yellow")
             case run.ProgramsChecked(missing=missing) if missing:
-                return _Entry("a program is missing", "\n".join(missing), colour="red")
+                return Entry("a program is missing", "\n".join(missing), colour="red")
         return None
 
-    def _of_workspace(self, event: Event) -> _Entry | None:
+    def _of_workspace(self, event: Event) -> Entry | None:
         match event:
             case run.WorktreeReady():
-                return _Entry("worktree ready", quiet=True)
+                return Entry("worktree ready", quiet=True)
             case run.ProcessStarted(role="setup"):
-                return _Entry(f"setting up the worktree: {words.as_configured(event.command)}", quiet=True)
+                return Entry(f"setting up the worktree: {words.as_configured(event.command)}", quiet=True)
             case run.MergeRequested():
-                return _Entry("a person asked to merge")
+                return Entry("a person asked to merge")
             case run.MergeProgressed():
-                return _Entry(_MERGE_STAGES[event.stage].format(event.subject), quiet=True)
+                return Entry(_MERGE_STAGES[event.stage].format(event.subject), quiet=True)
             case run.Merged():
                 again = ", combined and checked again" if event.combined else ""
-                return _Entry(f"merged into {event.target} at {event.commit[:10]}{again}", colour="green")
+                return Entry(f"merged into {event.target} at {event.commit[:10]}{again}", colour="green")
             case run.MergeRefused():
-                return _Entry(f"not merged: {event.reason}", colour="yellow")
+                return Entry(f"not merged: {event.reason}", colour="yellow")
             case run.DiscardRequested():
-                return _Entry("a person asked to discard")
+                return Entry("a person asked to discard")
             case run.WorktreeRemoved(saved_as=saved):
-                return _Entry(
+                return Entry(
                     "worktree removed" + (f", its work is in {saved}" if saved else ""), quiet=not saved
                 )
         return None
 
-    def _of_phase(self, event: Event) -> _Entry | None:
+    def _of_phase(self, event: Event) -> Entry | None:
         match event:
             case phase.PhaseStarted():
                 self._phase, self._phase_since, self._evidence_shown = event.phase, self._clock.ms, False
                 self._command_failed = False
-                return _Entry("resumed" if event.resumed else "started")
+                return Entry("resumed" if event.resumed else "started")
             case phase.PhaseFinished():
                 self._phase = None
                 took = text.duration(self._clock.ms - self._phase_since)
                 if event.stopped:
-                    return _Entry(f"stopped after {took}", colour="yellow")
+                    return Entry(f"stopped after {took}", colour="yellow")
                 if event.status == "success":
-                    return _Entry(f"passed in {took}", colour="green")
+                    return Entry(f"passed in {took}", colour="green")
                 evidence = "" if self._evidence_shown or self._command_failed else event.evidence
                 self._failure_told = f"{event.phase}: {event.detail}"
                 why = "" if self._command_failed else event.detail
-                return _Entry(words.because(f"failed in {took}", why), evidence, colour="red")
+                return Entry(words.because(f"failed in {took}", why), evidence, colour="red")
             case phase.FeedbackSent():
-                return _Entry(f"evidence sent back to {event.to}", colour="yellow")
+                return Entry(f"evidence sent back to {event.to}", colour="yellow")
             case run.ProcessStarted(role="command" | "run" | "gate" | "merge"):
-                return _Entry(f"running {words.as_configured(event.command)}", quiet=True)
+                return Entry(f"running {words.as_configured(event.command)}", quiet=True)
             case phase.CommandFinished():
                 self._command_failed = event.purpose == "phase" and event.exit_code != 0
                 purpose = {"setup": "setup: ", "recheck": "recheck: ", "phase": ""}[event.purpose]
                 ran = f"{purpose}{text.headline(text.command_line(event.command))}"
                 ran += f" ({text.exit_words(event.exit_code)}, {text.duration(event.duration_ms)})"
-                return _Entry(ran) if event.exit_code == 0 else self._failure(ran, event.excerpt)
+                return Entry(ran) if event.exit_code == 0 else self._failure(ran, event.excerpt)
             case phase.CommitAttempted(outcome="refused"):
                 return self._failure(words.commit(event), event.excerpt)
             case phase.CommitAttempted():
                 subject = event.message.partition("\n")[0] if event.outcome == "committed" else ""
                 routine = event.outcome == "nothing" and event.phase is None
-                return _Entry(words.because(words.commit(event), text.headline(subject)), minor=routine)
+                return Entry(words.because(words.commit(event), text.headline(subject)), minor=routine)
         return None
 
-    def _of_checks(self, event: Event) -> _Entry | None:
+    def _of_checks(self, event: Event) -> Entry | None:
         match event:
             case phase.WritesChecked():
                 notes = [f"changed {text.paths(event.changed)}"] if event.changed else []
@@ -189,59 +195,59 @@ class Timeline:
                 if event.undone:
                     notes.insert(0, f"undone, outside its boundary: {text.paths(event.undone)}")
                 colour = "yellow" if event.undone else None
-                return _Entry("\n".join(notes) or "changed nothing", colour=colour, minor=not notes)
+                return Entry("\n".join(notes) or "changed nothing", colour=colour, minor=not notes)
             case phase.EnvelopeParsed(envelope=envelope):
                 said = text.headline(str(envelope.get("summary", "")))
-                return _Entry(words.because(f"reports {envelope.get('status')}", said))
+                return Entry(words.because(f"reports {envelope.get('status')}", said))
             case phase.EnvelopeRefused():
-                return _Entry(f"envelope refused: {event.fault}", colour="yellow")
+                return Entry(f"envelope refused: {event.fault}", colour="yellow")
             case phase.GatesRun(results=results):
                 if failed := [each for each in results if not each.passed]:
                     checks = (words.check(check) for each in failed for check in each.checks if not check.ok)
                     return self._failure(
                         f"gates failed: {', '.join(g.gate for g in failed)}", "\n".join(checks)
                     )
-                return _Entry(f"gates passed: {', '.join(each.gate for each in results)}", minor=not results)
+                return Entry(f"gates passed: {', '.join(each.gate for each in results)}", minor=not results)
         return None
 
-    def _of_turn(self, event: Event) -> _Entry | None:
+    def _of_turn(self, event: Event) -> Entry | None:
         match event:
             case phase.TurnRequested():
                 self._evidence_shown = False
-                return _Entry(f"{event.agent} is {words.brief(event.brief)}")
+                return Entry(f"{event.agent} is {words.brief(event.brief)}")
             case session.ToolStarted():
                 self._tools[event.id] = text.headline(f"{event.name} {event.title}")
-                return _Entry(self._tools[event.id], quiet=True)
+                return Entry(self._tools[event.id], quiet=True)
             case session.ToolFinished():
                 tool = self._tools.pop(event.id, "tool call")
                 told = event.ok or event.id in self._denied_tools
                 self._denied_tools.discard(event.id)
-                return _Entry(f"{'done' if event.ok else 'failed'}: {tool}", quiet=True, minor=told)
+                return Entry(f"{'done' if event.ok else 'failed'}: {tool}", quiet=True, minor=told)
             case session.TurnEnded(ending="completed"):
-                return _Entry("turn completed", minor=True)
+                return Entry("turn completed", minor=True)
             case session.TurnEnded():
                 colour = "yellow" if event.ending == "interrupted" else "red"
-                return _Entry(words.turn_ending(event.ending, event.detail), colour=colour)
+                return Entry(words.turn_ending(event.ending, event.detail), colour=colour)
         return None
 
-    def _of_requests(self, event: Event) -> _Entry | None:
+    def _of_requests(self, event: Event) -> Entry | None:
         match event:
             case session.PermissionRequested():
                 wanted = ", ".join(f"{each.kind} {subject(each, self._worktree)}" for each in event.actions)
                 self._requests[event.id] = text.headline(wanted)
-                return _Entry(f"wants: {wanted}", minor=True)
+                return Entry(f"wants: {wanted}", minor=True)
             case session.AgentAsked():
-                return _Entry(f"asks: {event.text}", minor=True)
+                return Entry(f"asks: {event.text}", minor=True)
             case session.RequestDecided():
                 wanted = self._requests.pop(event.id, "")
                 if event.allowed or not wanted:
-                    return _Entry(words.ruling(event.allowed, event.reason), minor=True)
+                    return Entry(words.ruling(event.allowed, event.reason), minor=True)
                 self._denied_tools = set(self._tools)
-                return _Entry(f"denied: {wanted}", event.reason, colour="yellow")
+                return Entry(f"denied: {wanted}", event.reason, colour="yellow")
             case run.QuestionAsked():
                 how = words.how_to_answer(self._run, event, self._at_keyboard())
                 body = f"{questions.wording(event.text, event.options)}\n{how}"
-                return _Entry("needs an answer", body=body, colour="yellow")
+                return Entry("needs an answer", body=body, colour="yellow")
             case run.QuestionAnswered():
-                return _Entry(words.answer(event.approved, event.by, event.text))
+                return Entry(words.answer(event.approved, event.by, event.text))
         return None

@@ -70,7 +70,7 @@ def how_to_answer(run_id: str, asked: run.QuestionAsked, at_keyboard: bool) -> s
 
 
 def small(event: Event) -> str:
-    """An event that only a detailed timeline shows."""
+    """An event that the live timeline leaves out."""
     match event:
         case run.ProgramsChecked():
             said = f"the programs of the {event.of} were found"

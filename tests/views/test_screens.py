@@ -12,13 +12,14 @@ from foundry.projections.summary import Summary
 from foundry.views import text
 from foundry.views.listing import run_table, table
 from foundry.views.outcome import banner, show
+from foundry.views.retelling import Retelling
 from foundry.views.story import show_phase
 from foundry.views.timeline import Timeline
 from tests.support.records import HOUR, RUN, START, RunBuilder, repaired_run
 
 
 def told(records, detailed=False):
-    timeline = Timeline(detailed)
+    timeline = Retelling(everything=True) if detailed else Timeline()
     return "\n".join(line for record in records for line in timeline.lines(record))
 
 

@@ -1,0 +1,51 @@
+"""A run's records at one moment, from the log or from an export. Reading them needs no repository."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from foundry.events.export import read_export
+from foundry.events.integrity import Damage, Integrity
+from foundry.events.record import Record
+from foundry.projections.base import fold
+from foundry.projections.dumps import dump
+from foundry.projections.summary import RunSummary, Summary, abandoned
+
+
+@dataclass(frozen=True)
+class Recording:
+    """`stored` is every record that can be decoded, unchecked, and `unreadable` says why no more can be.
+
+    `ownerless` means that no process drives the run, which an export cannot know. Wherever a method takes
+    `at`, it gives the run as it stood after the event with that `seq`.
+    """
+
+    stored: Sequence[Record]
+    unreadable: Damage | None = None
+    ownerless: bool = False
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Recording":
+        """The export at `path`. If it is damaged further on, the events before that can still be had."""
+        try:
+            return cls(read_export(path))
+        except Damage as damage:
+            if not damage.before:
+                raise
+            return cls(damage.before, damage)
+
+    def events(self, at: int | None = None) -> list[Record]:
+        """Raises `Damage` unless all of them are sound."""
+        records = list(self.stored[:at])
+        Integrity().check(records)
+        if self.unreadable and (at is None or at > len(records)):
+            raise self.unreadable
+        return records
+
+    def summary(self, at: int | None = None) -> RunSummary:
+        summary = fold(Summary(), self.events(at))
+        return abandoned(summary) if self.ownerless and at is None else summary
+
+    def dump(self, name: str, at: int | None = None) -> object:
+        """The projection `name`, as the lists and dictionaries that `foundry dump` prints."""
+        return dump(name, self.events(at), ownerless=self.ownerless and at is None)
