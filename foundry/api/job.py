@@ -59,13 +59,12 @@ class Job:
                 task_status.started()
             while not self.finished.is_set():
                 await trio.sleep(POLL_S)
+            return await in_thread(self.wait)
         except BaseException:
             self.kill("the program that started this run cancelled it")
             with trio.CancelScope(shield=True):
                 await in_thread(self._thread.join)
             raise
-        with trio.CancelScope(shield=True):
-            return await in_thread(self.wait)
 
     def start(self) -> Self:
         """Drives the run on a thread of this process, and returns once it is in the log."""

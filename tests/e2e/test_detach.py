@@ -51,12 +51,13 @@ def test_a_run_whose_starter_was_interrupted_before_it_had_the_id_is_killed(proj
     project.pipeline(running(Hold(project).command))
     foundry = Foundry(project.repo.path)
     spec = foundry.prepare("Do the job", pipeline="test").spec
+    begin = Begin(spec.id, RunStarted(spec), embedded=False)
     reader, writer = os.pipe()
     os.close(reader)
 
     subprocess.run(
         [sys.executable, "-m", "foundry.api.detached", foundry.repository.store.root],
-        input=msgspec.json.encode(Begin(spec.id, RunStarted(spec), embedded=False)),
+        input=msgspec.json.Encoder().encode_lines([dict(os.environ), begin]),
         stdout=writer,
     )
     os.close(writer)
