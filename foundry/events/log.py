@@ -6,7 +6,7 @@ A `Log` is one connection. Its methods may be called from any thread.
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -145,8 +145,13 @@ class Log:
         )
 
     def letters(self, run: str) -> dict[int, Letter]:
-        rows = self._query("SELECT id, payload FROM inbox WHERE run = ? ORDER BY id", run)
-        return {letter_id: _decode_letter(payload) for letter_id, payload in rows}
+        letters = {}
+        query = "SELECT id, CAST(payload AS BLOB) FROM inbox WHERE run = ? ORDER BY id"
+        for letter_id, payload in self._query(query, run):
+            # A damaged letter asks for nothing, and would otherwise stop every sweep. `clean` removes it.
+            with suppress(*UNDECODABLE):
+                letters[letter_id] = _decode_letter(payload)
+        return letters
 
     def drop_letter(self, letter_id: int) -> None:
         self._query("DELETE FROM inbox WHERE id = ?", letter_id)

@@ -8,6 +8,7 @@ from msgspec.structs import asdict
 from foundry.errors import LogError
 from foundry.events.record import Record, tag_of
 from foundry.events.run import OWNER_GONE
+from foundry.events.session import ToolStarted
 from foundry.events.values import Event, Value
 from foundry.projections.wording import STEPS
 from foundry.rules import run as run_rules
@@ -55,9 +56,19 @@ def actors_of(records: Sequence[Record], ownerless: bool = False) -> Actors:
     elif busy:
         # The supervisor announces beside the others' work, so the innermost actor holds things up.
         waiting_for = f"{busy[-1].actor} is to {busy[-1].next.says}"
+        if busy[-1].next.name == "Listen":
+            waiting_for += _open_calls(run, records)
     else:
         waiting_for = f"{_DONE}, as {run.finish.status}" if run.finish else "Nothing: no actor has a step"
     return Actors(last.seq, f"{waiting_for}.", actors)
+
+
+def _open_calls(run: Run, records: Sequence[Record]) -> str:
+    calls = {each.event.id: each.event for each in records if isinstance(each.event, ToolStarted)}
+    named = (
+        [f"{calls[key].name} {calls[key].title}".strip() for key in run.turn.open_tools] if run.turn else []
+    )
+    return f", in which it has called {', '.join(map(repr, named))}" if named else ""
 
 
 def _supervisor(run: Run) -> Actor:
@@ -126,8 +137,6 @@ def _work(run: Run, work: steps.Work) -> str:
             return f"wait for a person to answer {work.question}: {run.question.text!r}"
         case steps.RunCommand():
             return f"run `{as_text(work.command)}` to its end"
-        case steps.Listen() if run.turn and run.turn.open_tools:
-            return f"wait for the agent, which is in the tool call {', '.join(run.turn.open_tools)}"
         case steps.Listen():
             return "wait for the agent to go on with its turn"
     return STEPS[type(work).__name__]
