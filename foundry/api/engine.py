@@ -23,13 +23,13 @@ from foundry.events.record import Record
 from foundry.events.run import DiscardRequested, MergeRequested, RunResumed, RunStarted
 from foundry.events.spec import RunSpec
 from foundry.host.loop import Host
-from foundry.host.threads import in_thread
 from foundry.projections.cleaning import Report
 from foundry.projections.summary import RunSummary
 from foundry.rules.evolve import fold_run
 from foundry.rules.fork import gates_ahead
 from foundry.rules.state import Run
 from foundry.rules.supervision import Opening
+from foundry.system.threads import in_thread
 from foundry.workspace.gates import BUILTIN_GATES, GateFunction
 
 DEFAULT_PIPELINE = "plan-build-test"
@@ -154,13 +154,14 @@ class Foundry(History):
                     return
                 await trio.sleep(POLL_S)
 
-    def kill(self, *runs: str) -> list[RunSummary]:
-        """Returns once the runs and their processes have ended. One that had ended stays as it is."""
-        run_ids = [self.find(run) for run in runs]
+    def kill(self, run: str) -> RunSummary:
+        """Returns once the run and its processes have ended. If it had ended before, it stays as it is."""
+        return self._kill([self.find(run)])[0]
+
+    def kill_all(self) -> list[RunSummary]:
+        """The same for every live run of the repository."""
         with self._log() as log:
-            kill_runs(self.repository.store, log, [run for run in self._owned(log) if run in run_ids])
-        self.sweep()
-        return [self.summary(run_id) for run_id in run_ids]
+            return self._kill(self._owned(log))
 
     def sweep(self) -> None:
         """Closes the runs whose owner is gone: ends their leftovers, records the finish and notifies."""
@@ -184,6 +185,12 @@ class Foundry(History):
         if not dry_run:
             self.sweep()
         return clean(self.repository, Path(catalog.worktrees), age_s, dry_run)
+
+    def _kill(self, run_ids: list[str]) -> list[RunSummary]:
+        with self._log() as log:
+            kill_runs(self.repository.store, log, run_ids)
+            self.sweep()
+            return [self._listed(log, run_id) for run_id in run_ids]
 
     def _job(self, spec: RunSpec, opening: Opening, position: int | None = None) -> Job:
         """`position` is the phase that the job begins at, if it runs any."""

@@ -12,8 +12,8 @@ from foundry.api.history import POLL_S, History
 from foundry.errors import UsageError
 from foundry.events.spec import RunSpec
 from foundry.host.loop import Host
-from foundry.host.threads import in_thread
 from foundry.projections.summary import RunSummary
+from foundry.system.threads import in_thread
 from foundry.workspace.gates import BUILTIN_GATES, GateFunction
 
 

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Collection, Iterator
 
 from foundry.errors import FoundryError, LogError
+from foundry.events.integrity import Damage
 from foundry.events.log import Log
 from foundry.events.run import RunEnding, RunFinished, RunOwned
 from foundry.events.store import Store
@@ -101,8 +102,12 @@ def _owners(log: Log, run_ids: Collection[str]) -> Iterator[RunOwned]:
 
 def _owner(log: Log, run_id: str) -> tuple[RunOwned | None, bool]:
     """The run's latest owner if it is still alive, and whether it has begun to end the run."""
+    try:
+        records = log.stored(run_id)
+    except Damage as damage:
+        records = damage.before
     letting_go = False
-    for record in reversed(log.read(run_id)):
+    for record in reversed(records):
         event = record.event
         if isinstance(event, RunOwned):
             return event if procs.identity(event.pid) == event.identity else None, letting_go

@@ -41,13 +41,10 @@ def kill(run: str | None, everything: bool) -> None:
     if (run is None) != everything:
         raise UsageError("Give either a run or --all.")
     foundry = options.engine()
-    runs = [run] if run else [summary.id for summary in foundry.runs(None, live=True)]
-    for summary in foundry.kill(*runs):
-        say(
-            f"{summary.id} is killed."
-            if summary.status == "killed"
-            else f"{summary.id} had ended as {summary.status}."
-        )
+    runs = foundry.kill_all() if run is None else [foundry.kill(run)]
+    for summary in runs:
+        state = "is killed" if summary.status == "killed" else f"has ended as {summary.status}"
+        say(f"{summary.id} {state}.")
     if not runs:
         say("No live runs.")
 

@@ -7,7 +7,7 @@ import msgspec
 
 from foundry.events.spec import RunSpec
 from foundry.events.values import Results
-from foundry.host.threads import in_thread
+from foundry.system.threads import in_thread
 from foundry.workspace.environment import run_environment
 
 

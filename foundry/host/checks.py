@@ -7,10 +7,10 @@ from foundry.events.spec import Gate
 from foundry.events.values import Check, Checkpoint, GateResult
 from foundry.host.commands import execute
 from foundry.host.site import Site
-from foundry.host.threads import in_thread
 from foundry.rules.boundary import Boundary
 from foundry.rules.commands import as_text, verdict
 from foundry.rules.steps import RunCommand, RunGates, SettleCommand
+from foundry.system.threads import in_thread
 from foundry.workspace.gates import GateContext, run_gate
 
 _FILES_NAMED = 10
@@ -61,7 +61,10 @@ async def run_gates(site: Site, step: RunGates) -> list[AnyEvent]:
             result = await in_thread(run_gate, gate.gate, site.gates, context, abandon=True)
         else:
             result = await _command_passes(site, step, gate)
-        checks = tuple(Check(check.item, check.ok, site.masker.text(check.note)) for check in result.checks)
+        checks = tuple(
+            Check(site.masker.text(check.item), check.ok, site.masker.text(check.note))
+            for check in result.checks
+        )
         results.append(GateResult(result.gate, result.passed, checks))
     warnings, checkpoint = await _settle_check(site, f"A gate of {step.phase}")
     return [*warnings, GatesRun(step.phase, tuple(results), checkpoint)]

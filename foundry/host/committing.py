@@ -3,8 +3,8 @@
 from foundry.events.phase import CommitAttempted
 from foundry.host.commands import execute
 from foundry.host.site import Site
-from foundry.host.threads import in_thread
 from foundry.rules.steps import Commit
+from foundry.system.threads import in_thread
 
 HOOK_TIMEOUT_S = 3600
 

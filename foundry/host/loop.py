@@ -20,8 +20,8 @@ from foundry.host.inbox import next_kill
 from foundry.host.perform import perform
 from foundry.host.registrar import Registrar
 from foundry.host.site import Site
-from foundry.host.threads import in_thread
 from foundry.rules.fork import checkpoints_of
+from foundry.system.threads import in_thread
 from foundry.workspace.gates import GateFunction
 from foundry.workspace.worktree import Worktree
 

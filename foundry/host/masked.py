@@ -1,4 +1,4 @@
-"""Which parts of an agent's news are masked before they are stored."""
+"""Which parts of a turn's events are masked before they are stored."""
 
 import re
 from functools import partial
@@ -6,6 +6,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from foundry.events import session
+from foundry.events.phase import WritesChecked
 from foundry.events.record import AnyEvent
 from foundry.events.run import Warned
 from foundry.events.values import Action
@@ -34,6 +35,12 @@ def masked(event: AnyEvent, masker: Masker) -> AnyEvent:
             return replace(event, actions=tuple(_action(masker, action) for action in event.actions))
         case session.TurnEnded():
             return replace(event, reply=masker.text(event.reply), detail=mask(event.detail))
+        case WritesChecked():
+            changed, undone = (
+                tuple(replace(change, path=mask(change.path)) for change in changes)
+                for changes in (event.changed, event.undone)
+            )
+            return replace(event, changed=changed, undone=undone, outside=tuple(map(mask, event.outside)))
     return event
 
 

@@ -7,10 +7,10 @@ from foundry.events.run import Merged, MergeProgressed, MergeRefused
 from foundry.host.bench import Bench
 from foundry.host.commands import execute
 from foundry.host.site import Site
-from foundry.host.threads import in_thread
 from foundry.rules.commands import SETUP_TIMEOUT_S, as_text, verdict
 from foundry.rules.steps import Merge
 from foundry.system import locks
+from foundry.system.threads import in_thread
 from foundry.workspace.landing import CannotLand, Landing
 from foundry.workspace.worktree import Worktree, scratch
 

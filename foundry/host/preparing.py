@@ -8,8 +8,8 @@ from foundry.events.run import ProgramsChecked, WorktreeReady, WorktreeRemoved
 from foundry.events.spec import AgentPhase, CommandPhase, Harness, Phase, Plan
 from foundry.events.values import Command
 from foundry.host.site import Site
-from foundry.host.threads import in_thread
 from foundry.rules.steps import FindPrograms, PrepareWorktree, RemoveWorktree
+from foundry.system.threads import in_thread
 from foundry.workspace.environment.programs import missing_programs
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import trio
 
 from foundry.events.run import Interim, ProcessEnded, ProcessRole, ProcessStarted
-from foundry.host.threads import in_thread
 from foundry.system import procs
 from foundry.system.children import Child, Keepers
+from foundry.system.threads import in_thread
 
 Register = Callable[[Interim], Awaitable[None]]
 

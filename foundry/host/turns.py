@@ -16,12 +16,12 @@ from foundry.harness.wire import SessionSetup
 from foundry.host.connection import Connection
 from foundry.host.masked import masked
 from foundry.host.site import Site
-from foundry.host.threads import in_thread
 from foundry.rules import prompts
 from foundry.rules.boundary import Boundary
 from foundry.rules.permissions import paths_named
 from foundry.rules.steps import BeginTurn, CheckWrites, Listen, OpenSession, SendPrompt
 from foundry.system.output import OutputFile
+from foundry.system.threads import in_thread
 from foundry.workspace.checkout import changed_since, fingerprint
 
 
@@ -77,7 +77,7 @@ async def listen(site: Site, step: Listen) -> list[AnyEvent]:
     return await _news(site, connection)
 
 
-async def check_writes(site: Site, step: CheckWrites) -> WritesChecked:
+async def check_writes(site: Site, step: CheckWrites) -> AnyEvent:
     boundary = _boundary(site, step.agent)
     writes = await in_thread(site.worktree.end_turn, boundary, step.before, step.written)
     outside: tuple[str, ...] = ()
@@ -86,9 +86,10 @@ async def check_writes(site: Site, step: CheckWrites) -> WritesChecked:
         checkout = Path(site.spec.place.checkout)
         with trio.CancelScope(shield=True):  # Files may have been put back, and that must be recorded.
             outside = await in_thread(changed_since, checkout, site.checkout_before_turn)
-    return WritesChecked(
+    checked = WritesChecked(
         step.phase, writes.checkpoint, writes.changed, writes.undone, writes.saved_as, outside
     )
+    return masked(checked, site.masker)
 
 
 def _boundary(site: Site, agent: str) -> Boundary:

@@ -50,6 +50,7 @@ def _started(spec: RunSpec) -> Run:
         run,
         checkpoint=spec.fork.checkpoint,
         position=len(spec.fork.inherited),
+        checks_due=spec.fork.checks_due,
         results={earlier.phase: earlier.result for earlier in spec.fork.inherited},
         first_starts={earlier.phase: earlier.start for earlier in spec.fork.inherited},
     )

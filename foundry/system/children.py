@@ -17,6 +17,7 @@ import trio
 from trio.lowlevel import FdStream
 
 from foundry.system import tree
+from foundry.system.threads import in_thread
 
 # Set to anything, this makes Linux do without a subreaper as macOS must, so that tests can cover both.
 FORCE_PORTABLE = "FOUNDRY_PORTABLE_KEEPER"
@@ -126,7 +127,7 @@ class Child:
             # The keeper was killed. Whatever this misses falls to the server, and ends with the run.
             pid, identity = self._reports["started"]
             session = None if "exited" in self._reports else int(pid)
-            await trio.to_thread.run_sync(tree.Family(int(pid), identity, self._mark, session=session).end)
+            await in_thread(tree.Family(int(pid), identity, self._mark, session=session).end)
         self._keeper_gone = True
 
 

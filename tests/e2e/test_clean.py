@@ -87,6 +87,7 @@ def test_without_the_log_only_what_holds_no_work_goes(project):
 
 
 def test_live_damaged_and_recovered_runs_are_left_alone(project):
+    project.damaged = True
     damaged, recovered = run_of(project, "false", "rejected"), run_of(project, "echo a > a.txt")
     project.foundry("discard", recovered["id"], exits=0)
     project.repo.git("branch", recovered["branch"], recovered["commit"])

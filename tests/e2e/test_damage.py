@@ -6,8 +6,9 @@ from click.testing import CliRunner
 
 from foundry import Foundry
 from foundry.cli import main
-from foundry.events.run import RunFinished
+from foundry.events.run import QuestionAsked, RunFinished
 from tests.support.records import RUN, RunBuilder
+from tests.support.waiting import wait_until
 
 DAMAGES = {
     "undecodable": (3, "UPDATE events SET payload = '{' WHERE seq = 3"),
@@ -24,6 +25,7 @@ DAMAGES = {
 
 
 def damage(project, sql, finished):
+    project.damaged = True
     built = RunBuilder().start("build").turn()
     store = project.history.repository.store
     with store.open_log() as log:
@@ -60,3 +62,18 @@ def test_a_damaged_letter_does_not_stop_the_sweep(project):
     damage(project, f"INSERT INTO inbox (run, payload) VALUES ('{RUN}', x'ff')", finished=False)
     Foundry(project.repo.path).sweep()
     assert [each.status for each in project.events(RunFinished)] == ["failed"]
+
+
+def test_a_run_that_is_damaged_while_it_is_live_can_still_be_killed(project):
+    project.damaged = True
+    project.pipeline('name = "wait"\nask = "Well?"')
+    owner = project.start("run", "Wait", "-p", "test")
+    project.wait_for(QuestionAsked)
+    wait_until(lambda: "needs an answer" in owner.stdout.readline())
+    apsw.Connection(str(project.history.repository.store.database)).execute(
+        "DELETE FROM events WHERE seq = 3"
+    )
+
+    project.foundry("kill", "--all", exits=0)
+
+    assert project.history.count(live=True) == 0

@@ -85,7 +85,7 @@ def test_the_sweep_undoes_a_forbidden_write_that_a_crash_left(project):
     hold.wait()
     crash(project, owner)
 
-    assert "had ended as failed" in project.foundry("kill", "last", exits=0).stdout
+    assert "has ended as failed" in project.foundry("kill", "last", exits=0).stdout
 
     assert Path(project.history.summary().worktree, "README.md").read_text() == "# Sample\n"
 

@@ -72,3 +72,14 @@ def test_no_secret_and_no_part_of_one_is_stored(project):
     }
     assert "streamed [masked]" in stored["export"] and "Use [masked] [masked]" in stored["message"]
     assert all("[masked]" in text for text in stored.values())
+
+
+def test_a_secret_that_is_used_as_a_file_name_is_masked(project):
+    project.env["SERVICE_TOKEN"] = "tok-5f1c9a7e33b2"
+    project.pipeline('name = "build"\nagent = "builder"\ngates = ["changes_made"]')
+    project.script(Turn(sneak("touch $SERVICE_TOKEN"), envelope()))
+    project.run()
+
+    export = project.foundry("dump", "events", "last", exits=0).stdout
+
+    assert "[masked]" in export and "tok-5f1c9a7e33b2" not in export

@@ -14,7 +14,7 @@ from foundry.events.spec import Budget
 from foundry.projections.summary import Summary, abandoned
 from foundry.rules.audit import active_step, first_disagreement
 from foundry.rules.evolve import evolve
-from foundry.views.timeline import Timeline
+from foundry.views.retelling import Retelling
 from tests.support.simulation import Simulation, run_specs
 
 OUTSIDE = (runs.RunEnding("killed", "a person"), runs.RunEnding("failed", runs.OWNER_GONE))
@@ -47,7 +47,7 @@ def test_every_run_ends_and_passes_the_audit(simulation):
 
 @given(played_runs())
 def test_every_prefix_folds_and_has_a_next_step(simulation):
-    state, summary, timeline = None, Summary(), Timeline(detailed=True)
+    state, summary, timeline = None, Summary(), Retelling(everything=True)
     for record in simulation.records:
         state = evolve(state, record.event)
         summary.apply(record)

@@ -10,6 +10,7 @@ import platformdirs
 
 from foundry import History
 from foundry.testing import Script, Transcript
+from tests.support.replaying import assert_runs_replay
 from tests.support.waiting import wait_until
 
 FOUNDRY = (sys.executable, "-P", "-m", "foundry")
@@ -17,7 +18,10 @@ EXITS = {"accepted": 0, "rejected": 1, "failed": 3, "killed": 130}
 
 
 class Project:
-    """`outside` is a scratch folder that is in neither the checkout nor a worktree."""
+    """`outside` is a scratch folder that is in neither the checkout nor a worktree.
+
+    On leaving, every run that the test made must replay from its export, and pass `--verify`.
+    """
 
     def __init__(self, repo, outside):
         self.repo = repo
@@ -26,6 +30,8 @@ class Project:
         self.transcript = Transcript(outside / "transcript.jsonl")
         self.env = {"FOUNDRY_SCRIPT": str(outside / "script.json")}
         self._started = []
+        # Set by a test that damages the log on purpose.
+        self.damaged = False
         # In the user's layer, so that a test's own configuration need not repeat it.
         users = platformdirs.user_config_path("foundry", ensure_exists=True) / "config.toml"
         users.write_text('harness = "scripted"\n[notify]\ndesktop = false\n')
@@ -33,12 +39,14 @@ class Project:
     def __enter__(self):
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, error, *_):
         for process in self._started:
             process.kill()
             process.communicate()
         if self.history.count(live=True):
             self.foundry("kill", "--all")
+        if error is None and not self.damaged:
+            assert_runs_replay(self.repo.path, self.outside)
 
     @property
     def history(self):
