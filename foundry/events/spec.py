@@ -12,12 +12,16 @@ Occasion = Literal["accepted", "rejected", "failed", "killed", "needs_input"]
 
 
 class Harness(Value, frozen=True):
-    """How to start an agent program. `install` tells a person how to get it."""
+    """How to start an agent program. `install` tells a person how to get it.
+
+    `reports_usd` says whether it reports dollars by itself, and is None where that is not known.
+    """
 
     name: str
     protocol: WireProtocol
     command: tuple[str, ...]
     install: str = ""
+    reports_usd: bool | None = None
 
 
 class Agent(Value, frozen=True):

@@ -1,20 +1,18 @@
-"""Which wire speaks which protocol."""
+"""Which module speaks which protocol."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
+from importlib import import_module
 
-from foundry.errors import UsageError
 from foundry.events.spec import Harness, WireProtocol
-from foundry.harness.droid import DroidWire
-from foundry.harness.wire import SessionSetup, Wire
+from foundry.harness.wire import Launch, SessionSetup
 
-WIRES: dict[WireProtocol, Callable[[SessionSetup], Wire]] = {"droid": DroidWire}
+# Each has a `launch` like the one below. A run imports only those that it uses.
+_MODULES: dict[WireProtocol, str] = {"droid": "droid", "droid-oneshot": "oneshot", "acp": "acp"}
 
 
-def open_wire(harness: Harness, setup: SessionSetup) -> Wire:
-    """A wire for one new process of `harness`, with its opening frames queued."""
-    if harness.protocol not in WIRES:
-        raise UsageError(
-            f"The harness {harness.name} uses the protocol {harness.protocol}, which Foundry does not speak. "
-            f"Choose a harness that uses one of: {', '.join(WIRES)}."
-        )
-    return WIRES[harness.protocol](setup)
+def launch(harness: Harness, setup: SessionSetup, environ: Mapping[str, str]) -> Launch:
+    """How to start one new process of `harness`, which would otherwise get `environ`."""
+    planned: Launch = import_module(f"foundry.harness.{_MODULES[harness.protocol]}").launch(
+        harness, setup, environ
+    )
+    return planned

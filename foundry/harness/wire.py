@@ -1,6 +1,6 @@
 """The seam between the host and an agent's protocol."""
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from foundry.events.record import AnyEvent
 from foundry.events.session import RequestDecided
@@ -39,3 +39,11 @@ class Wire(Protocol):
 
     def close(self) -> None:
         """Asks the agent to stop any turn and exit."""
+
+
+class Launch(NamedTuple):
+    """`env` is added to the agent's environment."""
+
+    argv: tuple[str, ...]
+    env: dict[str, str]
+    wire: Wire

@@ -11,7 +11,7 @@ from foundry.events.phase import TurnRequested, WritesChecked
 from foundry.events.record import AnyEvent
 from foundry.events.session import PermissionRequested, PromptSent, SessionOpened, ToolStarted, TurnEnded
 from foundry.events.spec import AgentPhase
-from foundry.harness.registry import open_wire
+from foundry.harness.registry import launch
 from foundry.harness.wire import SessionSetup
 from foundry.host.connection import Connection
 from foundry.host.masked import masked
@@ -38,14 +38,14 @@ async def open_session(site: Site, step: OpenSession) -> list[AnyEvent]:
         str(site.bench.path), system, agent.model, agent.effort, step.session_id, step.counted
     )
 
-    # The agent is the user's program, so it is found on the user's PATH and not on the worktree's.
-    program, *arguments = agent.harness.command
-    argv = [shutil.which(program, path=site.environ.get("PATH")) or program, *arguments]
     env = await site.bench.environment() | {"FOUNDRY_AGENT": agent.name}
+    (program, *arguments), own_env, wire = launch(agent.harness, setup, env)
+    # The agent is the user's program, so it is found on the user's PATH and not on the worktree's.
+    argv = [shutil.which(program, path=site.environ.get("PATH")) or program, *arguments]
     stderr = site.new_output(f"{step.phase}-stderr")
-    child = await site.processes.spawn(argv, site.bench.path, env, "agent", step.phase, stderr)
+    child = await site.processes.spawn(argv, site.bench.path, env | own_env, "agent", step.phase, stderr)
     connection = site.connections[agent.name] = Connection(
-        open_wire(agent.harness, setup),
+        wire,
         child,
         site.processes,
         OutputFile(stderr, site.masker),

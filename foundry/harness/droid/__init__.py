@@ -5,7 +5,7 @@ Autonomy is always `off`: at any other level droid writes and pushes without ask
 """
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Literal
 
@@ -14,14 +14,15 @@ from msgspec import ValidationError, convert
 from foundry.events.record import AnyEvent
 from foundry.events.run import Warned
 from foundry.events.session import RequestDecided, SessionOpened, TurnEnded, UsageReported
-from foundry.harness.droid import frames as frames
+from foundry.events.spec import Harness
+from foundry.harness.droid import frames
 from foundry.harness.droid.models import check_model, offered
 from foundry.harness.droid.requests import Permission, Questions
 from foundry.harness.droid.turn import DroidTurn
 from foundry.harness.framing import Json, parse_frame
 from foundry.harness.meter import UsageMeter
 from foundry.harness.text import bounded
-from foundry.harness.wire import SessionSetup
+from foundry.harness.wire import Launch, SessionSetup
 
 ENVELOPE = {"jsonrpc": "2.0", "factoryApiVersion": "1.0.0", "factoryProtocolVersion": "1.220.0"}
 ASK_ABOUT_EVERYTHING = {"autonomyLevel": "off", "interactionMode": "auto"}
@@ -33,6 +34,10 @@ METHOD_NOT_FOUND = -32601
 SESSION_NOT_FOUND = -32004
 
 OnResponse = Callable[[Json], list[AnyEvent]]
+
+
+def launch(harness: Harness, setup: SessionSetup, environ: Mapping[str, str]) -> Launch:
+    return Launch(harness.command, {}, DroidWire(setup))
 
 
 class DroidWire:
