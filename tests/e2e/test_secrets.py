@@ -3,7 +3,7 @@
 import json
 import sys
 
-from foundry.testing import Turn, ask, die, envelope, pause, raw, read, run, say, write
+from foundry.testing import Turn, ask, die, envelope, pause, raw, read, run, say, sneak, write
 
 TOKEN = "Zq7vXk29LmPw84RtYb61NcHd"
 COPIED = "Jf53GsUe90WaKo17ViBx28Qy"
