@@ -20,22 +20,30 @@ def _speaking_droid(command: tuple[str, ...]) -> tuple[str, ...]:
     return command + tuple(word for words in _DROID_ARGUMENTS if words[0] not in given for word in words)
 
 
-# In order of preference: with none configured, the first that is installed is used.
-_REAL_HARNESSES = (
-    Harness(
-        "droid",
-        "droid",
-        _speaking_droid(("droid",)),
-        install="Install it with `curl -fsSL https://app.factory.ai/cli | sh`, then run `droid` to sign in.",
-    ),
-)
-_SCRIPTED = Harness("scripted", "droid", (sys.executable, "-P", "-m", "foundry.testing.agent"))
+def _from_npm(name: str, package: str, *command: str, reports_usd: bool) -> Harness:
+    return Harness(name, "acp", command, f"Install it with `npm install -g {package}`.", reports_usd)
 
-BUILTIN_HARNESSES = {harness.name: harness for harness in (*_REAL_HARNESSES, _SCRIPTED)}
+
+_INSTALL_DROID = "Install it with `curl -fsSL https://app.factory.ai/cli | sh`, then run `droid` to sign in."
+
+# In order of preference: with none configured, the first that is installed is used.
+_DETECTED = (
+    Harness("droid", "droid", _speaking_droid(("droid",)), _INSTALL_DROID, reports_usd=False),
+    _from_npm("claude", "@agentclientprotocol/claude-agent-acp", "claude-agent-acp", reports_usd=True),
+    _from_npm("codex", "@agentclientprotocol/codex-acp", "codex-acp", reports_usd=False),
+    _from_npm("gemini", "@google/gemini-cli", "gemini", "--acp", reports_usd=False),
+    _from_npm("opencode", "opencode-ai", "opencode", "acp", reports_usd=True),
+)
+_ONLY_BY_NAME = (
+    Harness("droid-oneshot", "droid-oneshot", ("droid",), _INSTALL_DROID, reports_usd=False),
+    Harness("scripted", "droid", (sys.executable, "-P", "-m", "foundry.testing.agent"), reports_usd=False),
+)
+
+BUILTIN_HARNESSES = {harness.name: harness for harness in (*_DETECTED, *_ONLY_BY_NAME)}
 
 
 def first_installed(harnesses: Mapping[str, Harness]) -> Harness:
-    candidates = [harnesses[harness.name] for harness in _REAL_HARNESSES]
+    candidates = [harnesses[harness.name] for harness in _DETECTED]
     return next((harness for harness in candidates if shutil.which(harness.command[0])), candidates[0])
 
 
