@@ -1,6 +1,5 @@
 """Real agent CLIs against a scripted model, with no account and no network. Run: make test-agents"""
 
-import json
 import os
 import socket
 from pathlib import Path
@@ -8,8 +7,9 @@ from typing import NamedTuple
 
 import pytest
 
+from tests.agents import harnesses
 from tests.agents.driving import AgentProject
-from tests.agents.install import AGENTS
+from tests.agents.install import AGENTS, NODE
 from tests.agents.scripted_model import DROID_MODEL, ScriptedModel
 
 
@@ -38,10 +38,11 @@ def loopback_only():
 @pytest.fixture
 def rig(home, tmp_path_factory):
     programs = tmp_path_factory.mktemp("bin")
-    for name, package in AGENTS.items():
-        if not package.program.exists():
-            pytest.fail(f"{package.program} is missing. Run: python tests/agents/install.py", pytrace=False)
-        (programs / name).symlink_to(package.program)
+    installed = {"node": NODE} | {name: package.program for name, package in AGENTS.items()}
+    for name, program in installed.items():
+        if not program.exists():
+            pytest.fail(f"{program} is missing. Run: python tests/agents/install.py", pytrace=False)
+        (programs / name).symlink_to(program)
     env = {
         "HOME": str(home),
         "PATH": f"{programs}{os.pathsep}{os.defpath}",
@@ -49,9 +50,10 @@ def rig(home, tmp_path_factory):
         "GIT_CONFIG_NOSYSTEM": "1",
     }
     with ScriptedModel() as model:
-        (home / ".factory").mkdir()
-        (home / ".factory/settings.json").write_text(json.dumps(model.droid_settings()))
-        yield Rig(home, env, model)
+        for name, content in harnesses.settings(model).items():
+            (home / name).parent.mkdir(parents=True, exist_ok=True)
+            (home / name).write_text(content)
+        yield Rig(home, env | harnesses.variables(model), model)
 
 
 @pytest.fixture

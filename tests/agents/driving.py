@@ -42,7 +42,11 @@ class AgentProject(Project):
 
     def conversation(self, call):
         """All that the model was sent in that call, as text."""
-        return json.dumps(self.model.requests[call]["messages"], ensure_ascii=False)
+        return json.dumps(self._messages(call), ensure_ascii=False)
 
     def last_message(self, call):
-        return json.dumps(self.model.requests[call]["messages"][-1], ensure_ascii=False)
+        return json.dumps(self._messages(call)[-1], ensure_ascii=False)
+
+    def _messages(self, call):
+        request = self.model.requests[call]
+        return request.get("messages") or request.get("input") or request["contents"]

@@ -1,19 +1,25 @@
-"""A chat-completions server on loopback that plays a script, for driving real agent CLIs.
+"""A model server on loopback that plays a script, for driving real agent CLIs.
 
 Each answered call bills INPUT_TOKENS and OUTPUT_TOKENS, so a test knows the true total.
 """
 
 import json
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
+from urllib.parse import urlsplit
+from uuid import uuid4
+
+from tests.agents.model_apis import APIS, stream
+from tests.agents.model_apis import INPUT_TOKENS as INPUT_TOKENS
+from tests.agents.model_apis import OUTPUT_TOKENS as OUTPUT_TOKENS
+from tests.agents.tools import translate
 
 Json = dict[str, Any]
 Step = Json | Callable[[], Json]
 
 DROID_MODEL = "custom:Scripted-0"
-INPUT_TOKENS, OUTPUT_TOKENS = 100, 7
 
 
 def say(text: str, *, usage: bool = True) -> Json:
@@ -22,6 +28,16 @@ def say(text: str, *, usage: bool = True) -> Json:
 
 def envelope(summary: str = "Done", **fields: object) -> Json:
     return say(json.dumps({"status": "success", "summary": summary, **fields}))
+
+
+def write(path: object, content: str) -> Json:
+    """For any agent."""
+    return {"do": "write", "with": (str(path), content), "usage": True}
+
+
+def shell(command: str) -> Json:
+    """For any agent."""
+    return {"do": "shell", "with": (command,), "usage": True}
 
 
 def call(tool: str, **arguments: object) -> Json:
@@ -42,7 +58,8 @@ class ScriptedModel:
         self.script = list(script)
         self.requests: list[Json] = []
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _handler_for(self))
-        self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
+        self.origin = f"http://127.0.0.1:{self._server.server_port}"
+        self.url = f"{self.origin}/v1"
 
     def __enter__(self) -> Self:
         threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
@@ -58,7 +75,7 @@ class ScriptedModel:
             return say("title", usage=False)
         self.requests.append(request)
         step = self.script.pop(0) if self.script else say("The script has ended.")
-        return step() if callable(step) else step
+        return translate(step() if callable(step) else step, request)
 
     def droid_settings(self) -> Json:
         """The content of ~/.factory/settings.json."""
@@ -66,41 +83,26 @@ class ScriptedModel:
         return {"customModels": [{**model, "provider": "generic-chat-completion-api"}]}
 
 
-def _chunks(step: Json, call_id: str) -> Iterator[Json]:
-    if "tool" in step:
-        function = {"name": step["tool"], "arguments": json.dumps(step["arguments"])}
-        delta = {"tool_calls": [{"index": 0, "id": call_id, "type": "function", "function": function}]}
-    else:
-        delta = {"content": step["text"]}
-    yield {"choices": [{"index": 0, "delta": {"role": "assistant", **delta}, "finish_reason": None}]}
-    last: Json = {
-        "choices": [{"index": 0, "delta": {}, "finish_reason": "tool_calls" if "tool" in step else "stop"}]
-    }
-    if step["usage"]:
-        last["usage"] = {
-            "prompt_tokens": INPUT_TOKENS,
-            "completion_tokens": OUTPUT_TOKENS,
-            "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS,
-        }
-    yield last
-
-
 def _handler_for(model: ScriptedModel) -> type[BaseHTTPRequestHandler]:
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
-            step = model.next_step(json.loads(self.rfile.read(int(self.headers["content-length"]))))
-            refused = "status" in step
-            self.send_response(step.get("status", 200))
-            self.send_header("content-type", "application/json" if refused else "text/event-stream")
+            path = urlsplit(self.path).path
+            request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+            # Gemini's API names the model in the path.
+            request.setdefault("model", path.rpartition("/")[2].partition(":")[0])
+            step = model.next_step(request) if path.endswith(tuple(APIS)) else refuse(404)
+            if status := step.get("status"):
+                error = {"error": {"code": status, "message": "scripted refusal"}}
+                self.answer(status, "application/json", json.dumps(error))
+            else:
+                events = stream(path, request, step, f"call_{uuid4().hex}")
+                self.answer(200, "text/event-stream", "".join(events))
+
+        def answer(self, status: int, kind: str, body: str) -> None:
+            self.send_response(status)
+            self.send_header("content-type", kind)
             self.end_headers()
-            if refused:
-                self.wfile.write(b'{"error": {"message": "scripted refusal"}}')
-                return
-            name = f"call_{len(model.requests)}"
-            head = {"id": name, "object": "chat.completion.chunk", "created": 1, "model": "scripted"}
-            for chunk in _chunks(step, name):
-                self.wfile.write(b"data: %s\n\n" % json.dumps(head | chunk).encode())
-            self.wfile.write(b"data: [DONE]\n\n")
+            self.wfile.write(body.encode())
 
         def log_message(self, *_: object) -> None:
             pass
