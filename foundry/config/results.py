@@ -41,7 +41,7 @@ class ChangeEnvelope(Envelope, kw_only=True):
 
 
 class RemovedTest(Struct):
-    test: Annotated[str, Meta(description="name of an existing test that you deleted or skipped")]
+    test: Annotated[str, Meta(description="path::name of an existing test that you deleted or skipped")]
     reason: Annotated[str, Meta(description="why the request makes it obsolete")]
 
 

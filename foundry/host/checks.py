@@ -1,6 +1,6 @@
 """The steps that judge the work: commands and gates."""
 
-from foundry.events.phase import CommandFinished, GatesRun
+from foundry.events.phase import CommandFinished, EnvelopeParsed, GatesRun
 from foundry.events.record import AnyEvent
 from foundry.events.run import CommandSettled, ProcessRole, Warned
 from foundry.events.spec import Gate
@@ -74,6 +74,10 @@ def _gate_context(site: Site, step: RunGates) -> GateContext:
     worktree, base = site.worktree, site.spec.place.base.commit
     starts = {step.phase_start.tree, step.round_start.tree, base}
     since = {start: worktree.changes(start, step.now.tree) for start in starts}
+    # A phase's result holds only its last envelope, and a fork's log none of the inherited ones.
+    inherited = [each.result for each in site.spec.fork.inherited] if site.spec.fork else []
+    events = (record.event for record in site.log.stored(site.spec.id))
+    parsed = [event.envelope for event in events if isinstance(event, EnvelopeParsed)]
     return GateContext(
         worktree=worktree.path,
         envelope=step.envelope,
@@ -81,6 +85,7 @@ def _gate_context(site: Site, step: RunGates) -> GateContext:
         round_changes=since[step.round_start.tree],
         run_changes=since[base],
         read_base=lambda path: worktree.read(base, path),
+        envelopes=(*inherited, *parsed),
     )
 
 

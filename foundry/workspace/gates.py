@@ -2,12 +2,15 @@
 
 import json
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
 from foundry.events.values import Change, Check, GateResult
+from foundry.workspace.suites.found import Found
+from foundry.workspace.suites.losses import losses
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,7 @@ class GateContext:
 
     `changes` are since the phase first started, `round_changes` since this round of feedback started,
     and `run_changes` since the base. `read_base` gives a file as it was at the base, or None.
+    `envelopes` are those of every phase and round of the run so far, oldest first.
     """
 
     worktree: Path
@@ -24,6 +28,7 @@ class GateContext:
     round_changes: tuple[Change, ...]
     run_changes: tuple[Change, ...]
     read_base: Callable[[str], bytes | None]
+    envelopes: tuple[dict[str, Any], ...] = ()
 
 
 GateFunction = Callable[[GateContext], Iterable[Check]]
@@ -102,6 +107,24 @@ def verdict_consistent(context: GateContext) -> Iterator[Check]:
         yield Check("approved", False, "refused, but nothing is blocking or unmet")
 
 
+def tests_kept(context: GateContext) -> Iterator[Check]:
+    """No test of the base is deleted or newly skipped, unless tests_removed gives a reason."""
+    paths = (change.path for change in context.run_changes)
+    lost = list(losses(paths, context.read_base, lambda path: _read_file(context.worktree / path)))
+    reasons = _reasons((*context.envelopes, context.envelope))
+    bearers = Counter(
+        name for test in {loss.test.id: loss.test for loss in lost}.values() for name in _names(test)
+    )
+    for loss in lost:
+        excuses = [reasons[name] for name in _names(loss.test) if name in reasons and bearers[name] == 1]
+        if excuses:
+            yield Check(loss.test.id, True, f"{loss.how}; excused: {excuses[0]}")
+        else:
+            entry = json.dumps({"test": loss.test.id, "reason": "<why>"}, ensure_ascii=False)
+            advice = f"Restore it or, if the request makes it obsolete, add to tests_removed: {entry}"
+            yield Check(loss.test.id, False, f"{loss.how}. {advice}")
+
+
 BUILTIN_GATES: dict[str, GateFunction] = {
     "artifacts_exist": artifacts_exist,
     "files_non_empty": files_non_empty,
@@ -109,6 +132,7 @@ BUILTIN_GATES: dict[str, GateFunction] = {
     "changes_made": changes_made,
     "diff_matches_claims": diff_matches_claims,
     "verdict_consistent": verdict_consistent,
+    "tests_kept": tests_kept,
 }
 
 _Judge = Callable[[Path], tuple[bool, str]]
@@ -149,6 +173,28 @@ def _is_json(path: Path) -> tuple[bool, str]:
     except (ValueError, OSError) as error:
         return False, f"is not JSON: {error}"
     return True, "parses"
+
+
+def _read_file(path: Path) -> bytes | None:
+    return path.read_bytes() if path.is_file() and not path.is_symlink() else None
+
+
+def _reasons(envelopes: Iterable[dict[str, Any]]) -> dict[str, str]:
+    reasons = {}
+    for envelope in envelopes:
+        # An agent's own [fields] may use the name for something else.
+        entries = envelope.get("tests_removed")
+        for entry in entries if isinstance(entries, list) else ():
+            if isinstance(entry, dict) and entry["reason"].strip():
+                reasons[entry["test"].strip()] = entry["reason"].strip()
+    return reasons
+
+
+def _names(test: Found) -> list[str]:
+    """The ways to name a test, fullest first."""
+    scoped = (separator.join((*test.scope, test.name)) for separator in ("::", ".", " > ", " "))
+    names = (test.id, f"{test.path}::{test.name}", *scoped, test.name)
+    return list(dict.fromkeys(name.strip() for name in names))
 
 
 def _refuse_constant(name: str) -> NoReturn:
