@@ -39,7 +39,7 @@ AGENTS = {
     "opencode": Package("opencode-linux-x64", "1.19.6", "bin/opencode"),
     "claude-agent-acp": Package("@agentclientprotocol/claude-agent-acp", "0.117.1", "dist/index.js"),
     "codex-acp": Package(
-        "@agentclientprotocol/codex-acp", "2.14.1", "dist/index.js", beside=("@openai/codex@0.177.3",)
+        "@agentclientprotocol/codex-acp", "2.14.1", "dist/index.js", beside=("@openai/codex@0.177.4",)
     ),
     "gemini": Package("@google/gemini-cli", "0.72.0", "bundle/gemini.js"),
 }

@@ -101,6 +101,10 @@ def _handler_for(model: ScriptedModel) -> type[BaseHTTPRequestHandler]:
         def answer(self, status: int, kind: str, body: str) -> None:
             self.send_response(status)
             self.send_header("content-type", kind)
+            if status == 429:
+                # Agents that heed this give up sooner.
+                self.send_header("retry-after-ms", "1")
+                self.send_header("retry-after", "0")
             self.end_headers()
             self.wfile.write(body.encode())
 
