@@ -1,5 +1,6 @@
 """The builtin harnesses, and how the configuration adds to them."""
 
+import re
 import shlex
 import shutil
 import sys
@@ -42,6 +43,37 @@ _ONLY_BY_NAME = (
 BUILTIN_HARNESSES = {harness.name: harness for harness in (*_DETECTED, *_ONLY_BY_NAME)}
 
 
+# How a command names an ACP agent: as a program, or as a package for npx or node.
+_ACP_PROGRAMS = {
+    "claude": "claude-agent-acp|claude-code-acp",
+    "codex": "codex-acp",
+    "gemini": "gemini|gemini-cli",
+    "opencode": "opencode|opencode-ai",
+}
+_RUNNERS = ("npx", "bunx", "pnpx", "pnpm", "npm", "yarn", "node", "bun", "env")
+
+
+def program_in(command: tuple[str, ...]) -> str | None:
+    """The builtin ACP harness whose program the command visibly runs."""
+    # In any other command, a later word is an argument, as in `--model gemini`.
+    words = command if command[0].rpartition("/")[2] in _RUNNERS else command[:1]
+    for before, word in zip(("", *words), words, strict=False):
+        if before.startswith("--") and before != "--yes":
+            continue
+        for name, programs in _ACP_PROGRAMS.items():
+            if re.search(rf"(^|/)({programs})(@[^/]*|\.js|/dist/index\.js)?$", word):
+                return name
+    return None
+
+
+def program_of(harness: Harness) -> str | None:
+    """The builtin harness whose program this one runs, going by its command and else by its name."""
+    if harness.protocol == "acp":
+        return program_in(harness.command) or (harness.name if harness.name in _ACP_PROGRAMS else None)
+    is_droid = harness.name in ("droid", "droid-oneshot") or harness.command[0].rpartition("/")[2] == "droid"
+    return "droid" if is_droid else None
+
+
 def first_installed(harnesses: Mapping[str, Harness]) -> Harness:
     candidates = [harnesses[harness.name] for harness in _DETECTED]
     return next((harness for harness in candidates if shutil.which(harness.command[0])), candidates[0])
@@ -63,5 +95,13 @@ def define_harness(name: str, table: HarnessTable, below: Harness | None, where:
     check_command(command, where / "command")
     if protocol == "droid":
         command = _speaking_droid(command)
-    same_program = below is not None and below.command[0] == command[0]
-    return Harness(name, protocol, command, below.install if below and same_program else "")
+    harness = Harness(name, protocol, command)
+    builtin = BUILTIN_HARNESSES.get(program_of(harness) or "")
+    if builtin is None:
+        return harness
+    if protocol == "acp" and len(command) == 1 and program_in(command):
+        command += builtin.command[1:]
+    install = builtin.install if command[0] == builtin.command[0] else ""
+    # A wrapper that only has a builtin's name may report otherwise.
+    reports_usd = builtin.reports_usd if protocol != "acp" or program_in(command) else None
+    return Harness(name, protocol, command, install, reports_usd)

@@ -9,9 +9,10 @@ from foundry.config.droid_settings import custom_models
 
 @dataclass(frozen=True)
 class SignIn:
-    """`logins` are files below the home folder, or below the folder that `home_variable` names.
+    """`logins` are files below the folder that `home_variable` names, or else `home_default` at home.
 
-    `own_models` lists the models that bring their own key.
+    `own_models` lists the models that bring their own key. `unseen` names where else the program may find
+    credentials, so that finding none proves nothing.
     """
 
     fix: str
@@ -19,13 +20,15 @@ class SignIn:
     logins: tuple[str, ...] = ()
     home_variable: str = "HOME"
     own_models: Callable[[], Collection[str]] = tuple
+    home_default: str = ""
+    unseen: str = ""
 
     def evidence(self, environ: Mapping[str, str]) -> str | None:
         """The first sign of credentials, in words."""
         for name in self.variables:
             if environ.get(name, "").strip():
                 return f"{name} is set"
-        home = Path(environ.get(self.home_variable) or Path.home())
+        home = Path(environ.get(self.home_variable) or Path.home() / self.home_default)
         for login in (home / name for name in self.logins):
             if login.is_file() and login.stat().st_size:
                 return f"a login is kept in {login}"
@@ -34,7 +37,7 @@ class SignIn:
         return None
 
 
-# By the name of the harness. One that is absent is not checked.
+# By the builtin harness of the program. One that is absent is not checked.
 SIGN_INS = {
     "droid": SignIn(
         fix="Run `droid` and sign in, or set FACTORY_API_KEY (https://app.factory.ai/settings/api-keys).",
@@ -44,5 +47,39 @@ SIGN_INS = {
         ),
         home_variable="FACTORY_HOME_OVERRIDE",
         own_models=custom_models,
+    ),
+    "claude": SignIn(
+        fix="Run `claude` and enter /login, or set ANTHROPIC_API_KEY.",
+        variables=(
+            *("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
+            *("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX"),
+        ),
+        logins=(".credentials.json",),
+        home_variable="CLAUDE_CONFIG_DIR",
+        home_default=".claude",
+        unseen="the keychain or its settings",
+    ),
+    "codex": SignIn(
+        fix="Run `codex login`, or `codex login --with-api-key` with a key on its input.",
+        variables=("CODEX_API_KEY", "OPENAI_API_KEY"),
+        logins=("auth.json",),
+        home_variable="CODEX_HOME",
+        home_default=".codex",
+        unseen="the keychain or a provider in its config.toml",
+    ),
+    "gemini": SignIn(
+        fix="Run `gemini` and sign in, or set GEMINI_API_KEY.",
+        variables=("GEMINI_API_KEY", "GOOGLE_API_KEY", "GOOGLE_APPLICATION_CREDENTIALS"),
+        logins=(".gemini/oauth_creds.json",),
+        home_variable="GEMINI_CLI_HOME",
+        unseen="the keychain or a .env file",
+    ),
+    "opencode": SignIn(
+        fix="Run `opencode auth login`, or set your provider's API key.",
+        variables=("OPENCODE_API_KEY", "ANTHROPIC_API_KEY", "OPENAI_API_KEY", "OPENROUTER_API_KEY"),
+        logins=("opencode/auth.json",),
+        home_variable="XDG_DATA_HOME",
+        home_default=".local/share",
+        unseen="another provider's variable or its opencode.json",
     ),
 }

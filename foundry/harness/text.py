@@ -1,4 +1,8 @@
-"""Agents' text, cut to a size that suits an event."""
+"""Agents' text: cut to a size that suits an event, and read as a patch."""
+
+import re
+
+_PATCH_HEADER = re.compile(r"^\*\*\* (?:Add File|Update File|Delete File|Move to): (.+)$", re.MULTILINE)
 
 
 def bounded(text: str, limit: int = 4000) -> str:
@@ -7,3 +11,8 @@ def bounded(text: str, limit: int = 4000) -> str:
         return text
     half = limit // 2
     return f"{text[:half]} [{len(text) - 2 * half} characters omitted] {text[-half:]}"
+
+
+def patched_paths(patch: str) -> list[str]:
+    """Every path that a patch in the apply_patch format adds, changes, deletes or moves to."""
+    return [path.strip() for path in _PATCH_HEADER.findall(patch)]

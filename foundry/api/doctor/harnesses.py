@@ -7,7 +7,7 @@ from pathlib import Path
 
 from foundry.config.agents import load_agent
 from foundry.config.catalog import Catalog
-from foundry.config.harnesses import BUILTIN_HARNESSES
+from foundry.config.harnesses import BUILTIN_HARNESSES, program_of
 from foundry.config.sign_in import SIGN_INS
 from foundry.errors import UsageError
 from foundry.events.spec import Harness
@@ -49,14 +49,19 @@ def _installed(harness: Harness, checkout: Path, has_setup: bool) -> Finding:
 
 
 def _signed_in(used: list[Harness]) -> Finding:
-    details, fixes = [], []
+    details, fixes, certain = [], [], False
     for harness in used:
-        if sign_in := SIGN_INS.get(harness.name):
+        if sign_in := SIGN_INS.get(program_of(harness) or ""):
             try:
                 evidence, lack = sign_in.evidence(os.environ), "no key, login or custom model was found"
             except (UsageError, OSError) as error:
                 evidence, lack = None, str(error)
+            if sign_in.unseen:
+                lack = f"no key or login was found, though it may have one in {sign_in.unseen}"
+            certain |= not (evidence or sign_in.unseen)
             details.append(f"{harness.name}: {evidence or lack}")
             fixes += [] if evidence else [sign_in.fix]
     detail = "\n".join(details) or "no harness in use has a sign-in that Foundry can check"
-    return _AUTH.fails(detail, "\n".join(fixes)) if fixes else _AUTH.passes(detail)
+    if not fixes:
+        return _AUTH.passes(detail)
+    return (_AUTH.fails if certain else _AUTH.warns)(detail, "\n".join(dict.fromkeys(fixes)))

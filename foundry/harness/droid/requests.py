@@ -1,7 +1,5 @@
 """What droid asks of Foundry: leave to use tools, and answers to questions."""
 
-import re
-
 from msgspec import convert
 
 from foundry.events.record import AnyEvent
@@ -9,9 +7,8 @@ from foundry.events.session import AgentAsked, PermissionRequested, RequestDecid
 from foundry.events.values import Action
 from foundry.harness.droid import frames as frames
 from foundry.harness.framing import Json
-from foundry.harness.text import bounded
+from foundry.harness.text import bounded, patched_paths
 
-PATCH_HEADER = re.compile(r"^\*\*\* (?:Add File|Update File|Delete File|Move to): (.+)$", re.MULTILINE)
 NOBODY = "Nobody is available to answer. Use your own judgement."
 
 
@@ -88,5 +85,5 @@ def _patched(patch: frames.PatchDetails) -> list[str]:
     if patch.files:
         paths = [path for file in patch.files for path in (file.file_path, file.move_to) if path]
     else:
-        paths = [path.strip() for path in PATCH_HEADER.findall(patch.patch_content)]
+        paths = patched_paths(patch.patch_content)
     return list(dict.fromkeys([patch.file_path, *paths]))

@@ -1,0 +1,90 @@
+"""How the known agents differ. Nothing else in the protocol tells them apart."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from foundry.config.sign_in import SIGN_INS
+from foundry.harness.acp import opencode
+from foundry.harness.framing import Json
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """The defaults suit an agent of which only the protocol is known."""
+
+    # What the agent calls itself.
+    agent_name: str | None = None
+    sign_in: str = "Start the agent by itself and sign in."
+    # The first of these that the agent offers is the mode in which it asks.
+    asking_modes: tuple[str, ...] = ("default", "manual", "ask", "approve")
+    arguments: tuple[str, ...] = ()
+    environment: Callable[[Mapping[str, str]], dict[str, str]] = lambda environ: {}
+    session_meta: Json = field(default_factory=dict)
+    # Added to the system prompt.
+    advice: str = ""
+    # What a turn's `usage` covers. With `main_loop`, the whole is in a list by model.
+    tokens: Literal["turn", "main_loop", "last_call"] = "turn"
+    cost_survives_reload: bool = True
+    stamped_files: tuple[str, ...] = ()
+
+
+def _claude_environment(environ: Mapping[str, str]) -> dict[str, str]:
+    # Its default of ten retries means three silent minutes on a refused key.
+    return {"CLAUDE_CODE_MAX_RETRIES": environ.get("CLAUDE_CODE_MAX_RETRIES") or "4"}
+
+
+# A rule to ask beats the user's rules to allow, and yields to their rules to deny.
+_CLAUDE_OPTIONS = {
+    "settings": {
+        "permissions": {"ask": ["Bash", "Edit", "Write", "NotebookEdit", "WebFetch"]},
+        "sandbox": {"autoAllowBashIfSandboxed": False},
+    },
+    "disallowedTools": ["EnterPlanMode", "EnterWorktree"],
+}
+
+# In any other mode Codex edits and runs commands unasked. In this one it asks to leave its sandbox.
+_CODEX_ADVICE = (
+    "Your sandbox is read-only so that each change is approved, which is quick and expected. Edit files with "
+    "apply_patch. Run every command that writes a file or uses the network (builds, tests, installs, "
+    'formatters) with sandbox_permissions set to "require_escalated", from the first try.'
+)
+
+UNKNOWN = Dialect()
+
+DIALECTS = {
+    "claude": Dialect(
+        agent_name="@agentclientprotocol/claude-agent-acp",
+        sign_in=SIGN_INS["claude"].fix,
+        asking_modes=("default",),
+        environment=_claude_environment,
+        session_meta={"claudeCode": {"options": _CLAUDE_OPTIONS}},
+        tokens="main_loop",
+        cost_survives_reload=False,
+    ),
+    "codex": Dialect(
+        agent_name="@agentclientprotocol/codex-acp",
+        sign_in=SIGN_INS["codex"].fix,
+        asking_modes=("read-only",),
+        advice=_CODEX_ADVICE,
+    ),
+    "gemini": Dialect(
+        agent_name="gemini-cli",
+        sign_in=SIGN_INS["gemini"].fix,
+        asking_modes=("default",),
+        arguments=("--admin-policy", str(Path(__file__).with_name("gemini-policy.toml"))),
+    ),
+    "opencode": Dialect(
+        agent_name="OpenCode",
+        sign_in=SIGN_INS["opencode"].fix,
+        asking_modes=(opencode.AGENT,),
+        environment=opencode.environment,
+        tokens="last_call",
+        stamped_files=opencode.CONFIG_FILES,
+    ),
+}
+
+
+def dialect_of(agent_name: str, assumed: Dialect) -> Dialect:
+    return next((dialect for dialect in DIALECTS.values() if dialect.agent_name == agent_name), assumed)

@@ -1,0 +1,196 @@
+"""One connection: it opens a session, and then runs one turn at a time."""
+
+import json
+from collections.abc import Callable
+from typing import Literal
+
+from msgspec import ValidationError, convert
+
+from foundry.events.record import AnyEvent
+from foundry.events.run import Warned
+from foundry.events.session import PermissionRequested, RequestDecided, SessionOpened, TurnEnded
+from foundry.harness.acp import frames
+from foundry.harness.acp.dialects import Dialect
+from foundry.harness.acp.opening import Opening, Request, Steps
+from foundry.harness.acp.spend import CostMeter
+from foundry.harness.acp.turn import AcpTurn
+from foundry.harness.framing import Json, parse_frame
+from foundry.harness.text import bounded
+from foundry.harness.wire import SessionSetup
+
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+CANCELLED = {"outcome": {"outcome": "cancelled"}}
+
+OnResponse = Callable[[Json], list[AnyEvent]]
+
+
+class AcpWire:
+    """`after_opening` is called when the opening is over, however it went."""
+
+    def __init__(
+        self, name: str, dialect: Dialect, setup: SessionSetup, after_opening: Callable[[], None]
+    ) -> None:
+        self._name = name
+        self._setup = setup
+        self._after_opening = after_opening
+        self._outgoing = bytearray()
+        self._sent = 0
+        self._awaited: dict[int, OnResponse] = {}
+        # By the id that events give it: the agent's own id, and its options by kind.
+        self._asked: dict[str, tuple[str | int, dict[str, str]]] = {}
+        self._cost = CostMeter()
+        self._turn: AcpTurn | None = None
+        self._closing = False
+        self._session = Opening(name, dialect, setup)
+        steps = self._session.steps()
+        self._opening: Steps[None] | None = steps
+        self._request(next(steps), self._on_step)
+
+    def outgoing(self) -> bytes:
+        waiting = bytes(self._outgoing)
+        self._outgoing.clear()
+        return waiting
+
+    def receive(self, line: bytes) -> list[AnyEvent]:
+        try:
+            return self._dispatch(parse_frame(line) or {})
+        except frames.Refused as refusal:
+            return self._fail("error", str(refusal))
+        except (ValidationError, RecursionError) as fault:
+            return self._fail("died", f"{self._name} sent a frame that Foundry cannot read: {fault}")
+
+    def prompt(self, text: str) -> None:
+        session = self._session
+        # Agents take a prompt that starts with a slash for one of their own commands.
+        lead = session.preamble or ("Your task:" if text.lstrip().startswith("/") else "")
+        session.preamble = ""
+        self._turn = AcpTurn(self._name, session.dialect, session.model, self._cost)
+        blocks = [{"type": "text", "text": f"{lead}\n\n{text}" if lead else text}]
+        self._request(
+            ("session/prompt", {"sessionId": session.session_id, "prompt": blocks}), self._on_result
+        )
+
+    def reply(self, decision: RequestDecided) -> None:
+        if self._turn is None or decision.id not in self._asked:
+            return
+        id, options = self._asked.pop(decision.id)
+        # Never "always": the agent would stop asking, and may save that in the repository.
+        if not (decision.allowed and "allow_once" in options):
+            self._turn.note_denial()
+        chosen = options.get("allow_once" if decision.allowed else "reject_once")
+        selected = {"outcome": {"outcome": "selected", "optionId": chosen}}
+        self._send(id=id, result=CANCELLED if chosen is None else selected)
+
+    def close(self) -> None:
+        if not self._closing:
+            self._closing = True
+            self._cancel()
+
+    def _dispatch(self, frame: Json) -> list[AnyEvent]:
+        # Both sides number their requests, so only the lack of a method marks a response.
+        match frame:
+            case {"method": "session/request_permission", "id": str() | int() as id}:
+                return self._on_permission(id, frame.get("params"))
+            case {"method": _, "id": str() | int() as id}:
+                self._send(id=id, error={"code": METHOD_NOT_FOUND, "message": "Method not found"})
+            case {"method": "session/update", "params": {"update": dict(update)} as params}:
+                # A subagent has a session of its own, and its words are not this turn's.
+                if self._opening or params.get("sessionId") == self._session.session_id:
+                    return self._on_update(update)
+            case {"method": _}:
+                pass
+            case {"id": int(id)} if id in self._awaited:
+                return self._awaited.pop(id)(frame)
+            case {"id": None, "error": error}:
+                words = convert(error, frames.Failure).words
+                return self._fail("died", f"{self._name} could not read Foundry's request: {words}")
+        return []
+
+    def _on_step(self, response: Json) -> list[AnyEvent]:
+        if self._closing or self._opening is None:
+            return self._fail("interrupted", "")
+        try:
+            self._request(self._opening.send(response), self._on_step)
+        except StopIteration:
+            session = self._session
+            if session.reloaded and session.dialect.cost_survives_reload:
+                self._cost = CostMeter(self._setup.counted.usd or 0)
+            return self._leave_opening(SessionOpened(session.session_id, session.model, session.reloaded))
+        return []
+
+    def _leave_opening(self, last: SessionOpened | TurnEnded) -> list[AnyEvent]:
+        self._opening = None
+        self._after_opening()
+        return [*self._session.warnings, last]
+
+    def _on_update(self, update: Json) -> list[AnyEvent]:
+        match update:
+            case {"sessionUpdate": "notice", "severity": "warning" | "error", "title": str(title)}:
+                words = bounded(f"{title} {update.get('description') or ''}".strip())
+                if self._turn and update["severity"] == "error":
+                    self._turn.note_complaint(words)
+                return [Warned(f"{self._name}: {words}")]
+            case {"sessionUpdate": "current_mode_update", "currentModeId": str(mode)} if not self._opening:
+                if self._session.mode not in (None, mode) and not self._closing:
+                    self._request(self._session.mode_request(), self._on_mode_restored)
+                    return [Warned(bounded(f"{self._name} went into mode {mode}, and was told to leave it."))]
+        # Outside a turn, updates are a reloaded session's history, which the log already has.
+        return self._turn.fold(update) if self._turn else []
+
+    def _on_mode_restored(self, response: Json) -> list[AnyEvent]:
+        if response.get("error"):
+            raise frames.Refused(f"{self._name} left the mode in which it asks, and refused to return to it.")
+        return []
+
+    def _on_permission(self, id: str | int, params: object) -> list[AnyEvent]:
+        if self._turn is None or self._closing:
+            self._send(id=id, result=CANCELLED)
+            return []
+        if str(id) in self._asked:
+            return []
+        try:
+            request = convert(params, frames.PermissionRequest)
+        except ValidationError as fault:
+            self._send(id=id, error={"code": INVALID_PARAMS, "message": str(fault)})
+            raise
+        # Of several options of a kind, the first is the plainest.
+        options = {option.kind: option.option_id for option in reversed(request.options)}
+        self._asked[str(id)] = id, options
+        events, actions = self._turn.ask(request.tool_call)
+        if "allow_once" not in options:
+            events.append(Warned(f"{self._name} offered no way to allow a call just once, so it cannot run."))
+        return [*events, PermissionRequested(str(id), actions)]
+
+    def _on_result(self, response: Json) -> list[AnyEvent]:
+        if self._turn is None:
+            return []
+        events = self._turn.complete(response, self._closing)
+        self._session.model, self._turn = self._turn.model, None
+        self._cancel()
+        return events
+
+    def _fail(self, ending: Literal["error", "died", "interrupted"], detail: str) -> list[AnyEvent]:
+        """Ends the opening or the turn, if either is under way."""
+        self._awaited.clear()
+        if self._opening:
+            return self._leave_opening(TurnEnded(ending, detail=bounded(detail, 5000)))
+        events = self._turn.end(ending, detail) if self._turn else []
+        self._cancel()
+        self._turn = None
+        return events
+
+    def _cancel(self) -> None:
+        if self._turn:
+            self._send(method="session/cancel", params={"sessionId": self._session.session_id})
+        for id, _ in self._asked.values():
+            self._send(id=id, result=CANCELLED)
+        self._asked.clear()
+
+    def _request(self, request: Request, on_response: OnResponse) -> None:
+        self._sent += 1
+        self._awaited[self._sent] = on_response
+        self._send(id=self._sent, method=request[0], params=request[1])
+
+    def _send(self, **fields: object) -> None:
+        self._outgoing += json.dumps({"jsonrpc": "2.0", **fields}).encode() + b"\n"
