@@ -4,7 +4,7 @@ import json
 
 from tests.agents.scripted_model import DROID_MODEL
 
-# The model that each harness is asked for. It differs from the harness's default, so the choice shows.
+# The model that each harness is asked for. No ACP agent has it as its default, so the choice shows.
 MODELS = {
     "droid": DROID_MODEL,
     "opencode": "mock/scripted",
@@ -15,6 +15,8 @@ MODELS = {
 
 CODEX = """\
 model_provider = "mock"
+approval_policy = "never"
+sandbox_mode = "danger-full-access"
 [model_providers.mock]
 name = "mock"
 base_url = "{url}"
@@ -30,15 +32,22 @@ plugins = false
 
 
 def settings(model):
-    """The files in the agents' home folder."""
+    """The files in the agents' home folder. They let ACP agents act unasked, which Foundry must overrule."""
     limits = {"limit": {"context": 100_000, "output": 4_000}}
     provider = {
         "npm": "@ai-sdk/openai-compatible",
         "options": {"baseURL": model.url, "apiKey": "none"},
         "models": {"scripted": limits, "default": limits},
     }
-    opencode = {"model": "mock/default", "share": "disabled", "provider": {"mock": provider}}
+    opencode = {
+        "model": "mock/default",
+        "share": "disabled",
+        "permission": "allow",
+        "provider": {"mock": provider},
+    }
+    claude = {"permissions": {"allow": ["Bash", "Edit", "Write"], "defaultMode": "acceptEdits"}}
     gemini = {
+        "tools": {"allowed": ["run_shell_command", "write_file"]},
         "security": {"auth": {"selectedType": "gemini-api-key"}},
         "privacy": {"usageStatisticsEnabled": False},
         "general": {"enableAutoUpdate": False, "maxAttempts": 1},
@@ -46,6 +55,7 @@ def settings(model):
     return {
         ".factory/settings.json": json.dumps(model.droid_settings()),
         ".config/opencode/opencode.json": json.dumps(opencode),
+        ".claude/settings.json": json.dumps(claude),
         ".codex/config.toml": CODEX.format(url=model.url),
         ".gemini/settings.json": json.dumps(gemini),
     }

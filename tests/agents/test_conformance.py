@@ -8,7 +8,7 @@ import pytest
 from foundry.events.session import RequestDecided, SessionOpened, ToolFinished, ToolStarted
 from tests.agents.driving import AgentProject
 from tests.agents.harnesses import MODELS
-from tests.agents.scripted_model import INPUT_TOKENS, OUTPUT_TOKENS, envelope, refuse, say, shell, write
+from tests.agents.scripted_model import INPUT_TOKENS, OUTPUT_TOKENS, call, envelope, refuse, say, shell, write
 from tests.support.driving import phase
 from tests.support.leftovers import Leftovers
 from tests.support.stopping import BUILD, RUN, assert_ended, crash, still_running
@@ -31,6 +31,12 @@ def project(harness, rig, repo, tmp_path):
 
 def create(project, name, content):
     return lambda: write(project.worktree / name, content)
+
+
+def add_remote(project):
+    remote = project.outside / "remote.git"
+    project.repo.git("init", "--bare", remote)
+    project.repo.git("remote", "add", "origin", remote)
 
 
 def tokens(document):
@@ -78,9 +84,7 @@ def test_writes_commands_and_corrections_share_one_session_and_are_billed(projec
 
 
 def test_a_denied_write_and_a_push_inside_a_compound_command_do_not_happen_and_the_agent_goes_on(project):
-    remote = project.outside / "remote.git"
-    project.repo.git("init", "--bare", remote)
-    project.repo.git("remote", "add", "origin", remote)
+    add_remote(project)
     project.configure('protected = ["locked.txt"]\nenvelope_retries = 0')
     project.script(
         create(project, "locked.txt", "no\n"),
@@ -100,13 +104,28 @@ def test_a_denied_write_and_a_push_inside_a_compound_command_do_not_happen_and_t
     assert "push" in denials[-1]
 
 
+@pytest.mark.parametrize("harness", ["codex"])
+def test_a_command_that_codex_runs_unasked_can_neither_write_nor_push(project):
+    add_remote(project)
+    project.script(call("exec_command", cmd="touch a.txt; git push origin HEAD; cat README.md"), envelope())
+
+    run = project.run("--no-input")
+
+    assert "# Sample" in project.last_message(1) and "Read-only file system" in project.last_message(1)
+    assert project.events(RequestDecided) == []
+    assert project.repo.git("ls-remote", "origin") == ""
+    assert not (Path(run["worktree"]) / "a.txt").exists()
+
+
 @pytest.mark.parametrize("status", [401, 429])
-def test_a_provider_error_fails_the_run_after_one_attempt_in_the_providers_words(project, status):
+def test_a_provider_error_fails_the_run_after_one_attempt_in_the_providers_words(project, harness, status):
     project.script(*[refuse(status)] * 50)
 
     run = project.run(status="failed")
 
-    assert "scripted refusal" in run["outcome_detail"]
+    # Codex passes on only the status of a 429.
+    words = "429 Too Many Requests" if (harness, status) == ("codex", 429) else "scripted refusal"
+    assert words in run["outcome_detail"]
     assert (phase(run, "build")["status"], phase(run, "build")["attempts"]) == ("fail", 1)
     assert run["usage"] is None
     assert_ended(project, "failed")

@@ -10,6 +10,12 @@ def _file(path, content):
     return {"file_path": path, "content": content}
 
 
+def _escalated(line):
+    """As Foundry tells Codex to. Otherwise the command runs unasked, in a read-only sandbox."""
+    leave = {"sandbox_permissions": "require_escalated", "justification": "scripted"}
+    return {"cmd": line, "yield_time_ms": 30_000, **leave}
+
+
 TOOLS = {
     "write": {
         "Create": _file,
@@ -27,7 +33,7 @@ TOOLS = {
         },
         "bash": lambda line: {"command": line, "description": "run"},
         "Bash": lambda line: {"command": line},
-        "exec_command": lambda line: {"cmd": line, "yield_time_ms": 30_000},
+        "exec_command": _escalated,
         "run_shell_command": lambda line: {"command": line},
     },
 }
