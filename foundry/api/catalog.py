@@ -69,6 +69,8 @@ class Available:
             program, default = harness.command[0], harness == self._catalog.harness
             found = shutil.which((self._checkout or Path()) / program if "/" in program else program)
             words = f"installed at {found}" if found else f"`{program}` is not installed"
+            if not found and harness.install:
+                words += f". {harness.install}"
             source = self._catalog.sources.get(("harnesses", name), "builtin")
             items.append(HarnessItem(name, source, "the default; " * default + words, bool(found), default))
         return items

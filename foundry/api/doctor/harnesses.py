@@ -45,7 +45,8 @@ def _installed(harness: Harness, checkout: Path, has_setup: bool) -> Finding:
     if has_setup and "/" in program and not program.startswith("/"):
         return topic.passes(f"`{program}` is left to setup")
     fix = harness.install or f"Install it, or correct `command` under [harnesses.{harness.name}]."
-    return topic.fails(f"`{program}` was not found", fix)
+    others = "`foundry catalog models` lists the other agents that Foundry can drive."
+    return topic.fails(f"`{program}` was not found", f"{fix}\n{others}")
 
 
 def _signed_in(used: list[Harness]) -> Finding:

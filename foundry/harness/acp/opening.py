@@ -39,6 +39,8 @@ class Opening:
         self.session_id = ""
         self.reloaded = False
         self.model: str | None = None
+        # Set where only a turn can show that the chosen model runs.
+        self.expected_model: str | None = None
         self.mode: str | None = None
         # The system prompt, if the first prompt has to carry it.
         self.preamble = ""
@@ -118,13 +120,13 @@ class Opening:
                 elif wanted not in option.values:
                     self._warn(f"does not list the model {wanted}, and tries it as it is.")
         elif models:
+            # Gemini CLI lists only some of its models, takes any name, and may fall back to another.
             self.model = wanted or models.current_model_id
+            self.expected_model = None if self.model.startswith("auto") else wanted
             if self.model != models.current_model_id:
                 listed = [model.model_id for model in models.available_models]
                 response = yield "session/set_model", {"sessionId": self.session_id, "modelId": wanted}
                 self._result(response, f"use the model {wanted} (it lists {', '.join(listed)})")
-                if wanted not in listed:
-                    self._warn(f"does not list the model {wanted}, and tries it as it is.")
         elif wanted:
             self._warn(f"offers no choice of model, so its own runs in place of {wanted}.")
 

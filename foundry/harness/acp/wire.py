@@ -166,7 +166,10 @@ class AcpWire:
         if self._turn is None:
             return []
         events = self._turn.complete(response, self._closing)
-        self._session.model, self._turn = self._turn.model, None
+        ran, expected = self._turn.model, self._session.expected_model
+        if ran and expected and expected not in ran and ran != self._session.model:
+            events.insert(0, Warned(bounded(f"{self._name} answered with {ran} in place of {expected}.")))
+        self._session.model, self._turn = ran, None
         self._cancel()
         return events
 

@@ -1,0 +1,83 @@
+"""How an ACP agent is recognised and started."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+from foundry.config.harnesses import BUILTIN_HARNESSES, program_of
+from foundry.errors import FoundryError
+from foundry.events.spec import Harness
+from foundry.harness.acp import launch
+from foundry.harness.wire import SessionSetup
+from tests.harness.acp_peer import Peer
+
+
+def environment(name, **environ):
+    return launch(BUILTIN_HARNESSES[name], SessionSetup("/repo"), environ).env
+
+
+@pytest.mark.parametrize(
+    ("name", "command", "program"),
+    [
+        ("mine", "/opt/bin/opencode acp", "opencode"),
+        ("mine", "npx -y @agentclientprotocol/codex-acp@2", "codex"),
+        ("mine", "node /lib/claude-agent-acp/dist/index.js", "claude"),
+        ("codex", "env A=b gemini --acp", "gemini"),
+        ("claude", "./wrapper", "claude"),
+        ("mine", "my-agent gemini", None),
+        ("mine", "npx my-agent --provider gemini", None),
+    ],
+)
+def test_a_program_is_known_by_its_command_and_else_by_the_harnesss_name(name, command, program):
+    assert program_of(Harness(name, "acp", tuple(command.split()))) == program
+
+
+def test_opencode_keeps_the_users_configuration_and_denials():
+    own = '{"model": "a//b", //\n"permission": {"bash": {"git *": "allow", "rm *": "deny"},"*":"allow",}}'
+
+    config = json.loads(environment("opencode", OPENCODE_CONFIG_CONTENT=own)["OPENCODE_CONFIG_CONTENT"])
+
+    assert config["model"] == "a//b"
+    for rules in (config["permission"], config["agent"]["build"]["permission"]):
+        assert next(iter(rules)) == "*", "the last match wins"
+        assert (rules["edit"], rules["bash"]) == ("ask", {"*": "ask", "git *": "ask", "rm *": "deny"})
+
+
+@pytest.mark.parametrize("own", ["{", "[]", '{"agent": 1}', '{"permission": 1}'])
+def test_a_broken_opencode_configuration_is_named(own):
+    with pytest.raises(FoundryError, match="OPENCODE_CONFIG_CONTENT"):
+        environment("opencode", OPENCODE_CONFIG_CONTENT=own)
+
+
+def test_claude_gives_up_soon_unless_the_user_chose_otherwise():
+    assert environment("claude") == {"CLAUDE_CODE_MAX_RETRIES": "4"}
+    assert environment("claude", CLAUDE_CODE_MAX_RETRIES="9") == {"CLAUDE_CODE_MAX_RETRIES": "9"}
+
+
+def test_only_opencodes_own_stamp_is_taken_off_its_configuration(tmp_path):
+    stamped, edited = tmp_path / "opencode.json", tmp_path / "opencode.jsonc"
+    stamped.write_bytes(b' {\r\n"a": 1}')
+    edited.write_text("{}")
+    peer = Peer("opencode", cwd=str(tmp_path))
+    stamped.write_bytes(b'{\n  "$schema": "https://opencode.ai/config.json",\r\n"a": 1}')
+    edited.write_text('{"b": 2}')
+
+    peer.open()
+
+    assert (stamped.read_bytes(), edited.read_text()) == (b' {\r\n"a": 1}', '{"b": 2}')
+
+
+def test_a_users_own_agent_runs_a_pipeline(project):
+    command = json.dumps([sys.executable, str(Path(__file__).with_name("acp_stand_in.py"))])
+    project.configure(f'protected = ["locked.txt"]\n[harnesses.mine]\nprotocol = "acp"\ncommand = {command}')
+    project.agent("scribe", 'envelope = "build"\nsystem = "You are a scribe."')
+    project.pipeline('name = "build"\nagent = "scribe"')
+
+    run = project.run("--harness", "mine", "--no-input")
+
+    assert project.repo.git("diff", "--name-only", "main", run["branch"]) == "prompt.txt"
+    prompt = project.repo.git("show", f"{run['branch']}:prompt.txt")
+    assert "You are a scribe." in prompt and "Do the job" in prompt
+    assert (run["usage"]["input_tokens"], run["usage"]["usd"], run["warnings"]) == (10, 0.25, [])
