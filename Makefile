@@ -16,7 +16,7 @@ help:
 	@echo 'make demo         a whole run on a sample repository, with a scripted agent'
 	@echo 'make test         the tests (ARGS="-k merge" goes to pytest)'
 	@echo 'make lint         style, types and import layers'
-	@echo 'make test-agents  the real droid against a scripted model (Linux x86-64, npm, iproute2)'
+	@echo 'make test-agents  five real agents against a scripted model (Linux x86-64; see README.md)'
 	@echo 'make test-crashes cut a run after every event, then send KILLS=200 SIGKILLs at random'
 	@echo 'make test-wheel   build the distribution, install it afresh and run the demo'
 

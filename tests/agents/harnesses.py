@@ -10,7 +10,7 @@ MODELS = {
     "opencode": "mock/scripted",
     "claude": "haiku",
     "codex": "gpt-5.5",
-    "gemini": "gemini-2.5-flash",
+    "gemini": "gemini-2.5-pro",
 }
 
 CODEX = """\

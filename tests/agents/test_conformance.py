@@ -15,6 +15,8 @@ from tests.support.stopping import BUILD, RUN, assert_ended, crash, still_runnin
 
 # OpenCode reports only the last model call of each turn.
 UNDERCOUNTS = {"opencode"}
+# Codex puts these in place of the provider's own.
+CODEX_WORDS = {401: "Authentication required", 429: "429 Too Many Requests"}
 
 
 @pytest.fixture(params=MODELS)
@@ -123,16 +125,16 @@ def test_a_provider_error_fails_the_run_after_one_attempt_in_the_providers_words
 
     run = project.run(status="failed")
 
-    # Codex passes on only the status of a 429.
-    words = "429 Too Many Requests" if (harness, status) == ("codex", 429) else "scripted refusal"
+    words = CODEX_WORDS[status] if harness == "codex" else "scripted refusal"
     assert words in run["outcome_detail"]
     assert (phase(run, "build")["status"], phase(run, "build")["attempts"]) == ("fail", 1)
+    assert status == 429 or len(project.model.requests) == 1
     assert run["usage"] is None
     assert_ended(project, "failed")
 
 
 @pytest.mark.parametrize("how", ["kill", "crash"])
-def test_a_stop_leaves_no_process_and_resume_keeps_the_conversation(project, tmp_path, how):
+def test_a_stop_leaves_no_process_and_resume_keeps_the_conversation(project, harness, tmp_path, how):
     project.configure('autonomy = "high"\nprotected = ["locked.txt"]')
     with Leftovers(tmp_path / "leftovers") as leftovers:
         project.script(create(project, "a.txt", "a\n"), say("tangerine"))
@@ -151,7 +153,11 @@ def test_a_stop_leaves_no_process_and_resume_keeps_the_conversation(project, tmp
     assert_ended(project, "accepted")
     assert project.events(SessionOpened)[-1].reloaded and "tangerine" in project.conversation(-1)
     assert not project.events(RequestDecided)[-1].allowed, "the reloaded agent must still ask"
-    assert tokens(run) == billed(5) or (tokens(run) < billed(5) and not run["usage"]["complete"])
+    assert len({request["model"] for request in project.model.requests}) == 1
+    assert run["warnings"] == []
+    # Only droid still knows what the interrupted turn had spent.
+    calls = {"droid": 5, "opencode": 3}.get(harness, 4)
+    assert (tokens(run), run["usage"]["complete"]) == (billed(calls), calls == 5)
 
 
 @pytest.mark.parametrize("harness", ["claude"])

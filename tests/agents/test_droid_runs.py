@@ -13,7 +13,6 @@ from tests.agents.scripted_model import (
     call,
     envelope,
     execute,
-    refuse,
 )
 from tests.support.driving import phase
 
@@ -96,17 +95,6 @@ def test_after_a_denied_write_the_agent_is_told_why_and_carries_on(project):
     assert phase(run, "plan")["attempts"] == 1
     assert not (Path(run["worktree"]) / "early.txt").exists()
     assert tokens(run) == billed(5)
-
-
-def test_a_401_fails_the_run_after_one_attempt_in_the_providers_words(project):
-    project.script(refuse(401))
-
-    run = project.run(pipeline="plan-build-test", status="failed")
-
-    assert "401 scripted refusal" in run["outcome_detail"]
-    assert (phase(run, "plan")["status"], phase(run, "plan")["attempts"]) == ("fail", 1)
-    assert len(project.model.requests) == 1
-    assert run["usage"] is None
 
 
 def test_spend_that_the_provider_does_not_report_is_not_shown_as_zero(project):
