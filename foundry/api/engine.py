@@ -14,13 +14,13 @@ from foundry.api.cleaning import clean
 from foundry.api.history import POLL_S, History
 from foundry.api.job import Job
 from foundry.api.owners import await_release, kill_runs
-from foundry.api.planning import can_ask, plan_fork, plan_run, with_limits
+from foundry.api.planning import can_ask, plan_fork, plan_resume, plan_run
 from foundry.config.catalog import load_catalog
 from foundry.config.mistakes import Where
 from foundry.config.values import parse_duration
 from foundry.errors import UsageError
 from foundry.events.record import Record
-from foundry.events.run import DiscardRequested, MergeRequested, RunResumed, RunStarted
+from foundry.events.run import DiscardRequested, MergeRequested, RunStarted
 from foundry.events.spec import RunSpec
 from foundry.host.loop import Host
 from foundry.projections.cleaning import Report
@@ -101,8 +101,14 @@ class Foundry(History):
     ) -> Job:
         """Readies a failed or killed run to go on. A budget that is not given stays as it was."""
         state = self._settled(run)
-        budget = with_limits(state.budget, budget_tokens, budget_usd)
-        return self._job(state.spec, RunResumed(budget, can_ask(interactive, self._env)), state.position)
+        resumed = plan_resume(
+            self.repository,
+            state,
+            budget_tokens=budget_tokens,
+            budget_usd=budget_usd,
+            interactive=can_ask(interactive, self._env),
+        )
+        return self._job(state.spec, resumed, state.position)
 
     def prepare_fork(
         self,

@@ -10,9 +10,13 @@ from foundry.config.request import check_request, clean_text
 from foundry.config.resolve import override, resolve
 from foundry.errors import UsageError
 from foundry.events.record import Record
+from foundry.events.run import RunResumed, RunStarted
 from foundry.events.spec import Budget, RunSpec
-from foundry.rules.evolve import fold_run
-from foundry.rules.fork import checkpoints_of, fork_at
+from foundry.rules import budget as budget_rules
+from foundry.rules.evolve import evolve, fold_run
+from foundry.rules.fork import agent_phases_ahead, checkpoints_of, fork_at
+from foundry.rules.state import Run
+from foundry.rules.supervision import refusal
 from foundry.workspace.repository import Repository
 
 
@@ -49,7 +53,27 @@ def plan_run(
     plan = resolve(catalog, pipeline, gates=gates, harness=harness, model=model)
     budget = with_limits(plan.settings.budget, budget_tokens, budget_usd)
     plan = replace(plan, settings=replace(plan.settings, budget=budget))
-    return RunSpec(run_id, check_request(request), plan, place, interactive, repository.start_warnings())
+    spec = RunSpec(run_id, check_request(request), plan, place, interactive, repository.start_warnings())
+    _check_budget(evolve(None, RunStarted(spec)))
+    return spec
+
+
+def plan_resume(
+    repository: Repository,
+    run: Run,
+    *,
+    budget_tokens: int | None,
+    budget_usd: float | None,
+    interactive: bool,
+) -> RunResumed:
+    budget = with_limits(run.budget, budget_tokens, budget_usd)
+    # The plan is frozen, so today's configuration is read only for the sake of a dollar budget.
+    prices = load_catalog(repository.checkout).settings.prices if budget.usd else {}
+    resumed = RunResumed(budget, interactive, prices)
+    # A run that cannot resume at all is refused for that reason, by the supervisor.
+    if not (run.finish and refusal(run, resumed)):
+        _check_budget(evolve(run, resumed))
+    return resumed
 
 
 def plan_fork(
@@ -75,5 +99,19 @@ def plan_fork(
     place = replace(repository.place(run_id, base.commit, catalog.worktrees), base=base)
     plan = override(parent.spec.plan, catalog, harness, model)
     budget = with_limits(parent.budget, budget_tokens, budget_usd)
-    plan = replace(plan, settings=replace(plan.settings, budget=budget))
-    return RunSpec(run_id, parent.spec.request, plan, place, interactive, fork=fork)
+    prices = plan.settings.prices | parent.prices | (catalog.settings.prices if budget.usd else {})
+    plan = replace(plan, settings=replace(plan.settings, budget=budget, prices=prices))
+    spec = RunSpec(run_id, parent.spec.request, plan, place, interactive, fork=fork)
+    _check_budget(evolve(None, RunStarted(spec)))
+    return spec
+
+
+def _check_budget(run: Run) -> None:
+    """Refuses a run that its budget is sure to stop."""
+    ending = budget_rules.overspent(run) or budget_rules.unpriced(run)
+    for phase in agent_phases_ahead(run.spec.plan, run.position):
+        agent, session = run.spec.plan.agents[phase.agent], run.sessions.get(phase.agent)
+        if model := agent.model or (session.model if session else None):
+            ending = ending or budget_rules.unpriceable(run, agent, model)
+    if ending:
+        raise UsageError(f"Nothing was started, because {ending.detail}")

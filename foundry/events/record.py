@@ -37,6 +37,7 @@ AnyEvent = (
     | phase.CommandFinished
     | phase.CommitAttempted
     | session.SessionOpened
+    | session.FellBack
     | session.PromptSent
     | session.AgentSpoke
     | session.ToolStarted

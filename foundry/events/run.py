@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from foundry.events.spec import Budget, Occasion, RunSpec
+from foundry.events.spec import Budget, Occasion, Price, RunSpec
 from foundry.events.values import Checkpoint, Event, Outcome
 
 OWNER_GONE = "the process that drove this run is gone: it crashed, was killed, or the machine stopped"
@@ -18,10 +18,11 @@ class RunStarted(Event, frozen=True, tag="run_started"):
 
 
 class RunResumed(Event, frozen=True, tag="run_resumed"):
-    """A person continued a failed or killed run."""
+    """A person continued a failed or killed run. `prices` add to the plan's, for earlier spend too."""
 
     budget: Budget
     interactive: bool
+    prices: dict[str, Price] = {}
 
 
 class RunOwned(Event, frozen=True, tag="run_owned"):

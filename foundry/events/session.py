@@ -5,15 +5,29 @@ A run has one turn at a time, so each of these belongs to the latest `turn_reque
 
 from typing import Literal
 
+from foundry.events.spec import WireProtocol
 from foundry.events.values import Action, Event, Usage
 
 
 class SessionOpened(Event, frozen=True, tag="session_opened"):
-    """The agent is ready. `model` is the one it really uses; `reloaded` means that it kept its memory."""
+    """The agent is ready. `model` is the one it really uses; `reloaded` means that it kept its memory.
+
+    A `single_turn` session is over when its turn is.
+    """
 
     session_id: str
     model: str | None
     reloaded: bool = False
+    single_turn: bool = False
+
+
+class FellBack(Event, frozen=True, tag="fell_back"):
+    """The agent's own protocol kept failing, so it is driven through `protocol` for the rest of the run."""
+
+    agent: str
+    protocol: WireProtocol
+    model: str | None
+    reason: str
 
 
 class PromptSent(Event, frozen=True, tag="prompt_sent"):
@@ -87,9 +101,12 @@ class RequestDecided(Event, frozen=True, tag="request_decided"):
 class TurnEnded(Event, frozen=True, tag="turn_ended"):
     """`error` is a refusal by the agent or its provider, `died` an exit or a broken protocol,
     `silent` the idle timeout, and `interrupted` the end of the run. `detail` has the agent's own words.
+
+    A `protocol_fault` is a death by frames that made no sense, or before any session had opened.
     """
 
     ending: Literal["completed", "error", "died", "silent", "interrupted"]
     reply: str = ""
     detail: str = ""
     model: str | None = None
+    protocol_fault: bool = False

@@ -113,3 +113,11 @@ class Brief(Value, frozen=True):
     evidence: str = ""
     undone: tuple[Change, ...] = ()
     interrupted: bool = False
+
+
+class Exchange(Value, frozen=True):
+    """A turn that an agent completed: why it was given, and the reply."""
+
+    phase: str
+    brief: Brief
+    reply: str

@@ -4,11 +4,15 @@ from typing import NamedTuple, Protocol
 
 from foundry.events.record import AnyEvent
 from foundry.events.session import RequestDecided
-from foundry.events.values import Usage, Value
+from foundry.events.spec import Autonomy
+from foundry.events.values import Exchange, Usage, Value
 
 
 class SessionSetup(Value, frozen=True):
-    """With `session_id`, that session is reloaded, and `counted` is its spend that the log already has."""
+    """With `session_id`, that session is reloaded, and `counted` is its spend that the log already has.
+
+    `autonomy` (None for a read-only agent) and `earlier` serve a protocol that cannot ask or remember.
+    """
 
     cwd: str
     system: str = ""
@@ -16,6 +20,8 @@ class SessionSetup(Value, frozen=True):
     effort: str | None = None
     session_id: str | None = None
     counted: Usage = Usage()
+    autonomy: Autonomy | None = None
+    earlier: tuple[Exchange, ...] = ()
 
 
 class Wire(Protocol):
@@ -41,9 +47,20 @@ class Wire(Protocol):
         """Asks the agent to stop any turn and exit."""
 
 
+class SingleTurn(NamedTuple):
+    """For a process that reads one prompt to the end of its input, and is silent until it has the result.
+
+    `opening` stands in for the news that it does not send, and `preamble` goes before the prompt.
+    """
+
+    opening: tuple[AnyEvent, ...]
+    preamble: str
+
+
 class Launch(NamedTuple):
     """`env` is added to the agent's environment."""
 
     argv: tuple[str, ...]
     env: dict[str, str]
     wire: Wire
+    single_turn: SingleTurn | None = None

@@ -4,9 +4,10 @@ import contextlib
 import math
 
 import trio
+from msgspec.structs import replace
 
 from foundry.events.record import AnyEvent
-from foundry.events.session import AgentSpoke, RequestDecided, TurnEnded, UsageReported
+from foundry.events.session import AgentSpoke, RequestDecided, SessionOpened, TurnEnded, UsageReported
 from foundry.harness.framing import FrameTooLarge, LineBuffer
 from foundry.harness.wire import Wire
 from foundry.host.processes import Processes
@@ -18,6 +19,8 @@ from foundry.system.output import OutputFile
 SPEECH_WINDOW_S = 0.5
 GOODBYE_S = 0.5
 STDERR_QUOTED = 1000
+# Past this, an agent that floods while a person is being asked is left to fill its pipe.
+MOST_OVERHEARD = 10_000
 
 
 class Connection:
@@ -36,6 +39,7 @@ class Connection:
         self._speech: list[str] = []
         self._outbox, self._unsent = trio.open_memory_channel[bytes](math.inf)
         self._stderr_drained = trio.Event()
+        self._opened = False
         self._gone = False
         self._flush()
 
@@ -43,9 +47,11 @@ class Connection:
         for task in (self._write, self._drain_stderr, self._end_leftovers):
             nursery.start_soon(task)
 
-    def prompt(self, text: str) -> None:
+    def prompt(self, text: str) -> str:
+        """Returns the words as they were sent."""
         self._wire.prompt(text)
         self._flush()
+        return text
 
     def reply(self, decision: RequestDecided) -> None:
         self._wire.reply(decision)
@@ -58,12 +64,22 @@ class Connection:
                 if self._speech and window.deadline == math.inf:
                     window.relative_deadline = SPEECH_WINDOW_S
                 await self._read()
-        if any(isinstance(event, TurnEnded) and event.ending != "completed" for event in self._news):
+        if any(isinstance(event, TurnEnded) and self._is_last(event) for event in self._news):
             await self.say_goodbye()
             await self._processes.end(self._child)
         self._keep_speech()
         news, self._news = self._news, []
         return news
+
+    async def overhear_spend(self) -> list[AnyEvent]:
+        """Waits for spend, however long. All other news, and a death, are left for `listen`."""
+        while not (spend := [event for event in self._news if isinstance(event, UsageReported)]):
+            full = self._gone or len(self._news) + len(self._speech) > MOST_OVERHEARD
+            if full or not (chunk := await self._child.stdout.receive_some()):
+                await trio.sleep_forever()
+            self._fold(bytes(chunk))
+        self._news = [event for event in self._news if not isinstance(event, UsageReported)]
+        return list(spend)
 
     async def say_goodbye(self) -> None:
         """Gives the agent a moment to stop by itself, in which it may still report its spend."""
@@ -86,12 +102,24 @@ class Connection:
         with trio.move_on_after(self._idle_s) as idle:
             chunk = await self._child.stdout.receive_some()
         if idle.cancelled_caught:
-            detail = f"the agent was silent for {self._idle_s:g} s. If it needs longer, raise `idle_timeout`."
-            self._note(TurnEnded("silent", detail=detail))
+            self._note(self._silence())
         elif not chunk:
-            self._note(TurnEnded("died", detail=await self._cause_of_death()))
+            self._note(self._death(await self._exit_code()))
         else:
             self._fold(bytes(chunk))
+
+    def _is_last(self, ended: TurnEnded) -> bool:
+        return ended.ending != "completed"
+
+    def _silence(self) -> TurnEnded:
+        detail = f"the agent was silent for {self._idle_s:g} s. If it needs longer, raise `idle_timeout`."
+        return TurnEnded("silent" if self._opened else "died", detail=detail, protocol_fault=not self._opened)
+
+    def _death(self, exit_code: int | None) -> TurnEnded:
+        how = f"on signal {-exit_code}" if exit_code and exit_code < 0 else f"with code {exit_code}"
+        last_words = self._stderr.excerpt().strip()[-STDERR_QUOTED:]
+        detail = f"the agent exited {how} before its turn was over\n{last_words}".rstrip()
+        return TurnEnded("died", detail=detail, protocol_fault=not self._opened)
 
     def _fold(self, chunk: bytes) -> None:
         try:
@@ -102,10 +130,13 @@ class Connection:
             return
         for line in lines:
             for event in self._wire.receive(line):
-                self._note(event)
+                # The process is still talking, so what died is the understanding between the two.
+                garbled = isinstance(event, TurnEnded) and event.ending == "died"
+                self._note(replace(event, protocol_fault=True) if garbled else event)
         self._flush()
 
     def _note(self, event: AnyEvent) -> None:
+        self._opened |= isinstance(event, SessionOpened)
         if isinstance(event, AgentSpoke):
             self._speech.append(event.text)
         else:
@@ -117,16 +148,14 @@ class Connection:
             self._news.append(AgentSpoke("".join(self._speech)))
             self._speech = []
 
-    async def _cause_of_death(self) -> str:
+    async def _exit_code(self) -> int | None:
         self._gone = True
         with trio.move_on_after(GOODBYE_S):
             await self._child.wait()
         exit_code = await self._child.end()
         with trio.move_on_after(DRAIN_S):
             await self._stderr_drained.wait()
-        how = f"on signal {-exit_code}" if exit_code and exit_code < 0 else f"with code {exit_code}"
-        last_words = self._stderr.excerpt().strip()[-STDERR_QUOTED:]
-        return f"the agent exited {how} before its turn was over" + (f"\n{last_words}" if last_words else "")
+        return exit_code
 
     def _flush(self) -> None:
         if not self._gone and (frames := self._wire.outgoing()):

@@ -5,7 +5,9 @@ import math
 import trio
 
 from foundry.events.log import Log
+from foundry.events.record import AnyEvent
 from foundry.events.run import QuestionAnswered, RunEnding
+from foundry.host.site import Site
 from foundry.rules.steps import AwaitAnswer
 
 POLL_S = 0.2
@@ -19,12 +21,17 @@ async def next_kill(log: Log, run_id: str) -> RunEnding:
                 return letter
 
 
-async def await_answer(log: Log, run_id: str, step: AwaitAnswer) -> QuestionAnswered:
+async def await_answer(site: Site, step: AwaitAnswer) -> list[AnyEvent]:
     """The letter stays in the inbox, so an answer outlives a crash that comes before it is recorded."""
-    with trio.move_on_after(math.inf if step.timeout_s is None else step.timeout_s):
+    timeout_s = math.inf if step.timeout_s is None else step.timeout_s
+    deadline = site.answer_deadlines.setdefault(step.question, trio.current_time() + timeout_s)
+    with trio.move_on_at(deadline):
         while True:
-            for letter in log.letters(run_id).values():
+            for letter in site.log.letters(site.spec.id).values():
                 if isinstance(letter, QuestionAnswered) and letter.id == step.question:
-                    return letter
-            await trio.sleep(POLL_S)
-    return QuestionAnswered(step.question, approved=False, by="timeout")
+                    return [letter]
+            with trio.move_on_after(POLL_S):
+                if step.agent:
+                    return await site.connections[step.agent].overhear_spend()
+                await trio.sleep_forever()
+    return [QuestionAnswered(step.question, approved=False, by="timeout")]

@@ -50,7 +50,7 @@ async def _carry_out(site: Site, work: steps.Work) -> AnyEvent | list[AnyEvent]:
         case steps.Commit():
             return await committing.commit(site, work)
         case steps.AwaitAnswer():
-            return await inbox.await_answer(site.log, site.spec.id, work)
+            return await inbox.await_answer(site, work)
         case steps.Merge():
             return await merging.merge(site, work)
         case steps.RemoveWorktree():

@@ -48,6 +48,7 @@ class Site:
         self.worktree = Worktree(spec.place, spec.plan.settings, store, spec.id, lock_fd)
         self.bench = Bench(spec, self.worktree.path, store.run_folder(spec.id), environ)
         self.connections: dict[str, Connection] = {}
+        self.answer_deadlines: dict[str, float] = {}
         self.checkout_before_turn: Fingerprint | None = None
         self._steps: dict[trio.CancelScope, trio.Event] = {}
 

@@ -15,6 +15,7 @@ from foundry.harness.registry import launch
 from foundry.harness.wire import SessionSetup
 from foundry.host.connection import Connection
 from foundry.host.masked import masked
+from foundry.host.single_turn import SingleTurnConnection
 from foundry.host.site import Site
 from foundry.rules import prompts
 from foundry.rules.boundary import Boundary
@@ -34,23 +35,30 @@ async def begin_turn(site: Site, step: BeginTurn) -> TurnRequested:
 async def open_session(site: Site, step: OpenSession) -> list[AnyEvent]:
     agent, settings = site.spec.plan.agents[step.agent], site.spec.plan.settings
     system = prompts.system_prompt(agent, settings)
+    harness, model = agent.harness, agent.model
+    if step.fallback:
+        harness, model = replace(harness, protocol=step.fallback.protocol), step.fallback.model
+    autonomy = None if agent.writes == () else settings.autonomy
     setup = SessionSetup(
-        str(site.bench.path), system, agent.model, agent.effort, step.session_id, step.counted
+        str(site.bench.path),
+        system,
+        model,
+        agent.effort,
+        step.session_id,
+        step.counted,
+        autonomy,
+        step.earlier,
     )
 
     env = await site.bench.environment() | {"FOUNDRY_AGENT": agent.name}
-    (program, *arguments), own_env, wire = launch(agent.harness, setup, env)
+    (program, *arguments), own_env, wire, single_turn = launch(harness, setup, env)
     # The agent is the user's program, so it is found on the user's PATH and not on the worktree's.
     argv = [shutil.which(program, path=site.environ.get("PATH")) or program, *arguments]
     stderr = site.new_output(f"{step.phase}-stderr")
     child = await site.processes.spawn(argv, site.bench.path, env | own_env, "agent", step.phase, stderr)
-    connection = site.connections[agent.name] = Connection(
-        wire,
-        child,
-        site.processes,
-        OutputFile(stderr, site.masker),
-        settings.idle_timeout_s,
-    )
+    ends = (wire, child, site.processes, OutputFile(stderr, site.masker), settings.idle_timeout_s)
+    connection = SingleTurnConnection(*ends, single_turn) if single_turn else Connection(*ends)
+    site.connections[agent.name] = connection
     connection.start(site.background)
 
     news: list[AnyEvent] = []
@@ -66,8 +74,7 @@ async def send_prompt(site: Site, step: SendPrompt) -> PromptSent:
         diff = await in_thread(site.worktree.patch, spec.place.base.commit, step.tree)
     text = prompts.turn_prompt(spec, phase, step.brief, results=step.results, diff=diff, briefed=step.briefed)
     site.bench.write_context(step.results)
-    site.connections[step.agent].prompt(text)
-    return PromptSent(site.masker.text(text))
+    return PromptSent(site.masker.text(site.connections[step.agent].prompt(text)))
 
 
 async def listen(site: Site, step: Listen) -> list[AnyEvent]:

@@ -7,13 +7,14 @@ from msgspec.structs import replace
 
 from foundry.events import phase, run, session
 from foundry.events.record import Record
+from foundry.events.spec import Budget
 from foundry.events.values import Checkpoint
 from foundry.projections.clock import RunClock
 from foundry.projections.documents import Pending, PhaseSummary, RunSummary
 from foundry.projections.progress import PhaseProgress, ended
 from foundry.projections.tally import Tally
 from foundry.projections.turns import TurnLedger
-from foundry.projections.wording import step_failure
+from foundry.projections.wording import UNDERCOUNTED, fallback, step_failure
 
 __all__ = ["PhaseSummary", "RunSummary", "Summary", "abandoned"]
 
@@ -30,6 +31,7 @@ class Summary:
         self._phases: dict[str, PhaseProgress] = {}
         self._pending: dict[str, Pending] = {}
         self._checkpoint: Checkpoint | None = None
+        self._budget = Budget()
         self._seq = 0
         self._evidence = ""
         self._discarding = False
@@ -62,6 +64,7 @@ class Summary:
             phase.CommandFinished: self._command_finished,
             phase.CommitAttempted: self._commit_attempted,
             session.SessionOpened: self.ledger.opened,
+            session.FellBack: self._fell_back,
             session.PromptSent: self.ledger.prompted,
             session.UsageReported: self.ledger.reported,
             session.TurnEnded: self._turn_ended,
@@ -98,6 +101,8 @@ class Summary:
 
     def _all_warnings(self, phases: tuple[PhaseSummary, ...]) -> tuple[str, ...]:
         warnings = list(self._warnings)
+        if self._budget != Budget() and self.ledger.undercounted():
+            warnings.append(UNDERCOUNTED)
         if files := list(self._outside):
             more = f" and {len(files) - _FILES_NAMED} more" if len(files) > _FILES_NAMED else ""
             named = ", ".join(files[:_FILES_NAMED]) + more
@@ -124,13 +129,15 @@ class Summary:
             target=place.base.target,
             merge_policy=spec.plan.settings.merge,
         )
-        self.ledger.prices = spec.plan.settings.prices
+        self.ledger.prices, self._budget = spec.plan.settings.prices, spec.plan.settings.budget
         self._warnings = dict.fromkeys(spec.warnings)
         self._phases = {each.name: PhaseProgress(each) for each in spec.plan.phases}
         for inherited in spec.fork.inherited if spec.fork else ():
             self._phases[inherited.phase].inherit(inherited)
 
-    def _run_resumed(self, _: run.RunResumed) -> None:
+    def _run_resumed(self, event: run.RunResumed) -> None:
+        self._budget = event.budget
+        self.ledger.reprice(event.prices)
         self._run = replace(self._run, status="running", outcome_detail="", ending=None)
         self._evidence = ""
 
@@ -152,6 +159,9 @@ class Summary:
 
     def _warned(self, event: run.Warned) -> None:
         self._warnings[event.text] = None
+
+    def _fell_back(self, event: session.FellBack) -> None:
+        self._warnings[fallback(event)] = None
 
     def _notified(self, event: run.Notified) -> None:
         for error in event.errors:

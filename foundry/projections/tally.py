@@ -18,6 +18,9 @@ class Tally:
         if usage.usd is None and (usage.tokens or usage.credits):
             self._unpriced = True
 
+    def clear_spend(self) -> None:
+        self._sum, self._unpriced = None, False
+
     def absorb(self, other: "Tally") -> None:
         self.gaps += other.gaps
         self._unpriced |= other._unpriced

@@ -24,7 +24,7 @@ class BookedTurn:
     gaps: int = 0
     prompted: bool = False
     reported: bool = False
-    over: bool = False
+    ending: str | None = None
 
     def count_gap(self, change: int) -> None:
         self.gaps += change
@@ -38,12 +38,13 @@ class TurnLedger:
         self.prices: Mapping[str, Price] = {}
         self.turns: list[BookedTurn] = []
         self._turn: BookedTurn | None = None
+        self._reports: list[tuple[BookedTurn, str | None, Usage]] = []
         # Both by agent, since one session serves all of an agent's phases.
         self._models: dict[str | None, str] = {}
         self._unrecovered: dict[str | None, BookedTurn] = {}
 
     def requested(self, phase: PhaseProgress, brief: Brief, seq: int) -> None:
-        if self._turn is not None and self._turn.prompted and not self._turn.over:
+        if self._turn is not None and self._turn.prompted and not self._turn.ending:
             self._unrecovered[self._turn.phase.agent] = self._turn
         self._turn = BookedTurn(phase, seq, brief.cause)
         self.turns.append(self._turn)
@@ -70,20 +71,40 @@ class TurnLedger:
         elif turn.phase.agent in self._unrecovered:
             turn = self._unrecovered.pop(turn.phase.agent)
             turn.count_gap(-1)
-        model = event.model or turn.phase.model
-        usage = priced(event.usage, model, self.prices)
-        turn.spends.append((model, usage))
-        turn.phase.tally.add(usage)
+        self._reports.append((turn, event.model or turn.phase.model, event.usage))
+        self._book(*self._reports[-1])
+
+    def reprice(self, prices: Mapping[str, Price]) -> None:
+        """Adds to the prices, and books all that was spent anew."""
+        self.prices = {**self.prices, **prices}
+        for turn in self.turns:
+            turn.spends.clear()
+            turn.phase.tally.clear_spend()
+        for report in self._reports:
+            self._book(*report)
+
+    def undercounted(self) -> bool:
+        """Whether spend is missing that the run went on without. The last turn's may yet be recovered."""
+        partial = any(not usage.complete for *_, usage in self._reports)
+        return partial or any(
+            turn.gaps and (turn.ending == "completed" or (turn.ending != "error" and turn is not self._turn))
+            for turn in self.turns
+        )
 
     def ended(self, event: TurnEnded) -> None:
-        if (turn := self._turn) is None or turn.over or not turn.prompted:
+        if (turn := self._turn) is None or turn.ending or not turn.prompted:
             return
-        turn.over = True
+        turn.ending = event.ending
         self._ran(turn, event.model)
         if event.ending in _CUT_SHORT:
             self._unrecovered[turn.phase.agent] = turn
         elif turn.reported:
             turn.count_gap(-1)
+
+    def _book(self, turn: BookedTurn, model: str | None, reported: Usage) -> None:
+        usage = priced(reported, model, self.prices)
+        turn.spends.append((model, usage))
+        turn.phase.tally.add(usage)
 
     def _ran(self, turn: BookedTurn, model: str | None) -> None:
         if model:

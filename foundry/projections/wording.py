@@ -1,5 +1,6 @@
 """The engine's terms in a person's words, where both documents and screens need them."""
 
+from foundry.events.session import FellBack
 from foundry.events.values import Action
 
 STEPS = {
@@ -22,6 +23,12 @@ STEPS = {
     "Announce": "send the notification",
     "Release": "let go of the run",
 }
+
+UNDERCOUNTED = "Some tokens went unreported, so the run may have spent more than its budget counted."
+
+
+def fallback(event: FellBack) -> str:
+    return f"The protocol of {event.agent} failed twice, so it goes on read-only through {event.protocol}."
 
 
 def step_failure(step: str) -> str:

@@ -11,7 +11,8 @@ from msgspec.structs import replace
 
 from foundry.events.phase import EnvelopeParsed, EnvelopeRefused, PhaseFinished
 from foundry.events.run import RunEnding
-from foundry.events.spec import AgentPhase
+from foundry.events.session import FellBack
+from foundry.events.spec import AgentPhase, WireProtocol
 from foundry.events.values import Brief, GateResult
 from foundry.rules import budget, commands
 from foundry.rules.envelopes import EnvelopeFault, parse_envelope
@@ -19,6 +20,8 @@ from foundry.rules.state import Round, Run, Turn
 from foundry.rules.steps import BeginTurn, CheckWrites, RunGates, Step, Wait
 
 RELOADS = 1
+# What stands in for a protocol that keeps failing. It cannot ask permission, so only readers may use it.
+FALLBACKS: dict[WireProtocol, WireProtocol] = {"droid": "droid-oneshot"}
 # Denials spend no retry, so they need a limit of their own to end an agent that only ever insists.
 DENIED_TURNS = 20
 EVIDENCE_LINES = 40
@@ -34,6 +37,8 @@ def next_step(run: Run, round: Round, phase: AgentPhase) -> Step:
         return check_writes(round, turn)
 
     undone = turn.writes.undone
+    if round.protocol_faults > RELOADS and (fallback := _fall_back(run, phase, turn.end.detail)):
+        return fallback
     if turn.end.ending in ("error", "silent") or round.deaths > RELOADS:
         return RunEnding("failed", f"{phase.name}: {turn.end.detail}")
     if undone and round.gate_faults > phase.retries:
@@ -41,7 +46,7 @@ def next_step(run: Run, round: Round, phase: AgentPhase) -> Step:
         return PhaseFinished(phase.name, "fail", f"{phase.agent} wrote outside its boundary", evidence)
     if turn.end.ending != "completed":
         return _new_turn(run, phase, replace(turn.brief, undone=turn.brief.undone + undone, interrupted=True))
-    if ending := budget.overspent(run) or budget.unmeasured(run, turn):
+    if ending := budget.after_turn(run, turn):
         return ending
     if undone:
         return _new_turn(run, phase, Brief("boundary", _bounded(list(turn.denials)), undone))
@@ -52,6 +57,14 @@ def next_step(run: Run, round: Round, phase: AgentPhase) -> Step:
 
 def check_writes(round: Round, turn: Turn) -> CheckWrites:
     return CheckWrites(round.phase.name, turn.agent, turn.before, turn.written)
+
+
+def _fall_back(run: Run, phase: AgentPhase, reason: str) -> FellBack | None:
+    agent, session = run.spec.plan.agents[phase.agent], run.sessions[phase.agent]
+    protocol = FALLBACKS.get(agent.harness.protocol)
+    if protocol is None or agent.writes != () or session.fallback:
+        return None
+    return FellBack(phase.agent, protocol, session.model or agent.model, reason)
 
 
 def _seek_envelope(run: Run, round: Round, phase: AgentPhase, turn: Turn, reply: str) -> Step:

@@ -43,7 +43,7 @@ def evolve(run: Run | None, event: AnyEvent) -> Run:
 def _started(spec: RunSpec) -> Run:
     # Until there is a worktree, the base commit stands in for its tree, as it can wherever git takes one.
     base = Checkpoint(spec.place.base.commit, spec.place.base.commit)
-    run = Run(spec, spec.plan.settings.budget, spec.interactive, base)
+    run = Run(spec, spec.plan.settings.budget, spec.interactive, base, prices=spec.plan.settings.prices)
     if spec.fork is None:
         return run
     return replace(
@@ -206,6 +206,7 @@ def _resumed(run: Run, event: runs.RunResumed) -> Run:
     return replace(
         run,
         budget=event.budget,
+        prices=run.prices | event.prices,
         interactive=event.interactive,
         missing={},
         worktree_ready=False,

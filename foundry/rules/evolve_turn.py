@@ -5,10 +5,13 @@ from msgspec.structs import replace
 from foundry.events import phase as phases
 from foundry.events import session as sessions
 from foundry.events.record import AnyEvent
+from foundry.events.values import Exchange, Usage
+from foundry.rules.budget import overspent
 from foundry.rules.commands import NOT_FOUND, found_at, gate_not_found
 from foundry.rules.permissions import written_paths
-from foundry.rules.spend import priced
 from foundry.rules.state import Round, Run, Session, Turn
+
+EXCHANGES_KEPT = 4
 
 
 def evolve_turn(run: Run, event: AnyEvent) -> Run | None:
@@ -29,8 +32,10 @@ def resumed_round(round: Round) -> Round:
         turn = replace(turn, end=sessions.TurnEnded("interrupted"), open_tools=())
     if turn and gate_not_found(round.phase, turn.gates or ()):
         turn = replace(turn, gates=None)
+    if turn:
+        turn = replace(turn, excused=True)
     command = None if round.command and round.command.exit_code == NOT_FOUND else round.command
-    return replace(round, turn=turn, command=command, deaths=0, finish=None)
+    return replace(round, turn=turn, command=command, deaths=0, protocol_faults=0, finish=None)
 
 
 def _requested(run: Run, round: Round, event: phases.TurnRequested) -> Run:
@@ -46,7 +51,7 @@ def _requested(run: Run, round: Round, event: phases.TurnRequested) -> Run:
 def _talking(run: Run, round: Round, turn: Turn, event: AnyEvent) -> Run | None:
     match event:
         case sessions.ToolStarted():
-            return _with(run, round, replace(turn, open_tools=(*turn.open_tools, event.id)))
+            return _with(run, round, replace(turn, open_tools=(*turn.open_tools, event.id), finishing=False))
         case sessions.ToolFinished():
             still_open = tuple(tool for tool in turn.open_tools if tool != event.id)
             return _with(run, round, replace(turn, open_tools=still_open))
@@ -58,8 +63,10 @@ def _talking(run: Run, round: Round, turn: Turn, event: AnyEvent) -> Run | None:
         case sessions.RequestDecided():
             return _with(run, replace(round, answer=None), _decided(run, turn, event))
         case sessions.SessionOpened():
-            known = run.sessions[turn.agent] if event.reloaded else Session()
-            return _with_session(run, turn, replace(known, id=event.session_id, open=True))
+            return _with_session(run, turn, _opened(run.sessions[turn.agent], event))
+        case sessions.FellBack():
+            run = _with_session(run, turn, replace(run.sessions[turn.agent], fallback=event))
+            return replace(run, round=replace(round, deaths=0, protocol_faults=0))
         case sessions.PromptSent():
             return _with(run, round, replace(turn, sent=True))
         case sessions.TurnEnded():
@@ -89,10 +96,18 @@ def _judging(run: Run, round: Round, turn: Turn, event: AnyEvent) -> Run | None:
     return None
 
 
+def _opened(known: Session, event: sessions.SessionOpened) -> Session:
+    kept = known if event.reloaded else Session(earlier=known.earlier, fallback=known.fallback)
+    return replace(kept, id=event.session_id, open=True, model=event.model, single_turn=event.single_turn)
+
+
 def _spent(run: Run, round: Round, turn: Turn, event: sessions.UsageReported) -> Run:
-    usage = priced(event.usage, event.model, run.spec.plan.settings.prices)
-    session = run.sessions[turn.agent]
-    run = _with_session(run, turn, replace(session, counted=session.counted + event.usage))
+    usage, session, within_budget = event.usage, run.sessions[turn.agent], not overspent(run)
+    run = _with_session(run, turn, replace(session, counted=session.counted + usage))
+    if usage.usd is None and usage.tokens:
+        model = event.model or session.model
+        run = replace(run, to_price=run.to_price | {model: run.to_price.get(model, Usage()) + usage})
+    turn = replace(turn, finishing=within_budget and not turn.open_tools)
     if not event.recovered:
         turn = replace(turn, usage=turn.usage + usage if turn.usage else usage)
     return _with(replace(run, spent=run.spent + usage), round, turn)
@@ -113,10 +128,17 @@ def _decided(run: Run, turn: Turn, decision: sessions.RequestDecided) -> Turn:
 def _ended(run: Run, round: Round, turn: Turn, event: sessions.TurnEnded) -> Run:
     session = run.sessions[turn.agent]
     if event.ending == "completed":
-        session = replace(session, briefed=session.briefed | {round.phase.name})
+        exchange = Exchange(round.phase.name, turn.brief, event.reply)
+        session = replace(
+            session,
+            open=session.open and not session.single_turn,
+            briefed=session.briefed | {round.phase.name},
+            earlier=(*session.earlier, exchange)[-EXCHANGES_KEPT:],
+        )
     else:
         session = replace(session, open=False)
     round = replace(round, answer=None, deaths=round.deaths + (event.ending == "died"))
+    round = replace(round, protocol_faults=round.protocol_faults + event.protocol_fault)
     return _with(_with_session(run, turn, session), round, replace(turn, end=event, requests=()))
 
 

@@ -38,13 +38,18 @@ def checkpoints_of(fork: Fork) -> set[Checkpoint]:
 
 
 def gates_ahead(plan: Plan, position: int) -> set[str]:
-    """The gate functions that a run may yet call from `position`, to which feedback adds earlier ones."""
+    """The gate functions that a run may yet call."""
+    ahead = agent_phases_ahead(plan, position)
+    return {gate.gate for phase in ahead for gate in phase.gates if gate.run is None}
+
+
+def agent_phases_ahead(plan: Plan, position: int) -> list[AgentPhase]:
+    """Those from `position` on, to which feedback adds earlier ones."""
     names = [phase.name for phase in plan.phases]
     for index, phase in reversed(list(enumerate(plan.phases))):
         if index >= position and phase.feedback_to:
             position = min(position, names.index(phase.feedback_to))
-    ahead = (phase for phase in plan.phases[position:] if isinstance(phase, AgentPhase))
-    return {gate.gate for phase in ahead for gate in phase.gates if gate.run is None}
+    return [phase for phase in plan.phases[position:] if isinstance(phase, AgentPhase)]
 
 
 def _fresh_starts(records: Sequence[Record]) -> Iterator[tuple[str, Run, dict[str, Checkpoint]]]:

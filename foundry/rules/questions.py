@@ -21,7 +21,7 @@ def ask(
     options: tuple[str, ...] = (),
 ) -> QuestionAsked | AwaitAnswer:
     if run.question:
-        return AwaitAnswer(run.question.id, timeout_s)
+        return AwaitAnswer(run.question.id, timeout_s, round.turn.agent if round.turn else None)
     # The same question gets the same id after a crash, so an answer on its way still fits it, and no other.
     # An ask phase is about the files as they are. An agent's files move on, even across a resume.
     tree = run.checkpoint.tree if kind == "phase" else round.start.tree

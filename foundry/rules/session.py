@@ -23,12 +23,14 @@ def next_step(run: Run, agent: str) -> Step:
         return TurnEnded("interrupted")
 
     session, phase = run.sessions[agent], round.phase.name
-    if ending := budget.overspent(run):
-        return ending
     if not session.open:
-        return OpenSession(phase, agent, session.id, session.counted)
+        return OpenSession(phase, agent, session.id, session.counted, session.earlier, session.fallback)
     if not turn.sent:
-        return SendPrompt(phase, agent, turn.brief, phase in session.briefed, run.results, turn.before.tree)
+        return budget.before_prompt(run, agent) or SendPrompt(
+            phase, agent, turn.brief, phase in session.briefed, run.results, turn.before.tree
+        )
+    if ending := budget.during_turn(run, turn):
+        return ending
     match turn.requests:
         case (PermissionRequested() as request, *_):
             return _decide_permission(run, round, agent, request)

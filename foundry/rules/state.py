@@ -16,9 +16,9 @@ from foundry.events.run import (
     RunEnding,
     RunFinished,
 )
-from foundry.events.session import AgentAsked, PermissionRequested, RequestDecided, TurnEnded
-from foundry.events.spec import Budget, CommandPhase, Phase, RunSpec
-from foundry.events.values import Brief, Checkpoint, GateResult, Results, Usage, Value
+from foundry.events.session import AgentAsked, FellBack, PermissionRequested, RequestDecided, TurnEnded
+from foundry.events.spec import Budget, CommandPhase, Phase, Price, RunSpec
+from foundry.events.values import Brief, Checkpoint, Exchange, GateResult, Results, Usage, Value
 from foundry.rules.steps import Announce
 
 
@@ -35,6 +35,10 @@ class Turn(Value, frozen=True):
     denials: tuple[str, ...] = ()
     written: tuple[str, ...] = ()
     usage: Usage | None = None
+    # The latest news is the report that broke the budget, with no tool at work: likely that of the reply.
+    finishing: bool = False
+    # A person has resumed the run since, so the spend that this turn did not report stops it no more.
+    excused: bool = False
     end: TurnEnded | None = None
     writes: WritesChecked | None = None
     envelope: dict[str, Any] | None = None
@@ -56,6 +60,7 @@ class Round(Value, frozen=True):
     envelope_faults: int = 0
     gate_faults: int = 0
     deaths: int = 0
+    protocol_faults: int = 0
     denied_turns: int = 0
     command: CommandFinished | None = None
     answer: QuestionAnswered | None = None
@@ -63,12 +68,19 @@ class Round(Value, frozen=True):
 
 
 class Session(Value, frozen=True):
-    """`briefed` holds the phases whose task the agent has had; `counted` is its recorded spend."""
+    """`briefed` holds the phases whose task the agent has had; `counted` is its recorded spend.
+
+    `earlier` and `fallback` belong to the agent, and outlast a session that cannot be reloaded.
+    """
 
     id: str | None = None
     open: bool = False
     briefed: frozenset[str] = frozenset()
     counted: Usage = Usage()
+    model: str | None = None
+    single_turn: bool = False
+    earlier: tuple[Exchange, ...] = ()
+    fallback: FellBack | None = None
 
 
 class Loop(Value, frozen=True):
@@ -116,7 +128,10 @@ class Run(Value, frozen=True):
     sealed: bool = False
 
     sessions: dict[str, Session] = {}
+    # As the agents reported it. `to_price` is the part that came without dollars, by model.
     spent: Usage = Usage()
+    to_price: dict[str | None, Usage] = {}
+    prices: dict[str, Price] = {}
     processes: dict[int, ProcessStarted] = {}
     question: QuestionAsked | None = None
     answers: int = 0

@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 from foundry.events.record import AnyEvent
 from foundry.events.run import ProcessStarted, ProgramsOf
-from foundry.events.session import RequestDecided
+from foundry.events.session import FellBack, RequestDecided
 from foundry.events.spec import CommandPhase, Gate, Occasion
-from foundry.events.values import Brief, Checkpoint, Command, Results, Usage, Value
+from foundry.events.values import Brief, Checkpoint, Command, Exchange, Results, Usage, Value
 
 
 class Wait(Value, frozen=True):
@@ -59,6 +59,8 @@ class OpenSession(_Work, frozen=True):
     agent: str
     session_id: str | None
     counted: Usage
+    earlier: tuple[Exchange, ...] = ()
+    fallback: FellBack | None = None
 
 
 class SendPrompt(_Work, frozen=True):
@@ -105,8 +107,11 @@ class Commit(_Work, frozen=True):
 
 
 class AwaitAnswer(_Work, frozen=True):
+    """Comes back early if `agent`, who is waiting too, reports spend."""
+
     question: str
     timeout_s: float | None
+    agent: str | None = None
 
 
 class Merge(_Work, frozen=True):

@@ -3,6 +3,7 @@
 The main thread answers requests, as strictly as droid does. A second thread plays the turns in order.
 """
 
+import argparse
 import os
 import queue
 import sys
@@ -14,6 +15,7 @@ from pathlib import Path
 from foundry.errors import UsageError
 from foundry.testing import wire
 from foundry.testing.memory import Memory, Session
+from foundry.testing.oneshot import play_once
 from foundry.testing.player import Player
 from foundry.testing.script import MODELS, load_script
 from foundry.testing.stream import TurnStream
@@ -90,7 +92,7 @@ class Agent:
         settings = {"reasoningEffort": "none", "interactionMode": "auto", "autonomyLevel": "off"}
         session = Session(wire.new_id(), _required(request, "cwd"), settings)
         _apply_settings(request, session, (*SETTINGS, "systemPrompt"))
-        models = self._models()
+        models = _models(self._script)
         if session.settings.get("modelId") not in models:
             session.settings["modelId"] = models[0]
         self._memory.save(session)
@@ -111,7 +113,7 @@ class Agent:
         result = {
             "session": {"messages": session.messages},
             "settings": session.settings,
-            "availableModels": [_describe(model) for model in self._models()],
+            "availableModels": [_describe(model) for model in _models(self._script)],
         }
         self._wire.respond(request["id"], result | more)
 
@@ -150,11 +152,12 @@ class Agent:
             raise Refusal(wire.INVALID_REQUEST, "No active session")
         return self._session
 
-    def _models(self) -> tuple[str, ...]:
-        try:
-            return load_script(self._script).models
-        except UsageError:
-            return MODELS  # The first turn reports what is wrong with the script.
+
+def _models(script: Path) -> tuple[str, ...]:
+    try:
+        return load_script(script).models
+    except UsageError:
+        return MODELS  # The first turn reports what is wrong with the script.
 
 
 def _apply_settings(request: Json, session: Session, names: tuple[str, ...]) -> None:
@@ -192,8 +195,24 @@ def _describe(model: str) -> Json:
 
 
 def main() -> None:
-    script = sys.argv[1] if len(sys.argv) > 1 else os.environ.get("FOUNDRY_SCRIPT")
-    Agent(Path(script or ".foundry/script.json").absolute()).serve()
+    parser = argparse.ArgumentParser(prog="python -m foundry.testing.agent")
+    parser.add_argument("script", nargs="?", default=os.environ.get("FOUNDRY_SCRIPT"))
+    for name in (
+        "input-format",
+        "output-format",
+        "auto",
+        "only-tools",
+        "model",
+        "reasoning-effort",
+        "append-system-prompt",
+    ):
+        parser.add_argument(f"--{name}")
+    options = parser.parse_args([word for word in sys.argv[1:] if word != "exec"])
+    script = Path(options.script or ".foundry/script.json").absolute()
+    if options.output_format == "json":
+        play_once(script, _models(script), options)
+    else:
+        Agent(script).serve()
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from foundry.events import phase, run, session
 from foundry.events.record import Record
 from foundry.events.values import Event
 from foundry.projections.clock import RunClock
-from foundry.projections.wording import step_failure, subject
+from foundry.projections.wording import fallback, step_failure, subject
 from foundry.views import questions, text, words
 
 _EVIDENCE_LINES = 8
@@ -119,6 +119,8 @@ class Timeline:
                 return Entry(step_failure(event.step), event.error, colour="red")
             case run.Warned():
                 return Entry(f"warning: {event.text}", colour="yellow")
+            case session.FellBack():
+                return Entry(f"warning: {fallback(event)}", colour="yellow")
             case run.Notified(errors=errors) if errors and errors != self._notify_errors:
                 self._notify_errors = errors
                 return Entry("warning: could not notify", "\n".join(errors), colour="yellow")

@@ -134,10 +134,14 @@ class Simulation:
 
     def OpenSession(self, step):
         opened = sessions.SessionOpened(
-            f"s{self._fresh()}", "model", bool(step.session_id) and self.choose(True, False)
+            f"s{self._fresh()}",
+            "model",
+            bool(step.session_id) and self.choose(True, False),
+            bool(step.fallback),
         )
         started = runs.ProcessStarted(self._fresh(), "identity", ("agent",), "agent", step.phase)
-        return [started, self.choose(opened, sessions.TurnEnded("error", detail="no login"))]
+        refused, broken = sessions.TurnEnded("error"), sessions.TurnEnded("died", protocol_fault=True)
+        return [started, self.choose(opened, refused, broken, broken)]
 
     def SendPrompt(self, step):
         return [sessions.PromptSent("prompt")]
