@@ -7,7 +7,7 @@ import pytest
 from foundry.events.session import RequestDecided, UsageReported
 from tests.agents.driving import AgentProject
 from tests.agents.harnesses import MODELS
-from tests.agents.scripted_model import envelope, refuse, say, shell
+from tests.agents.scripted_model import envelope, say, shell
 from tests.support.stopping import BUILD
 
 ALLOW_EVERYTHING = {
@@ -63,11 +63,10 @@ def test_an_unknown_model_never_goes_unnoticed(project):
 
 @pytest.mark.parametrize("harness", ["claude"])
 def test_dollars_are_counted_once_across_an_orderly_exit_and_a_reload(project):
-    project.script(say("No envelope."), refuse(400))
-    project.run(pipeline="scout", status="failed")
-    project.model.script[:] = [shell("ls"), envelope()]
+    project.script(say("No envelope."), shell("ls"), envelope())
+    project.run("--budget-tokens", "1", pipeline="scout", status="failed")
 
-    project.json("resume", "last")
+    project.json("resume", "last", "--budget-tokens", "100000")
 
     first, *_, last = (report.usage for report in project.events(UsageReported))
     assert last.usd == pytest.approx(2 * first.usd, rel=0.1)

@@ -166,6 +166,7 @@ def test_a_lost_session_starts_afresh_and_says_so():
     peer = Peer(session_id="old")
     peer.answer(protocolVersion=1, agentCapabilities={"sessionCapabilities": {"resume": {}}})
     assert peer.request["method"] == "session/resume"
+    peer.update("notice", severity="warning", title="Resuming with another model")
     peer.refuse(-32002, "Not found")
     peer.answer(sessionId="new")
 
@@ -232,3 +233,19 @@ def test_a_fall_back_to_another_model_is_said():
         Warned("mine answered with lite in place of pro."),
         TurnEnded("completed", model="lite"),
     ]
+
+
+@pytest.mark.parametrize("saved", [0, 0.5, 1])
+def test_claude_is_asked_how_much_of_its_total_survived_a_reload(saved):
+    peer = Peer("claude", session_id="s", counted=Usage(1, usd=1))
+    agent = {"name": "@agentclientprotocol/claude-agent-acp"}
+    peer.answer(protocolVersion=1, agentCapabilities={"loadSession": True}, agentInfo=agent)
+    peer.answer()
+    assert peer.request["params"]["prompt"][0]["text"] == "/cost"
+    peer.send(method="_claude/sdkMessage", params={"message": {"total_cost_usd": saved}})
+    peer.answer(stopReason="end_turn")
+    peer.wire.prompt("Go")
+    peer.update("usage_update", used=1, size=2, cost={"amount": saved + 2, "currency": "USD"})
+    peer.answer(stopReason="end_turn")
+
+    assert peer.of(UsageReported)[0].usage.usd == 2

@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from foundry.config.harnesses import BUILTIN_HARNESSES, program_of
+from foundry.config.harnesses import BUILTIN_HARNESSES, define_harness, program_of
+from foundry.config.mistakes import Where
+from foundry.config.schema import HarnessTable
 from foundry.errors import FoundryError
 from foundry.events.spec import Harness
 from foundry.harness.acp import launch
@@ -81,3 +83,13 @@ def test_a_users_own_agent_runs_a_pipeline(project):
     prompt = project.repo.git("show", f"{run['branch']}:prompt.txt")
     assert "You are a scribe." in prompt and "Do the job" in prompt
     assert (run["usage"]["input_tokens"], run["usage"]["usd"], run["warnings"]) == (10, 0.25, [])
+
+
+def test_a_command_that_is_only_the_program_gets_the_builtins_arguments(tmp_path):
+    table = HarnessTable(command=("/opt/gemini",))
+
+    harness = define_harness("gemini", table, BUILTIN_HARNESSES["gemini"], Where(tmp_path))
+
+    assert (harness.command, harness.reports_usd) == (("/opt/gemini", "--acp"), False)
+    *_, flag, policy = launch(harness, SessionSetup("/repo"), {}).argv
+    assert flag == "--admin-policy" and Path(policy).is_file()

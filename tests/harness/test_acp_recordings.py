@@ -56,6 +56,9 @@ def play(peer, entries, deliver=None):
                 deliver(frame) if deliver else peer.send(**frame)
             if "method" not in frame and peer.request["method"].startswith("session/set_"):
                 peer.answer()
+                if "/cost" in str(peer.request):  # The recorded process was killed, so it saved no total.
+                    peer.send(method="_claude/sdkMessage", params={"message": {"total_cost_usd": 0}})
+                    peer.answer(stopReason="end_turn")
         elif frame.get("method") == "session/prompt" and peer.of(SessionOpened):
             peer.wire.prompt(frame["params"]["prompt"][0]["text"])
         elif "result" in frame:

@@ -1,7 +1,7 @@
 """How the known agents differ. Nothing else in the protocol tells them apart."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -26,7 +26,9 @@ class Dialect:
     advice: str = ""
     # What a turn's `usage` covers. With `main_loop`, the whole is in a list by model.
     tokens: Literal["turn", "main_loop", "last_call"] = "turn"
-    cost_survives_reload: bool = True
+    # A command that costs nothing and makes the agent tell its running total of dollars. It is for an agent
+    # whose total may or may not survive a reload.
+    cost_command: str | None = None
     stamped_files: tuple[str, ...] = ()
 
 
@@ -59,9 +61,10 @@ DIALECTS = {
         sign_in=SIGN_INS["claude"].fix,
         asking_modes=("default",),
         environment=_claude_environment,
-        session_meta={"claudeCode": {"options": _CLAUDE_OPTIONS}},
+        session_meta={"claudeCode": {"options": _CLAUDE_OPTIONS, "emitRawSDKMessages": [{"type": "result"}]}},
         tokens="main_loop",
-        cost_survives_reload=False,
+        # The total is saved on an orderly exit only.
+        cost_command="/cost",
     ),
     "codex": Dialect(
         agent_name="@agentclientprotocol/codex-acp",
@@ -87,4 +90,6 @@ DIALECTS = {
 
 
 def dialect_of(agent_name: str, assumed: Dialect) -> Dialect:
-    return next((dialect for dialect in DIALECTS.values() if dialect.agent_name == agent_name), assumed)
+    known = next((dialect for dialect in DIALECTS.values() if dialect.agent_name == agent_name), None)
+    # Any other agent might hand the command to its model.
+    return known or (replace(assumed, cost_command=None) if assumed.cost_command else assumed)

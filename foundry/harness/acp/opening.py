@@ -56,6 +56,11 @@ class Opening:
         yield from self._choose_model()
         yield from self._choose_effort()
         yield from self._choose_mode()
+        if self.reloaded and self._setup.counted.usd and self.dialect.cost_command:
+            yield self.prompt_request(self.dialect.cost_command)
+
+    def prompt_request(self, text: str) -> Request:
+        return "session/prompt", {"sessionId": self.session_id, "prompt": [{"type": "text", "text": text}]}
 
     def mode_request(self) -> Request:
         if (option := self._option("mode")) and not self._session.modes:

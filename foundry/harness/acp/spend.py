@@ -14,9 +14,14 @@ from foundry.harness.framing import Json
 class CostMeter:
     """From a session's running total of dollars to what is new."""
 
-    def __init__(self, counted: float = 0) -> None:
+    def __init__(self, counted: float) -> None:
         self._total = counted
         self._new = 0.0
+
+    def restart(self, total: object) -> None:
+        """The session goes on from `total`. Any of it beyond what is counted is still to be counted."""
+        if isinstance(total, int | float) and total >= 0:
+            self._total = min(total, self._total)
 
     def note(self, update: Json) -> None:
         match update.get("cost"):

@@ -73,7 +73,8 @@ class AcpTurn:
             ended = TurnEnded("interrupted")
         elif error := response.get("error"):
             failure = convert(error, frames.Failure)
-            detail = f"{self._name} ended the turn: {failure.words}\n{words}"
+            detail = f"{self._name} ended the turn: {failure.words}"
+            detail += "" if words in detail else f"\n{words}"
             ended = TurnEnded("error", detail=explain(detail, self._dialect, failure.code))
         elif self._broken or not (stop == "end_turn" or (stop == "cancelled" and self._denied)):
             detail = f"{self._name} ended the turn ({'systemError' if self._broken else stop})"

@@ -32,14 +32,14 @@ class AcpWire:
         self, name: str, dialect: Dialect, setup: SessionSetup, after_opening: Callable[[], None]
     ) -> None:
         self._name = name
-        self._setup = setup
+        self._reloading = bool(setup.session_id)
         self._after_opening = after_opening
         self._outgoing = bytearray()
         self._sent = 0
         self._awaited: dict[int, OnResponse] = {}
         # By the id that events give it: the agent's own id, and its options by kind.
         self._asked: dict[str, tuple[str | int, dict[str, str]]] = {}
-        self._cost = CostMeter()
+        self._cost = CostMeter(setup.counted.usd or 0)
         self._turn: AcpTurn | None = None
         self._closing = False
         self._session = Opening(name, dialect, setup)
@@ -66,10 +66,7 @@ class AcpWire:
         lead = session.preamble or ("Your task:" if text.lstrip().startswith("/") else "")
         session.preamble = ""
         self._turn = AcpTurn(self._name, session.dialect, session.model, self._cost)
-        blocks = [{"type": "text", "text": f"{lead}\n\n{text}" if lead else text}]
-        self._request(
-            ("session/prompt", {"sessionId": session.session_id, "prompt": blocks}), self._on_result
-        )
+        self._request(session.prompt_request(f"{lead}\n\n{text}" if lead else text), self._on_result)
 
     def reply(self, decision: RequestDecided) -> None:
         if self._turn is None or decision.id not in self._asked:
@@ -98,6 +95,8 @@ class AcpWire:
                 # A subagent has a session of its own, and its words are not this turn's.
                 if self._opening or params.get("sessionId") == self._session.session_id:
                     return self._on_update(update)
+            case {"method": "_claude/sdkMessage", "params": {"message": dict(result)}} if self._opening:
+                self._cost.restart(result.get("total_cost_usd"))
             case {"method": _}:
                 pass
             case {"id": int(id)} if id in self._awaited:
@@ -114,8 +113,8 @@ class AcpWire:
             self._request(self._opening.send(response), self._on_step)
         except StopIteration:
             session = self._session
-            if session.reloaded and session.dialect.cost_survives_reload:
-                self._cost = CostMeter(self._setup.counted.usd or 0)
+            if not session.reloaded:
+                self._cost.restart(0)
             return self._leave_opening(SessionOpened(session.session_id, session.model, session.reloaded))
         return []
 
@@ -125,6 +124,9 @@ class AcpWire:
         return [*self._session.warnings, last]
 
     def _on_update(self, update: Json) -> list[AnyEvent]:
+        # While reloading, updates are history that the log has, or about settings that are still to be made.
+        if self._opening and self._reloading:
+            return []
         match update:
             case {"sessionUpdate": "notice", "severity": "warning" | "error", "title": str(title)}:
                 words = bounded(f"{title} {update.get('description') or ''}".strip())
@@ -135,7 +137,6 @@ class AcpWire:
                 if self._session.mode not in (None, mode) and not self._closing:
                     self._request(self._session.mode_request(), self._on_mode_restored)
                     return [Warned(bounded(f"{self._name} went into mode {mode}, and was told to leave it."))]
-        # Outside a turn, updates are a reloaded session's history, which the log already has.
         return self._turn.fold(update) if self._turn else []
 
     def _on_mode_restored(self, response: Json) -> list[AnyEvent]:
