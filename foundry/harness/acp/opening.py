@@ -4,11 +4,11 @@ Each step yields a request, as its method and params, and is sent the response.
 """
 
 from collections.abc import Generator
+from importlib.metadata import version
 from typing import Any, TypeVar
 
 from msgspec import convert
 
-from foundry import __version__
 from foundry.events.record import AnyEvent
 from foundry.events.run import Warned
 from foundry.harness.acp import frames
@@ -71,7 +71,7 @@ class Opening:
         params = {
             "protocolVersion": PROTOCOL_VERSION,
             "clientCapabilities": _CAPABILITIES,
-            "clientInfo": {"name": "foundry", "version": __version__},
+            "clientInfo": {"name": "foundry", "version": version("foundry-pipelines")},
         }
         agent = convert(self._result((yield "initialize", params), "start"), frames.Initialized)
         if agent.protocol_version != PROTOCOL_VERSION:
