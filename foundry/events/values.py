@@ -42,6 +42,15 @@ class Change(Value, frozen=True):
     kind: Literal["added", "modified", "deleted"]
 
 
+def with_earlier_excuses(envelope: dict[str, Any], earlier: dict[str, Any]) -> dict[str, Any]:
+    """A test stays removed when a later envelope does not mention it, so its reason stays too."""
+    old, new = earlier.get("tests_removed"), envelope.get("tests_removed", [])
+    # An agent's own [fields] may use the name for something else.
+    if not (old and isinstance(old, list) and isinstance(old[0], dict)):
+        return envelope
+    return envelope | {"tests_removed": [each for each in old if each not in new] + new}
+
+
 class Check(Value, frozen=True):
     """A gate's evidence about one item."""
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from foundry.events import phase, run, session
 from foundry.events.record import Record
 from foundry.events.spec import Budget
-from foundry.events.values import Checkpoint
+from foundry.events.values import Checkpoint, with_earlier_excuses
 from foundry.projections.clock import RunClock
 from foundry.projections.documents import Pending, PhaseSummary, RunSummary
 from foundry.projections.progress import PhaseProgress, ended
@@ -229,7 +229,8 @@ class Summary:
         self._outside.update(dict.fromkeys(event.outside))
 
     def _envelope_parsed(self, event: phase.EnvelopeParsed) -> None:
-        self._phases[event.phase].envelope = event.envelope
+        progress = self._phases[event.phase]
+        progress.envelope = with_earlier_excuses(event.envelope, progress.envelope)
 
     def _gates_run(self, event: phase.GatesRun) -> None:
         self._checkpoint = event.checkpoint

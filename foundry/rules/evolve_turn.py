@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from foundry.events import phase as phases
 from foundry.events import session as sessions
 from foundry.events.record import AnyEvent
-from foundry.events.values import Exchange, Usage
+from foundry.events.values import Exchange, Usage, with_earlier_excuses
 from foundry.rules.budget import overspent
 from foundry.rules.commands import NOT_FOUND, found_at, gate_not_found
 from foundry.rules.permissions import written_paths
@@ -83,7 +83,9 @@ def _judging(run: Run, round: Round, turn: Turn, event: AnyEvent) -> Run | None:
             run = replace(run, checkpoint=event.checkpoint, written=run.written.union(turn.written))
             return _with(run, round, replace(turn, writes=event))
         case phases.EnvelopeParsed():
-            return _with(run, round, replace(turn, envelope=event.envelope))
+            envelope = with_earlier_excuses(event.envelope, run.envelopes.get(event.phase, {}))
+            run = replace(run, envelopes=run.envelopes | {event.phase: envelope})
+            return _with(run, round, replace(turn, envelope=envelope))
         case phases.EnvelopeRefused():
             round = replace(round, envelope_faults=round.envelope_faults + 1)
             return _with(run, round, replace(turn, fault=event.fault))

@@ -115,6 +115,8 @@ class Run(Value, frozen=True):
     rounds_started: int = 0
     feedback: str | None = None
     results: Results = {}
+    # The latest envelope of each phase, with every excuse that the phase has given.
+    envelopes: Results = {}
     first_starts: dict[str, Checkpoint] = {}
     loops: dict[str, Loop] = {}
     # The real paths that agents were allowed to write with an edit tool.

@@ -49,7 +49,9 @@ def scan(path: str, source: bytes) -> list[Found]:
     # The text of a JSX element may hold any bracket.
     tokens = Tokens(_lex(text), strict="</" not in text)
     skips = RUNS if _MARKED_FILES.search(path) else frozenset({Skip.UNMARKED})
-    suites, tests, any_focused, at = [_Block((), 0, len(tokens), skips)], [], False, 0
+    suites = [_Block((), 0, len(tokens), skips)]
+    tests: list[_Block] = []
+    any_focused, at = False, 0
     while at < len(tokens):
         while at > suites[-1].end:
             suites.pop()
