@@ -25,7 +25,7 @@ def load_agent(catalog: Catalog, entry: Entry, harness: str | None = None, model
     if chosen not in catalog.harnesses:
         raise (where / "harness").unknown("harness", chosen, catalog.harnesses)
     # Names of models and efforts mean nothing to a harness that they were not written for.
-    own_model, effort = (file.model, file.effort) if chosen == own_harness else (None, None)
+    own_model, effort = (file.model, file.effort) if _same_models(chosen, own_harness) else (None, None)
     return Agent(
         name=entry.name,
         envelope=file.envelope,
@@ -34,7 +34,7 @@ def load_agent(catalog: Catalog, entry: Entry, harness: str | None = None, model
         writes=file.writes,
         system=file.system,
         prompt=file.prompt,
-        model=model or own_model or catalog.models.get(chosen),
+        model=model or own_model or _configured_model(catalog, chosen),
         effort=effort,
         fields=_fields(file, where / "fields"),
     )
@@ -42,10 +42,20 @@ def load_agent(catalog: Catalog, entry: Entry, harness: str | None = None, model
 
 def with_flags(agent: Agent, catalog: Catalog, harness: str | None, model: str | None) -> Agent:
     """The same precedence, for an agent that a run has frozen."""
-    if harness and harness != agent.harness.name:
-        agent = replace(agent, model=catalog.models.get(harness), effort=None)
+    if harness and not _same_models(harness, agent.harness.name):
+        agent = replace(agent, model=_configured_model(catalog, harness), effort=None)
     chosen = catalog.harnesses[harness] if harness else agent.harness
     return replace(agent, harness=chosen, model=model or agent.model)
+
+
+def _same_models(harness: str, other: str) -> bool:
+    """Without its custom model, a one-shot droid would send the code to a hosted one."""
+    return harness.removesuffix("-oneshot") == other.removesuffix("-oneshot")
+
+
+def _configured_model(catalog: Catalog, harness: str) -> str | None:
+    shared = (model for name, model in catalog.models.items() if _same_models(name, harness))
+    return catalog.models.get(harness) or next(shared, None)
 
 
 def _fields(file: AgentFile, where: Where) -> dict[str, str]:

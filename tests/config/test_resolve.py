@@ -195,3 +195,10 @@ def test_commands_time_out_by_default_and_people_do_not(configs):
     assert configs.plan().phases[3].gates == (Gate("command_passes", ("ruff", "check"), 1800),)
     configs.user("config.toml", 'answer_timeout = "10m"')
     assert [phase.timeout_s for phase in configs.plan().phases[:2]] == [600, 5]
+
+
+def test_the_model_for_droid_also_holds_for_its_one_shot_mode(configs):
+    configs.project("config.toml", 'harness = "droid"\nmodel = "custom:Mine-0"')
+
+    assert configs.plan("scout", harness="droid-oneshot").agents["scout"].model == "custom:Mine-0"
+    assert configs.plan("scout", harness="scripted").agents["scout"].model is None

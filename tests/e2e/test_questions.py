@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from foundry.events.run import QuestionAnswered, QuestionAsked
+from foundry.events.run import QuestionAnswered, QuestionAsked, RunResumed
 from foundry.events.session import RequestDecided
 from foundry.testing import Turn, ask, envelope, run, write
 from tests.support.driving import FOUNDRY, phase
@@ -173,6 +173,7 @@ def test_an_ask_phase_waits_for_ever_by_default_and_asks_again_after_a_crash(pro
     assert project.events()[0].spec.plan.phases[0].timeout_s is None
 
     process = project.start("resume", "last")
+    project.wait_for(RunResumed)
     assert waiting(project) == question
     project.history.answer("last", approve=True)
     assert process.wait() == 0
