@@ -155,9 +155,9 @@ def test_a_stop_leaves_no_process_and_resume_keeps_the_conversation(project, har
     assert not project.events(RequestDecided)[-1].allowed, "the reloaded agent must still ask"
     assert len({request["model"] for request in project.model.requests}) == 1
     assert run["warnings"] == []
-    # Only droid still knows what the interrupted turn had spent.
+    # Only droid reports within a turn. Even its total is incomplete, as the stop may have cut a call off.
     calls = {"droid": 5, "opencode": 3}.get(harness, 4)
-    assert (tokens(run), run["usage"]["complete"]) == (billed(calls), calls == 5)
+    assert (tokens(run), run["usage"]["complete"]) == (billed(calls), False)
 
 
 @pytest.mark.parametrize("harness", ["claude"])
