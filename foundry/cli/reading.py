@@ -1,11 +1,13 @@
 """The commands that only read."""
 
 import time
+from pathlib import Path
 
 import click
 
 from foundry.cli import options
 from foundry.cli.output import page, say, say_json
+from foundry.errors import UsageError
 
 
 @click.command("list", epilog=options.example("foundry list --live --count"))
@@ -41,14 +43,26 @@ def list_runs(limit: int, live: bool, count: bool, as_json: bool) -> None:
 @options.run_argument("last")
 @click.argument("phase", required=False)
 @click.option("--diff", is_flag=True, help="Show the changes of the run, or of PHASE.")
+@click.option(
+    "--html",
+    metavar="FILE",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write the whole run to FILE, as one web page.",
+)
 @options.as_json
-def show(run: str, phase: str | None, diff: bool, as_json: bool) -> None:
+def show(run: str, phase: str | None, diff: bool, html: Path | None, as_json: bool) -> None:
     """Show how a run came out and why, or all that one phase did."""
     from foundry.api.history import History
 
+    if html and (phase or diff or as_json):
+        raise UsageError("--html writes the whole run. Leave out PHASE, --diff and --json.")
     history = History()
     run = history.find(run)
-    if diff:
+    if html:
+        from foundry.cli.report import write_report
+
+        write_report(history, run, html)
+    elif diff:
         from foundry.views.diff import show_diff
 
         patch = history.diff(run, phase)
