@@ -1,0 +1,91 @@
+"""A run as one HTML page, which has no script and loads nothing."""
+
+import base64
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from importlib.resources import files
+
+import jinja2
+from markupsafe import Markup
+
+from foundry.projections.documents import RunSummary
+from foundry.projections.report import Account
+from foundry.views import text, words
+from foundry.views.report import charts, patches
+
+_RUN_DIFF_LINES = 5000
+# These two are shared out, among all phases' diffs and among all tool calls.
+_PHASE_DIFF_LINES = 5000
+_TOOL_CHARACTERS = 2_000_000
+_LEAST_PER_TOOL = 200
+_TEXT_CHARACTERS = 40_000
+
+
+def render_report(
+    run: RunSummary,
+    account: Account,
+    patch: str | None = "",
+    phase_patches: Mapping[str, Sequence[str | None]] | None = None,
+) -> str:
+    """A phase has a patch for each round that changed something. None is one that git could not give.
+
+    Patches are shown as they come, so the caller masks them.
+    """
+    phase_patches = phase_patches or {}
+    lines_each = _PHASE_DIFF_LINES // max(sum(map(len, phase_patches.values())), 1)
+    calls = sum(mark.kind.startswith("tool") for lane in account.lanes for mark in lane.marks)
+    style = (files(__name__) / "report.css").read_text(encoding="utf-8")
+    template = _environment().get_template("page.html")
+    return template.render(
+        run=run,
+        account=account,
+        started=datetime.fromtimestamp(run.started_at / 1000, UTC),
+        anchors={each.name: f"phase-{number}" for number, each in enumerate(run.phases, 1)},
+        waterfall=charts.waterfall(run, account.lanes),
+        costs=charts.cost_shares(run.phases),
+        diff=patches.bounded(patch, _RUN_DIFF_LINES),
+        phase_diffs={
+            name: [patches.bounded(each, lines_each) for each in rounds]
+            for name, rounds in phase_patches.items()
+        },
+        tool_limit=max(_TOOL_CHARACTERS // max(calls, 1), _LEAST_PER_TOOL),
+        style=Markup(style),
+        style_hash=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
+    )
+
+
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__name__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=_plain,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(text=text, words=words)
+    environment.filters.update(shortened=_shortened, kind=_kind, pretty=_pretty)
+    return environment
+
+
+def _plain(value: object) -> object:
+    """Escaping leaves colour codes, and the marks that reorder text."""
+    return text.plain(value) if type(value) is str else value
+
+
+def _shortened(whole: str, limit: int = _TEXT_CHARACTERS) -> str:
+    whole = whole.strip("\n").rstrip()
+    if len(whole) <= limit:
+        return whole
+    half = limit // 2
+    return f"{whole[:half]}\n[{len(whole) - 2 * half:,} characters left out]\n{whole[-half:]}"
+
+
+def _kind(step: object) -> str:
+    return type(step).__name__
+
+
+def _pretty(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)

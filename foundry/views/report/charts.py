@@ -1,0 +1,97 @@
+"""The geometry of the report's charts, in percent of their width."""
+
+from collections.abc import Iterable, Sequence
+from itertools import count
+from typing import NamedTuple
+
+from foundry.projections.documents import PhaseSummary, RunSummary
+from foundry.projections.report_lanes import Lane
+
+_THINNEST = 0.4
+_MOST_TICKS = 5
+_STEPS_MS = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000, 10_000, 15_000, 30_000)
+_STEPS_MINUTES = (1, 2, 5, 10, 15, 30)
+_HOUR_MS = 3_600_000
+
+
+class Box(NamedTuple):
+    x: float
+    width: float
+
+
+class Row(NamedTuple):
+    """`status` is the lane's verdict, or else `running`, `waiting` or `stopped`. `marks` are by kind."""
+
+    lane: Lane
+    status: str
+    bar: Box
+    marks: dict[str, list[Box]]
+    retries: int
+    calls: int
+
+
+class Waterfall(NamedTuple):
+    ticks: list[tuple[float, str]]
+    rows: list[Row]
+
+
+def waterfall(run: RunSummary, lanes: Sequence[Lane]) -> Waterfall:
+    total = max(run.duration_ms, 1)
+    rows = []
+    for lane in lanes:
+        unsettled = run.status if run.live and lane is lanes[-1] else "stopped"
+        boxes: dict[str, list[Box]] = {"retried": [], "wait": [], "tool": [], "tool-failed": []}
+        for mark in lane.marks:
+            boxes[mark.kind].append(_box(mark.start, mark.end, total))
+        rows.append(
+            Row(
+                lane,
+                unsettled if lane.status == "open" else lane.status,
+                _box(lane.start, lane.end, total),
+                {kind: each if kind == "retried" else _joined(each) for kind, each in boxes.items()},
+                retries=len(boxes["retried"]),
+                calls=len(boxes["tool"]) + len(boxes["tool-failed"]),
+            )
+        )
+    step = _step(total)
+    # A label at the very end would run out of the chart.
+    ticks = [(round(100 * at / total, 2), _label(at)) for at in range(0, total * 92 // 100 + 1, step)]
+    return Waterfall(ticks, rows)
+
+
+def cost_shares(phases: Sequence[PhaseSummary]) -> dict[str, float]:
+    """Each phase's part of the dollars if all have a price, else of the tokens."""
+    spent = {each.name: each.usage for each in phases if each.usage}
+    priced = all(usage.usd is not None for usage in spent.values())
+    amounts = {name: (usage.usd or 0) if priced else usage.tokens for name, usage in spent.items()}
+    total = sum(amounts.values())
+    return {name: round(100 * amount / total, 2) for name, amount in amounts.items() if amount}
+
+
+def _box(start: int, end: int, total: int) -> Box:
+    width = max(100 * (end - start) / total, _THINNEST)
+    return Box(round(min(100 * start / total, 100 - width), 2), round(width, 2))
+
+
+def _joined(boxes: Iterable[Box]) -> list[Box]:
+    """Boxes that touch become one, so that a lane has a few hundred at most."""
+    joined: list[Box] = []
+    for box in sorted(boxes):
+        if joined and box.x <= (last := joined[-1]).x + last.width:
+            joined[-1] = Box(last.x, round(max(last.width, box.x + box.width - last.x), 2))
+        else:
+            joined.append(box)
+    return joined
+
+
+def _step(total: int) -> int:
+    round_steps = (*_STEPS_MS, *(minutes * 60_000 for minutes in _STEPS_MINUTES))
+    fitting = [step for step in round_steps if step * _MOST_TICKS >= total]
+    return fitting[0] if fitting else next(s for s in count(_HOUR_MS, _HOUR_MS) if s * _MOST_TICKS >= total)
+
+
+def _label(ms: int) -> str:
+    for unit, size in (("h", _HOUR_MS), ("m", 60_000)):
+        if ms and ms % size == 0:
+            return f"{ms // size}{unit}"
+    return f"{ms // 60_000}m{ms % 60_000 // 1000}s" if ms > 60_000 else f"{ms / 1000:g}s"
