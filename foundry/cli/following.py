@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from foundry.api.history import POLL_S, History
 from foundry.cli.output import say
+from foundry.cli.screen import Screen
 from foundry.errors import FoundryError
 from foundry.events.run import RunOwned
 from foundry.projections.documents import Pending, RunSummary
@@ -20,46 +21,79 @@ from foundry.views.timeline import Timeline
 
 if TYPE_CHECKING:
     from foundry.api.job import Job
+    from foundry.cli.live import LiveView
+
+_IDLE_POLL_S = 0.3
 
 
-def follow(history: History, run: str, *, err: bool, job: "Job | None" = None) -> RunSummary:
-    """With `job`, this shows only what that job adds, and lasts until the job has let go of the run."""
+def follow(
+    history: History, run: str, *, err: bool, job: "Job | None" = None, draw: bool = False
+) -> RunSummary:
+    """With `job`, this lasts until the job has let go of the run. `draw` is for the live view."""
+    if not draw:
+        return _follow(history, run, err, job, None)
+    from foundry.cli.live import LiveView
+
+    with Screen(err=err) as screen:
+        view = LiveView(screen, "Ctrl-C stops the run" if job else "Ctrl-C leaves the run going")
+        summary = _follow(history, run, err, job, view)
+        view.finish(summary, err=err)
+    return summary
+
+
+def _follow(history: History, run: str, err: bool, job: "Job | None", view: "LiveView | None") -> RunSummary:
     timeline = Timeline(at_keyboard=_has_keyboard)
-    prompt = _Prompt(repeat_question=not (err or sys.stdout.isatty()))
+    prompt = _Prompt(repeat_question=not (err or sys.stdout.isatty()), screen=view.screen if view else None)
     with history.follower(run) as follower:
         while True:
             finished = job is not None and job.finished.is_set()
             first, records = follower.seq == 0, follower.poll()
-            # An opening is the event before its owner's.
-            openings = [r.seq - 1 for r in records if isinstance(r.event, RunOwned)] if job and first else [0]
-            for record in records:
-                lines = timeline.lines(record)
-                if lines and record.seq >= openings[-1]:
-                    prompt.end_line()
-                    say("\n".join(lines), err=err)
             summary = follower.summary
+            # A job tells only what it adds, from its opening, which is the event before its owner's.
+            openings = [r.seq - 1 for r in records if isinstance(r.event, RunOwned)] if job and first else [0]
+            told = [line for r in records for line in timeline.lines(r) if r.seq >= openings[-1]]
             question = summary.pending[0] if summary.pending and _has_keyboard() else None
+            if view:
+                view.apply(records)
+            if view and view.screen.ours:
+                _redraw(view, summary, prompt)
+            elif told:
+                prompt.end_line()
+                say("\n".join(told), err=err)
             prompt.put(question)
             if finished or not (job or summary.live):
                 return summary
             if question is None:
-                job.finished.wait(POLL_S) if job else time.sleep(POLL_S)
+                pause = POLL_S if records else _IDLE_POLL_S
+                job.finished.wait(pause) if job else time.sleep(pause)
             elif answer := read_answer(question, prompt.read_line()):
                 try:
                     history.answer(
                         summary.id, approve=answer.approved, text=answer.text, question=question.id
                     )
                 except FoundryError as error:
+                    if view:
+                        view.screen.release()
                     say(plain(str(error)), err=True)
+
+
+def _redraw(view: "LiveView", summary: RunSummary, prompt: "_Prompt") -> None:
+    if not summary.pending:
+        prompt.put(None)
+        view.draw(summary)
+    elif not view.is_asking(summary.pending[0]):
+        prompt.end_line()
+        view.ask(summary, summary.pending[0], _has_keyboard())
 
 
 class _Prompt:
     """The line on which a person answers. `repeat_question` is for progress that goes to a file or a pipe."""
 
-    def __init__(self, repeat_question: bool) -> None:
+    def __init__(self, repeat_question: bool, screen: Screen | None) -> None:
+        self._screen = screen
         self._repeat_question = repeat_question
         self._question: Pending | None = None
-        self._showing = False
+        self._showing = ""
 
     def put(self, question: Pending | None) -> None:
         if question != self._question:
@@ -69,17 +103,22 @@ class _Prompt:
             if question and self._repeat_question:
                 say("\n".join(indented(wording(question.text, question.options))), err=True)
         if question and not self._showing:
-            say(prompt_for(question), err=True, nl=False)
-            self._showing = True
+            self._showing = prompt_for(question)
+            say(self._showing, err=True, nl=False)
 
     def end_line(self) -> None:
         if self._showing:
             say(err=True)
-        self._showing = False
+            self._ended("")
+
+    def _ended(self, typed: str) -> None:
+        if self._screen:
+            self._screen.count(self._showing + typed)
+        self._showing = ""
 
     def read_line(self) -> str:
         """Empty unless Enter was pressed within a moment, so Ctrl-D sends nothing, even after some text."""
-        if not select.select([sys.stdin], [], [], POLL_S)[0]:
+        if not select.select([sys.stdin], [], [], _IDLE_POLL_S)[0]:
             return ""
         # The job may have gone to the background meanwhile. With SIGTTIN blocked, the read then only fails.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTTIN})
@@ -92,7 +131,7 @@ class _Prompt:
         if not typed.endswith("\n"):
             self.end_line()
             return ""
-        self._showing = False
+        self._ended(typed.removesuffix("\n"))
         return typed
 
 

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from foundry.cli import completion
+
 if TYPE_CHECKING:
     from foundry.api.engine import Foundry
 
@@ -17,8 +19,8 @@ model = click.option("--model", metavar="NAME", help="Use this model for every p
 
 def run_argument(default: str | None = None, *, required: bool = True) -> Callable[[F], F]:
     if default:
-        return click.argument("run", default=default)
-    return click.argument("run", required=required)
+        return click.argument("run", default=default, shell_complete=completion.runs)
+    return click.argument("run", required=required, shell_complete=completion.runs)
 
 
 def launching(command: F) -> F:

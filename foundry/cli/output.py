@@ -19,15 +19,30 @@ def exit_code_for(error: Exception, command: str | None) -> int:
     return EXIT_CODES["failed"] if command in _EXIT_AS_THE_RUN else 1
 
 
-def say(text: str = "", *, err: bool = False, nl: bool = True) -> None:
-    """A reader that has gone away, such as `head` or a closed terminal, is no reason to stop a run."""
+def can_draw(*, err: bool = False) -> bool:
     stream = sys.stderr if err else sys.stdout
+    capable = os.environ.get("TERM", "dumb") not in ("", "dumb") and not os.environ.get("CI")
+    return capable and stream.isatty() and stream.encoding.lower().startswith("utf")
+
+
+def wants_colour() -> bool:
+    return not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def say(text: str = "", *, err: bool = False, nl: bool = True) -> None:
+    write(f"{text}\n" if nl else text, err=err)
+
+
+def write(text: str, *, err: bool = False, escapes: bool = False) -> bool:
+    """False if the reader has just gone, such as `head` or a closed terminal. That must not stop a run."""
     try:
-        click.echo(text, err=err, nl=nl, color=False if os.environ.get("NO_COLOR") else None)
+        click.echo(text, err=err, nl=False, color=True if escapes else None if wants_colour() else False)
     except OSError as error:
         if error.errno not in (errno.EPIPE, errno.EIO):
             raise
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), (sys.stderr if err else sys.stdout).fileno())
+        return False
+    return True
 
 
 def say_json(document: object) -> None:
@@ -39,11 +54,3 @@ def say_json(document: object) -> None:
 def json_text(encoded: bytes) -> str:
     """JSON leaves DEL and the C1 controls raw, and terminals obey them."""
     return re.sub("[\x7f-\x9f]", lambda found: f"\\u{ord(found[0]):04x}", encoded.decode())
-
-
-def page(text: str) -> None:
-    """Through the user's pager on a terminal."""
-    if sys.stdout.isatty() and text:
-        click.echo_via_pager(text, color=False if os.environ.get("NO_COLOR") else None)
-    elif text:
-        say(text)

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from foundry.cli import options
-from foundry.cli.output import EXIT_CODES, say, say_json
+from foundry.cli.output import EXIT_CODES, can_draw, say, say_json
 from foundry.cli.running import drive
 
 _CATALOGS = ("agents", "pipelines", "gates", "harnesses", "models")
@@ -34,7 +34,7 @@ def demo(folder: Path | None) -> None:
     os.environ["XDG_CONFIG_HOME"] = str(folder / "no-configuration")
     os.environ.pop("FOUNDRY_SCRIPT", None)
     foundry = options.engine(str(folder))
-    summary = drive(foundry, foundry.prepare(request, harness="scripted", interactive=False))
+    summary = drive(foundry, foundry.prepare(request, harness="scripted", interactive=False), draw=can_draw())
     say(f"\n{banner(summary, next_commands=False)}\n\n{what_next(shlex.quote(str(folder)))}")
     sys.exit(EXIT_CODES[summary.status])
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-from foundry.cli import options
-from foundry.cli.output import page, say, say_json
+from foundry.cli import completion, options
+from foundry.cli.output import say, say_json
 from foundry.errors import UsageError
 
 
@@ -41,7 +41,7 @@ def list_runs(limit: int, live: bool, count: bool, as_json: bool) -> None:
 
 @click.command(epilog=options.example("foundry show", "foundry show last build", "foundry show last --diff"))
 @options.run_argument("last")
-@click.argument("phase", required=False)
+@click.argument("phase", required=False, shell_complete=completion.phases)
 @click.option("--diff", is_flag=True, help="Show the changes of the run, or of PHASE.")
 @click.option(
     "--html",
@@ -63,6 +63,7 @@ def show(run: str, phase: str | None, diff: bool, html: Path | None, as_json: bo
 
         write_report(history, run, html)
     elif diff:
+        from foundry.cli.pager import page
         from foundry.views.diff import show_diff
 
         patch = history.diff(run, phase)

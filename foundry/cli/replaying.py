@@ -9,18 +9,22 @@ from typing import TYPE_CHECKING
 
 import click
 
-from foundry.cli import options
-from foundry.cli.output import json_text, say, say_json
+from foundry.cli import completion, options
+from foundry.cli.output import can_draw, json_text, say, say_json
 from foundry.errors import LogError, UsageError
 
 if TYPE_CHECKING:
     from foundry.api.recording import Recording
     from foundry.events.record import Record
+    from foundry.projections.documents import RunSummary
 
 # A longer wait between two events is dead time, which a paced replay skips.
 LONGEST_PAUSE_MS = 5000
+_FRAME_S = 0.08
 _SEQ = click.IntRange(1, 2**62)
-_source = click.argument("source", metavar="[RUN|FILE]", default="last")
+_source = click.argument(
+    "source", metavar="[RUN|FILE]", default="last", shell_complete=completion.runs_or_files
+)
 
 
 @click.command(epilog=options.example("foundry replay last", "foundry replay run.jsonl --verify"))
@@ -107,6 +111,7 @@ def _retell(
     recording: "Recording", source: str, everything: bool, until: int | None, speed: float | None
 ) -> None:
     from foundry.events.integrity import Damage
+    from foundry.views.outcome import banner
     from foundry.views.retelling import closing
 
     try:
@@ -114,8 +119,14 @@ def _retell(
     except Damage as damage:
         _play(damage.before, everything, speed)
         raise
-    _play(records, everything, speed)
     summary, last = recording.summary(until), records[-1].seq
+    if speed and not everything and can_draw():
+        _animate(records, speed, summary)
+        if not summary.live:
+            say(f"\n{banner(summary, evidence=True, next_commands=not _is_file(source))}")
+            return
+    else:
+        _play(records, everything, speed)
     if last < len(recording.stored) or until == last:
         unfinished = f"This is how it stood after event {last}."
     elif _is_file(source):
@@ -124,6 +135,32 @@ def _retell(
         unfinished = f"The run had not finished at event {last}, its latest."
     name = ("FILE" if source == "-" else shlex.quote(source)) if _is_file(source) else summary.id
     say(f"\n{closing(summary, name, unfinished)}")
+
+
+def _animate(records: Sequence["Record"], speed: float, ending: "RunSummary") -> None:
+    from foundry.cli.live import LiveView
+    from foundry.cli.screen import Screen
+    from foundry.projections.activity import Activities
+    from foundry.projections.base import fold
+    from foundry.projections.summary import Summary
+
+    summary, ahead = Summary(), Activities()
+    with Screen() as screen:
+        view = LiveView(screen, f"Replay at {speed:g}x. Ctrl-C stops it")
+        # The seconds of play that the next frame is due in. Events that fall between two frames draw none.
+        due = 0.0
+        for record in records:
+            gap_ms = fold(ahead, [record]).ms - view.scene.activity.ms
+            pause = min(gap_ms, LONGEST_PAUSE_MS) / 1000 / speed
+            while due < pause:
+                if screen.ours:
+                    view.draw_at(summary.result(), int(gap_ms * due / pause))
+                time.sleep(_FRAME_S)
+                due += _FRAME_S
+            due -= pause
+            summary.apply(record)
+            view.apply([record])
+        view.finish(ending)
 
 
 def _play(records: Sequence["Record"], everything: bool, speed: float | None) -> None:

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, NoReturn
 
 import click
 
-from foundry.cli import options
-from foundry.cli.output import EXIT_CODES, say, say_json
+from foundry.cli import completion, options
+from foundry.cli.output import EXIT_CODES, can_draw, say, say_json
+from foundry.errors import UsageError
 
 if TYPE_CHECKING:
     from foundry.api.engine import Foundry
@@ -20,7 +21,13 @@ if TYPE_CHECKING:
 @click.argument("request", required=False)
 @click.option("-f", "--file", metavar="FILE", help="Read the request from FILE, or from stdin with -.")
 @click.option(
-    "-p", "--pipeline", metavar="NAME", default="plan-build-test", show_default=True, help="The pipeline."
+    "-p",
+    "--pipeline",
+    metavar="NAME",
+    default="plan-build-test",
+    show_default=True,
+    shell_complete=completion.pipelines,
+    help="The pipeline.",
 )
 @click.option("--base", metavar="REF", help="Start from REF.  [default: the branch that is checked out]")
 @options.harness
@@ -80,7 +87,14 @@ def resume(
 
 @click.command(epilog=options.example('foundry fork last --from build --note "Keep the old flag working"'))
 @options.run_argument()
-@click.option("--from", "phase", metavar="PHASE", required=True, help="Start where this phase started.")
+@click.option(
+    "--from",
+    "phase",
+    metavar="PHASE",
+    required=True,
+    shell_complete=completion.phases,
+    help="Start where this phase started.",
+)
 @click.option("--note", metavar="TEXT", default="", help="Tell this to the first agent that runs.")
 @options.harness
 @options.model
@@ -112,15 +126,33 @@ def fork(
     launch(foundry, job, detach=detach, as_json=as_json)
 
 
-@click.command(epilog=options.example("foundry watch last"))
-@options.run_argument()
+@click.command(epilog=options.example("foundry watch last", "foundry watch"))
+@options.run_argument(required=False)
 @options.as_json
-def watch(run: str, as_json: bool) -> None:
-    """Follow a run to its end. Ctrl-C leaves it going."""
+def watch(run: str | None, as_json: bool) -> None:
+    """Follow a run to its end, or see all live runs.
+
+    Ctrl-C leaves them going.
+    """
     from foundry.api.history import History
+    from foundry.cli.board import watch_all
     from foundry.cli.following import follow
 
-    conclude(follow(History(), run, err=as_json), as_json)
+    if run is None and as_json:
+        raise UsageError("--json needs a run. For all live runs, use `foundry list --live --json`.")
+    history = History()
+    if run is None:
+        watch_all(history)
+        return
+    run, draw = history.find(run), can_draw(err=as_json)
+    try:
+        summary = follow(history, run, err=as_json, draw=draw)
+    except KeyboardInterrupt:
+        say(
+            f"\nStopped watching. The run keeps going.\n  foundry watch {run}\n  foundry kill {run}", err=True
+        )
+        raise
+    conclude(summary, as_json, drawn=draw)
 
 
 def launch(foundry: "Foundry", job: "Job", *, detach: bool = False, as_json: bool = False) -> NoReturn:
@@ -128,10 +160,11 @@ def launch(foundry: "Foundry", job: "Job", *, detach: bool = False, as_json: boo
         job.detach()
         say_json(foundry.summary(job.id)) if as_json else say(job.id)
         sys.exit(0)
-    conclude(drive(foundry, job, err=as_json), as_json)
+    draw = can_draw(err=as_json)
+    conclude(drive(foundry, job, err=as_json, draw=draw), as_json, drawn=draw)
 
 
-def drive(foundry: "Foundry", job: "Job", *, err: bool = False) -> "RunSummary":
+def drive(foundry: "Foundry", job: "Job", *, err: bool = False, draw: bool = False) -> "RunSummary":
     """Runs the job in the foreground, showing its progress."""
     from foundry.api.signals import killed_by_signals
     from foundry.cli.following import follow
@@ -139,7 +172,7 @@ def drive(foundry: "Foundry", job: "Job", *, err: bool = False) -> "RunSummary":
     with killed_by_signals(job.kill):
         job.start()
         try:
-            follow(foundry, job.id, err=err, job=job)
+            follow(foundry, job.id, err=err, job=job, draw=draw)
         except BaseException:
             job.kill("stopped because its progress could not be shown")
             raise
@@ -148,10 +181,10 @@ def drive(foundry: "Foundry", job: "Job", *, err: bool = False) -> "RunSummary":
     return summary
 
 
-def conclude(summary: "RunSummary", as_json: bool) -> NoReturn:
+def conclude(summary: "RunSummary", as_json: bool, *, drawn: bool) -> NoReturn:
     from foundry.views.outcome import banner
 
-    say(f"\n{banner(summary)}", err=as_json)
+    say(f"\n{banner(summary, evidence=drawn)}", err=as_json)
     if as_json:
         say_json(summary)
     sys.exit(EXIT_CODES[summary.status])

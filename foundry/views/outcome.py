@@ -1,5 +1,6 @@
 """How a run came out, and what to type next."""
 
+import math
 from collections.abc import Iterable
 
 import click
@@ -13,11 +14,12 @@ _EVIDENCE_LINES = 24
 _LABEL = 10
 
 
-def banner(run: RunSummary, *, next_commands: bool = True) -> str:
-    """The last words of `run` and `watch`, whose timeline has already shown the evidence."""
+def banner(run: RunSummary, *, evidence: bool = False, next_commands: bool = True) -> str:
+    """The last words of `run` and `watch`. `evidence` is for when no timeline has shown it."""
     return _joined(
         _verdict(run),
         _questions(run),
+        _evidence(run) if evidence else [],
         _facts(run),
         *_caveats(run),
         _next([(f"show {run.id}", "see the details"), *_commands(run)] if next_commands else []),
@@ -164,4 +166,6 @@ def _commands(run: RunSummary) -> list[tuple[str, str]]:
 def _next(commands: list[tuple[str, str]], title: str = "Next") -> list[str]:
     typed = {f"foundry {text.one_line(command)}": text.one_line(why) for command, why in commands}
     room = max(map(len, typed), default=0)
+    if any(room + len(why) + 6 > (text.terminal_width() or math.inf) for why in typed.values()):
+        return _section(title, [f"  {line}" for line in typed])
     return _section(title, [f"  {line:{room}}  {text.dim('# ' + why)}" for line, why in typed.items()])

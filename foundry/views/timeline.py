@@ -13,7 +13,7 @@ from foundry.projections.wording import fallback, step_failure, subject
 from foundry.views import questions, text, words
 
 _EVIDENCE_LINES = 8
-_MERGE_STAGES = {
+MERGE_STAGES = {
     "queued": "queued behind another merge",
     "combining": "combining with {}",
     "checking": "checking the result: {}",
@@ -56,9 +56,13 @@ class Timeline:
         self._denied_tools: set[str] = set()
 
     def lines(self, record: Record) -> list[str]:
-        self._clock.tick(record)
-        label, entry = self._entry(record)
+        label, entry = self.entry(record)
         return self._laid_out(entry, label, self._margin(record)) if self._shows(entry) else []
+
+    def entry(self, record: Record) -> tuple[str, Entry]:
+        """In place of `lines`, for a view with a layout of its own: who it is about, and what happened."""
+        self._clock.tick(record)
+        return self._entry(record)
 
     def _shows(self, entry: Entry) -> bool:
         return not entry.minor
@@ -137,7 +141,7 @@ class Timeline:
             case run.MergeRequested():
                 return Entry("a person asked to merge")
             case run.MergeProgressed():
-                return Entry(_MERGE_STAGES[event.stage].format(event.subject), quiet=True)
+                return Entry(MERGE_STAGES[event.stage].format(event.subject), quiet=True)
             case run.Merged():
                 again = ", combined and checked again" if event.combined else ""
                 return Entry(f"merged into {event.target} at {event.commit[:10]}{again}", colour="green")

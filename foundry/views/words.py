@@ -4,6 +4,7 @@ from foundry.events import run, session
 from foundry.events.phase import CommitAttempted
 from foundry.events.record import tag_of
 from foundry.events.values import Brief, Check, Event
+from foundry.projections.documents import Pending
 from foundry.views import text
 
 _CAUSES = {
@@ -63,7 +64,7 @@ def as_configured(argv: tuple[str, ...]) -> str:
     return argv[2] if len(argv) == 3 and argv[:2] == ("sh", "-c") else text.command_line(argv)
 
 
-def how_to_answer(run_id: str, asked: run.QuestionAsked, at_keyboard: bool) -> str:
+def how_to_answer(run_id: str, asked: run.QuestionAsked | Pending, at_keyboard: bool) -> str:
     yes = "--approve TEXT" if asked.kind == "question" else "--approve"
     command = f"foundry answer {run_id} --question {asked.id} {yes} (or --reject)"
     return f"Answer below, or from another terminal:\n{command}" if at_keyboard else command

@@ -1,0 +1,1 @@
+"""Frames for a terminal that is redrawn. Only these modules import rich."""

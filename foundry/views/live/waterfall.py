@@ -1,0 +1,149 @@
+"""A run's lanes as bars on one time axis."""
+
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+from rich.text import Text
+
+from foundry.projections.activity import MERGE, SETUP, Activity, Span
+from foundry.projections.documents import PhaseSummary, RunSummary
+from foundry.views import text
+from foundry.views.live.lines import MARKS, fitted, style_of, words
+
+_WIDEST_NAME, _WIDEST_MODEL, _NARROWEST_BAR = 20, 24, 22
+# A failed round differs in shape too, for terminals and eyes without colour.
+_FILLS = {"fail": "▒", "stopped": "▒", "": "·"}
+_FILL = "▇"
+
+
+@dataclass(frozen=True, slots=True)
+class _Lane:
+    name: str
+    status: str
+    spans: tuple[Span, ...]
+    phase: PhaseSummary | None = None
+
+
+def waterfall(
+    run: RunSummary, activity: Activity, ms: int, columns: int, rows: int, *, heading: bool
+) -> list[Text]:
+    """At most `rows` lines, around the lane that matters most. `ms` is the end of the axis."""
+    lanes = _lanes(run, activity)
+    above, shown, below = _window(lanes, max(rows - heading, 1))
+    name_width = min(max(5, *(text.width(lane.name) for lane in shown)), _WIDEST_NAME, columns // 3)
+    facts = [_facts(lane, ms) for lane in shown]
+    widths = {
+        title: max(len(title), 7 * (title == "TIME"), *(text.width(each[title]) for each in facts))
+        for title in facts[0]
+        if title == "TIME" or any(each[title] for each in facts)
+    }
+
+    def bar_width() -> int:
+        return columns - name_width - 4 - sum(each + 2 for each in widths.values())
+
+    for spare in ("MODEL", "COST", "TRIES"):
+        if bar_width() < (_NARROWEST_BAR if spare == "MODEL" else _NARROWEST_BAR // 2):
+            widths.pop(spare, None)
+    cells = max(bar_width(), 1)
+
+    def figures(values: dict[str, str]) -> Text:
+        line = Text()
+        for title, room in widths.items():
+            padding = " " * (room - text.width(values[title]))
+            cell = values[title] + padding if title == "MODEL" else padding + values[title]
+            retried = title == "TRIES" and values[title] not in ("", "1", title)
+            line.append(f"  {cell}", "yellow" if retried else "dim" if title in ("MODEL", "TRIES") else "")
+        return line
+
+    lines = []
+    if heading:
+        axis = "0" + text.duration(ms).rjust(cells - 1) if cells > 9 else " " * cells
+        titles = figures({title: title for title in widths})
+        lines.append(Text(f"  {'PHASE':{name_width}}  {axis}{titles.plain}", "dim"))
+    placed = _placed(shown, ms, cells)
+    for row, (lane, values) in enumerate(zip(shown, facts, strict=True)):
+        bar = _bar(lane, [placed[row, number] for number in range(len(lane.spans))], cells)
+        weight = {"running": "bold", "waiting": "bold", "queued": "dim", "skipped": "dim"}.get(
+            lane.status, ""
+        )
+        name = fitted(words(lane.name, weight), name_width, pad=True)
+        mark = (MARKS[lane.status], style_of(lane.status))
+        lines.append(Text.assemble(mark, " ", name, "  ", bar, figures(values)))
+    if (above or below) and len(lines) < rows:
+        hidden = [f"{number} {where}" for number, where in ((above, "earlier"), (below, "later")) if number]
+        lines.append(Text(f"  and {', '.join(hidden)}", "dim"))
+    return lines
+
+
+def _lanes(run: RunSummary, activity: Activity) -> list[_Lane]:
+    def spans(name: str) -> tuple[Span, ...]:
+        found = activity.lanes.get(name, ())
+        if name == activity.lane and not run.live:  # A crash closes nothing.
+            return (*found[:-1], replace(found[-1], end=activity.ms, status="stopped"))
+        return found
+
+    def own(name: str) -> _Lane:
+        found = spans(name)
+        return _Lane(name.strip(), found[-1].status if found else "queued", found)
+
+    lanes = [own(SETUP)]
+    for phase in run.phases:
+        waiting = run.pending and phase.status == "running"
+        status = "waiting" if waiting else "stopped" if phase.stopped else phase.status
+        lanes.append(_Lane(phase.name, status, spans(phase.name), phase))
+    if MERGE in activity.lanes or (run.live and run.merge_policy == "auto"):
+        lanes.append(own(MERGE))
+    return lanes
+
+
+def _window(lanes: list[_Lane], rows: int) -> tuple[int, list[_Lane], int]:
+    if len(lanes) <= rows:
+        return 0, lanes, 0
+    rows = max(rows - 1, 1)
+    focus = max((n for n, lane in enumerate(lanes) if lane.status not in ("queued", "skipped")), default=0)
+    first = max(0, min(focus - rows * 2 // 3, len(lanes) - rows))
+    return first, lanes[first : first + rows], len(lanes) - first - rows
+
+
+def _facts(lane: _Lane, ms: int) -> dict[str, str]:
+    took = sum((ms if span.end is None else span.end) - span.start for span in lane.spans)
+    phase = lane.phase or PhaseSummary(lane.name)
+    # An agent that is still at its first turn may yet report.
+    spent = phase.agent and phase.attempts and (phase.usage or phase.status != "running")
+    return {
+        "TIME": text.duration(took) if lane.spans else "reused" if phase.reused else lane.status,
+        "TRIES": str(phase.attempts or ""),
+        "MODEL": text.headline(phase.model or "", _WIDEST_MODEL),
+        "COST": text.cost(phase.usage, phase.partial_usd) if spent else "",
+    }
+
+
+def _placed(lanes: list[_Lane], ms: int, cells: int) -> dict[tuple[int, int], range]:
+    """The cells of each round, by the numbers of its lane and of itself.
+
+    Every round gets a cell, however short it was. Unless there are too many, that cell is its own, so that
+    a quick red test parts the two builds around it.
+    """
+    rounds = sorted(
+        (span.start, ms if span.end is None else span.end, row, number)
+        for row, lane in enumerate(lanes)
+        for number, span in enumerate(lane.spans)
+    )
+    apart, scale = len(rounds) <= cells // 2, cells / max(ms, 1)
+    placed, taken = {}, 0
+    for index, (start, end, row, number) in enumerate(rounds):
+        limit = cells - (len(rounds) - index - 1) * apart
+        first = min(max(round(start * scale), taken * apart), limit - 1)
+        taken = min(max(round(end * scale), first + 1), limit)
+        placed[row, number] = range(first, taken)
+    return placed
+
+
+def _bar(lane: _Lane, places: list[range], cells: int) -> Text:
+    statuses = [""] * cells
+    for span, place in zip(lane.spans, places, strict=True):
+        statuses[place.start : place.stop] = [lane.status if span.end is None else span.status] * len(place)
+    bar = Text()
+    for status, group in groupby(statuses):
+        bar.append(_FILLS.get(status, _FILL) * len(list(group)), style_of(status))
+    return bar
