@@ -24,7 +24,7 @@ class SignIn:
     unseen: str = ""
 
     def evidence(self, environ: Mapping[str, str]) -> str | None:
-        """The first sign of credentials, in words."""
+        """The first sign of a key or login, in words."""
         for name in self.variables:
             if environ.get(name, "").strip():
                 return f"{name} is set"
@@ -32,8 +32,6 @@ class SignIn:
         for login in (home / name for name in self.logins):
             if login.is_file() and login.stat().st_size:
                 return f"a login is kept in {login}"
-        if models := self.own_models():
-            return f"no login, but custom models need none ({', '.join(models)})"
         return None
 
 

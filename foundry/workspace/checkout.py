@@ -12,7 +12,10 @@ from foundry.workspace.status import read_status
 
 @dataclass(frozen=True)
 class Fingerprint:
-    """The commit, and a stamp of each file that is not as in that commit. Ignored folders are left out."""
+    """The commit, and a stamp of each file that is not as in that commit.
+
+    Ignored folders and tool caches are left out.
+    """
 
     head: str | None
     stamps: dict[str, Stamp | None]
@@ -21,7 +24,8 @@ class Fingerprint:
 def fingerprint(checkout: Path) -> Fingerprint:
     status = read_status(Git(checkout), refresh_index=False)
     ignored_files = [path for path in status.ignored if not path.endswith("/")]
-    paths = [entry.path for entry in status.tracked] + status.untracked + ignored_files
+    outside_git = [path for path in status.untracked + ignored_files if not untracked.is_cache(path)]
+    paths = [entry.path for entry in status.tracked] + outside_git
     return Fingerprint(status.head, {path: stamp(checkout / path) for path in paths})
 
 

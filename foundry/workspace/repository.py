@@ -13,6 +13,7 @@ from foundry.events.store import Store
 from foundry.workspace import diffs
 from foundry.workspace.git import Git, printable
 from foundry.workspace.status import read_status
+from foundry.workspace.untracked import is_cache
 
 # A link in a run's folder to the checkout that it was started from, which may itself be a linked worktree.
 CHECKOUT_LINK = "checkout"
@@ -61,7 +62,9 @@ class Repository:
 
     def start_warnings(self) -> tuple[str, ...]:
         status = read_status(self._git, refresh_index=False)
-        untracked = [path for path in status.untracked if not path.startswith(".foundry/")]
+        untracked = [
+            path for path in status.untracked if not (path.startswith(".foundry/") or is_cache(path))
+        ]
         # The configuration is read from the checkout, so edits to it do count.
         edited = {entry.path for entry in status.tracked if not fnmatchcase(entry.path, ".foundry/*.toml")}
         paths = sorted(edited.union(untracked))
@@ -69,6 +72,12 @@ class Repository:
             return ()
         names = printable(", ".join(paths[:5])) + (f" and {len(paths) - 5} more" if len(paths) > 5 else "")
         return (f"Uncommitted changes in your checkout are not part of this run: {names}",)
+
+    def unignored_caches(self) -> list[str]:
+        """The names of the tool caches that `git add -A` would add."""
+        untracked = read_status(self._git, refresh_index=False).untracked
+        names = {next(filter(is_cache, path.split("/")), "") for path in untracked}
+        return sorted(printable(name) for name in names if name)
 
     def has(self, *objects: str) -> bool:
         found = self._git.run("cat-file", "--batch-check", stdin="\n".join((*objects, "")).encode())

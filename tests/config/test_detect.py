@@ -40,6 +40,21 @@ PROJECTS = {
         f"{PIP} -r requirements.txt -r requirements-dev.txt",
         PYTEST,
     ),
+    "tests have their own requirements": (
+        {"requirements/dev.txt": "sphinx\npytest\n", "requirements/tests.txt": "pytest==8.1.1\n"},
+        f"{PIP} -r requirements/tests.txt",
+        PYTEST,
+    ),
+    "only dev has the runner": (
+        {"requirements-dev.txt": "pytest\n", "requirements-test.txt": "pytest-lazy\n"},
+        f"{PIP} -r requirements-dev.txt -r requirements-test.txt",
+        PYTEST,
+    ),
+    "only dev includes the dependencies": (
+        {"requirements/dev.txt": "-r base.txt\n", "requirements/test.txt": "pytest\n"},
+        f"{PIP} -r requirements/dev.txt -r requirements/test.txt",
+        PYTEST,
+    ),
     "unittest": ({"tests/test_a.py": CALC_TEST}, None, "python -m unittest discover -s tests"),
     "unittest package": ({"tests/test_a.py": CALC_TEST, "tests/__init__.py": ""}, None, "python -m unittest"),
     "both test styles": ({"tests/test_a.py": CALC_TEST, "tests/test_b.py": "def test(): 1"}, None, PYTEST),

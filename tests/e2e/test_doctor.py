@@ -91,3 +91,26 @@ def test_init_writes_and_succeeds_even_if_a_check_fails(project):
     said = project.foundry("init", exits=0).stdout
 
     assert "Wrote .foundry/config.toml" in said and "1 check failed" in said
+
+
+def test_advice_to_commit_everything_first_names_the_caches_to_ignore(project):
+    project.repo.write({"draft.txt": "x", ".venv/lib/__pycache__/a.pyc": "", "web/node_modules/a.js": ""})
+
+    found = doctor(project)["clean"]
+
+    assert found["detail"].endswith(": draft.txt")
+    assert found["fix"].startswith("First add to .gitignore: .venv, node_modules\n")
+
+
+def test_a_custom_model_stands_in_for_a_login_only_once_it_is_chosen(project, home):
+    (home / ".factory").mkdir()
+    (home / ".factory" / "settings.json").write_text('{"customModels": [{"model": "mine"}]}')
+    (project.outside / "droid").touch(0o755)
+    droid = f'harness = "droid"\n[harnesses.droid]\ncommand = ["{project.outside}/droid"]'
+
+    project.configure(droid)
+    found = doctor(project)["auth"]
+    assert found["warning"] and 'model = "custom:mine-0"' in found["fix"]
+
+    project.configure(f'model = "custom:mine-0"\n{droid}')
+    assert not doctor(project)["auth"]["warning"]

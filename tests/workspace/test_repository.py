@@ -59,6 +59,14 @@ def test_uncommitted_edits_are_announced_whatever_the_settings(repo):
     assert Repository.discover(repo.path).start_warnings()[0].endswith(": café")
 
 
+def test_caches_that_git_does_not_ignore_are_no_change_to_the_checkout(repo):
+    before = fingerprint(repo.path)
+    repo.write({".venv/bin/pip": "", "web/node_modules/a/index.js": "", "src/__pycache__/a.pyc": ""})
+
+    assert Repository.discover(repo.path).start_warnings() == ()
+    assert changed_since(repo.path, before) == ()
+
+
 def test_second_edits_and_commits_in_the_checkout_are_noticed(repo):
     repo.write({"README.md": "first", "idle": ""})
     before = fingerprint(repo.path)

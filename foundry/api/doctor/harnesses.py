@@ -28,13 +28,15 @@ def check(catalog: Catalog | None, checkout: Path) -> list[Finding]:
     return [*findings.values(), _signed_in(used)]
 
 
-def _in_use(catalog: Catalog) -> list[Harness]:
-    used = [catalog.harness]
+def _in_use(catalog: Catalog) -> dict[Harness, set[str | None]]:
+    """Each harness, with the models that its agents ask for."""
+    used: dict[Harness, set[str | None]] = {catalog.harness: set()}
     for entry in catalog.entries("agents"):
         # The check of the configuration reports a broken agent.
         with suppress(UsageError):
-            used.append(load_agent(catalog, entry).harness)
-    return list(dict.fromkeys(used))
+            agent = load_agent(catalog, entry)
+            used.setdefault(agent.harness, set()).add(agent.model)
+    return used
 
 
 def _installed(harness: Harness, checkout: Path, has_setup: bool) -> Finding:
@@ -49,12 +51,17 @@ def _installed(harness: Harness, checkout: Path, has_setup: bool) -> Finding:
     return topic.fails(f"`{program}` was not found", f"{fix}\n{others}")
 
 
-def _signed_in(used: list[Harness]) -> Finding:
+def _signed_in(used: dict[Harness, set[str | None]]) -> Finding:
     details, fixes, certain = [], [], False
-    for harness in used:
+    for harness, models in used.items():
         if sign_in := SIGN_INS.get(program_of(harness) or ""):
             try:
                 evidence, lack = sign_in.evidence(os.environ), "no key, login or custom model was found"
+                if not evidence and (own := sign_in.own_models()):
+                    evidence = f"no login, but custom models need none ({', '.join(own)})"
+                    if not models.issubset(own):
+                        evidence += ", and not every agent is set to one"
+                        fixes.append(f'Set model = "{next(iter(own))}" in .foundry/config.toml, or sign in.')
             except (UsageError, OSError) as error:
                 evidence, lack = None, str(error)
             if sign_in.unseen:

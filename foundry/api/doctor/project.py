@@ -29,7 +29,9 @@ def base(topic: Topic, repository: Repository, catalog: Catalog) -> Finding:
     except UsageError as error:
         if catalog.base and Git(repository.checkout).commit_of("HEAD"):
             return topic.fails(_cause(error), f"Set `base` in {_CONFIG} to one of `git branch --all`.")
-        return topic.fails(_cause(error), "git add -A && git commit --allow-empty -m Start")
+        return topic.fails(
+            _cause(error), _after_ignoring(repository, "git add -A && git commit --allow-empty -m Start")
+        )
     if found.target is None:
         return topic.warns(
             f"{found.ref} is no local branch, so `foundry merge` has nowhere to land",
@@ -54,7 +56,9 @@ def submodules(topic: Topic, repository: Repository) -> Finding:
 def uncommitted(topic: Topic, repository: Repository) -> Finding:
     if warnings := repository.start_warnings():
         detail = "\n".join(warnings).replace("this run", "a run")
-        return topic.warns(detail, "Commit what a run should see: git add -A && git commit")
+        return topic.warns(
+            detail, _after_ignoring(repository, "Commit what a run should see: git add -A && git commit")
+        )
     return topic.passes("no uncommitted changes")
 
 
@@ -80,8 +84,10 @@ def commands(topic: Topic, repository: Repository, catalog: Catalog) -> Finding:
             f'Add test = "YOUR COMMAND" under [commands] in {_CONFIG}.',
         )
     if setup:
-        return topic.passes(f"setup can start; a run looks for the programs of {', '.join(named)} after it")
-    return topic.passes(f"no program of {', '.join(named)} is missing")
+        return topic.passes(
+            f"setup can start; what it installs is checked in a run (for: {', '.join(named)})"
+        )
+    return topic.passes(f"their programs are installed ({', '.join(named)})")
 
 
 def worktrees(topic: Topic, repository: Repository, catalog: Catalog) -> Finding:
@@ -141,6 +147,12 @@ def _is_readable(events: LogUpkeep, run: str) -> bool:
     except LogError:
         return False
     return True
+
+
+def _after_ignoring(repository: Repository, fix: str) -> str:
+    """Advice to commit everything must not put a virtualenv into the history."""
+    caches = repository.unignored_caches()
+    return f"First add to .gitignore: {', '.join(caches)}\n{fix}" if caches else fix
 
 
 def _cause(message: object) -> str:

@@ -12,19 +12,10 @@ from typing import Any
 from foundry.config.detect.project_files import has_lock, read_text, read_toml, strings, table
 
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile", "tox.ini", "pytest.ini")
-_REQUIREMENTS = (
-    "requirements.txt",
-    *(
-        pattern.format(purpose)
-        for purpose in ("dev", "test", "tests")
-        for pattern in (
-            "requirements-{}.txt",
-            "requirements_{}.txt",
-            "{}-requirements.txt",
-            "requirements/{}.txt",
-        )
-    ),
-)
+_SPELLINGS = ("requirements-{}.txt", "requirements_{}.txt", "{}-requirements.txt", "requirements/{}.txt")
+_DEV_REQUIREMENTS = tuple(name.format("dev") for name in _SPELLINGS)
+_TEST_REQUIREMENTS = tuple(name.format(purpose) for purpose in ("test", "tests") for name in _SPELLINGS)
+_REQUIREMENTS = ("requirements.txt", *_DEV_REQUIREMENTS, *_TEST_REQUIREMENTS)
 _FOR_TESTS = ("test", "tests", "testing", "dev")
 _PIP_INSTALL = ("python", "-m", "pip", "install")
 
@@ -85,7 +76,7 @@ def _managed_setup(folder: Path, pyproject: dict[str, Any]) -> tuple[str, str] |
 def _pip_setup(folder: Path, pyproject: dict[str, Any]) -> str | None:
     """Needs no network where the user's environment already has everything."""
     groups = table(pyproject, "dependency-groups")
-    wanted = [word for name in _REQUIREMENTS if read_text(folder / name) for word in ("-r", name)]
+    wanted = [word for name in _requirements(folder) for word in ("-r", name)]
     wanted += _group(groups, _for_tests(groups))
     steps = [shlex.join([*_PIP_INSTALL, *wanted])] if wanted else []
 
@@ -104,6 +95,20 @@ def _pip_setup(folder: Path, pyproject: dict[str, Any]) -> str | None:
             install = f"({satisfied} 2>/dev/null || {install})"
         steps.append(install)
     return " && ".join(steps) or None
+
+
+def _requirements(folder: Path) -> list[str]:
+    """The dev files bring documentation and release tools, so they are left out if the tests' own will do."""
+    texts = {name: text for name in _REQUIREMENTS if (text := read_text(folder / name))}
+    for_tests = "\n".join(texts.get(name, "") for name in _TEST_REQUIREMENTS)
+    has_runner = re.search(r"^pytest(?![\w-])", for_tests, re.MULTILINE)
+    # A dev file may be the only one to include the project's own dependencies.
+    includes = re.compile(r"^(-r|--requirement|-e|--editable)(?!.*test)", re.MULTILINE)
+    return [
+        name
+        for name, text in texts.items()
+        if not (has_runner and name in _DEV_REQUIREMENTS and not includes.search(text))
+    ]
 
 
 def _for_tests(choices: dict[str, Any]) -> str | None:
