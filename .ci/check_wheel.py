@@ -33,7 +33,9 @@ def run_demo(wheel, scratch):
     home = scratch / "home"
     home.mkdir()
     env = {"HOME": str(home), "TMPDIR": str(scratch), "PATH": os.environ["PATH"]}
-    subprocess.run([programs / "foundry", "demo"], cwd=home, env=env, check=True)
+    subprocess.run([programs / "foundry", "demo", "sample"], cwd=home, env=env, check=True)
+    report = ["show", "--html", scratch / "report.html"]
+    subprocess.run([programs / "foundry", *report], cwd=home / "sample", env=env, check=True)
 
 
 def main():
@@ -42,7 +44,7 @@ def main():
         wheel = build(scratch / "dist")
         check_contents(wheel)
         run_demo(wheel, scratch)
-        print(f"\n{wheel.name} is complete, and runs the demo.")
+        print(f"\n{wheel.name} is complete, runs the demo and writes its report.")
 
 
 if __name__ == "__main__":

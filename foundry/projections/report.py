@@ -43,6 +43,8 @@ class RunAccount:
             case phase.CommandFinished(purpose="setup"):
                 self._setup.append(event)
                 return
+            case phase.CommitAttempted(phase=None, outcome="nothing"):
+                return
             case phase.CommandFinished(phase=None) | phase.CommitAttempted(phase=None):
                 self._closing.append(event)
                 return

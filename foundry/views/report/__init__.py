@@ -66,7 +66,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.globals.update(text=text, words=words)
-    environment.filters.update(shortened=_shortened, kind=_kind, pretty=_pretty)
+    environment.filters.update(shortened=_shortened, kind=_kind, spelled_out=_spelled_out)
     return environment
 
 
@@ -87,5 +87,13 @@ def _kind(step: object) -> str:
     return type(step).__name__
 
 
-def _pretty(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+def _spelled_out(value: object) -> str:
+    """An envelope's field, with a line for each item."""
+    match value:
+        case str():
+            return value
+        case list():
+            return "\n".join(map(_spelled_out, value))
+        case dict():
+            return ", ".join(f"{name}: {_spelled_out(item)}" for name, item in value.items())
+    return json.dumps(value)

@@ -1,7 +1,7 @@
 """The geometry of the report's charts, in percent of their width."""
 
 from collections.abc import Iterable, Sequence
-from itertools import count
+from itertools import chain, count
 from typing import NamedTuple
 
 from foundry.projections.documents import PhaseSummary, RunSummary
@@ -20,7 +20,7 @@ class Box(NamedTuple):
 
 
 class Row(NamedTuple):
-    """`status` is the lane's verdict, or else `running`, `waiting` or `stopped`. `marks` are by kind."""
+    """`status` is the lane's verdict, or else `running` or `stopped`. `marks` are by kind."""
 
     lane: Lane
     status: str
@@ -39,7 +39,7 @@ def waterfall(run: RunSummary, lanes: Sequence[Lane]) -> Waterfall:
     total = max(run.duration_ms, 1)
     rows = []
     for lane in lanes:
-        unsettled = run.status if run.live and lane is lanes[-1] else "stopped"
+        unsettled = "running" if run.live and lane is lanes[-1] else "stopped"
         boxes: dict[str, list[Box]] = {"retried": [], "wait": [], "tool": [], "tool-failed": []}
         for mark in lane.marks:
             boxes[mark.kind].append(_box(mark.start, mark.end, total))
@@ -85,9 +85,8 @@ def _joined(boxes: Iterable[Box]) -> list[Box]:
 
 
 def _step(total: int) -> int:
-    round_steps = (*_STEPS_MS, *(minutes * 60_000 for minutes in _STEPS_MINUTES))
-    fitting = [step for step in round_steps if step * _MOST_TICKS >= total]
-    return fitting[0] if fitting else next(s for s in count(_HOUR_MS, _HOUR_MS) if s * _MOST_TICKS >= total)
+    steps = chain(_STEPS_MS, (minutes * 60_000 for minutes in _STEPS_MINUTES), count(_HOUR_MS, _HOUR_MS))
+    return next(step for step in steps if step * _MOST_TICKS >= total)
 
 
 def _label(ms: int) -> str:

@@ -1,0 +1,18 @@
+"""Runs and patches for testing the report."""
+
+from foundry.projections.base import fold
+from foundry.projections.report import RunAccount
+from foundry.projections.summary import Summary
+from foundry.views.report import render_report
+
+MARKUP = "\"'></pre></title><img src=planted.png onerror=alert(1)><script>alert(2)</script>"
+
+
+def new_file(name, *lines):
+    head = f"diff --git a/{name} b/{name}\nnew file mode 100644\n--- /dev/null\n+++ b/{name}\n"
+    return head + f"@@ -0,0 +1,{len(lines)} @@\n" + "".join(f"+{line}\n" for line in lines)
+
+
+def page_of(built, patch=""):
+    summary, account = fold(Summary(), built.records), fold(RunAccount(), built.records)
+    return render_report(summary, account, patch, {"build": [patch]})
