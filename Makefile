@@ -8,7 +8,7 @@ NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11; do \
 	$$name $(NEW_ENOUGH) 2>/dev/null && echo $$name && exit; done; echo python3)
 
-.PHONY: help demo test test-agents test-crashes test-wheel lint
+.PHONY: help demo test test-agents test-browser test-crashes test-wheel lint pictures
 # Two pips must not write to one virtualenv at once.
 .NOTPARALLEL:
 
@@ -17,8 +17,10 @@ help:
 	@echo 'make test         the tests (ARGS="-k merge" goes to pytest)'
 	@echo 'make lint         style, types and import layers'
 	@echo 'make test-agents  five real agents against a scripted model (Linux x86-64; see README.md)'
+	@echo 'make test-browser the HTML report in Chromium, which must be on PATH'
 	@echo 'make test-crashes cut a run after every event, then send KILLS=200 SIGKILLs at random'
 	@echo 'make test-wheel   build the distribution, install it afresh and run the demo'
+	@echo 'make pictures     remake the pictures in README.md from the demo (needs Chromium)'
 
 demo: $(VENV)/.installed
 	@$(BIN)/foundry demo
@@ -30,12 +32,18 @@ test-agents: $(VENV)/.installed-test
 	$(BIN)/python tests/agents/install.py
 	tests/agents/loopback-only $(BIN)/python -m pytest -n auto tests/agents $(ARGS)
 
+test-browser: $(VENV)/.installed-test $(VENV)/.installed-browser
+	$(BIN)/python -m pytest tests/browser $(ARGS)
+
 KILLS ?= 200
 test-crashes: $(VENV)/.installed-test
 	CRASH_EVERY=1 CRASH_KILLS=$(KILLS) $(BIN)/python -m pytest -n auto tests/crashes $(ARGS)
 
 test-wheel: $(VENV)/.installed-build
 	$(BIN)/python .ci/check_wheel.py
+
+pictures: $(VENV)/.installed-pictures
+	$(BIN)/python .ci/pictures.py
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .
