@@ -1,0 +1,1 @@
+"""Foundry's speed and memory, each figure beside its baseline. Run `python -m benchmarks --help`."""

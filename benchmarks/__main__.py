@@ -1,0 +1,62 @@
+"""Runs the benchmarks and prints a Markdown table. A missed target is a result; a failed run is an error."""
+
+import argparse
+import importlib
+import sys
+import time
+
+from benchmarks import report
+from benchmarks.measure import Failed, Unavailable
+from benchmarks.sandbox import sandbox
+
+# Each is a function of a sandbox and a number of rounds, which yields rows.
+BENCHMARKS = {
+    "run": "startup.one_phase",
+    "run-20": "startup.twenty_phases",
+    "read": "reading.commands",
+    "droid": "droid.one_turn",
+    "step": "step.durable_step",
+    "replay": "replay.per_event",
+    "checkpoint": "checkpoint.large_repository",
+    "scale-events": "scaling.events",
+    "scale-phases": "scaling.phases",
+    "scale-tools": "scaling.tool_calls",
+    "scale-output": "scaling.output",
+    "kill": "kill.during_flood",
+    "idle": "idle.waiting",
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(BENCHMARKS)} (default: all)")
+    parser.add_argument("--rounds", type=int, default=7, metavar="N", help="samples per median (default: 7)")
+    options = parser.parse_args()
+    if unknown := [name for name in options.names if name not in BENCHMARKS]:
+        parser.error(f"there is no benchmark {unknown[0]!r}. Choose from: {', '.join(BENCHMARKS)}")
+    if options.rounds < 1:
+        parser.error("--rounds must be at least 1")
+
+    setting = report.setting(options.rounds)
+    rows, notes, failed = [], [], False
+    for name in options.names or BENCHMARKS:
+        module, function = BENCHMARKS[name].split(".")
+        began = time.monotonic()
+        try:
+            benchmark = getattr(importlib.import_module(f"benchmarks.{module}"), function)
+            with sandbox() as box:
+                rows += list(benchmark(box, options.rounds))
+        except ModuleNotFoundError as error:
+            notes.append(f"`{name}` was not measured: {error}. Install the `bench` extra.")
+        except Unavailable as error:
+            notes.append(f"`{name}` was not measured: {error}")
+        except Failed as error:
+            notes.append(f"`{name}` failed: {error}")
+            failed = True
+        print(f"{name}: {time.monotonic() - began:.0f} s", file=sys.stderr)
+    print(report.table(rows), *notes, setting, sep="\n\n")
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

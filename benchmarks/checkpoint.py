@@ -1,0 +1,70 @@
+"""A checkpoint and boundary check in a repository of 50,000 files.
+
+The files are small, in 500 folders. Each sample edits one of them in a real worktree, under a boundary that
+allows it. The target applies to `Worktree.end_turn`, which finds the edit, checks it and keeps the new
+tree. The second row is all the git work around one turn: that, the checkpoint before the turn, and two looks
+at the user's checkout. The baseline is a `git status` process in the same worktree, after such an edit.
+"""
+
+import itertools
+import subprocess
+import time
+from collections.abc import Iterator
+from statistics import median
+
+from benchmarks.measure import interleave, require, timed
+from benchmarks.report import Row, times
+from benchmarks.sandbox import REQUEST, Sandbox, no_ops
+from foundry import Foundry
+from foundry.rules.boundary import Boundary
+from foundry.workspace.checkout import changed_since, fingerprint
+from foundry.workspace.worktree import Worktree
+
+FILES = 50_000
+EDITED = "src/0/0.txt"
+
+
+def large_repository(box: Sandbox, rounds: int) -> Iterator[Row]:
+    worktree, boundary = _worktree(box)
+    edits = itertools.count()
+
+    def edit() -> None:
+        (worktree.path / EDITED).write_text(f"edit {next(edits)}\n")
+
+    def turn() -> tuple[float, float]:
+        opening, (checkout, before) = timed(lambda: (fingerprint(box.repo), worktree.begin_turn(boundary)))
+        edit()
+        check, writes = timed(lambda: worktree.end_turn(boundary, before))
+        closing, _ = timed(lambda: changed_since(box.repo, checkout))
+        require([change.path for change in writes.changed] == [EDITED], f"the check found {writes.changed}")
+        return check, opening + check + closing
+
+    def status() -> float:
+        edit()
+        process = box.process("git", "status", "--porcelain", cwd=worktree.path)
+        require(EDITED in process.stdout, "git status did not see the edit")
+        return process.seconds
+
+    turns, statuses = interleave(rounds, turn, status)
+    check, whole = map(median, zip(*turns, strict=True))
+    baseline = ("`git status`", median(statuses))
+    yield times("Checkpoint and boundary check, 50,000 files", check, *baseline, at_most=3)
+    yield times("All git work around one turn, 50,000 files", whole, *baseline)
+
+
+def _worktree(box: Sandbox) -> tuple[Worktree, Boundary]:
+    commit = "commit refs/heads/main\ncommitter Bench <bench@example.invalid> 0 +0000\ndata 0\nfrom main^0\n"
+    files = (f"M 644 inline src/{n // 100}/{n}.txt\ndata <<END\nfile {n}\nEND\n" for n in range(FILES))
+    stream = commit + "".join(files)
+    subprocess.run(["git", "fast-import", "--quiet"], cwd=box.repo, input=stream, text=True, check=True)
+    box.process("git", "reset", "--hard")
+    box.pipeline("one", *no_ops(1))
+    foundry = Foundry(box.repo)
+    spec, store = foundry.prepare(REQUEST, pipeline="one").spec, foundry.repository.store
+    store.open_log().close()
+    worktree = Worktree(spec.place, spec.plan.settings, store, spec.id)
+    worktree.create()
+    # Git rereads every file that is as new as the index, until the index is written in a later second.
+    time.sleep(1.1)
+    box.process("git", "status")
+    return worktree, Boundary(("src/",), spec.plan.settings.protected)

@@ -1,0 +1,60 @@
+"""Replay per event, against the `eventsourcing` library.
+
+The events are those of a real run with 2,000 tool calls. Foundry opens the log, reads, decodes, checks and
+folds them: into the summary that `show` prints, and into the state that a resume begins with.
+
+The library gets the same payloads, as the events of one aggregate in a SQLite file, and rebuilds that
+aggregate with `repository.get`. It has its default JSON transcoder and an open connection, and like Foundry
+no snapshot or cache. Its aggregate only counts, which is less work than either of Foundry's folds.
+"""
+
+from collections.abc import Iterator
+from contextlib import closing
+
+import msgspec
+from eventsourcing.application import Application
+from eventsourcing.domain import Aggregate, event
+
+from benchmarks.measure import medians, require, timed
+from benchmarks.report import Row, faster
+from benchmarks.sandbox import Sandbox
+from foundry.rules.evolve import fold_run
+
+
+class CountedRun(Aggregate):
+    def __init__(self) -> None:
+        self.events = 0
+
+    @event("Recorded")
+    def record(self, actor: str, payload: dict) -> None:
+        self.events += 1
+
+
+def per_event(box: Sandbox, rounds: int) -> Iterator[Row]:
+    run, history = box.run_tool_calls(2000), box.history
+    records = history.events(run)
+    aggregate = CountedRun()
+    for record in records:
+        aggregate.record(record.actor, msgspec.to_builtins(record.event))
+
+    def summary() -> float:
+        seconds, result = timed(lambda: history.summary(run))
+        require(result.status == "accepted", "the summary did not reach the run's finish")
+        return seconds / len(records)
+
+    def state() -> float:
+        seconds, result = timed(lambda: fold_run(history.events(run)))
+        require(result.finish, "the state did not reach the run's finish")
+        return seconds / len(records)
+
+    def peer() -> float:
+        seconds, result = timed(lambda: application.repository.get(aggregate.id))
+        require(result.events == len(records), "eventsourcing did not replay every event")
+        return seconds / len(records)
+
+    settings = {"PERSISTENCE_MODULE": "eventsourcing.sqlite", "SQLITE_DBNAME": str(box.home / "peer.sqlite")}
+    with closing(Application(env=settings)) as application:
+        application.save(aggregate)
+        *ours, theirs = medians(rounds, summary, state, peer)
+    for name, seconds in zip(("summary", "rules' state"), ours, strict=True):
+        yield faster(f"Replay per event, into the {name}", seconds, "eventsourcing", theirs, at_least=10)

@@ -1,0 +1,80 @@
+"""Ten times the work, in at most twelve times the time.
+
+Start-up would hide a cost that grows too fast, so it is left out. For phases, tool calls and output, the
+figure is the span between the first and last such event of a real `foundry run`, by the log's clock. That
+includes the scripted agent's or the command's own time. For events, it is the time to read a stored run and
+fold it into both the summary and the rules' state. Memory is the whole process's peak, and counts as flat
+within 10%.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+from benchmarks.measure import interleave, medians, require, timed
+from benchmarks.report import Row, times
+from benchmarks.sandbox import Sandbox, no_ops
+from foundry.events.phase import CommandFinished, PhaseFinished, PhaseStarted
+from foundry.events.session import ToolFinished, ToolStarted
+from foundry.rules.evolve import fold_run
+
+LIMIT = 12
+LINE = "tests/test_sample.py::test_that_something_works PASSED"
+
+
+def events(box: Sandbox, rounds: int) -> Iterator[Row]:
+    history = box.history
+
+    def replay(run: str) -> float:
+        seconds, (summary, state) = timed(lambda: (history.summary(run), fold_run(history.events(run))))
+        require(summary.status == "accepted" and state.finish, "the replay did not reach the run's finish")
+        return seconds
+
+    runs = box.run_tool_calls(3000), box.run_tool_calls(300)
+    many, few = (f"{len(history.events(run)):,} events" for run in runs)
+    large, small = medians(rounds, *(partial(replay, run) for run in runs))
+    yield times(f"Replay of {many}", large, few, small, LIMIT)
+
+
+def phases(box: Sandbox, rounds: int) -> Iterator[Row]:
+    def sample(count: int) -> float:
+        box.pipeline("many", *no_ops(count))
+        box.run("many", phases=count)
+        return _span(box, PhaseStarted, PhaseFinished, count)
+
+    large, small = medians(rounds, partial(sample, 200), partial(sample, 20))
+    yield times("200 phases", large, "20 phases", small, LIMIT)
+
+
+def tool_calls(box: Sandbox, rounds: int) -> Iterator[Row]:
+    def sample(count: int) -> float:
+        box.run_tool_calls(count)
+        return _span(box, ToolStarted, ToolFinished, count)
+
+    large, small = medians(rounds, partial(sample, 3000), partial(sample, 300))
+    yield times("3,000 tool calls", large, "300 tool calls", small, LIMIT)
+
+
+def output(box: Sandbox, rounds: int) -> Iterator[Row]:
+    def sample(size: int) -> tuple[float, float]:
+        box.pipeline("loud", f'name = "loud"\nrun = "yes {LINE} | head -c {size}"')
+        process = box.run("loud")
+        (finished,) = (r.event for r in box.history.events("last") if isinstance(r.event, CommandFinished))
+        kept = Path(finished.output)
+        require(kept.stat().st_size >= size, f"{kept.stat().st_size} of {size} bytes of output were kept")
+        kept.unlink()
+        return _span(box, PhaseStarted, PhaseFinished, 1), process.peak_mb
+
+    sides = interleave(rounds, partial(sample, 200_000_000), partial(sample, 20_000_000))
+    (large, peak), (small, floor) = (map(median, zip(*side, strict=True)) for side in sides)
+    yield times("200 MB of output", large, "20 MB", small, LIMIT)
+    figures = (f"{peak:.1f} MB", f"20 MB of output: {floor:.1f} MB", f"{peak / floor:.2f} x")
+    yield Row("200 MB of output, peak memory", *figures, "at most 1.1 x", peak / floor <= 1.1)
+
+
+def _span(box: Sandbox, opening: type, closing: type, count: int) -> float:
+    records = box.history.events("last")
+    starts, ends = ([r.at for r in records if isinstance(r.event, kind)] for kind in (opening, closing))
+    require(len(starts) == len(ends) == count, f"the run has {len(ends)} of {count} {closing.__name__}")
+    return (ends[-1] - starts[0]) / 1000

@@ -1,0 +1,96 @@
+"""One durable step, against DBOS.
+
+Foundry's side is a real run in this process, whose host answers `Listen` at once with one small event
+instead of reading from the agent. So each step is the whole round trip: the agent's actor asks the rules,
+the order crosses to the trio host, the result crosses back, and the journal folds and commits it. DBOS's
+side is a workflow that calls a no-op step, whose result DBOS commits. On both sides the clock runs from
+the first step to the one after the last, so starting a run or workflow is not counted.
+
+Both use SQLite in WAL mode with `synchronous = NORMAL`, which is read back from their connections. A
+commit then survives a crash of the process, but may not survive a power cut. These are not DBOS's
+defaults, which sync every commit. DBOS does more than is used here, and is meant for Postgres.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from unittest import mock
+
+import sqlalchemy
+from dbos import DBOS
+
+from benchmarks.measure import medians, require
+from benchmarks.report import Row, faster
+from benchmarks.sandbox import REQUEST, SCOUT, Sandbox
+from foundry import Foundry
+from foundry.events.session import ContextReported
+from foundry.host import turns
+from foundry.testing import Turn, envelope
+
+STEPS = 1000
+PRAGMAS = ("journal_mode", "synchronous")
+WAL_AND_NORMAL = ("wal", 1)
+NEWS = ContextReported(used=1, limit=2)
+
+
+def durable_step(box: Sandbox, rounds: int) -> Iterator[Row]:
+    box.pipeline("steps", SCOUT)
+    box.script(Turn(envelope()))
+    with _dbos(box) as peer:
+        ours, theirs = medians(rounds, lambda: _foundry(box), peer)
+    yield faster("Durable step (WAL, `synchronous = NORMAL`)", ours, "DBOS", theirs, at_least=3)
+
+
+def _foundry(box: Sandbox) -> float:
+    listen, clock = turns.listen, []
+
+    async def no_op(site, step):
+        clock.append(time.perf_counter())
+        return [NEWS] if len(clock) <= STEPS else await listen(site, step)
+
+    foundry = Foundry(box.repo)
+    with mock.patch.object(turns, "listen", no_op):
+        summary = foundry.prepare(REQUEST, pipeline="steps").run()
+    stored = sum(record.event == NEWS for record in foundry.events(summary.id))
+    require((summary.status, stored) == ("accepted", STEPS), f"{summary.status}, with {stored} steps stored")
+    with foundry.repository.store.open_log() as log:
+        modes = tuple(map(log._db.pragma, PRAGMAS))
+    require(modes == WAL_AND_NORMAL, f"Foundry's journal mode and sync setting are {modes}")
+    return (clock[STEPS] - clock[0]) / STEPS
+
+
+@contextmanager
+def _dbos(box: Sandbox) -> Iterator[Callable[[], float]]:
+    def tune(connection, _record):
+        connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute("PRAGMA synchronous = NORMAL")
+
+    @DBOS.step()
+    def no_op() -> int:
+        return 1
+
+    @DBOS.workflow()
+    def workflow() -> tuple[float, str]:
+        began = time.perf_counter()
+        for _ in range(STEPS):
+            no_op()
+        return (time.perf_counter() - began) / STEPS, DBOS.workflow_id
+
+    def sample() -> float:
+        seconds, workflow_id = workflow()
+        require(len(DBOS.list_workflow_steps(workflow_id)) == STEPS, "DBOS did not store every step")
+        with dbos._sys_db.engine.connect() as used:
+            modes = tuple(used.exec_driver_sql(f"PRAGMA {name}").scalar() for name in PRAGMAS)
+        require(modes == WAL_AND_NORMAL, f"DBOS's journal mode and sync setting are {modes}")
+        return seconds
+
+    # On the class, so that DBOS builds its own engine as usual and every connection of it is covered.
+    sqlalchemy.event.listen(sqlalchemy.Engine, "connect", tune)
+    url = f"sqlite:///{box.home / 'dbos.sqlite'}"
+    dbos = DBOS(config={"name": "bench", "system_database_url": url, "log_level": "ERROR"})
+    try:
+        DBOS.launch()
+        yield sample
+    finally:
+        DBOS.destroy(destroy_registry=True)
+        sqlalchemy.event.remove(sqlalchemy.Engine, "connect", tune)
