@@ -16,7 +16,7 @@ _POLL_S = 1.0
 
 def watch_all(history: History) -> None:
     with closing(_polls(history)) as polls:
-        _draw(polls) if can_draw() else _tell(polls)
+        _draw(polls) if can_draw() and Screen().ours else _tell(polls)
 
 
 def _polls(history: History) -> Generator[list[RunSummary], None, None]:

@@ -72,7 +72,9 @@ def _questions(run: RunSummary) -> list[str]:
 def _evidence(run: RunSummary) -> list[str]:
     if run.live or run.evidence.strip() in run.outcome_detail:
         return []
-    return _section("Evidence", text.excerpt(run.evidence, _EVIDENCE_LINES))
+    first, _, rest = run.evidence.partition("\n")
+    told = run.outcome_detail.endswith(f": {first}")
+    return _section("Evidence", text.excerpt(rest if told else run.evidence, _EVIDENCE_LINES))
 
 
 def _fact(label: str, value: str) -> str:

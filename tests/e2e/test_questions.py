@@ -38,7 +38,9 @@ def crash_with_an_answer_posted(project, text):
     process.wait()
 
 
-def test_every_kind_of_question_is_answered_at_the_terminal(project):
+@pytest.mark.parametrize("term", ["xterm", "dumb"])
+def test_every_kind_of_question_is_answered_at_the_terminal(project, term):
+    project.env["TERM"] = term
     project.pipeline(BUILD, SHIP)
     project.script(Turn(ask("Colour?", ["red", "blue"]), run("git tag v1"), write("a", "a"), envelope()))
 

@@ -5,6 +5,7 @@ import os
 import select
 import subprocess
 import sys
+import termios
 
 import click
 
@@ -22,7 +23,10 @@ class Terminal:
         self._shown = b""
         self._seen = 0
         self.process = subprocess.Popen(
-            [sys.executable, "-c", _LOGIN, *argv], cwd=cwd, env=os.environ | env, stdin=slave
+            [sys.executable, "-c", _LOGIN, *argv],
+            cwd=cwd,
+            env=os.environ | {"TERM": "xterm"} | env,
+            stdin=slave,
         )
         os.close(slave)
 
@@ -40,6 +44,15 @@ class Terminal:
             while select.select([self._master], [], [], 0)[0] and (chunk := os.read(self._master, 65536)):
                 self._shown += chunk
         return click.unstyle(self._shown.decode(errors="replace")).replace("\r\n", "\n")
+
+    @property
+    def raw(self):
+        """The same, with its escape sequences."""
+        return self.screen and self._shown.decode(errors="replace")
+
+    @property
+    def echoes(self):
+        return bool(termios.tcgetattr(self._master)[3] & termios.ECHO)
 
     def type(self, keys):
         os.write(self._master, keys.encode())

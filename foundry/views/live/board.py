@@ -1,12 +1,11 @@
 """A repository's runs on one screen."""
 
-from rich.cells import chop_cells
 from rich.text import Text
 
 from foundry.projections.documents import RunSummary
 from foundry.views import text
 from foundry.views.board import by_need, place, question_lines, tally
-from foundry.views.live.lines import MARKS, fitted, rendered, style_of, words
+from foundry.views.live.lines import MARKS, fitted, folded, rendered, style_of, words
 
 _WIDEST_PLACE = 20
 
@@ -38,8 +37,8 @@ def _question(run: RunSummary, columns: int) -> list[Text]:
         return []
     *asked, command = (line[2:].expandtabs(4) for line in lines)
     room = max(columns - 4, 2)
-    quoted = [Text.assemble(("  │ ", "yellow"), part) for line in asked for part in chop_cells(line, room)]
-    if len(command) > room:
+    quoted = [Text.assemble(("  │ ", "yellow"), part) for line in asked for part in folded(Text(line), room)]
+    if len(command) > columns - 2:
         return [*quoted, Text.assemble("  Answer in: ", words(f"foundry watch {run.id}", "bold")), Text()]
     return [*quoted, Text(f"  {command}", "bold"), Text()]
 

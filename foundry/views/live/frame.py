@@ -11,14 +11,14 @@ from foundry.projections.activity import SETUP, Activities, Activity
 from foundry.projections.documents import RunSummary
 from foundry.views import text
 from foundry.views import words as wording
-from foundry.views.live.lines import rendered, spread, style_of, words
+from foundry.views.live.lines import folded, rendered, spread, style_of, words
 from foundry.views.live.waterfall import waterfall
 from foundry.views.timeline import MERGE_STAGES, Timeline
 
 _WIDEST = 160
 _ROOMY = 18
 _TAIL_ROWS, _NOTE_ROWS = 5, 4
-_FINAL_LANES, _FINAL_NOTES = 40, 12
+_FINAL_LANES, _FINAL_NOTES = 24, 12
 _NOTED = (session.RequestDecided, phase.WritesChecked, phase.EnvelopeRefused, phase.FeedbackSent)
 
 
@@ -80,7 +80,10 @@ class Scene:
         lines = [*_heading(summary, ms, columns), Text()]
         lines += waterfall(summary, self.activity, ms, columns, _FINAL_LANES, heading=True)
         if self._notes:
-            lines += [Text(), *_notes(self._notes, _FINAL_NOTES)]
+            lines.append(Text())
+            for note in _notes(self._notes, _FINAL_NOTES):
+                first, *rest = folded(note[2:], columns - 2)
+                lines += [note[:2] + first, *(Text("  ") + part for part in rest)]
         return rendered(lines, columns)
 
     def _note(self, record: Record) -> None:
@@ -90,7 +93,7 @@ class Scene:
                 self._asked = event.text
             case run.QuestionAnswered():
                 answer = wording.answer(event.approved, event.by, event.text)
-                self._notes.append(_Note(label, f"{answer} ({text.headline(self._asked)})", "dim"))
+                self._notes.append(_Note(label, f"{answer} ({text.headline(self._asked, 60)})", "dim"))
             case phase.GatesRun() if entry.colour:
                 self._notes.append(_Note(label, entry.words))
             case _ if isinstance(event, _NOTED) and entry.colour:

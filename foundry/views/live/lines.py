@@ -46,10 +46,19 @@ def spread(left: Text, right: Text, columns: int) -> Text:
     return Text.assemble(fitted(left, room, pad=True), "  ", right)
 
 
+def folded(line: Text, columns: int) -> list[Text]:
+    """All of `line`, on as many lines as it takes."""
+    return list(line.wrap(_console(io.StringIO(), columns), max(columns, 2), overflow="fold"))
+
+
+def _console(out: io.StringIO, columns: int) -> Console:
+    return Console(file=out, force_terminal=True, color_system="standard", no_color=False, width=columns)
+
+
 def rendered(lines: Iterable[Text], columns: int) -> list[str]:
     """Each line cut to `columns`, in the 16 colours that follow the terminal's own theme."""
     out = io.StringIO()
-    console = Console(file=out, force_terminal=True, color_system="standard", no_color=False, width=columns)
+    console = _console(out, columns)
     for line in lines:
         line = fitted(line, columns)
         line.rstrip()

@@ -68,7 +68,10 @@ def waterfall(
         )
         name = fitted(words(lane.name, weight), name_width, pad=True)
         mark = (MARKS[lane.status], style_of(lane.status))
-        lines.append(Text.assemble(mark, " ", name, "  ", bar, figures(values)))
+        numbers = figures(values)
+        if not lane.spans:
+            numbers.stylize("dim")
+        lines.append(Text.assemble(mark, " ", name, "  ", bar, numbers))
     if (above or below) and len(lines) < rows:
         hidden = [f"{number} {where}" for number, where in ((above, "earlier"), (below, "later")) if number]
         lines.append(Text(f"  and {', '.join(hidden)}", "dim"))

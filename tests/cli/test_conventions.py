@@ -1,0 +1,48 @@
+import shlex
+
+import pytest
+from click.shell_completion import ShellComplete
+from click.testing import CliRunner
+
+from foundry import __version__
+from foundry.cli import main
+
+
+def offered(line):
+    *words, typed = line.split(" ")
+    return [item.value for item in ShellComplete(main, {}, "foundry", "").get_completions(words, typed)]
+
+
+@pytest.mark.parametrize("name", main.commands)
+def test_every_command_has_examples_that_parse(name):
+    _, _, examples = CliRunner().invoke(main, [name, "--help"]).output.partition("Example:\n")
+    assert examples.strip()
+    for example in examples.strip().splitlines():
+        program, command, *arguments = shlex.split(example.partition(" > ")[0])
+        assert (program, command) == ("foundry", name)
+        main.commands[name].make_context(name, arguments)
+
+
+def test_the_version_is_printed():
+    assert CliRunner().invoke(main, ["--version"]).output == f"foundry {__version__}\n"
+
+
+def test_runs_phases_and_pipelines_are_completed(project, monkeypatch):
+    project.pipeline('name = "make"\nrun = "true"')
+    project.pipeline('name = "make"\nrun = "true"', name="te$(x)")
+    run = project.run()["id"]
+    monkeypatch.chdir(project.repo.path)
+
+    assert offered("wat") == ["watch"]
+    assert offered("watch ") == ["last", run]
+    assert offered("replay run_") == [run]
+    assert offered("show last ") == offered(f"fork {run} --from m") == ["make"]
+    assert offered("run -p te") == ["test"]
+    assert offered("show nothing ") == offered("fork nothing --from ") == []
+
+
+def test_completion_is_silent_outside_a_repository(tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    assert offered("watch ") == offered("show last ") == []
+    assert "scout" in offered("run -p ")
+    assert capfd.readouterr() == ("", "")
