@@ -60,8 +60,10 @@ def show(run: str, phase: str | None, diff: bool, html: Path | None, as_json: bo
     run = history.find(run)
     if html:
         from foundry.cli.report import write_report
+        from foundry.views.text import plain
 
         write_report(history, run, html)
+        say(f"Wrote {plain(str(html))}")
     elif diff:
         from foundry.cli.pager import page
         from foundry.views.diff import show_diff
