@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
+import msgspec
 import trio
 
 from foundry.events.log import Log
@@ -54,9 +55,12 @@ class Site:
 
     @cached_property
     def masker(self) -> Masker:
-        return Masker.for_run(
-            self.environ, copy_sources(Path(self.spec.place.checkout), self.spec.plan.settings.copy)
-        )
+        checkout = Path(self.spec.place.checkout)
+        sources = copy_sources(checkout, self.spec.plan.settings.copy)
+        # The worktree keeps the copies that it was made with, though the user may have changed a key since.
+        copies = [self.worktree.path / source.relative_to(checkout) for source in sources]
+        known = msgspec.json.encode(self.spec).decode()
+        return Masker.for_run(self.environ, [*sources, *filter(Path.exists, copies)], known)
 
     def new_output(self, label: str) -> Path:
         return self._outputs / f"{next(self._output_numbers):03}-{label}.log"

@@ -20,8 +20,12 @@ class Masker:
         self._spoken = b""
 
     @classmethod
-    def for_run(cls, environ: Mapping[str, str], copied: Iterable[Path]) -> "Masker":
-        return cls([*sensitive.in_environment(environ), *sensitive.in_files(copied)])
+    def for_run(cls, environ: Mapping[str, str], copied: Iterable[Path], known: str = "") -> "Masker":
+        """What `known` shows anyway is not hidden. A password that is also the project's name would
+        otherwise vanish from every path, and the permission rules would see them all as foreign.
+        """
+        found = [*sensitive.in_environment(environ), *sensitive.in_files(copied)]
+        return cls(secret for secret in found if secret not in known)
 
     def text(self, text: str) -> str:
         stream = self.stream()

@@ -83,3 +83,26 @@ def test_a_secret_that_is_used_as_a_file_name_is_masked(project):
     export = project.foundry("dump", "events", "last", exits=0).stdout
 
     assert "[masked]" in export and "tok-5f1c9a7e33b2" not in export
+
+
+def test_a_password_that_is_also_in_the_project_s_paths_denies_no_write(project):
+    project.env["DB_PASSWORD"] = "foundry-worktrees"
+    project.pipeline('name = "build"\nagent = "builder"\ngates = ["changes_made"]')
+    project.script(Turn(write("a.txt", "a\n"), envelope()))
+
+    assert project.run()["diffstat"]["files"] == 1
+
+
+def test_a_key_that_was_changed_in_the_checkout_stays_masked_on_resume(project):
+    ready = project.outside / "ready"
+    project.repo.commit({".gitignore": ".env\n"})
+    project.repo.write({".env": f"API_KEY={COPIED}\n"})
+    project.configure(f'copy = [".env"]\nsetup = "cat .env; test -e {ready}"')
+    project.pipeline('name = "idle"\nrun = "true"')
+    project.run(status="failed")
+    project.repo.write({".env": f"API_KEY={TOKEN}\n"})
+    ready.touch()
+
+    project.foundry("resume", "last", exits=0)
+
+    assert COPIED not in project.foundry("dump", "events", "last", exits=0).stdout
