@@ -19,7 +19,11 @@ def write_report(history: History, run: str, path: str | os.PathLike[str]) -> No
     with history.follower(run) as follower:
         records = follower.poll()
     spec = next(record.event.spec for record in records if isinstance(record.event, RunStarted))
-    masker = Masker.for_run(os.environ, copy_sources(history.repository.checkout, spec.plan.settings.copy))
+    checkout = history.repository.checkout
+    sources = copy_sources(checkout, spec.plan.settings.copy)
+    # A key that has been changed since the run is still in the worktree's copy.
+    copies = [spec.place.worktree / source.relative_to(checkout) for source in sources]
+    masker = Masker.for_run(os.environ, [*sources, *copies])
 
     def patch(span: Span) -> str | None:
         try:

@@ -106,6 +106,7 @@ def test_the_command_masks_secrets_in_the_diff_and_names_a_file_that_it_cannot_w
         Turn(write("leak", f"key {token}\n"), sneak("cat .env >> settings.py"), envelope()),
     )
     project.run()
+    project.repo.write({".env": "DB_PASSWORD=changed-since-the-run\n"})
     report = project.outside / "report.html"
     project.foundry("show", "--html", report, exits=0)
     page = report.read_text()
