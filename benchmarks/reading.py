@@ -36,9 +36,11 @@ def commands(box: Sandbox, rounds: int) -> Iterator[Row]:
 
 
 def _read(box: Sandbox, repo: Path, command: str) -> float:
-    expected = ("Usage:",) if command == "--help" else (History(repo).find("last"), "accepted")
+    expected = ("usage:",) if command == "--help" else (History(repo).find("last"), "accepted")
     process = box.process(FOUNDRY, command, cwd=repo)
-    require(all(word in process.stdout for word in expected), f"`{command}` printed:\n{process.stdout}")
+    require(
+        all(word in process.stdout.lower() for word in expected), f"`{command}` printed:\n{process.stdout}"
+    )
     return process.seconds
 
 

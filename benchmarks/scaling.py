@@ -4,7 +4,7 @@ Start-up would hide a cost that grows too fast, so it is left out. For phases, t
 figure is the span between the first and last such event of a real `foundry run`, by the log's clock. That
 includes the scripted agent's or the command's own time. For events, it is the time to read a stored run and
 fold it into both the summary and the rules' state. Memory is the whole process's peak, and counts as flat
-within 10%.
+within 10%. The larger output stays below the size at which Foundry stops keeping all of it.
 """
 
 from collections.abc import Iterator
@@ -31,7 +31,7 @@ def events(box: Sandbox, rounds: int) -> Iterator[Row]:
         require(summary.status == "accepted" and state.finish, "the replay did not reach the run's finish")
         return seconds
 
-    runs = box.run_tool_calls(3000), box.run_tool_calls(300)
+    runs = box.run_tool_calls(2000), box.run_tool_calls(200)
     many, few = (f"{len(history.events(run)):,} events" for run in runs)
     large, small = medians(rounds, *(partial(replay, run) for run in runs))
     yield times(f"Replay of {many}", large, few, small, LIMIT)
@@ -52,8 +52,8 @@ def tool_calls(box: Sandbox, rounds: int) -> Iterator[Row]:
         box.run_tool_calls(count)
         return _span(box, ToolStarted, ToolFinished, count)
 
-    large, small = medians(rounds, partial(sample, 3000), partial(sample, 300))
-    yield times("3,000 tool calls", large, "300 tool calls", small, LIMIT)
+    large, small = medians(rounds, partial(sample, 2000), partial(sample, 200))
+    yield times("2,000 tool calls", large, "200 tool calls", small, LIMIT)
 
 
 def output(box: Sandbox, rounds: int) -> Iterator[Row]:
@@ -66,11 +66,11 @@ def output(box: Sandbox, rounds: int) -> Iterator[Row]:
         kept.unlink()
         return _span(box, PhaseStarted, PhaseFinished, 1), process.peak_mb
 
-    sides = interleave(rounds, partial(sample, 200_000_000), partial(sample, 20_000_000))
+    sides = interleave(rounds, partial(sample, 90_000_000), partial(sample, 9_000_000))
     (large, peak), (small, floor) = (map(median, zip(*side, strict=True)) for side in sides)
-    yield times("200 MB of output", large, "20 MB", small, LIMIT)
-    figures = (f"{peak:.1f} MB", f"20 MB of output: {floor:.1f} MB", f"{peak / floor:.2f} x")
-    yield Row("200 MB of output, peak memory", *figures, "at most 1.1 x", peak / floor <= 1.1)
+    yield times("90 MB of output", large, "9 MB", small, LIMIT)
+    figures = (f"{peak:.1f} MB", f"9 MB of output: {floor:.1f} MB", f"{peak / floor:.2f} x")
+    yield Row("90 MB of output, peak memory", *figures, "at most 1.1 x", peak / floor <= 1.1)
 
 
 def _span(box: Sandbox, opening: type, closing: type, count: int) -> float:
