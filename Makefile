@@ -8,13 +8,14 @@ NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11; do \
 	$$name $(NEW_ENOUGH) 2>/dev/null && echo $$name && exit; done; echo python3)
 
-.PHONY: help demo test test-agents test-browser test-crashes test-wheel lint pictures
+.PHONY: bench help demo test test-agents test-browser test-crashes test-wheel lint pictures
 # Two pips must not write to one virtualenv at once.
 .NOTPARALLEL:
 
 help:
 	@echo 'make demo         a whole run on a sample repository, with a scripted agent'
 	@echo 'make test         the tests (ARGS="-k merge" goes to pytest)'
+	@echo 'make bench        speed and memory against baselines (ARGS="run --rounds 3")'
 	@echo 'make lint         style, types and import layers'
 	@echo 'make test-agents  five real agents against a scripted model (Linux x86-64; see README.md)'
 	@echo 'make test-browser the HTML report in Chromium, which must be on PATH'
@@ -44,6 +45,10 @@ test-wheel: $(VENV)/.installed-build
 
 pictures: $(VENV)/.installed-pictures
 	$(BIN)/python .ci/pictures.py
+
+bench: $(VENV)/.installed-bench
+	$(BIN)/python tests/agents/install.py
+	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .

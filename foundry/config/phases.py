@@ -117,12 +117,12 @@ def _read_gate(raw: object, gates: Collection[str], where: Where) -> Gate:
     if table.gate not in gates:
         raise where.unknown("gate", table.gate, gates)
     if table.gate != COMMAND_GATE:
-        if table.run is not None or table.timeout is not None:
-            raise where.mistake(f"run and timeout belong to {COMMAND_GATE}, not to {table.gate}.")
+        if table != GateTable(table.gate):
+            raise where.mistake(f"run, timeout and recheck belong to {COMMAND_GATE}, not to {table.gate}.")
         return Gate(table.gate)
     if table.run is None:
         raise where.mistake(f'{COMMAND_GATE} needs a command: {{ gate = "{COMMAND_GATE}", run = "..." }}.')
     timeout_s = (
         COMMAND_TIMEOUT_S if table.timeout is None else parse_timeout(table.timeout, where / "timeout")
     )
-    return Gate(table.gate, check_command(table.run, where / "run"), timeout_s)
+    return Gate(table.gate, check_command(table.run, where / "run"), timeout_s, table.recheck is not False)

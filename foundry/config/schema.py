@@ -97,3 +97,4 @@ class GateTable(Struct):
     gate: str
     run: Command | None = None
     timeout: Duration | None = None
+    recheck: bool | None = None

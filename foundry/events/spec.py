@@ -43,11 +43,12 @@ class Agent(Value, frozen=True):
 
 
 class Gate(Value, frozen=True):
-    """A gate by name. `run` and `timeout_s` belong to `command_passes`."""
+    """A gate by name. The other fields belong to `command_passes`."""
 
     gate: str
     run: Command | None = None
     timeout_s: float | None = None
+    recheck: bool = True
 
 
 class _Phase(Value, frozen=True, kw_only=True, tag_field="kind"):

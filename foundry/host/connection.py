@@ -34,6 +34,7 @@ class Connection:
         self._processes = processes
         self._stderr = stderr
         self._idle_s = idle_s
+        self._silent_at = trio.current_time() + idle_s
         self._lines = LineBuffer()
         self._news: list[AnyEvent] = []
         self._speech: list[str] = []
@@ -59,6 +60,7 @@ class Connection:
 
     async def listen(self) -> list[AnyEvent]:
         """The next batch of news. If it ends the turn badly, the agent's processes are gone by then."""
+        self._note_life()
         with trio.CancelScope() as window:
             while not self._news:
                 if self._speech and window.deadline == math.inf:
@@ -99,7 +101,7 @@ class Connection:
         return [event for event in news if isinstance(event, UsageReported)]
 
     async def _read(self) -> None:
-        with trio.move_on_after(self._idle_s) as idle:
+        with trio.move_on_at(self._silent_at) as idle:
             chunk = await self._child.stdout.receive_some()
         if idle.cancelled_caught:
             self._note(self._silence())
@@ -107,6 +109,11 @@ class Connection:
             self._note(self._death(await self._exit_code()))
         else:
             self._fold(bytes(chunk))
+
+    def _note_life(self) -> None:
+        """Only frames count, so an agent that prints "waiting for login" for ever is still found silent."""
+        if self._opened:
+            self._silent_at = trio.current_time() + self._idle_s
 
     def _is_last(self, ended: TurnEnded) -> bool:
         return ended.ending != "completed"
@@ -129,6 +136,8 @@ class Connection:
             self._note(TurnEnded("error", detail=str(error)))
             return
         for line in lines:
+            if line.lstrip().startswith(b"{"):
+                self._note_life()
             for event in self._wire.receive(line):
                 # The process is still talking, so what died is the understanding between the two.
                 garbled = isinstance(event, TurnEnded) and event.ending == "died"

@@ -2,11 +2,9 @@
 
 import shlex
 
-from msgspec.structs import replace
-
 from foundry.events.phase import CommandFinished
 from foundry.events.spec import AgentPhase, CommandPhase, Phase
-from foundry.events.values import Checkpoint, Command, GateResult
+from foundry.events.values import Command, GateResult
 from foundry.rules.state import Run
 from foundry.rules.steps import RunCommand
 
@@ -47,27 +45,3 @@ def own_command(run: Run, phase: CommandPhase) -> RunCommand:
     return RunCommand(
         phase.name, "phase", phase.name, phase.command, run.results, phase.timeout_s, leaves_work
     )
-
-
-def passed_checks(run: Run) -> tuple[CommandPhase, ...]:
-    """The commands that have vouched for the work so far, and are safe to run again."""
-    finish = run.round.finish if run.round else None
-    behind = run.position + (finish is not None and not finish.stopped)
-    return tuple(
-        phase
-        for phase in run.spec.plan.phases[:behind]
-        if isinstance(phase, CommandPhase) and phase.recheck and not phase.optional
-        if run.results.get(phase.name, {}).get("status") == "success"
-    )
-
-
-def found_at(run: Run, checkpoint: Checkpoint, *, interrupted: bool = False) -> Run:
-    """Takes note of content that no finished step accounts for. If it changed, the checks are due again.
-
-    After an interruption, the change is most likely that step's own, though a person may have had a hand in
-    it. So only the project's named commands are due, and no `run` phase is repeated.
-    """
-    if checkpoint.tree == run.checkpoint.tree:
-        return replace(run, checkpoint=checkpoint)
-    due = (c for c in passed_checks(run) if c.named or not interrupted or c in run.checks_due)
-    return replace(run, checkpoint=checkpoint, checks_due=tuple(due))

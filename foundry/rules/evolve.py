@@ -11,7 +11,7 @@ from foundry.events import run as runs
 from foundry.events.record import AnyEvent, Record, tag_of
 from foundry.events.spec import RunSpec
 from foundry.events.values import Checkpoint
-from foundry.rules.commands import found_at
+from foundry.rules.checks import changed_by_a_phase, changed_from_outside
 from foundry.rules.evolve_turn import evolve_turn, resumed_round
 from foundry.rules.state import CommitProgress, Loop, Round, Run
 from foundry.rules.steps import Announce
@@ -116,19 +116,20 @@ def _work(run: Run, event: AnyEvent) -> Run | None:
             return replace(run, missing=run.missing | {event.of: event.missing})
         case runs.WorktreeReady():
             ready = replace(run, worktree_exists=True, worktree_ready=True)
-            if event.created or not run.worktree_exists:
-                return replace(ready, checkpoint=event.checkpoint, setup=None)
-            return found_at(ready, event.checkpoint)
-        case runs.CommandSettled():
+            if not run.worktree_exists:
+                return replace(ready, checkpoint=event.checkpoint)
             return replace(
-                found_at(run, event.checkpoint, interrupted=run.unsettled != "hook"), unsettled=None
+                changed_from_outside(ready, event.checkpoint), setup=None if event.created else run.setup
             )
+        case runs.CommandSettled():
+            changed = changed_from_outside if run.unsettled == "hook" else changed_by_a_phase
+            return replace(changed(run, event.checkpoint), unsettled=None)
         case phases.CommandFinished():
-            return _command_finished(replace(run, checkpoint=event.checkpoint, unsettled=None), event)
+            return _command_finished(replace(run, unsettled=None), event)
         case phases.CommitAttempted():
             setback = event.outcome in ("rewritten", "drifted")
             return replace(
-                found_at(run, event.checkpoint),
+                changed_from_outside(run, event.checkpoint),
                 unsettled=None,
                 commit=CommitProgress(event, run.commit.setbacks + setback),
                 sealed=event.phase is None and event.outcome in ("committed", "nothing"),
@@ -137,6 +138,9 @@ def _work(run: Run, event: AnyEvent) -> Run | None:
 
 
 def _command_finished(run: Run, event: phases.CommandFinished) -> Run:
+    # Two checks that each rewrite a file would make each other due for ever, so a recheck makes none due.
+    recheck = event.purpose == "recheck"
+    run = replace(run, checkpoint=event.checkpoint) if recheck else changed_by_a_phase(run, event.checkpoint)
     if event.purpose == "setup":
         return replace(run, setup=event)
     if event.exit_code == 0:

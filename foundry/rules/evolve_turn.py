@@ -7,7 +7,8 @@ from foundry.events import session as sessions
 from foundry.events.record import AnyEvent
 from foundry.events.values import Exchange, Usage, with_earlier_excuses
 from foundry.rules.budget import overspent
-from foundry.rules.commands import NOT_FOUND, found_at, gate_not_found
+from foundry.rules.checks import changed_by_a_phase, changed_from_outside
+from foundry.rules.commands import NOT_FOUND, gate_not_found
 from foundry.rules.permissions import written_paths
 from foundry.rules.state import Round, Run, Session, Turn
 
@@ -42,7 +43,7 @@ def _requested(run: Run, round: Round, event: phases.TurnRequested) -> Run:
     after_denial = event.brief.cause == "denied" and not event.brief.interrupted
     turn = Turn(event.agent, event.brief, event.checkpoint)
     return replace(
-        found_at(run, event.checkpoint),
+        changed_from_outside(run, event.checkpoint),
         round=replace(round, turn=turn, denied_turns=round.denied_turns + after_denial),
         sessions={event.agent: Session()} | run.sessions,
     )
@@ -78,9 +79,7 @@ def _judging(run: Run, round: Round, turn: Turn, event: AnyEvent) -> Run | None:
     match event:
         case phases.WritesChecked():
             round = replace(round, gate_faults=round.gate_faults + bool(event.undone))
-            if turn.end and turn.end.ending == "interrupted":
-                run = found_at(run, event.checkpoint, interrupted=True)
-            run = replace(run, checkpoint=event.checkpoint, written=run.written.union(turn.written))
+            run = replace(changed_by_a_phase(run, event.checkpoint), written=run.written.union(turn.written))
             return _with(run, round, replace(turn, writes=event))
         case phases.EnvelopeParsed():
             envelope = with_earlier_excuses(event.envelope, run.envelopes.get(event.phase, {}))
@@ -93,7 +92,7 @@ def _judging(run: Run, round: Round, turn: Turn, event: AnyEvent) -> Run | None:
             failed = not all(result.passed for result in event.results)
             if failed and not gate_not_found(round.phase, event.results):
                 round = replace(round, gate_faults=round.gate_faults + 1)
-            run = replace(run, checkpoint=event.checkpoint, unsettled=None)
+            run = replace(changed_by_a_phase(run, event.checkpoint), unsettled=None)
             return _with(run, round, replace(turn, gates=event.results))
     return None
 

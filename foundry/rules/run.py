@@ -12,6 +12,7 @@ from foundry.events.phase import FeedbackSent, PhaseFinished, PhaseStarted
 from foundry.events.run import Merged, MergeRefused, ProgramsOf, RunEnding, RunFinished
 from foundry.events.spec import AgentPhase, AskPhase, Phase
 from foundry.rules import commands, commit
+from foundry.rules.checks import passed_checks
 from foundry.rules.state import Loop, Run
 from foundry.rules.steps import (
     FindPrograms,
@@ -133,7 +134,7 @@ def _after_finish(run: Run) -> Step:
 
 
 def _merge(run: Run) -> Merge:
-    checks = commands.passed_checks(run)
+    checks = passed_checks(run)
     return Merge(run.checkpoint, checks, run.results, automatic=run.finish is None)
 
 

@@ -101,3 +101,27 @@ def test_the_verdict_on_an_optional_phase_is_no_commit_message(project):
     run = project.run()
 
     assert project.repo.git("log", "--format=%s", f"main..{run['branch']}") == "Do the job"
+
+
+def test_a_change_after_the_tests_passed_is_tested_before_it_is_committed(project):
+    project.configure('[commands]\ntest = "grep Sample README.md"')
+    project.pipeline('name = "test"\ncommand = "test"', 'name = "document"\nagent = "documenter"')
+    project.script(Turn(write("README.md", "# Other\n"), envelope()))
+
+    run = project.run(status="rejected")
+
+    assert "`grep Sample README.md` exited with 1" in run["outcome_detail"]
+    assert project.repo.git("rev-list", f"main..{run['branch']}") == ""
+
+
+@pytest.mark.parametrize(("recheck", "exits"), [("true", 1), ("false", 0)])
+def test_a_merge_reruns_a_command_gate(project, recheck, exits):
+    gate = f'{{ gate = "command_passes", run = "test ! -e moved", recheck = {recheck} }}'
+    project.pipeline(f'name = "build"\nagent = "builder"\ngates = [{gate}]')
+    project.script(Turn(write("a.txt", "a\n"), envelope()))
+    project.run()
+    project.repo.commit({"moved": ""})
+
+    project.foundry("merge", "last", exits=exits)
+
+    assert (project.repo.path / "a.txt").exists() == (exits == 0)

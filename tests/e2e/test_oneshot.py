@@ -7,7 +7,7 @@ import pytest
 
 from foundry.events.run import ProcessStarted
 from foundry.events.session import FellBack, PromptSent
-from foundry.testing import Turn, die, envelope, hang, provider_error, raw, say, write
+from foundry.testing import Script, Turn, die, envelope, hang, provider_error, raw, say, write
 
 AGENT = [sys.executable, "-P", "-m", "foundry.testing.agent"]
 GARBLED = raw(json.dumps({"id": None, "error": {"code": -32700, "message": "Invalid message"}}))
@@ -75,8 +75,10 @@ def test_a_turn_that_never_ends_is_timed_out(project):
 
 
 def test_a_reader_falls_back_after_two_garbled_turns_and_stays_there_on_resume(project):
-    use(project, "droid", [*AGENT, "--auto", "high"])
-    project.script(Turn(GARBLED, hang(times=2), provider_error(), envelope()))
+    garbling = Script(Turn(GARBLED, hang(times=None))).save(project.outside / "garbling.json")
+    choose = f'case "$*" in *jsonrpc*) export FOUNDRY_SCRIPT={garbling};; esac; exec "$@"'
+    use(project, "droid", ["sh", "-c", choose, "sh", *AGENT, "--auto", "high"])
+    project.script(Turn(provider_error(), envelope()))
 
     told = project.foundry("run", "Look", "-p", "scout", exits=3)
     resumed = project.json("resume", "last")
