@@ -69,6 +69,8 @@ def launch(harness: Harness, setup: SessionSetup, environ: Mapping[str, str]) ->
 
 
 class OneShotWire:
+    closed = False
+
     def __init__(self, model: str | None) -> None:
         self._model = model
         self._outgoing = b""

@@ -31,6 +31,9 @@ class Wire(Protocol):
     frames, and they lead to `SessionOpened`, or to `TurnEnded` if no session can be had.
     """
 
+    # Whether the agent has confirmed `close`, after which its process has nothing more to do.
+    closed: bool
+
     def outgoing(self) -> bytes:
         """Takes the bytes that are waiting to be sent."""
 

@@ -95,6 +95,10 @@ class Connection:
             async for chunk in self._child.stdout:
                 for line in self._lines.feed(bytes(chunk)):
                     self._news += [e for e in self._wire.receive(line) if isinstance(e, UsageReported)]
+                if self._wire.closed:
+                    # Offline, droid takes five seconds more to exit, and does not hurry for SIGTERM.
+                    await self._child.end_at_once()
+                    return
 
     def take_unreported_spend(self) -> list[AnyEvent]:
         news, self._news = self._news, []

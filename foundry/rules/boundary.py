@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
-from pathspec import GitIgnoreSpec
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
 
 # Compared without case, since macOS opens `.GIT` as `.git`.
 _ALWAYS_PROTECTED = frozenset({".foundry", ".git"})
@@ -32,5 +34,7 @@ def matches(patterns: tuple[str, ...], path: str) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _compile(patterns: tuple[str, ...]) -> GitIgnoreSpec:
+def _compile(patterns: tuple[str, ...]) -> "GitIgnoreSpec":
+    from pathspec import GitIgnoreSpec  # Slow to import, and many runs have no pattern.
+
     return GitIgnoreSpec.from_lines(patterns)

@@ -58,6 +58,12 @@ class Child:
             await self._read_until("clear")
         return self._status
 
+    async def end_at_once(self) -> None:
+        """`end`, for a process that has nothing left to save. What it started still gets its grace."""
+        with suppress(OSError, trio.ClosedResourceError):  # It has ended already.
+            await self._link.send(b"!")
+        await self.end()
+
     async def aclose(self) -> None:
         """Ends the tree if need be, and closes our ends of its pipes."""
         await self.end()

@@ -12,7 +12,8 @@ link (its size in 8 bytes, then marshalled argv, cwd, env and mark), and reports
     exited STATUS               the child itself is over
     clear                       so is everything that it started
 
-When the link closes, on purpose or because Foundry died, the keeper ends the child's whole tree.
+When the link closes, on purpose or because Foundry died, the keeper ends the child's whole tree. A byte
+sent just before that says that the child itself needs no grace.
 
 Usage: python -I -S keeper.py LOCK_FD subreaper|portable IMPORT_PATH...
 """
@@ -100,6 +101,7 @@ class Keeper:
         if self._adopts_orphans:
             while self._reaper.reap() and not self._reaper.wait(self._link):
                 pass
+            self._skip_grace_if_told()
             survivors = tree.end_all(self._reaper.descendants)
         else:
             survivors = self._keep_family(tree.Family(pid, identity, mark, session=pid))
@@ -115,7 +117,15 @@ class Keeper:
         while not self._reaper.wait(self._link):
             if not self._reaper.reap():
                 family.members()  # Lets go of the child's session if it is empty.
+        self._skip_grace_if_told()
         return tree.end_all(members)
+
+    def _skip_grace_if_told(self) -> None:
+        try:
+            if self._child and os.read(self._link, 1):
+                os.kill(self._child, signal.SIGKILL)
+        except ConnectionError:
+            return  # Foundry died, and said nothing.
 
     def _start(self, argv: list[bytes], cwd: bytes, env: dict[bytes, bytes], stdio: list[int]) -> int | None:
         failures, failure = os.pipe()

@@ -28,6 +28,9 @@ OnResponse = Callable[[Json], list[AnyEvent]]
 class AcpWire:
     """`after_opening` is called when the opening is over, however it went."""
 
+    # The protocol has no confirmation that every agent gives. They exit when their input ends.
+    closed = False
+
     def __init__(
         self, name: str, dialect: Dialect, setup: SessionSetup, after_opening: Callable[[], None]
     ) -> None:

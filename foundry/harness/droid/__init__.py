@@ -53,6 +53,7 @@ class DroidWire:
         self._turn: DroidTurn | None = None
         self._opening = True
         self._closing = False
+        self.closed = False
         if setup.session_id:
             self._request("load_session", {"sessionId": setup.session_id}, self._on_loaded)
         else:
@@ -93,7 +94,12 @@ class DroidWire:
         if self._turn:
             self._request("interrupt_session", {})
         self._cancel_requests()
-        self._request("close_session", {})
+        self._request("close_session", {}, self._on_closed)
+
+    def _on_closed(self, _: Json) -> list[AnyEvent]:
+        # An interrupted turn may still report its spend.
+        self.closed = self._turn is None
+        return []
 
     def _dispatch(self, frame: Json) -> list[AnyEvent]:
         match frame:
