@@ -1,6 +1,5 @@
 """A temporary HOME with a real repository, and the installed `foundry` command to run in it."""
 
-import json
 import os
 import subprocess
 import sys
@@ -19,7 +18,6 @@ from foundry.testing import Script, Turn, envelope, read
 
 FOUNDRY = Path(sys.executable).with_name("foundry")
 STOPWATCH = Path(__file__).with_name("stopwatch.py")
-FORGETFUL_AGENT = Path(__file__).with_name("forgetful_agent.py")
 SCOUT = 'name = "scout"\nagent = "scout"'
 REQUEST = "Do the job"
 
@@ -90,11 +88,7 @@ class Sandbox:
         """The id of a new run, in which the scripted agent reads a file that many times."""
         self.pipeline("tools", SCOUT)
         self.script(Turn(*[read("README.md")] * calls, envelope()))
-        command = json.dumps([sys.executable, "-P", str(FORGETFUL_AGENT)], ensure_ascii=False)
-        self.write(
-            ".foundry/config.toml", f'[harnesses.forgetful]\nprotocol = "droid"\ncommand = {command}\n'
-        )
-        self.run("tools", "--harness", "forgetful")
+        self.run("tools")
         return self.history.find("last")
 
     @contextmanager

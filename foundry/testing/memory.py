@@ -7,11 +7,13 @@ import hashlib
 import json
 import tempfile
 import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from foundry.errors import UsageError
 from foundry.testing.script import StoredScript, StoredTurn
@@ -34,16 +36,24 @@ class Memory:
     def __init__(self, cwd: Path) -> None:
         self._folder = _private_folder(cwd)
         self._folder.mkdir(mode=0o700, exist_ok=True)
+        self._lock = threading.Lock()
+        # How many of each session's messages and prompts are in its file.
+        self._saved: dict[str, tuple[int, int]] = {}
 
     def save(self, session: Session) -> None:
-        # Renamed into place, since a SIGKILL can come at any moment.
-        draft = self._folder / f"{session.id}.{threading.get_ident()}.draft"
-        draft.write_text(json.dumps(msgspec.to_builtins(session)))
-        draft.replace(self._session_file(session.id))
+        """Appends the session as one line, less the messages and prompts that earlier lines hold."""
+        with self._lock, self._session_file(session.id).open("a") as file:
+            messages, prompts = self._saved.get(session.id, (0, 0))
+            news = replace(session, messages=session.messages[messages:], prompts=session.prompts[prompts:])
+            # The newline comes first, to close a line that a SIGKILL cut short.
+            file.write("\n" + json.dumps(msgspec.to_builtins(news)))
+            self._saved[session.id] = (messages + len(news.messages), prompts + len(news.prompts))
 
     def load(self, session_id: str) -> Session | None:
         file = self._session_file(session_id)
-        return msgspec.convert(json.loads(file.read_text()), Session) if file.exists() else None
+        if session := read_session(file) if file.exists() else None:
+            self._saved[session_id] = (len(session.messages), len(session.prompts))
+        return session
 
     def count(self, key: str) -> int:
         file = self._folder / key
@@ -78,7 +88,17 @@ class Memory:
         return candidates[0], turns[candidates[0]]
 
     def _session_file(self, session_id: str) -> Path:
-        return self._folder / f"{_digest(session_id)}.json"
+        return self._folder / f"{_digest(session_id)}.jsonl"
+
+
+def read_session(file: Path) -> Session | None:
+    saves = []
+    for line in file.read_text().splitlines():
+        with suppress(json.JSONDecodeError):
+            saves.append(msgspec.convert(json.loads(line), Session))
+    messages = [message for save in saves for message in save.messages]
+    prompts = [prompt for save in saves for prompt in save.prompts]
+    return replace(saves[-1], messages=messages, prompts=prompts) if saves else None
 
 
 def _by_key(script: StoredScript) -> dict[str, StoredTurn]:

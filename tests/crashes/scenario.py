@@ -4,7 +4,6 @@ It has a forbidden write, an envelope correction, a feedback loop, a question, a
 and an automatic merge onto a base that has moved.
 """
 
-import json
 import os
 import subprocess
 import sys
@@ -17,6 +16,7 @@ import psutil
 from foundry.events.phase import PhaseFinished
 from foundry.events.run import Merged, QuestionAnswered, QuestionAsked
 from foundry.testing import Turn, envelope, say, sneak, write
+from foundry.testing.memory import read_session
 from tests.support.driving import FOUNDRY
 from tests.support.waiting import wait_until
 
@@ -129,7 +129,7 @@ class Scenario:
         finishes = [(e.phase, e.status) for e in self.project.events(PhaseFinished) if not e.stopped]
         assert finishes == VERDICTS
         assert len(self.project.events(QuestionAnswered)) == len(self.project.events(Merged)) == 1
-        billed = [json.loads(file.read_text())["tokens"] for file in self.sessions.glob("*.json")]
+        billed = [each.tokens for each in map(read_session, self.sessions.glob("*.jsonl")) if each]
         assert run.usage.input_tokens == sum(tokens["inputTokens"] for tokens in billed)
 
         database = apsw.Connection(str(self.history.repository.store.database))

@@ -1,0 +1,36 @@
+from foundry.testing.memory import Memory, Session
+
+
+def saved_file(folder):
+    (file,) = (folder / ".git/scripted-agent").iterdir()
+    return file
+
+
+def test_a_save_adds_only_what_is_new(tmp_path):
+    (tmp_path / ".git").mkdir()
+    memory, session = Memory(tmp_path), Session("one", "/work", {}, prompts=["the brief"])
+    before = ""
+    for number in range(5):
+        session.messages.append({"id": f"message {number}"})
+        memory.save(session)
+        now = saved_file(tmp_path).read_text()
+        assert now.startswith(before)
+        before = now
+    assert (before.count("message 0"), before.count("the brief")) == (1, 1)
+    assert Memory(tmp_path).load("one") == session
+
+
+def test_a_session_goes_on_after_a_save_that_was_cut_short(tmp_path):
+    (tmp_path / ".git").mkdir()
+    memory, session = Memory(tmp_path), Session("one", "/work", {}, [{"id": "kept"}])
+    memory.save(session)
+    session.messages.append({"id": "lost"})
+    memory.save(session)
+    saved_file(tmp_path).write_text(saved_file(tmp_path).read_text()[:-9])
+
+    memory = Memory(tmp_path)
+    session = memory.load("one")
+    session.messages.append({"id": "later"})
+    memory.save(session)
+
+    assert Memory(tmp_path).load("one").messages == [{"id": "kept"}, {"id": "later"}]
