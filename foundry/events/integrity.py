@@ -1,11 +1,14 @@
 """What every fold takes for granted about a run's records. Whether they obey the rules is another matter."""
 
 from collections.abc import Sequence
+from typing import get_args
 
 from foundry.errors import LogError
 from foundry.events.phase import FeedbackSent
-from foundry.events.record import Record, tag_of
+from foundry.events.record import AnyEvent, Record, tag_of
 from foundry.events.run import RunStarted
+
+_NAMING_NOTHING = {kind for kind in get_args(AnyEvent) if not {"phase", "spec"} & set(kind.__struct_fields__)}
 
 
 class Damage(LogError):
@@ -30,7 +33,8 @@ class Integrity:
 
     def check(self, records: Sequence[Record]) -> None:
         for index, record in enumerate(records):
-            if fault := self._fault(record):
+            plainly_sound = record.seq == self.seq + 1 > 1 and type(record.event) in _NAMING_NOTHING
+            if not plainly_sound and (fault := self._fault(record)):
                 raise damage_at(record.run, self.seq + 1, fault, records[:index])
             self.seq += 1
 

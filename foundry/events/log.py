@@ -35,6 +35,7 @@ CREATE TABLE events (
     UNIQUE (run, seq)
 );
 CREATE INDEX first_events ON events (position, run) WHERE seq = 1;
+CREATE INDEX finishes ON events (position, run) WHERE type = 'run_finished';
 CREATE INDEX lifecycle_events ON events (run, seq, type) WHERE {_LIFECYCLE};
 CREATE TRIGGER events_never_change BEFORE UPDATE ON events
 BEGIN SELECT RAISE(ABORT, 'events are append-only'); END;
@@ -120,13 +121,18 @@ class Log:
 
     def runs(self, limit: int | None = None) -> list[str]:
         """Run ids, newest first. One that has lost its first event is found by its finish."""
-        query = f"""
-            SELECT run, position FROM events INDEXED BY first_events WHERE seq = 1 AND {_NAMED}
-            UNION ALL
-            SELECT run, min(position) FROM events WHERE {_LIFECYCLE} AND {_NAMED}
-                GROUP BY run HAVING min(seq) != 1
-            ORDER BY 2 DESC LIMIT ?"""
-        return list(dict.fromkeys(run for run, _ in self._query(query, -1 if limit is None else limit)))
+        starts = self._query(
+            f"SELECT position, run FROM events INDEXED BY first_events WHERE seq = 1 AND {_NAMED} "
+            "ORDER BY position DESC LIMIT ?",
+            -1 if limit is None else limit,
+        )
+        headless = self._query(
+            "SELECT position, run FROM events AS finish INDEXED BY finishes "
+            f"WHERE type = 'run_finished' AND position > ? AND {_NAMED} "
+            "AND NOT EXISTS (SELECT 1 FROM events WHERE run = finish.run AND seq = 1)",
+            starts[-1][0] if len(starts) == limit and starts else 0,
+        )
+        return list(dict.fromkeys(run for _, run in sorted(starts + headless, reverse=True)))[:limit]
 
     def runs_named(self, prefix: str) -> list[str]:
         query = "SELECT DISTINCT run FROM events WHERE run >= ?1 AND run < ?1 || char(1114111)"

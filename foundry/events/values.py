@@ -13,8 +13,8 @@ Command = str | tuple[str, ...]
 Results = dict[str, dict[str, Any]]
 
 
-class Value(msgspec.Struct, frozen=True):
-    """Immutable data that msgspec can encode."""
+class Value(msgspec.Struct, frozen=True, gc=False):
+    """Immutable data that msgspec can encode. It cannot be part of a cycle, so the collector skips it."""
 
 
 class Event(Value, frozen=True, tag_field="type"):

@@ -1,4 +1,4 @@
-"""How each event changes a run's state. This only takes note: decisions belong to `next_step`."""
+"""How each event changes a run's state. Deciding anything from it is left to `next_step`."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -9,6 +9,7 @@ from foundry.errors import LogError
 from foundry.events import phase as phases
 from foundry.events import run as runs
 from foundry.events.record import AnyEvent, Record, tag_of
+from foundry.events.session import AgentSpoke, ContextReported
 from foundry.events.spec import RunSpec
 from foundry.events.values import Checkpoint
 from foundry.rules.checks import changed_by_a_phase, changed_from_outside
@@ -16,6 +17,7 @@ from foundry.rules.evolve_turn import evolve_turn, resumed_round
 from foundry.rules.state import CommitProgress, Loop, Round, Run
 from foundry.rules.steps import Announce
 
+_ONLY_FOR_PEOPLE = (AgentSpoke, ContextReported)
 _WORKS_IN_THE_WORKTREE = ("setup", "command", "run", "gate", "hook")
 
 
@@ -33,7 +35,9 @@ def evolve(run: Run | None, event: AnyEvent) -> Run:
         if not isinstance(event, runs.RunStarted):
             raise LogError(f"A run begins with run_started, not with {tag_of(event)}.")
         return _started(event.spec)
-    # Most events of a long run belong to a turn, so that part is asked first.
+    # Most events of a long run are ones that no rule reads, and most others belong to a turn.
+    if isinstance(event, _ONLY_FOR_PEOPLE):
+        return run
     for part in (evolve_turn, _pipeline, _work, _surroundings, _lifecycle):
         if (evolved := part(run, event)) is not None:
             return evolved
