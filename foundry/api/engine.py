@@ -31,6 +31,8 @@ from foundry.rules.state import Run
 from foundry.rules.supervision import Opening
 from foundry.system.threads import in_thread
 from foundry.workspace.gates import BUILTIN_GATES, GateFunction
+from foundry.workspace.repository import place_today
+from foundry.workspace.worktree import Worktree
 
 DEFAULT_PIPELINE = "plan-build-test"
 
@@ -100,7 +102,7 @@ class Foundry(History):
         interactive: bool = True,
     ) -> Job:
         """Readies a failed or killed run to go on. A budget that is not given stays as it was."""
-        state = self._settled(run)
+        state = self._settled(run, needs_branch=True)
         resumed = plan_resume(
             self.repository,
             state,
@@ -142,11 +144,11 @@ class Foundry(History):
 
     def prepare_merge(self, run: str) -> Job:
         """Readies an accepted run to land. The summary then has `merged`, or the reason in `merge_detail`."""
-        return self._job(self._settled(run).spec, MergeRequested())
+        return self._job(self._settled(run, needs_branch=False).spec, MergeRequested())
 
     def prepare_discard(self, run: str) -> Job:
         """Readies the removal of a run's worktree and branch. The summary's `saved_as` keeps the work."""
-        return self._job(self._settled(run).spec, DiscardRequested())
+        return self._job(self._settled(run, needs_branch=True).spec, DiscardRequested())
 
     async def follow_async(self, run: str, after: int = 0) -> AsyncGenerator[Record, None]:
         """`follow` for trio. The log is read on a thread, so the loop never waits for it."""
@@ -209,8 +211,13 @@ class Foundry(History):
         gates = {name: self._gates[name] for name in needed}
         return Job(self, spec, Begin(spec.id, opening, self._embedded), gates, dict(self._env))
 
-    def _settled(self, run: str) -> Run:
+    def _settled(self, run: str, *, needs_branch: bool) -> Run:
         run_id = self.find(run)
         with self._log() as log:
             await_release(self.repository.store, log, run_id)
-            return fold_run(log.read(run_id))
+            state = fold_run(log.read(run_id))
+        if not state.removed:
+            spec, store = state.spec, self.repository.store
+            worktree = Worktree(place_today(spec.place, store), spec.plan.settings, store, run_id)
+            worktree.require_ours(branch_too=needs_branch)
+        return state

@@ -1,5 +1,9 @@
 """The steps that judge the work: commands and gates."""
 
+import os
+from collections.abc import Callable, Iterable
+from typing import Any
+
 from foundry.events.phase import CommandFinished, EnvelopeParsed, GatesRun
 from foundry.events.record import AnyEvent
 from foundry.events.run import CommandSettled, ProcessRole, Warned
@@ -11,16 +15,21 @@ from foundry.rules.boundary import Boundary
 from foundry.rules.commands import as_text, verdict
 from foundry.rules.steps import RunCommand, RunGates, SettleCommand
 from foundry.system.threads import in_thread
+from foundry.workspace.files import folders_above
 from foundry.workspace.gates import GateContext, run_gate
-
-_FILES_NAMED = 10
+from foundry.workspace.git import named
+from foundry.workspace.worktree import TurnWrites
 
 
 async def run_command(site: Site, step: RunCommand) -> list[AnyEvent]:
     role: ProcessRole = "setup" if step.purpose == "setup" else "run" if step.leaves_work else "command"
     site.bench.write_context(step.results)
-    ran = await execute(site, site.bench, step.command, role, step.phase, step.timeout_s)
     warnings: list[Warned] = []
+    if step.purpose == "setup":
+        await in_thread(site.worktree.begin_setup)
+    elif step.leaves_work:
+        warnings, _ = await guard_protected(site)
+    ran = await execute(site, site.bench, step.command, role, step.phase, step.timeout_s)
     if step.leaves_work:
         checkpoint = await in_thread(site.worktree.snapshot)
     else:
@@ -39,17 +48,31 @@ async def run_command(site: Site, step: RunCommand) -> list[AnyEvent]:
     return [*warnings, finished]
 
 
+async def guard_protected(site: Site) -> tuple[list[Warned], Checkpoint]:
+    """For before content is taken as it stands: an agent's background job can write after its turn."""
+    return await _put_back(site, site.worktree.guard, "Something outside the phases")
+
+
 async def _settle_check(site: Site, name: str) -> tuple[list[Warned], Checkpoint]:
-    boundary = Boundary(None, site.spec.plan.settings.protected)
-    writes = await in_thread(site.worktree.settle_check, boundary)
-    paths = ", ".join(change.path for change in writes.undone[:_FILES_NAMED])
-    warning = Warned(f"{name} changed protected files ({paths}). They were put back; see {writes.saved_as}.")
-    return [warning] if writes.undone else [], writes.checkpoint
+    return await _put_back(site, site.worktree.settle_check, name)
 
 
-async def settle_command(site: Site, step: SettleCommand) -> CommandSettled:
-    settle = site.worktree.snapshot if step.leaves_work else site.worktree.set_aside_debris
-    return CommandSettled(await in_thread(settle))
+async def _put_back(
+    site: Site, settle: Callable[[Boundary], TurnWrites], who: str
+) -> tuple[list[Warned], Checkpoint]:
+    writes = await in_thread(settle, Boundary(None, site.spec.plan.settings.protected))
+    if not writes.undone:
+        return [], writes.checkpoint
+    paths = site.masker.text(named([change.path for change in writes.undone]))
+    warning = Warned(f"{who} changed protected files ({paths}). They were put back; see {writes.saved_as}.")
+    return [warning], writes.checkpoint
+
+
+async def settle_command(site: Site, step: SettleCommand) -> list[AnyEvent]:
+    if step.leaves_work:
+        return [CommandSettled(await in_thread(site.worktree.snapshot))]
+    warnings, checkpoint = await _settle_check(site, "A command that was cut short")
+    return [*warnings, CommandSettled(checkpoint)]
 
 
 async def run_gates(site: Site, step: RunGates) -> list[AnyEvent]:
@@ -78,15 +101,33 @@ def _gate_context(site: Site, step: RunGates) -> GateContext:
     inherited = [each.result for each in site.spec.fork.inherited] if site.spec.fork else []
     events = (record.event for record in site.log.stored(site.spec.id))
     parsed = [event.envelope for event in events if isinstance(event, EnvelopeParsed)]
+    paths = [*(change.path for changes in since.values() for change in changes), *worktree.left_out()]
     return GateContext(
         worktree=worktree.path,
-        envelope=step.envelope,
+        envelope=_unmasked(site, step.envelope, paths),
         changes=since[step.phase_start.tree],
         round_changes=since[step.round_start.tree],
         run_changes=since[base],
         read_base=lambda path: worktree.read(base, path),
         envelopes=(*inherited, *parsed),
     )
+
+
+def _unmasked(site: Site, envelope: dict[str, Any], paths: Iterable[str]) -> dict[str, Any]:
+    """The envelope comes from a masked reply, while gates need the real names of its files."""
+    real: dict[str, list[str]] = {}
+    for name in sorted({name.rstrip("/") for path in paths for name in (path, *folders_above(path))}):
+        if (shown := site.masker.text(name)) != name:
+            real.setdefault(shown, []).append(name)
+
+    def meant_by(claim: str) -> list[str]:
+        return real.get(os.path.normpath(claim).removeprefix(f"{site.worktree.path}/"), [claim])
+
+    # An agent's own [fields] may use one of the names for something else.
+    lists = (
+        key for key in ("artifacts", "changed_files") if real and isinstance(envelope.get(key), list | tuple)
+    )
+    return envelope | {key: [name for claim in envelope[key] for name in meant_by(claim)] for key in lists}
 
 
 async def _command_passes(site: Site, step: RunGates, gate: Gate) -> GateResult:

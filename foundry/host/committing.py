@@ -1,35 +1,55 @@
 """The commit step. git runs under a keeper, since it runs the user's hooks."""
 
+from foundry.errors import GitError
 from foundry.events.phase import CommitAttempted
 from foundry.events.record import AnyEvent
 from foundry.events.run import Warned
+from foundry.events.values import Checkpoint
+from foundry.host.checks import guard_protected
 from foundry.host.commands import execute
 from foundry.host.site import Site
 from foundry.rules.steps import Commit
 from foundry.system.threads import in_thread
 from foundry.workspace.byproducts import byproducts
+from foundry.workspace.git import named
 
 HOOK_TIMEOUT_S = 3600
+# How git exits when it cannot go on, as when the signer fails. A hook's refusal is always 1.
+GIT_DIED = 128
 
 
 async def commit(site: Site, step: Commit) -> list[AnyEvent]:
+    warnings, now = await guard_protected(site)
+    attempted = await _attempt(site, step, now)
+    if attempted.outcome == "committed" and (
+        left := byproducts(await in_thread(site.worktree.changes, now.head, attempted.checkpoint.tree))
+    ):
+        advice = "If you do not want that, remove it after merging and add it to .gitignore."
+        warnings.append(
+            Warned(f"The commit adds what looks like a tool's output: {', '.join(left)}. {advice}")
+        )
+    is_last = step.phase is None and attempted.outcome in ("committed", "nothing")
+    if is_last and (left := await in_thread(site.worktree.left_out)):
+        warnings.append(
+            Warned(
+                "An agent wrote files that are not committed, because git ignores them or a check made them "
+                f"first: {site.masker.text(named(left))}. If they are work, `git add -f` and commit them."
+            )
+        )
+    return [*warnings, attempted]
+
+
+async def _attempt(site: Site, step: Commit, now: Checkpoint) -> CommitAttempted:
     worktree = site.worktree
-    now = await in_thread(worktree.snapshot)
     if now.tree != step.checked.tree:
-        return [CommitAttempted(step.phase, "drifted", now)]
+        return CommitAttempted(step.phase, "drifted", now)
+    await in_thread(worktree.return_to_branch, now)
     # This is also how a repeat of the step finds that the commit was made just before a crash.
     if not await in_thread(worktree.has_uncommitted, now):
-        return [CommitAttempted(step.phase, "nothing", now)]
+        return CommitAttempted(step.phase, "nothing", now)
     argv = await in_thread(worktree.prepare_commit, now, step.message)
     ran = await execute(site, site.bench, argv, "hook", step.phase, HOOK_TIMEOUT_S)
     outcome, after = await in_thread(worktree.settle_commit, now, ran.exit_code == 0)
-    attempted = CommitAttempted(step.phase, outcome, after, step.message, ran.excerpt)
-    if outcome == "committed" and (
-        left := byproducts(await in_thread(worktree.changes, now.head, after.tree))
-    ):
-        advice = "If you do not want that, remove it after merging and add it to .gitignore."
-        return [
-            Warned(f"The commit adds what looks like a tool's output: {', '.join(left)}. {advice}"),
-            attempted,
-        ]
-    return [attempted]
+    if outcome == "refused" and ran.exit_code == GIT_DIED:
+        raise GitError(f"git could not make the commit. Put that right, then resume.\n{ran.excerpt}".rstrip())
+    return CommitAttempted(step.phase, outcome, after, step.message, ran.excerpt)

@@ -11,6 +11,7 @@ from foundry.rules.commands import SETUP_TIMEOUT_S, as_text, verdict
 from foundry.rules.steps import Merge
 from foundry.system import locks
 from foundry.system.threads import in_thread
+from foundry.workspace.git import named
 from foundry.workspace.landing import CannotLand, Landing
 from foundry.workspace.worktree import Worktree, scratch
 
@@ -44,6 +45,9 @@ async def _await_turn(site: Site) -> locks.Lock:
 async def _land(site: Site, step: Merge, turn: locks.Lock) -> Merged:
     landing = Landing(site.spec.place, site.store, (site.lock_fd, turn.fd))
     accepted = step.accepted.head
+    # The checks passed with these files at hand, so they have yet to pass without.
+    left_out = await in_thread(site.worktree.left_out)
+    without = [f"without {named(left_out)} (not committed)"] if left_out else []
     for _ in range(ATTEMPTS):
         base, work = await in_thread(landing.tips)
         await in_thread(_require_all_on_branch, site, accepted, work)
@@ -54,9 +58,11 @@ async def _land(site: Site, step: Merge, turn: locks.Lock) -> Merged:
         result = await in_thread(landing.combine, base, work)
         if combined := result != accepted:
             await site.report(MergeProgressed("combining", landing.target))
+        if combined or left_out:
             # Checks can take long, so what would refuse the result afterwards is looked for first too.
             await in_thread(landing.require_room, base, result, step.automatic)
-            await _prove(site, step, result, turn)
+            subject = ", ".join(["on the combined result"] * combined + without)
+            await _prove(site, step, result, turn, subject)
             if await in_thread(landing.tips) != (base, work):
                 continue
             await in_thread(_require_all_on_branch, site, accepted, work)
@@ -75,7 +81,7 @@ def _require_all_on_branch(site: Site, accepted: str, work: str) -> None:
         raise CannotLand(problem)
 
 
-async def _prove(site: Site, step: Merge, commit: str, turn: locks.Lock) -> None:
+async def _prove(site: Site, step: Merge, commit: str, turn: locks.Lock, subject: str) -> None:
     commands = [(check.command, check.timeout_s) for check in step.checks]
     if not commands:
         return
@@ -94,7 +100,7 @@ async def _prove(site: Site, step: Merge, commit: str, turn: locks.Lock) -> None
             await site.report(MergeProgressed("checking", as_text(command)))
             ran = await execute(site, bench, command, "merge", None, timeout_s)
             if ran.exit_code != 0:
-                failure = f"on the combined result, {verdict(command, ran.exit_code)}\n{ran.excerpt}"
+                failure = f"{subject}, {verdict(command, ran.exit_code)}\n{ran.excerpt}"
                 raise CannotLand(failure.rstrip())
     finally:
         with trio.CancelScope(shield=True):

@@ -4,7 +4,8 @@ import shutil
 from collections.abc import Iterator
 from functools import partial
 
-from foundry.events.run import ProgramsChecked, WorktreeReady, WorktreeRemoved
+from foundry.events.record import AnyEvent
+from foundry.events.run import ProgramsChecked, Warned, WorktreeReady, WorktreeRemoved
 from foundry.events.spec import AgentPhase, CommandPhase, Harness, Phase, Plan
 from foundry.events.values import Command
 from foundry.host.site import Site
@@ -56,11 +57,22 @@ def _commands(plan: Plan, ahead: tuple[Phase, ...]) -> Iterator[tuple[Command, b
             yield from ((gate.run, after_work) for gate in phase.gates if gate.run)
 
 
-async def prepare_worktree(site: Site, step: PrepareWorktree) -> WorktreeReady:
+async def prepare_worktree(site: Site, step: PrepareWorktree) -> list[AnyEvent]:
     site.processes.keepers.start()
-    created = not site.worktree.path.exists()
-    return WorktreeReady(await in_thread(site.worktree.create, step.start), created)
+    created = not await in_thread(site.worktree.is_present)
+    ready = WorktreeReady(await in_thread(site.worktree.create, step.start), created)
+    if created and step.start and step.start.head != ready.checkpoint.head:
+        rebuilt = f"The worktree was rebuilt on the new commits of {site.spec.place.branch}."
+        earlier = f"They win wherever the run's uncommitted work (tree {step.start.tree[:10]}) conflicts."
+        return [Warned(f"{rebuilt} {earlier}"), ready]
+    return [ready]
 
 
-async def remove_worktree(site: Site, step: RemoveWorktree) -> WorktreeRemoved:
-    return WorktreeRemoved(await in_thread(site.worktree.remove, step.save))
+async def remove_worktree(site: Site, step: RemoveWorktree) -> list[AnyEvent]:
+    worktree, events = site.worktree, list[AnyEvent]()
+    saved = await in_thread(worktree.remove, step.save)
+    if worktree.kept.exists():
+        events.append(Warned(f"Copies of the files that agents wrote outside git are in {worktree.kept}."))
+    if checkout := await in_thread(worktree.borrower):
+        events.append(Warned(f"{site.spec.place.branch} is kept, because it is checked out in {checkout}."))
+    return [*events, WorktreeRemoved(saved)]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 import trio
+from msgspec.structs import replace
 
 from foundry.events.log import Log
 from foundry.events.spec import RunSpec
@@ -18,6 +19,7 @@ from foundry.rules import steps
 from foundry.system.masking import Masker
 from foundry.workspace.checkout import Fingerprint, copy_sources
 from foundry.workspace.gates import GateFunction
+from foundry.workspace.repository import place_today
 from foundry.workspace.worktree import Worktree
 
 _SUPERVISORS_STEPS = (steps.CancelWork, steps.KillTrees, steps.Announce, steps.Release)
@@ -38,7 +40,7 @@ class Site:
         gates: Mapping[str, GateFunction],
         register: Register,
     ) -> None:
-        self.spec = spec
+        self.spec = spec = replace(spec, place=place_today(spec.place, store))
         self.store = store
         self.log = log
         self.lock_fd = lock_fd

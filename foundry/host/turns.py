@@ -13,6 +13,7 @@ from foundry.events.session import PermissionRequested, PromptSent, SessionOpene
 from foundry.events.spec import AgentPhase
 from foundry.harness.registry import launch
 from foundry.harness.wire import SessionSetup
+from foundry.host.checks import guard_protected
 from foundry.host.connection import Connection
 from foundry.host.masked import masked
 from foundry.host.single_turn import SingleTurnConnection
@@ -26,10 +27,11 @@ from foundry.system.threads import in_thread
 from foundry.workspace.checkout import changed_since, fingerprint
 
 
-async def begin_turn(site: Site, step: BeginTurn) -> TurnRequested:
+async def begin_turn(site: Site, step: BeginTurn) -> list[AnyEvent]:
     site.checkout_before_turn = await in_thread(fingerprint, Path(site.spec.place.checkout))
+    warnings, _ = await guard_protected(site)
     checkpoint = await in_thread(site.worktree.begin_turn, _boundary(site, step.agent))
-    return TurnRequested(step.phase, step.agent, step.brief, checkpoint)
+    return [*warnings, TurnRequested(step.phase, step.agent, step.brief, checkpoint)]
 
 
 async def open_session(site: Site, step: OpenSession) -> list[AnyEvent]:

@@ -2,11 +2,13 @@
 
 import os
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from foundry.errors import GitError, UsageError
+
+_FILES_NAMED = 10
 
 # Each of these would aim git at another repository, or change what its arguments or output mean.
 _NOT_INHERITED = frozenset(
@@ -115,6 +117,10 @@ class Git:
     def commit_of(self, ref: str) -> str | None:
         return self.lookup("rev-parse", "--quiet", "--verify", "--end-of-options", f"{ref}^{{commit}}")
 
+    def belongs_to(self, common_dir: Path) -> bool:
+        done = self._spawn(("rev-parse", "--path-format=absolute", "--git-common-dir"), b"")
+        return done.returncode == 0 and Path(os.fsdecode(done.stdout[:-1])).resolve() == common_dir
+
     def _spawn(self, arguments: tuple[str, ...], stdin: bytes) -> subprocess.CompletedProcess[bytes]:
         environment = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
         environment |= {"GIT_LITERAL_PATHSPECS": "1", "GIT_TERMINAL_PROMPT": "0"}
@@ -141,6 +147,11 @@ class Git:
         words = (done.stderr or done.stdout).decode(errors="replace").strip() or f"status {done.returncode}"
         command = next(word for word in arguments if not word.startswith("-"))
         return GitError(f"git {command} failed in {printable(str(self.folder))}: {words}")
+
+
+def named(paths: Sequence[str]) -> str:
+    more = f" and {len(paths) - _FILES_NAMED} more" if len(paths) > _FILES_NAMED else ""
+    return printable(", ".join(paths[:_FILES_NAMED])) + more
 
 
 def printable(path: str) -> str:

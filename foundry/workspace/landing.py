@@ -1,6 +1,5 @@
 """Git's part in a merge. Nothing here touches a branch or a checkout, except `fast_forward`."""
 
-import os
 import time
 from pathlib import Path
 
@@ -9,10 +8,10 @@ from foundry.events.spec import Place
 from foundry.events.store import Store
 from foundry.system.locks import hold
 from foundry.workspace.diffs import SUBMODULE, differences
-from foundry.workspace.git import Git, printable
+from foundry.workspace.git import Git, named, printable
+from foundry.workspace.repository import checkouts
 from foundry.workspace.status import read_status
 
-_FILES_NAMED = 10
 # Editors and prompts take the index's lock for a moment, all the time.
 _LOCK_PATIENCE_S = 2
 _UNFINISHED = {
@@ -43,6 +42,7 @@ class Landing:
         self._start = place.base
         # Git fails on a worktree that another run has half made, or half removed.
         self._worktrees_lock = store.lock_file("worktrees")
+        self._common_dir = store.root.parent
         self._git = Git(Path(place.checkout), lock_fds)
 
     def tips(self) -> tuple[str, str]:
@@ -71,7 +71,7 @@ class Landing:
         dropped.update(self._commits(self._start.commit, base, pending or base))
         if returning := [commit for commit in incoming if commit in dropped]:
             raise CannotLand(
-                f"it would bring back {_named([commit[:10] for commit in returning])}, which "
+                f"it would bring back {named([commit[:10] for commit in returning])}, which "
                 f"{self._start.ref} no longer has. Run `git rebase --onto {self.target} {returning[0][:10]}` "
                 "in the run's worktree, and merge again."
             )
@@ -85,7 +85,7 @@ class Landing:
         )
         if not clean:
             raise CannotLand(
-                f"it conflicts with {self.target} in {_named(fields[1:])}. "
+                f"it conflicts with {self.target} in {named(fields[1:])}. "
                 f"Run `git merge {self.target}` in the run's worktree, commit the result, and merge again."
             )
         sign = ("-S",) if self._git.lookup("config", "--type=bool", "commit.gpgSign") == "true" else ()
@@ -105,14 +105,14 @@ class Landing:
         edits = [entry.path for entry in read_status(checkout, refresh_index=False).tracked]
         if edits and spotless:
             raise CannotLand(
-                f"the checkout of {self.target} has uncommitted changes ({_named(edits)}), "
+                f"the checkout of {self.target} has uncommitted changes ({named(edits)}), "
                 "so it is left to `foundry merge`."
             )
         # Git would refuse most of these too, but it would put back a file that the user deleted.
         changed = {each.path for each in differences(self._git, base, commit) if each.new_mode != SUBMODULE}
         if overlap := sorted(changed.intersection(edits)):
             raise CannotLand(
-                f"it changes files that have uncommitted changes in {where} ({_named(overlap)}). "
+                f"it changes files that have uncommitted changes in {where} ({named(overlap)}). "
                 "Commit or stash them, then merge."
             )
 
@@ -181,15 +181,10 @@ class Landing:
 
     def _checkout_of_target(self) -> Git | None:
         with hold(self._worktrees_lock):
-            fields = self._git.fields("worktree", "list", "--porcelain", "-z")
-        folder = ""
-        for field in fields:
-            folder = field.removeprefix("worktree ") if field.startswith("worktree ") else folder
-            if field == f"branch refs/heads/{self.target}" and os.path.lexists(folder):
-                return Git(Path(folder), self._git.pass_fds, plain_index=False)
+            listed = checkouts(self._git)
+        for folder, fields in listed.items():
+            git = Git(folder, self._git.pass_fds, plain_index=False)
+            # A copy of a repository still lists the original's worktrees.
+            if f"branch refs/heads/{self.target}" in fields and git.belongs_to(self._common_dir):
+                return git
         return None
-
-
-def _named(paths: list[str]) -> str:
-    more = f" and {len(paths) - _FILES_NAMED} more" if len(paths) > _FILES_NAMED else ""
-    return printable(", ".join(paths[:_FILES_NAMED])) + more

@@ -8,9 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from foundry.workspace.git import Git, printable
-from foundry.workspace.repository import Repository
+from foundry.workspace.repository import Repository, checkouts
 from foundry.workspace.status import read_status
 from foundry.workspace.untracked import files_in, is_cache
+from foundry.workspace.worktree import snapshots, tenure
 from foundry.workspace.worktree.layout import Layout
 
 SCRATCH = "-merge"
@@ -24,7 +25,7 @@ class Survey:
         git, store = Git(repository.checkout), repository.store
         suffix = f"-{store.digest}"
         self._home = worktrees / f"{repository.checkout.name}{suffix}"
-        registered = [path for path in _checkouts(git) if path.parent.name.endswith(suffix)]
+        registered = [path for path in checkouts(git) if path.parent.name.endswith(suffix)]
         self.folders = {path.name: path for path in (*worktrees.glob(f"*{suffix}/*"), *registered)}
         listing = ("for-each-ref", "--format=%(refname)")
         self.branches = {ref.split("/", 3)[3] for ref in git.lines(*listing, "refs/heads/foundry/")}
@@ -50,15 +51,11 @@ class Remains:
     def in_use(self) -> str | None:
         """Why these are not Foundry's to remove, whatever they hold."""
         layout = self._layout
-        for path, fields in _checkouts(layout.shared).items():
-            if path != layout.path and f"branch {layout.branch_ref}" in fields:
-                return f"its branch is checked out in {path}"
+        if checkout := tenure.borrower(layout):
+            return f"its branch is checked out in {checkout}"
         if (layout.git_dir / "locked").exists():
             return "its worktree is locked (see `git worktree unlock`)"
-        link = layout.path / ".git"
-        if link.is_file():
-            # A copy of a repository has a copy of the log, which names the original's worktrees.
-            link = layout.path / os.fsdecode(link.read_bytes()).removeprefix("gitdir: ").strip()
+        link = tenure.linked_to(layout) or layout.path / ".git"
         if link.is_dir() and link.resolve() != layout.git_dir.resolve():
             return f"{layout.path} belongs to another repository"
         return None
@@ -90,6 +87,7 @@ class Remains:
         if not self.has_folder:
             return []
         tracked, untracked, ignored = self._status() if self.registered else self._compared_with(commit)
+        tracked = [path for path in tracked if not snapshots.is_as_setup_left_it(layout, path)]
         new = [path for path in untracked if path not in layout.memory.debris]
         if written is None:
             new += files_in(layout.path, ignored)
@@ -123,9 +121,3 @@ def disk_usage(path: Path) -> int:
     if path.is_symlink() or not path.is_dir():
         return path.lstat().st_size if os.path.lexists(path) else 0
     return sum(Path(parent, name).lstat().st_size for parent, _, names in os.walk(path) for name in names)
-
-
-def _checkouts(git: Git) -> dict[Path, list[str]]:
-    entries = git.text("worktree", "list", "--porcelain", "-z").split("\0\0")
-    rows = [entry.split("\0") for entry in entries if entry]
-    return {Path(fields[0].removeprefix("worktree ")): fields[1:] for fields in rows}

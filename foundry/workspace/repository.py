@@ -7,6 +7,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Self
 
+from msgspec.structs import replace
+
 from foundry.errors import GitError, UsageError
 from foundry.events.spec import Base, Place
 from foundry.events.store import Store
@@ -49,6 +51,16 @@ class Repository:
             raise UsageError(
                 f'worktrees = "{worktrees}" lies inside the checkout, where its tools would find the files '
                 'of every run. Choose a folder outside, such as "~/.foundry-worktrees".'
+            )
+        for name in (self.checkout, self.store.root, worktree, Path.home(), resolved.ref, resolved.target):
+            if printable(str(name)) != str(name):
+                raise UsageError(
+                    f"The name {printable(str(name))} is not valid UTF-8. Rename it, then try again."
+                )
+        if self._git.commit_of("refs/heads/foundry"):
+            raise UsageError(
+                "Runs work on branches called foundry/run_*, which git cannot have beside your branch "
+                "`foundry`. Rename it with `git branch -m foundry NEW-NAME`."
             )
         temp_dirs = {str(Path(folder).resolve()) for folder in (tempfile.gettempdir(), "/tmp", "/var/tmp")}
         return Place(
@@ -138,3 +150,18 @@ class Repository:
                 '`git config --global user.name "Your Name"` and '
                 "`git config --global user.email you@example.com`."
             ) from error
+
+
+def checkouts(git: Git) -> dict[Path, list[str]]:
+    """What `git worktree list` says of each, the main one first."""
+    entries = git.text("worktree", "list", "--porcelain", "-z").split("\0\0")
+    rows = [entry.split("\0") for entry in entries if entry]
+    return {Path(fields[0].removeprefix("worktree ")): fields[1:] for fields in rows}
+
+
+def place_today(place: Place, store: Store) -> Place:
+    """The checkout that a run started from may be moved, copied or gone. Then the main one serves."""
+    common = store.root.parent
+    if Git(Path(place.checkout)).belongs_to(common):
+        return place
+    return replace(place, checkout=str(common.parent if common.name == ".git" else common))

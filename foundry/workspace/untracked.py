@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from fnmatch import fnmatchcase, translate
 from pathlib import Path
 
@@ -38,10 +38,46 @@ CACHES = (
 )
 _CACHE_NAME = re.compile("|".join(translate(name) for name in CACHES))
 _BULKY = frozenset({"venv", "vendor", "target", "build", "dist", "Pods", ".next", ".terraform", ".git"})
+_OUTPUT = (
+    *_BULKY,
+    *(
+        "out",
+        "obj",
+        "_build",
+        "_site",
+        "deps",
+        "tmp",
+        "log",
+        "logs",
+        "coverage",
+        "*reports",
+        "*results",
+        ".*cache",
+    ),
+    *(
+        "*.log",
+        "*.out",
+        "*.tmp",
+        "*.pid",
+        "*.lock",
+        "*.map",
+        "*.d",
+        "*.info",
+        "*.xml",
+        "report.*",
+        "*-report*",
+    ),
+)
+_OUTPUT_NAME = re.compile("|".join(translate(name) for name in _OUTPUT))
 
 
 def is_cache(path: str) -> bool:
     return any(_CACHE_NAME.match(name) for name in path.split("/"))
+
+
+def is_output(path: str) -> bool:
+    """A guess at caches, reports and build output, which is good only for deciding what to mention."""
+    return is_cache(path) or any(_OUTPUT_NAME.match(name) for name in path.split("/"))
 
 
 def find(root: Path, entries: Iterable[str], patterns: tuple[str, ...]) -> Iterator[str]:
@@ -59,12 +95,12 @@ def find(root: Path, entries: Iterable[str], patterns: tuple[str, ...]) -> Itera
             yield from find(root, _children(root, path), patterns)
 
 
-def files_in(root: Path, entries: Iterable[str]) -> Iterator[str]:
-    """Every file at or below the entries, apart from caches and git's own."""
+def files_in(root: Path, entries: Iterable[str], skip: Callable[[str], bool] = is_cache) -> Iterator[str]:
+    """Every file at or below the entries, apart from those to `skip` and git's own."""
     for path in entries:
-        if is_cache(path) or path.endswith("/.git/"):
+        if skip(path) or path.endswith("/.git/"):
             continue
-        yield from files_in(root, _children(root, path)) if path.endswith("/") else (path,)
+        yield from files_in(root, _children(root, path), skip) if path.endswith("/") else (path,)
 
 
 def _may_reach(pattern: str, folder: str) -> bool:

@@ -177,7 +177,7 @@ def test_files_of_a_nested_repository_are_committed_as_files(bench, then):
 
 def test_rewriting_debris_is_nothing_but_editing_it_is_work(bench):
     bench.write({"report.txt": "1"})
-    bench.worktree.set_aside_debris()
+    bench.worktree.settle_check(ANYWHERE)
     writes = bench.turn("echo 2 | tee report.txt coverage.xml", READ_ONLY)
     assert writes.changed + writes.undone == ()
     writes = bench.turn("echo 3 > report.txt", written=("report.txt", "coverage.xml", ".env", "../x"))

@@ -9,7 +9,7 @@ from foundry.events.values import DiffStat
 from foundry.workspace.git import Git
 from foundry.workspace.repository import Repository
 from foundry.workspace.worktree import Worktree
-from tests.support.worktrees import Bench, kinds
+from tests.support.worktrees import ANYWHERE, Bench, kinds
 
 
 def test_many_runs_start_at_once(repo):
@@ -46,7 +46,7 @@ def test_an_unchanged_worktree_costs_one_git_process(repo, monkeypatch):
     worktree.snapshot()
     calls, spawn = [], Git._spawn
     monkeypatch.setattr(Git, "_spawn", lambda *call: calls.append(call) or spawn(*call))
-    worktree.set_aside_debris()
+    worktree.settle_check(ANYWHERE)
     assert len(calls) == 1
 
 
@@ -55,7 +55,7 @@ def test_debris_is_never_hashed_and_hides_no_later_work(repo, home):
     (home / ".config/git/ignore").write_text("*.swp")
     bench = Bench(repo)
     bench.write({"deps/a": "dependency"})
-    bench.worktree.set_aside_debris()
+    bench.worktree.settle_check(ANYWHERE)
     bench.write({"deps/mine": "work", "pkg/__pycache__/a.pyc": "cache", "a.swp": "editor"})
     assert bench.files(bench.worktree.snapshot().tree) == ["README.md", "deps/mine"]
     assert bench.blob("deps/a") not in bench.stored()

@@ -6,14 +6,25 @@ Every method blocks, runs none of the user's hooks, and is safe to call again af
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from foundry.errors import GitError
+from foundry.errors import GitError, UsageError
 from foundry.events.spec import Place, Settings
 from foundry.events.store import Store
 from foundry.events.values import Change, Checkpoint
 from foundry.rules.boundary import Boundary
+from foundry.system import locks
 from foundry.workspace import diffs
 from foundry.workspace.git import printable
-from foundry.workspace.worktree import commits, lifecycle, scratch, snapshots, submodules, turns
+from foundry.workspace.worktree import (
+    branch,
+    commits,
+    left_out,
+    lifecycle,
+    scratch,
+    snapshots,
+    submodules,
+    tenure,
+    turns,
+)
 from foundry.workspace.worktree.commits import CommitResult
 from foundry.workspace.worktree.layout import Layout
 from foundry.workspace.worktree.turns import TurnWrites
@@ -28,16 +39,36 @@ class Worktree:
         self._arguments = (place, settings, store, run_id, lock_fd)
         self._layout = Layout(*self._arguments)
         self.path = self._layout.path
+        self.kept = self._layout.kept
+
+    def is_present(self) -> bool:
+        return tenure.is_present(self._layout)
+
+    def borrower(self) -> str | None:
+        """The checkout, other than the worktree, that is on the run's branch."""
+        with locks.hold(self._layout.store.lock_file("worktrees")):
+            return tenure.borrower(self._layout)
+
+    def require_ours(self, *, branch_too: bool) -> None:
+        tenure.require_ours(self._layout)
+        if branch_too and (checkout := self.borrower()):
+            raise UsageError(
+                f"{self._layout.place.branch} is checked out in {checkout}. "
+                "Switch to another branch there, then try again."
+            )
 
     def create(self, start: Checkpoint | None = None) -> Checkpoint:
-        """Makes the worktree, at the base or at `start`. One that is complete is only snapshotted."""
-        with self._working() as layout:
+        """Makes the worktree, at the base or at `start`. One that is complete is only snapshotted.
+
+        A rebuilt one keeps later commits of its branch, which win where they conflict with `start`.
+        """
+        with self._working(may_be_gone=True) as layout:
             scratch.erase_if_abandoned(layout.store, layout.place.checkout)
             return lifecycle.create(layout, start)
 
     def keep(self, checkpoints: Iterable[Checkpoint]) -> None:
         """Holds another run's checkpoints under this run's refs."""
-        with self._working() as layout:
+        with self._working(may_be_gone=True) as layout:
             for checkpoint in checkpoints:
                 layout.keep(trees=checkpoint.tree, commits=checkpoint.head)
 
@@ -46,19 +77,21 @@ class Worktree:
         with self._working() as layout:
             return snapshots.snapshot(layout)[0]
 
-    def set_aside_debris(self) -> Checkpoint:
-        """A snapshot, after marking every file that is new since the last one as debris."""
+    def begin_setup(self) -> None:
+        """The next `settle_check` keeps edits to tracked files out of the work too."""
         with self._working() as layout:
-            return snapshots.snapshot(layout, new_is_debris=True)[0]
+            layout.memory.state.setting_up = True
+            layout.memory.save()
+
+    def guard(self, boundary: Boundary) -> TurnWrites:
+        """A snapshot, after putting back any protected file that changed since the last one."""
+        with self._working() as layout:
+            return turns.settle_between_turns(layout, boundary, new_is_debris=False)
 
     def settle_check(self, boundary: Boundary) -> TurnWrites:
-        """`set_aside_debris`, and any protected file that changed since the last snapshot is put back."""
+        """`guard`, and every file that is new since the last snapshot is marked as debris."""
         with self._working() as layout:
-            before = layout.memory.state.checkpoint
-            after = snapshots.snapshot(layout, new_is_debris=True)[0]
-            if before is None or before.tree == after.tree:
-                return TurnWrites(after, (), (), None)
-            return turns.put_back_protected(layout, boundary, before)
+            return turns.settle_between_turns(layout, boundary, new_is_debris=True)
 
     def begin_turn(self, boundary: Boundary) -> Checkpoint:
         with self._working() as layout:
@@ -69,8 +102,13 @@ class Worktree:
 
         `written` holds the absolute paths that the agent wrote with an edit tool, which are never debris.
         """
-        with self._working() as layout:
-            return turns.TurnEnd(layout, boundary, before).settle(written)
+        with self._working(may_be_gone=True) as layout:
+            return turns.end_turn(layout, boundary, before, written)
+
+    def left_out(self) -> list[str]:
+        """Files that agents wrote and that no commit holds. `remove` leaves copies of them in `kept`."""
+        with self._working(may_be_gone=True) as layout:
+            return left_out.current(layout)
 
     def changes(self, old_tree: str, new_tree: str) -> tuple[Change, ...]:
         return diffs.as_changes(diffs.differences(self._layout.shared, old_tree, new_tree))
@@ -86,7 +124,7 @@ class Worktree:
 
     def work_off_branch(self, accepted: str, tip: str) -> str | None:
         """Describes any work in the worktree that the branch, now at `tip`, does not hold."""
-        if not self.path.exists():
+        if not self.is_present():
             return None
         with self._working() as layout:
             now, status = snapshots.snapshot(layout)
@@ -106,6 +144,10 @@ class Worktree:
         with self._working() as layout:
             layout.git.run("read-tree", "--reset", "-u", commit)
 
+    def return_to_branch(self, checkpoint: Checkpoint) -> None:
+        with self._working() as layout:
+            branch.come_back(layout, checkpoint.head)
+
     def prepare_commit(self, checkpoint: Checkpoint, message: str) -> tuple[str, ...]:
         """Stages the checkpoint, and returns the command that commits it through the user's hooks."""
         with self._working() as layout:
@@ -117,16 +159,22 @@ class Worktree:
             return commits.settle(layout, before, succeeded)
 
     def remove(self, save: bool) -> str | None:
-        """Removes the worktree and its branch. With `save`, returns a kept commit that holds all work."""
-        with self._working() as layout:
+        """Removes the worktree and its branch. With `save`, returns a kept commit that holds all work.
+
+        A branch that has a `borrower` stays.
+        """
+        with self._working(may_be_gone=True) as layout:
             scratch.erase_if_abandoned(layout.store, layout.place.checkout)
             saved = lifecycle.remove(layout, save)
         self._layout = Layout(*self._arguments)
         return saved
 
     @contextmanager
-    def _working(self) -> Iterator[Layout]:
+    def _working(self, *, may_be_gone: bool = False) -> Iterator[Layout]:
         try:
+            tenure.require_ours(self._layout)
+            if not may_be_gone:
+                tenure.require_present(self._layout)
             yield self._layout
         except (GitError, OSError) as error:
             # What is in memory may be ahead of what was saved, so go on as a new process would.

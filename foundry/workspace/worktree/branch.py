@@ -4,9 +4,11 @@ import os
 import shutil
 from pathlib import Path
 
+from foundry.errors import GitError
 from foundry.workspace.files import delete, is_folder, move_out, stamp
 from foundry.workspace.status import Status
 from foundry.workspace.worktree.layout import Layout
+from foundry.workspace.worktree.tenure import linked_to
 
 _OPERATION_REFS = ("CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD", "AUTO_MERGE", "ORIG_HEAD")
 _OPERATION_FILES = ("MERGE_*", "SQUASH_MSG", "BISECT_*", "rebase-merge", "rebase-apply", "sequencer")
@@ -15,10 +17,9 @@ _OPERATION_FILES = ("MERGE_*", "SQUASH_MSG", "BISECT_*", "rebase-merge", "rebase
 def relink(layout: Layout) -> None:
     """Repairs the links between the worktree and the repository."""
     link = layout.path / ".git"
-    layout.path.mkdir(parents=True, exist_ok=True)
     if is_folder(link) or link.is_symlink():
         move_out(layout.path, ".git", layout.store.run_folder(layout.run_id) / "undone")
-    if not link.exists() or _linked_to(link) != layout.git_dir.resolve():
+    if linked_to(layout) != layout.git_dir.resolve():
         link.write_bytes(os.fsencode(f"gitdir: {layout.git_dir}\n"))
     if not (layout.git_dir / "HEAD").exists():
         layout.git_dir.mkdir(parents=True, exist_ok=True)
@@ -49,6 +50,19 @@ def reattach(layout: Layout, head: str) -> None:
     note_clean_index(layout, head)
 
 
+def come_back(layout: Layout, head: str) -> None:
+    """If a command or a person left the run's branch, brings it and HEAD together at `head`."""
+    if layout.git.lookup("symbolic-ref", "--quiet", "HEAD") == layout.branch_ref:
+        return
+    tip = layout.git.commit_of(layout.branch_ref)
+    if tip and layout.git.lookup("merge-base", "--is-ancestor", tip, head) is None:
+        raise GitError(
+            f"{layout.path} has left {layout.place.branch}, and lacks commits of it. "
+            "Switch back to that branch there, then resume."
+        )
+    reattach(layout, head)
+
+
 def set_index(layout: Layout, tree: str) -> None:
     # The private index has fresh file times, and none of the flags that an agent may have set.
     draft = layout.git_dir / "index.lock"
@@ -75,10 +89,6 @@ def _locks(layout: Layout) -> list[Path]:
 
 def _leftovers(layout: Layout) -> list[Path]:
     return [*_locks(layout), *(path for pattern in _OPERATION_FILES for path in layout.git_dir.glob(pattern))]
-
-
-def _linked_to(link: Path) -> Path:
-    return (link.parent / os.fsdecode(link.read_bytes()).removeprefix("gitdir: ").strip("\r\n\0")).resolve()
 
 
 def _clear_shared_refs(layout: Layout) -> None:

@@ -28,6 +28,7 @@ class Layout:
         self.common_dir = store.root.parent
         self.git_dir = self.common_dir / "worktrees" / self.path.name
         self.private = store.run_folder(run_id) / "worktree"
+        self.kept = store.run_folder(run_id) / "kept"
         self.index = self.private / "index"
         self.memory = Memory(self.private)
         self.shared = Git(Path(place.checkout), () if lock_fd is None else (lock_fd,))

@@ -10,31 +10,33 @@ from foundry.events.store import Store
 from foundry.events.values import Checkpoint
 from foundry.system.locks import hold
 from foundry.workspace.checkout import copy_sources
-from foundry.workspace.files import copy_in, delete, digest
+from foundry.workspace.files import copy_in, delete, digest, move_out
 from foundry.workspace.git import Git
 from foundry.workspace.repository import CHECKOUT_LINK
-from foundry.workspace.worktree import branch, commits, snapshots, submodules
+from foundry.workspace.worktree import branch, commits, left_out, snapshots, submodules, tenure
 from foundry.workspace.worktree.layout import Layout
 from foundry.workspace.worktree.memory import State, Turn
 
 
 def create(layout: Layout, start: Checkpoint | None) -> Checkpoint:
-    if _is_complete(layout):
+    if tenure.is_present(layout):
         branch.relink(layout)
         return snapshots.snapshot(layout)[0]
     if not layout.memory.exists and layout.path.exists():
         raise GitError(f"{layout.path} is in the way of this run's worktree. Move it, then try again.")
     start = start or layout.memory.state.checkpoint
-    head = start.head if start else layout.place.base.commit
-    is_retry = layout.memory.exists
+    tip = layout.shared.commit_of(layout.branch_ref) if layout.memory.exists else None
+    head = tip or (start.head if start else layout.place.base.commit)
+    tree, conflicts = _carried_over(layout, start, head) if start else (head, [])
     _start_afresh(layout, start)
-    if is_retry and (tip := layout.shared.commit_of(layout.branch_ref)):
-        layout.keep(commits=tip)
     with hold(layout.store.lock_file("worktrees")):
         _unregister(layout)
         add = ("worktree", "add", "--quiet", "--no-checkout", "--no-track", "-B", layout.place.branch)
         layout.shared.run(*add, str(layout.path), head)
-    layout.git.run("read-tree", "--reset", "-u", start.tree if start else head)
+    layout.git.run("read-tree", "--reset", "-u", tree)
+    layout.git.feed(
+        conflicts, "restore", f"--source={head}", "-SW", "--pathspec-from-file=-", "--pathspec-file-nul"
+    )
     layout.memory.state.submodules = submodules.fill(layout.git, Path(layout.place.checkout))
     # copy2 keeps the index's own time, which git needs to notice an edit of the same size.
     shutil.copy2(layout.git_dir / "index", layout.index)
@@ -48,7 +50,9 @@ def create(layout: Layout, start: Checkpoint | None) -> Checkpoint:
 
 
 def remove(layout: Layout, save: bool) -> str | None:
+    tenure.require_ours(layout)
     saved = _save(layout) if save else None
+    left_out.keep(layout)
     if layout.memory.exists:
         # From here on, missing files are not the agent's deletions.
         layout.memory.state.complete = False
@@ -56,7 +60,8 @@ def remove(layout: Layout, save: bool) -> str | None:
     delete(layout.path)
     with hold(layout.store.lock_file("worktrees")):
         _unregister(layout)
-        layout.shared.run("update-ref", "-d", layout.branch_ref)
+        if not tenure.borrower(layout):
+            layout.shared.run("update-ref", "-d", layout.branch_ref)
         with suppress(OSError):
             layout.path.parent.rmdir()
     (layout.private.parent / CHECKOUT_LINK).unlink(missing_ok=True)
@@ -71,13 +76,21 @@ def forget(git: Git, store: Store, run_id: str) -> None:
     delete(store.run_folder(run_id))
 
 
-def _is_complete(layout: Layout) -> bool:
-    return layout.memory.state.complete and layout.path.is_dir()
+def _carried_over(layout: Layout, start: Checkpoint, head: str) -> tuple[str, list[str]]:
+    """The checkpoint's uncommitted work on top of a person's commits, and the files where they conflict."""
+    if head == start.head:
+        return start.tree, []
+    work = layout.shared.text("commit-tree", "--no-gpg-sign", "-p", start.head, "-m", "Work", start.tree)
+    merge = ("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z")
+    tree, *conflicts = layout.shared.attempt(*merge, head, work)[1]
+    return tree, conflicts
 
 
 def _start_afresh(layout: Layout, start: Checkpoint | None) -> None:
     layout.store.root.mkdir(mode=0o700, exist_ok=True)
     layout.private.mkdir(parents=True, exist_ok=True)
+    if layout.memory.state.complete and layout.path.exists():
+        move_out(layout.path.parent, layout.path.name, layout.private.parent / "undone")
     layout.memory.state = State(checkpoint=start, turn=Turn(number=layout.memory.state.turn.number + 1))
     layout.memory.save()
     delete(layout.path)
@@ -130,7 +143,7 @@ def _save(layout: Layout) -> str | None:
     ref = f"{layout.refs}/saved"
     tip = layout.shared.commit_of(layout.branch_ref)
     state = layout.memory.state
-    if _is_complete(layout):
+    if tenure.is_present(layout):
         branch.relink(layout)
         last = snapshots.snapshot(layout)[0]
     elif not state.complete and (earlier := layout.shared.commit_of(ref)):
@@ -143,7 +156,9 @@ def _save(layout: Layout) -> str | None:
         return None
     # The branch is elsewhere if a person left it, or committed and then deleted the worktree.
     parents = list(dict.fromkeys([last.head, *([tip] if tip and not state.turn.open else [])]))
-    if last.tree == commits.tree_of(layout, last.head) and (len(parents) == 1 or not _is_complete(layout)):
+    if last.tree == commits.tree_of(layout, last.head) and (
+        len(parents) == 1 or not tenure.is_present(layout)
+    ):
         saved = parents[-1]
     else:
         lineage = [word for parent in parents for word in ("-p", parent)]

@@ -23,7 +23,10 @@ class Backup:
 
 @dataclass
 class Turn:
-    """How things outside git stood when the latest turn began, and what has been undone since."""
+    """How things outside git stood when the latest turn began, and what has been undone since.
+
+    `began_ns` is 0 until a turn begins in this worktree.
+    """
 
     number: int = 0
     open: bool = False
@@ -31,6 +34,7 @@ class Turn:
     ignored: set[str] = field(default_factory=set)
     nested: set[str] = field(default_factory=set)
     guarded: dict[str, Backup | None] = field(default_factory=dict)
+    debris: dict[str, str | None] = field(default_factory=dict)
     undone: dict[str, Kind] = field(default_factory=dict)
 
 
@@ -40,6 +44,7 @@ class State:
 
     `clean_index` is the stamp of the real index when it last equalled `clean_at`.
     `secret_sizes` is by digest, for each copied file whose content git does not have.
+    `setup_edits` are tracked files as setup left them. They are no work until something else changes them.
     """
 
     complete: bool = False
@@ -50,6 +55,9 @@ class State:
     copied: set[str] = field(default_factory=set)
     secret_sizes: dict[str, int] = field(default_factory=dict)
     submodules: list[str] = field(default_factory=list)
+    setting_up: bool = False
+    setup_edits: dict[str, Backup | None] = field(default_factory=dict)
+    left_out: dict[str, str | None] = field(default_factory=dict)
     turn: Turn = field(default_factory=Turn)
 
 

@@ -11,19 +11,29 @@ from foundry.workspace import diffs
 from foundry.workspace.files import digest, folders_above, is_folder, is_special, stamp
 from foundry.workspace.status import Status, read_status
 from foundry.workspace.untracked import is_cache
+from foundry.workspace.worktree import guarded
 from foundry.workspace.worktree.layout import Layout
 from foundry.workspace.worktree.submodules import edits_inside
 
 _EMPTY_BLOB = ("hash-object", "-w", "--stdin")
 
 
-def snapshot(layout: Layout, *, new_is_debris: bool = False) -> tuple[Checkpoint, Status]:
-    status = scan(layout)
+def snapshot(layout: Layout) -> tuple[Checkpoint, Status]:
+    status = catch_up(layout, scan(layout))
+    return record(layout, status.head), status
+
+
+def catch_up(layout: Layout, status: Status, *, new_is_debris: bool = False) -> Status:
+    """Stages what changed between turns, without making it a checkpoint yet."""
     if new_is_debris:
         inside = [edit.path for edit in edits_inside(layout.snapshot_git, status) if not edit.in_head]
         layout.memory.set_debris(layout.memory.debris.union(status.untracked, inside))
-    status = stage(layout, status, _committed_by_hand(layout, status))
-    return record(layout, status.head), status
+    committed = _committed_by_hand(layout, status)
+    for found in committed:
+        layout.memory.state.setup_edits.pop(found.path, None)
+    # Files that a person or command committed are tracked from then on, even ignored ones.
+    added = [found.path for found in committed if found.kind == "added" and not layout.was_copied(found.path)]
+    return stage(layout, status, added)
 
 
 def scan(layout: Layout) -> Status:
@@ -34,8 +44,14 @@ def scan(layout: Layout) -> Status:
 def stage(layout: Layout, status: Status, wanted: Collection[str] = ()) -> Status:
     """Brings the private index up to date. `wanted` paths go in even if they look like debris."""
     opened: set[str] = set()
+    state = layout.memory.state
+    state.setup_edits = {p: then for p, then in state.setup_edits.items() if is_as_setup_left_it(layout, p)}
     while True:
-        changed = {entry.path: entry for entry in status.tracked if entry.differs_on_disk}
+        changed = {
+            entry.path: entry
+            for entry in status.tracked
+            if entry.differs_on_disk and entry.path not in state.setup_edits
+        }
         gone = {
             path
             for path, entry in changed.items()
@@ -45,7 +61,7 @@ def stage(layout: Layout, status: Status, wanted: Collection[str] = ()) -> Statu
         }
         new = [path for path in status.untracked if is_work(layout, path)]
         if duplicates := _duplicates_of_copied(layout, new).difference(wanted):
-            layout.memory.state.copied |= duplicates
+            state.copied |= duplicates
             layout.memory.save()
             new = [path for path in new if path not in duplicates]
         nested = {path for path in new if path.endswith("/")}
@@ -117,6 +133,11 @@ def was_only_unignored(layout: Layout, path: str) -> bool:
     return path in turn.ignored or changed is None or changed[0] < turn.began_ns
 
 
+def is_as_setup_left_it(layout: Layout, path: str) -> bool:
+    edits = layout.memory.state.setup_edits
+    return path in edits and edits[path] == guarded.inspect(layout, path)
+
+
 def is_work(layout: Layout, path: str) -> bool:
     return not (
         path in layout.memory.debris
@@ -136,13 +157,8 @@ def _duplicates_of_copied(layout: Layout, paths: list[str]) -> set[str]:
     return {path for path, file in files.items() if file.stat().st_size in sizes and digest(file) in secrets}
 
 
-def _committed_by_hand(layout: Layout, status: Status) -> list[str]:
-    """Files that a person or command committed are tracked from then on, even ignored ones."""
+def _committed_by_hand(layout: Layout, status: Status) -> list[diffs.Difference]:
     state = layout.memory.state
     if state.turn.open or not state.checkpoint or not status.head:
         return []
-    return [
-        found.path
-        for found in diffs.differences(layout.git, state.checkpoint.head, status.head)
-        if found.kind == "added" and not layout.was_copied(found.path)
-    ]
+    return diffs.differences(layout.git, state.checkpoint.head, status.head)

@@ -16,7 +16,7 @@ from foundry.workspace.files import drop_empty_folders, is_folder, move_out, obs
 from foundry.workspace.git import printable
 from foundry.workspace.status import Status
 from foundry.workspace.untracked import is_cache
-from foundry.workspace.worktree import branch, guarded, snapshots, submodules
+from foundry.workspace.worktree import branch, guarded, left_out, snapshots, submodules, tenure
 from foundry.workspace.worktree.layout import Layout
 from foundry.workspace.worktree.memory import Turn
 
@@ -49,21 +49,65 @@ def begin_turn(layout: Layout, boundary: Boundary) -> Checkpoint:
         ignored=set(status.ignored),
         nested={path for path in status.untracked if path.endswith("/")},
         guarded=guarded.back_up(layout, paths),
+        debris=left_out.debris_marks(layout),
     )
     layout.memory.save()
     return checkpoint
 
 
-def put_back_protected(layout: Layout, boundary: Boundary, before: Checkpoint) -> TurnWrites:
-    """Checks run code that an agent wrote, so they too must leave protected files as they were."""
+def end_turn(layout: Layout, boundary: Boundary, before: Checkpoint, written: tuple[str, ...]) -> TurnWrites:
+    if not tenure.is_present(layout):
+        _abandon_turn(layout, before)
+    tenure.require_present(layout)
+    if not layout.memory.state.turn.began_ns:
+        # The worktree was rebuilt since, so nothing in it is this turn's doing.
+        return TurnWrites(snapshots.snapshot(layout)[0], (), (), None)
+    return TurnEnd(layout, boundary, before).settle(written)
+
+
+def _abandon_turn(layout: Layout, before: Checkpoint) -> None:
+    """Takes the turn's unjudged commits off the branch, where a rebuild would take them for a person's."""
+    turn, tip = layout.memory.state.turn, layout.shared.commit_of(layout.branch_ref)
+    if not turn.open:
+        return
+    stray = tip if tip != before.head and not tenure.borrower(layout) else None
+    if stray:
+        layout.keep(commits=stray)
+        layout.shared.run("update-ref", layout.branch_ref, before.head)
+    turn.open = False
+    layout.memory.save()
+    if stray:
+        raise GitError(
+            f"The worktree {layout.path} was deleted during a turn. Commits that were made since the turn "
+            f"began are off the branch, and kept as {stray[:10]}. Resume the run to rebuild the worktree."
+        )
+
+
+def settle_between_turns(layout: Layout, boundary: Boundary, *, new_is_debris: bool) -> TurnWrites:
+    """Checks and background jobs run code that an agent wrote, so they too must leave protected files be."""
+    before, status = layout.memory.state.checkpoint, snapshots.scan(layout)
+    assert before
+    if layout.memory.state.setting_up:
+        _set_aside_setup_edits(layout, boundary, status)
+    status = snapshots.catch_up(layout, status, new_is_debris=new_is_debris)
     found = diffs.differences(layout.git, before.tree, snapshots.current_tree(layout))
     forbidden = [d for d in found if boundary.protects(d.path) and SUBMODULE not in (d.old_mode, d.new_mode)]
     saved = layout.store.run_folder(layout.run_id) / "undone" / "checks"
     for difference in forbidden:
         move_out(layout.path, difference.path, saved)
     snapshots.check_out(layout, [(each.old_mode, each.old_id, each.path) for each in forbidden])
-    checkpoint = snapshots.record(layout, None)
+    checkpoint = snapshots.record(layout, status.head)
     return TurnWrites(checkpoint, (), diffs.as_changes(forbidden), str(saved) if forbidden else None)
+
+
+def _set_aside_setup_edits(layout: Layout, boundary: Boundary, status: Status) -> None:
+    state = layout.memory.state
+    for entry in status.tracked:
+        is_file = SUBMODULE not in (entry.index_mode, entry.disk_mode)
+        if entry.differs_on_disk and is_file and not boundary.protects(entry.path):
+            state.setup_edits[entry.path] = guarded.inspect(layout, entry.path)
+    state.setting_up = False
+    layout.memory.save()
 
 
 class TurnEnd:
@@ -82,7 +126,8 @@ class TurnEnd:
         if not branch.is_undisturbed(layout, status, head):
             branch.reattach(layout, head)
         self._refill_submodules()
-        wanted = self._claim(written, status)
+        edited = self._inside(written)
+        wanted = self._claim(edited, status)
         for _ in range(_PASSES):
             self._spare_unignored(status)
             status = snapshots.stage(layout, status, wanted)
@@ -94,6 +139,7 @@ class TurnEnd:
         else:
             names = printable(", ".join(sorted(turn.undone)[:10]))
             raise GitError(f"Cannot put back {names} in {layout.path}. Is something still writing there?")
+        left_out.note(layout, status, edited)
         turn.open = False
         checkpoint = snapshots.record(layout, head, tree)
         layout.memory.save()
@@ -101,12 +147,15 @@ class TurnEnd:
         saved_as = str(self._saved) if self._saved.exists() else None
         return TurnWrites(checkpoint, diffs.as_changes(found), undone, saved_as)
 
-    def _claim(self, written: tuple[str, ...], status: Status) -> list[str]:
-        """What the agent wrote with an edit tool is work, unless it was copied in or the user ignores it."""
+    def _inside(self, written: tuple[str, ...]) -> set[str]:
         layout = self._layout
         resolved = (Path(os.path.realpath(path)) for path in written if "\0" not in path)
         paths = {str(path.relative_to(layout.path)) for path in resolved if path.is_relative_to(layout.path)}
-        paths = {path for path in paths if not layout.was_copied(path)}
+        return {path for path in paths if not layout.was_copied(path)}
+
+    def _claim(self, paths: set[str], status: Status) -> list[str]:
+        """What the agent wrote with an edit tool is work, unless the user ignores it."""
+        layout = self._layout
         layout.memory.set_debris(layout.memory.debris - paths)
         wanted = paths.intersection(status.untracked)
         if caches := [path for path in paths if is_cache(path) and (layout.path / path).is_file()]:
