@@ -27,22 +27,30 @@ _IDLE_POLL_S = 0.3
 
 
 def follow(
-    history: History, run: str, *, err: bool, job: "Job | None" = None, draw: bool = False
+    history: History,
+    run: str,
+    *,
+    err: bool,
+    job: "Job | None" = None,
+    draw: bool = False,
+    timeline: Timeline | None = None,
 ) -> RunSummary:
     """With `job`, this lasts until the job has let go of the run. `draw` is for the live view."""
+    timeline = timeline or Timeline(at_keyboard=_has_keyboard)
     if not draw:
-        return _follow(history, run, err, job, None)
+        return _follow(history, run, err, job, timeline, None)
     from foundry.cli.live import LiveView
 
     with Screen(err=err) as screen:
         view = LiveView(screen, "Ctrl-C stops the run" if job else "Ctrl-C leaves the run going")
-        summary = _follow(history, run, err, job, view)
+        summary = _follow(history, run, err, job, timeline, view)
         view.finish(summary, err=err)
     return summary
 
 
-def _follow(history: History, run: str, err: bool, job: "Job | None", view: "LiveView | None") -> RunSummary:
-    timeline = Timeline(at_keyboard=_has_keyboard)
+def _follow(
+    history: History, run: str, err: bool, job: "Job | None", timeline: Timeline, view: "LiveView | None"
+) -> RunSummary:
     prompt = _Prompt(repeat_question=not (err or sys.stdout.isatty()), screen=view.screen if view else None)
     with history.follower(run) as follower:
         while True:

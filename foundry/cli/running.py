@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from foundry.api.engine import Foundry
     from foundry.api.job import Job
     from foundry.projections.documents import RunSummary
+    from foundry.views.timeline import Timeline
 
 
 @click.command(
@@ -82,6 +83,7 @@ def resume(
     job = foundry.prepare_resume(
         run, budget_tokens=budget_tokens, budget_usd=budget_usd, interactive=not no_input
     )
+    _warn_of_drift(foundry, job)
     launch(foundry, job, detach=detach, as_json=as_json)
 
 
@@ -123,6 +125,7 @@ def fork(
         budget_usd=budget_usd,
         interactive=not no_input,
     )
+    _warn_of_drift(foundry, job)
     launch(foundry, job, detach=detach, as_json=as_json)
 
 
@@ -155,6 +158,14 @@ def watch(run: str | None, as_json: bool) -> None:
     conclude(summary, as_json, drawn=draw)
 
 
+def _warn_of_drift(foundry: "Foundry", job: "Job") -> None:
+    from foundry.config.drift import describe_drift
+    from foundry.views.text import plain
+
+    if drift := describe_drift(job.spec.plan, foundry.repository.checkout, foundry.gate_names):
+        say(f"{click.style('Warning:', fg='yellow', bold=True)} {plain(drift)}\n", err=True)
+
+
 def launch(foundry: "Foundry", job: "Job", *, detach: bool = False, as_json: bool = False) -> NoReturn:
     if detach:
         job.detach()
@@ -164,7 +175,14 @@ def launch(foundry: "Foundry", job: "Job", *, detach: bool = False, as_json: boo
     conclude(drive(foundry, job, err=as_json, draw=draw), as_json, drawn=draw)
 
 
-def drive(foundry: "Foundry", job: "Job", *, err: bool = False, draw: bool = False) -> "RunSummary":
+def drive(
+    foundry: "Foundry",
+    job: "Job",
+    *,
+    err: bool = False,
+    draw: bool = False,
+    timeline: "Timeline | None" = None,
+) -> "RunSummary":
     """Runs the job in the foreground, showing its progress."""
     from foundry.api.signals import killed_by_signals
     from foundry.cli.following import follow
@@ -172,7 +190,7 @@ def drive(foundry: "Foundry", job: "Job", *, err: bool = False, draw: bool = Fal
     with killed_by_signals(job.kill):
         job.start()
         try:
-            follow(foundry, job.id, err=err, job=job, draw=draw)
+            follow(foundry, job.id, err=err, job=job, draw=draw, timeline=timeline)
         except BaseException:
             job.kill("stopped because its progress could not be shown")
             raise

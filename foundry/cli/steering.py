@@ -54,17 +54,20 @@ def kill(run: str | None, everything: bool) -> None:
 def merge(run: str) -> None:
     """Land an accepted run on its base.
 
-    If either has moved since, the two are combined and checked again first.
+    If either has moved since, the two are combined first, and the pipeline's commands check the result.
     """
+    from foundry.views.merging import MergeTimeline
+    from foundry.views.outcome import merge_refusal
+
     foundry = options.engine()
     job = foundry.prepare_merge(run)
     try:
-        summary = drive(foundry, job)
+        summary = drive(foundry, job, timeline=MergeTimeline())
     except UsageError as refusal:
         raise FoundryError(str(refusal)) from refusal
     if not summary.merged:
         raise FoundryError(
-            f"{summary.id} was not merged, and nothing changed: {summary.merge_detail or 'see above'}"
+            f"{summary.id} was not merged, and nothing changed: {merge_refusal(summary) or 'see above'}"
         )
 
 
@@ -78,3 +81,5 @@ def discard(run: str) -> None:
     say(f"Discarded {summary.id}.")
     if summary.saved_as:
         say(f"To get its work back: git branch {summary.branch} {summary.saved_as}")
+    elif not summary.merged:
+        say("It had no changes to keep.")

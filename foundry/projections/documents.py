@@ -55,9 +55,10 @@ class PhaseSummary(Value, frozen=True):
 class RunSummary(Value, frozen=True):
     """Times are Unix milliseconds, and `duration_ms` is counted up to `active_at`.
 
-    `evidence` backs a rejection or failure. `ending` is the outcome once it is decided, even before the
-    finish. `commit` is the branch's head once it has left the base. `merge_detail` says where the work
-    landed, or why it could not. `saved_as` is a commit with what a removed worktree held.
+    `evidence` backs a rejection or failure, and `failed_output` is the file with all that the failing command
+    printed. `ending` is the outcome once it is decided, even before the finish. `commit` is the branch's head
+    once it has left the base. `merge_detail` says where the work landed, or why it could not. `saved_as` is a
+    commit with the work of a removed worktree, if it held any.
     """
 
     id: str = ""
@@ -90,6 +91,7 @@ class RunSummary(Value, frozen=True):
     worktree_removed: bool = False
     discarded: bool = False
     saved_as: str | None = None
+    failed_output: str = ""
 
     @property
     def live(self) -> bool:

@@ -1,17 +1,43 @@
-"""One phase's running totals, from which its summary is read."""
+"""What is kept track of as a run goes: each phase's running totals, and what its checks have left."""
 
 from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
-from foundry.events.phase import PhaseFinished
+from foundry.events import run
+from foundry.events.phase import FeedbackSent, PhaseFinished, PhaseStarted, TurnRequested
 from foundry.events.spec import AgentPhase, Inherited, Phase
-from foundry.events.values import GateResult
+from foundry.events.values import Event, GateResult
 from foundry.projections.documents import PhaseStatus, PhaseSummary, RemovedTest
 from foundry.projections.tally import Tally
 
 P = TypeVar("P", bound=PhaseSummary)
+
+
+class Checking:
+    """`failed_output` is the file of the command that has just failed, if one has.
+
+    `merge_checked` says whether a check ran on what the current merge would land.
+    """
+
+    def __init__(self) -> None:
+        self.failed_output = ""
+        self.merge_checked = False
+        self._outputs: dict[int, str] = {}
+
+    def apply(self, event: Event) -> None:
+        match event:
+            case run.ProcessStarted(output=str(output)) if event.role not in ("agent", "notify"):
+                self._outputs[event.pid] = output
+            case run.ProcessEnded() if event.pid in self._outputs:
+                output = self._outputs.pop(event.pid)
+                # Of several gates that fail, the evidence begins with the first.
+                self.failed_output = self.failed_output or (output if event.exit_code != 0 else "")
+            case run.MergeProgressed():
+                self.merge_checked, self.failed_output = event.stage == "checking", ""
+            case PhaseStarted() | TurnRequested() | FeedbackSent() | run.RunResumed() | run.MergeRequested():
+                self.merge_checked, self.failed_output = False, ""
 
 
 class PhaseProgress:

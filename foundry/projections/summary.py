@@ -11,10 +11,10 @@ from foundry.events.spec import Budget
 from foundry.events.values import Checkpoint, with_earlier_excuses
 from foundry.projections.clock import RunClock
 from foundry.projections.documents import Pending, PhaseSummary, RunSummary
-from foundry.projections.progress import PhaseProgress, ended
+from foundry.projections.progress import Checking, PhaseProgress, ended
 from foundry.projections.tally import Tally
 from foundry.projections.turns import TurnLedger
-from foundry.projections.wording import UNDERCOUNTED, fallback, step_failure
+from foundry.projections.wording import UNDERCOUNTED, fallback, landing, step_failure
 
 __all__ = ["PhaseSummary", "RunSummary", "Summary", "abandoned"]
 
@@ -34,6 +34,7 @@ class Summary:
         self._budget = Budget()
         self._seq = 0
         self._evidence = ""
+        self._checking = Checking()
         self._discarding = False
         # Dictionaries as ordered sets.
         self._warnings: dict[str, None] = {}
@@ -73,6 +74,7 @@ class Summary:
     def apply(self, record: Record) -> None:
         self.clock.tick(record)
         self._seq = record.seq
+        self._checking.apply(record.event)
         handler = self._handlers.get(type(record.event))
         if handler is not None:
             handler(record.event)
@@ -96,8 +98,14 @@ class Summary:
             usage=total.usage,
             partial_usd=total.partial_usd,
             evidence=self._evidence if summary.status != "accepted" else "",
+            failed_output=self._checking.failed_output if self._has_failure() else "",
             warnings=self._all_warnings(phases),
         )
+
+    def _has_failure(self) -> bool:
+        if self._run.status == "accepted":
+            return bool(self._run.merge_detail) and not self._run.merged
+        return bool(self._evidence)
 
     def _all_warnings(self, phases: tuple[PhaseSummary, ...]) -> tuple[str, ...]:
         warnings = list(self._warnings)
@@ -172,17 +180,14 @@ class Summary:
         self._run = replace(self._run, worktree_created=True, worktree_removed=False)
 
     def _worktree_removed(self, event: run.WorktreeRemoved) -> None:
-        self._run = replace(
-            self._run, worktree_removed=True, discarded=self._discarding, saved_as=event.saved_as
-        )
+        saved_as = None if event.saved_as == self._run.base_commit else event.saved_as
+        self._run = replace(self._run, worktree_removed=True, discarded=self._discarding, saved_as=saved_as)
 
     def _command_settled(self, event: run.CommandSettled) -> None:
         self._checkpoint = event.checkpoint
 
     def _merged(self, event: run.Merged) -> None:
-        detail = f"Merged into {event.target} at {event.commit[:10]}"
-        if event.combined:
-            detail += ", after it was combined and checked again"
+        detail = f"Merged {landing(event, self._checking.merge_checked)}"
         self._run = replace(self._run, merged=True, merge_detail=detail)
 
     def _merge_refused(self, event: run.MergeRefused) -> None:

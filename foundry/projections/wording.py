@@ -1,5 +1,6 @@
 """The engine's terms in a person's words, where both documents and screens need them."""
 
+from foundry.events.run import Merged
 from foundry.events.session import FellBack
 from foundry.events.values import Action
 
@@ -29,6 +30,14 @@ UNDERCOUNTED = "Some tokens went unreported, so the run may have spent more than
 
 def fallback(event: FellBack) -> str:
     return f"The protocol of {event.agent} failed twice, so it goes on read-only through {event.protocol}."
+
+
+def landing(event: Merged, checked: bool) -> str:
+    """Where the work went, and what was done to it on the way."""
+    how = ", checked again" if checked else ""
+    if event.combined:
+        how = ", combined and checked again" if checked else ", combined, with no check to run"
+    return f"into {event.target} at {event.commit[:10]}{how}"
 
 
 def step_failure(step: str) -> str:

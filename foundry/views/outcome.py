@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import click
 
+from foundry.events.run import OWNER_GONE
 from foundry.projections.documents import PhaseSummary, RunSummary
 from foundry.views import text
 from foundry.views.listing import table
@@ -32,10 +33,10 @@ def show(run: RunSummary) -> str:
         _questions(run),
         _evidence(run),
         _section("Run", _origin(run) + _facts(run)),
-        [_phase_table(run.phases)],
+        [_phase_table(run)],
         _bullets("Reports", (f"{each.name}: {each.summary}" for each in run.phases if each.summary)),
         *_caveats(run),
-        _next(_closer_looks(run) + _commands(run)),
+        _next(_commands(run) + _closer_looks(run) if run.pending else _closer_looks(run) + _commands(run)),
     )
 
 
@@ -58,7 +59,7 @@ def _section(title: str, lines: list[str]) -> list[str]:
 def _verdict(run: RunSummary) -> list[str]:
     word = click.style(run.status.capitalize(), fg=text.STATUS_COLOURS[run.status], bold=True)
     why, _, rest = run.outcome_detail.partition("\n")
-    return [f"{word}  {text.one_line(run.id)}", *text.prose(why), *text.excerpt(rest, _EVIDENCE_LINES)]
+    return [f"{word}  {text.one_line(run.id)}", *text.prose(why), *_excerpt(run, rest)]
 
 
 def _questions(run: RunSummary) -> list[str]:
@@ -74,7 +75,16 @@ def _evidence(run: RunSummary) -> list[str]:
         return []
     first, _, rest = run.evidence.partition("\n")
     told = run.outcome_detail.endswith(f": {first}")
-    return _section("Evidence", text.excerpt(rest if told else run.evidence, _EVIDENCE_LINES))
+    return _section("Evidence", _excerpt(run, rest if told else run.evidence))
+
+
+def _excerpt(run: RunSummary, evidence: str, by: int = 2) -> list[str]:
+    return text.excerpt(evidence, _EVIDENCE_LINES, by, run.failed_output)
+
+
+def merge_refusal(run: RunSummary) -> str:
+    why, _, rest = run.merge_detail.partition("\n")
+    return text.plain("\n".join([why, *_excerpt(run, rest, 0)]))
 
 
 def _fact(label: str, value: str) -> str:
@@ -97,7 +107,7 @@ def _facts(run: RunSummary) -> list[str]:
         "Spend": text.spend(run.usage, run.partial_usd),
     }
     if run.merge_detail:
-        facts["Merge"] = run.merge_detail if run.merged else f"Not merged: {run.merge_detail}"
+        facts["Merge"] = run.merge_detail if run.merged else f"Not merged: {merge_refusal(run)}"
     if _has_worktree(run):
         facts["Worktree"] = run.worktree
     elif run.discarded or run.saved_as:
@@ -109,13 +119,16 @@ def _has_worktree(run: RunSummary) -> bool:
     return run.worktree_created and not run.worktree_removed
 
 
-def _phase_table(phases: tuple[PhaseSummary, ...]) -> str:
+def _phase_table(run: RunSummary) -> str:
     header = ("PHASE", "STATUS", "ATTEMPTS", "TIME", "MODEL", "COST")
-    return table(header, map(_phase_row, phases), right=("ATTEMPTS", "TIME", "COST"), status="STATUS")
+    rows = (_phase_row(run, phase) for phase in run.phases)
+    return table(header, rows, right=("ATTEMPTS", "TIME", "COST"), status="STATUS")
 
 
-def _phase_row(phase: PhaseSummary) -> tuple[str, ...]:
-    name = phase.name + (" (optional)" if phase.optional else "")
+def _phase_row(run: RunSummary, phase: PhaseSummary) -> tuple[str, ...]:
+    asking = any(question.phase == phase.name for question in run.pending)
+    notes = ", ".join(["optional"] * phase.optional + ["stopped"] * phase.stopped + ["needs you"] * asking)
+    name = f"{phase.name} ({notes})" if notes else phase.name
     if not phase.attempts:
         return name, phase.status, "reused" if phase.reused else "", "", "", ""
     cost = text.cost(phase.usage, phase.partial_usd) if phase.agent else ""
@@ -154,7 +167,8 @@ def _commands(run: RunSummary) -> list[tuple[str, str]]:
     if run.live:
         return [(f"watch {run.id}", "follow it"), (f"kill {run.id}", "stop it")]
     resumable = run.status in ("failed", "killed") and not run.discarded
-    how = "fix the cause, then resume" if run.status == "failed" else "continue it"
+    has_cause = run.status == "failed" and run.outcome_detail != OWNER_GONE
+    how = "fix the cause, then resume" if has_cause else "continue it"
     commands = [(f"resume {run.id}", how)] if resumable else []
     if run.merged or run.worktree_removed:
         return commands

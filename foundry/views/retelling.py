@@ -101,8 +101,6 @@ def _more_of_checks(event: Event, live: Entry, wanted: str) -> Entry | None:
             return Entry(words.because(f"allowed {text.clip(wanted, 60)}", event.reason), quiet=True)
         case phase.WritesChecked():
             return replace(live, minor=False, body=f"kept in {event.saved_as}" if event.saved_as else "")
-        case phase.CommandFinished() if event.exit_code != 0:
-            return replace(live, body=f"whole output: {event.output}")
     return None
 
 

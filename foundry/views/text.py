@@ -19,6 +19,11 @@ _UNSAFE = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 )
 _ELLIPSIS = "..."
+# How test runners, compilers and linters mark a failure. A count of none, as in "# fail 0", is no mark.
+_FAILURE = (
+    r"^\s*(not ok\b|E {3}|[\u2715\u2716\u2717\u25cf\u00d7] |panic:|\d+\) )|\b(FAIL|FAILED|FAILURE|ERROR)\b"
+    r"|(Error|Exception|\berror)( ?\[\w+\]| TS\d+)?:|\bpanicked at\b"
+)
 
 STATUS_COLOURS = {
     "accepted": "green",
@@ -64,14 +69,32 @@ def prose(text: str, by: int = 2) -> list[str]:
     return [part for line in lines for part in wrapper.wrap(line) or [""]]
 
 
-def excerpt(text: str, most: int, by: int = 2) -> list[str]:
-    """At most `most` lines, chiefly the last, since that is where tools put their verdict."""
+def excerpt(text: str, most: int, by: int = 2, whole: str = "") -> list[str]:
+    """Fewer than `most` lines of a longer text, with its gaps marked, and the file that has it `whole`."""
     lines = [clip(line.expandtabs(4), 300) for line in indented(text, by) if line]
     if len(lines) <= most:
         return lines
-    head = most // 4
-    tail = most - head - 1
-    return [*lines[:head], dim(f"{' ' * by}({len(lines) - head - tail} more lines)"), *lines[-tail:]]
+    shown, last = [], -1
+    for number in _telling(lines, most - 1):
+        if number - last == 2:
+            shown.append(lines[number - 1])
+        elif number - last > 2:
+            shown.append(dim(f"{' ' * by}({number - last - 1} more lines)"))
+        shown.append(lines[number])
+        last = number
+    return shown + ([dim(f"{' ' * by}whole output: {plain(whole)}")] if whole else [])
+
+
+def _telling(lines: list[str], room: int) -> list[int]:
+    """Which lines to keep: the first failures with what follows them, and the end, where the verdict is."""
+    end = len(lines)
+    failures = [number for number, line in enumerate(lines) if re.search(_FAILURE, line)]
+    if failures:
+        following = (near for number in failures for near in range(number, min(number + room, end)))
+        wanted = [0, *range(end - room // 4, end), *failures[: room // 2], *following]
+    else:
+        wanted = list(range((room + 1) // 4))
+    return sorted(list(dict.fromkeys([*wanted, *reversed(range(end))]))[:room])
 
 
 def width(text: str) -> int:

@@ -9,7 +9,8 @@ from foundry.events import phase, run, session
 from foundry.events.record import Record
 from foundry.events.values import Event
 from foundry.projections.clock import RunClock
-from foundry.projections.wording import fallback, step_failure, subject
+from foundry.projections.progress import Checking
+from foundry.projections.wording import fallback, landing, step_failure, subject
 from foundry.views import questions, text, words
 
 _EVIDENCE_LINES = 8
@@ -43,7 +44,8 @@ class Timeline:
     def __init__(self, at_keyboard: Callable[[], bool] = lambda: False) -> None:
         self._at_keyboard = at_keyboard
         self._clock = RunClock()
-        self._run = self._worktree = ""
+        self._checking = Checking()
+        self._run = self._worktree = self._base_commit = ""
         self._label_width = len("run")
         self._phase: str | None = None
         self._phase_since = 0
@@ -62,14 +64,18 @@ class Timeline:
     def entry(self, record: Record) -> tuple[str, Entry]:
         """In place of `lines`, for a view with a layout of its own: who it is about, and what happened."""
         self._clock.tick(record)
+        self._checking.apply(record.event)
         return self._entry(record)
 
     def _shows(self, entry: Entry) -> bool:
         return not entry.minor
 
     def _margin(self, record: Record) -> str:
-        minutes, seconds = divmod(self._clock.ms // 1000, 60)
+        minutes, seconds = divmod(self._elapsed_ms(record) // 1000, 60)
         return f"{minutes:3}:{seconds:02}  "
+
+    def _elapsed_ms(self, record: Record) -> int:
+        return self._clock.ms
 
     def _entry(self, record: Record) -> tuple[str, Entry]:
         event, self._run = record.event, record.run
@@ -92,11 +98,12 @@ class Timeline:
             first, rest = text.dim(text.headline(entry.words, room)), ""
         elif entry.colour:
             first = click.style(first, fg=entry.colour)
+        whole = self._checking.failed_output
         return [
             text.dim(margin) + label + first,
-            *text.excerpt(rest, _EVIDENCE_LINES, indent + 2),
+            *text.excerpt(rest, _EVIDENCE_LINES, indent + 2, whole),
             *text.indented(entry.body, indent + 2),
-            *text.excerpt(entry.evidence, _EVIDENCE_LINES, indent + 2),
+            *text.excerpt(entry.evidence, _EVIDENCE_LINES, indent + 2, whole),
         ]
 
     def _failure(self, what: str, evidence: str) -> Entry:
@@ -106,7 +113,7 @@ class Timeline:
     def _of_run(self, event: Event) -> Entry | None:
         match event:
             case run.RunStarted(spec=spec):
-                self._worktree = spec.place.worktree
+                self._worktree, self._base_commit = spec.place.worktree, spec.place.base.commit
                 widest = max((text.width(each.name) for each in spec.plan.phases), default=0)
                 self._label_width = min(max(widest, self._label_width), _WIDEST_LABEL)
                 notes = [text.headline(spec.request), *(f"warning: {each}" for each in spec.warnings)]
@@ -143,16 +150,15 @@ class Timeline:
             case run.MergeProgressed():
                 return Entry(MERGE_STAGES[event.stage].format(event.subject), quiet=True)
             case run.Merged():
-                again = ", combined and checked again" if event.combined else ""
-                return Entry(f"merged into {event.target} at {event.commit[:10]}{again}", colour="green")
+                return Entry(f"merged {landing(event, self._checking.merge_checked)}", colour="green")
             case run.MergeRefused():
                 return Entry(f"not merged: {event.reason}", colour="yellow")
             case run.DiscardRequested():
                 return Entry("a person asked to discard")
-            case run.WorktreeRemoved(saved_as=saved):
-                return Entry(
-                    "worktree removed" + (f", its work is in {saved}" if saved else ""), quiet=not saved
-                )
+            case run.WorktreeRemoved(saved_as=saved) if saved and saved != self._base_commit:
+                return Entry(f"worktree removed, its work is in {saved}")
+            case run.WorktreeRemoved():
+                return Entry("worktree removed", quiet=True)
         return None
 
     def _of_phase(self, event: Event) -> Entry | None:
@@ -174,7 +180,7 @@ class Timeline:
                 return Entry(words.because(f"failed in {took}", why), evidence, colour="red")
             case phase.FeedbackSent():
                 return Entry(f"evidence sent back to {event.to}", colour="yellow")
-            case run.ProcessStarted(role="command" | "run" | "gate" | "merge"):
+            case run.ProcessStarted(role="command" | "run" | "gate"):
                 return Entry(f"running {words.as_configured(event.command)}", quiet=True)
             case phase.CommandFinished():
                 self._command_failed = event.purpose == "phase" and event.exit_code != 0

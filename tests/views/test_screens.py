@@ -5,17 +5,18 @@ import sys
 import click
 import pytest
 
-from foundry.events import run
+from foundry.events import phase, run
 from foundry.projections.base import fold
 from foundry.projections.story import PhaseStory
-from foundry.projections.summary import Summary
+from foundry.projections.summary import Summary, abandoned
 from foundry.views import text
 from foundry.views.listing import run_table, table
+from foundry.views.merging import MergeTimeline
 from foundry.views.outcome import banner, show
 from foundry.views.retelling import Retelling
 from foundry.views.story import show_phase
 from foundry.views.timeline import Timeline
-from tests.support.records import HOUR, RUN, START, RunBuilder, repaired_run
+from tests.support.records import CLEAN, HOUR, RUN, START, RunBuilder, repaired_run
 
 
 def told(records, detailed=False):
@@ -53,6 +54,69 @@ def test_the_timeline_cuts_long_evidence_and_keeps_its_end():
     shown = told(built.records)
     assert "(93 more lines)" in shown
     assert shown.endswith("line 99")
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        "not ok 1 - adds",
+        "E   assert 1 == 2",
+        "--- FAIL: TestAdd (0.00s)",
+        "error[E0308]: mismatched types",
+        "a.ts(1,1): error TS2322: wrong",
+        "  \u2716 adds (1ms)",
+        "TypeError: x is not a function",
+    ],
+)
+def test_cut_evidence_keeps_the_first_failure_and_names_the_whole_output(failure):
+    passes, table = [f"ok {n} - handles an error" for n in range(90)], ["# errors.js | 100"] * 200
+    output = "\n".join([*passes, failure, "  the reason", *table, "# end"])
+    built = RunBuilder().add(run.ProcessStarted(7, "", ("make",), "setup", output="/logs/001.log"))
+    built.add(
+        run.ProcessEnded(7, 1), phase.CommandFinished(None, "setup", "setup", "make", 1, output, "", 1, CLEAN)
+    )
+    built.add(run.RunFinished("failed", "setup failed"))
+    for screen in (told(built.records), show(fold(Summary(), built.records))):
+        for kept in (failure, "the reason", "# end", "whole output: /logs/001.log"):
+            assert kept in screen
+        assert screen.count("errors.js") < 24
+
+
+@pytest.mark.parametrize(
+    ("stages", "combined", "how"),
+    [
+        ([], False, ""),
+        (["combining"], True, ", combined, with no check to run"),
+        (["combining", "checking"], True, ", combined and checked again"),
+        (["checking"], False, ", checked again"),
+    ],
+)
+def test_a_merge_claims_only_the_checks_that_it_ran(stages, combined, how):
+    built = repaired_run().add(run.MergeRequested(), run.MergeProgressed("checking"), run.MergeRefused("red"))
+    built.add(run.MergeRequested(), *map(run.MergeProgressed, stages), run.Merged("main", "c" * 40, combined))
+    assert fold(Summary(), built.records).merge_detail == f"Merged into main at cccccccccc{how}"
+    assert click.unstyle(told(built.records)).endswith(f"merged into main at cccccccccc{how}")
+
+
+def test_a_merge_is_told_on_its_own_clock_and_without_the_request():
+    built = repaired_run()
+    before = len(built.records)
+    built.add(run.MergeRequested(), after=HOUR).add(run.Merged("main", "c" * 40), after=2000)
+    timeline = MergeTimeline()
+    lines = [timeline.lines(record) for record in built.records][before:]
+    assert [click.unstyle(line) for each in lines for line in each] == [
+        "  0:02  merge  merged into main at cccccccccc"
+    ]
+
+
+def test_show_tells_a_phase_that_waits_or_was_stopped_from_one_that_runs_or_failed():
+    built = RunBuilder().start("build").add(run.QuestionAsked("q1", "build", "permission", "Push?"))
+    summary = fold(Summary(), built.records)
+    waiting, crashed = click.unstyle(show(summary)), click.unstyle(show(abandoned(summary)))
+    assert "build (needs you)  running" in waiting
+    assert "Next\n  foundry answer" in waiting
+    assert "build (stopped)  fail" in crashed
+    assert "fix the cause" not in crashed
 
 
 def test_the_detailed_timeline_numbers_every_record():

@@ -1,0 +1,36 @@
+"""What the commands tell a person to do next is true."""
+
+
+def test_discard_offers_a_way_back_only_to_work(project):
+    for command, has_work in (("false", False), ("touch new.txt; false", True)):
+        project.pipeline(f'name = "check"\nrun = "{command}"')
+        project.run(status="rejected")
+        said = project.foundry("discard", "last", exits=0).stdout
+        assert ("git branch" in said, "no changes" in said) == (has_work, not has_work)
+        assert ("its work is in" in project.foundry("show").stdout) == has_work
+
+
+def test_resume_and_fork_say_which_corrected_commands_they_do_not_use(project):
+    project.pipeline('name = "test"\ncommand = "test"')
+    project.configure('setup = "exit 7"\n[commands]\ntest = "true"')
+    project.run(status="failed")
+    assert "Warning" not in project.foundry("resume", "last", exits=3).stderr
+
+    project.configure('setup = "true"\n[commands]\ntest = ["echo", "a b"]')
+    said = project.foundry("resume", "last", exits=3).stderr
+    assert "setup: `exit 7` (now configured: `true`)" in said
+    assert "phase test: `true` (now configured: `echo 'a b'`)" in said
+    assert "Only a new `foundry run`" in said
+
+    project.run()
+    project.configure('setup = "false"\n[commands]\ntest = "false"')
+    assert "a fork does not" in project.foundry("fork", "last", "--from", "test", exits=0).stderr
+
+
+def test_a_broken_configuration_does_not_stop_a_resume(project):
+    project.pipeline('name = "test"\nrun = "true"')
+    project.configure(f'setup = "test -e {project.outside}/ready"')
+    project.run(status="failed")
+    project.configure("setup = ")
+    (project.outside / "ready").touch()
+    assert "is not valid TOML" in project.foundry("resume", "last", exits=0).stderr
