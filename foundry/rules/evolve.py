@@ -13,7 +13,7 @@ from foundry.events.session import AgentSpoke, ContextReported
 from foundry.events.spec import RunSpec
 from foundry.events.values import Checkpoint
 from foundry.rules.checks import changed_by_a_phase, changed_from_outside
-from foundry.rules.evolve_turn import evolve_turn, resumed_round
+from foundry.rules.evolve_turn import evolve_turn, rebuilt_round, resumed_round
 from foundry.rules.state import CommitProgress, Loop, Round, Run
 from foundry.rules.steps import Announce
 
@@ -119,7 +119,9 @@ def _work(run: Run, event: AnyEvent) -> Run | None:
         case runs.ProgramsChecked():
             return replace(run, missing=run.missing | {event.of: event.missing})
         case runs.WorktreeReady():
-            ready = replace(run, worktree_exists=True, worktree_ready=True)
+            ready = replace(run, worktree_exists=True, worktree_ready=True, unsettled=None)
+            if event.created and ready.round:
+                ready = replace(ready, round=rebuilt_round(ready.round))
             if not run.worktree_exists:
                 return replace(ready, checkpoint=event.checkpoint)
             return replace(

@@ -39,6 +39,13 @@ def resumed_round(round: Round) -> Round:
     return replace(round, turn=turn, command=command, deaths=0, protocol_faults=0, finish=None)
 
 
+def rebuilt_round(round: Round) -> Round:
+    """The work of a turn whose writes were never checked went with the worktree, so its reply is void."""
+    if round.turn is None or round.turn.writes:
+        return round
+    return replace(round, turn=replace(round.turn, end=sessions.TurnEnded("interrupted")))
+
+
 def _requested(run: Run, round: Round, event: phases.TurnRequested) -> Run:
     after_denial = event.brief.cause == "denied" and not event.brief.interrupted
     turn = Turn(event.agent, event.brief, event.checkpoint)
