@@ -95,11 +95,18 @@ class Supervisor(Actor):
             # `list` and `show` report a damaged run. It must not keep the others from starting.
             journal = None
         # It may have finished between the query and the claim.
-        if journal is None or journal.is_empty or journal.state.finish:
+        if journal is None or journal.is_empty or journal.state.finish or self._lives_elsewhere(journal):
             self._claims.release(run_id)
         else:
             kills = self._kills_posted(run_id).values()
             self._adopt(journal, [supervision.sweep_ending(journal.state, kills)], opened=False)
+
+    def _lives_elsewhere(self, journal: Journal) -> bool:
+        """In a copy of a repository every lock is free, though the original's runs may be going on."""
+        owner = journal.state.owner
+        if owner is None or owner.log == str(self._log.path):
+            return False
+        return procs.identity(owner.pid) == owner.identity
 
     def _open(self, begin: Begin) -> None:
         if begin.run is None or begin.opening is None:
@@ -115,7 +122,8 @@ class Supervisor(Actor):
         # A kill that was meant for an earlier owner must not end this one.
         for letter_id in self._kills_posted(begin.run):
             self._log.drop_letter(letter_id)
-        self._adopt(journal, [begin.opening, RunOwned(*procs.describe_self(), begin.embedded)], opened=True)
+        owner = RunOwned(*procs.describe_self(), begin.embedded, str(self._log.path))
+        self._adopt(journal, [begin.opening, owner], opened=True)
 
     def _kills_posted(self, run_id: str) -> dict[int, RunEnding]:
         return {key: kill for key, kill in self._log.letters(run_id).items() if isinstance(kill, RunEnding)}

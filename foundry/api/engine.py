@@ -10,7 +10,6 @@ import trio
 
 from foundry.actors.messages import Begin
 from foundry.api.catalog import describe_gates
-from foundry.api.cleaning import clean
 from foundry.api.history import POLL_S, History
 from foundry.api.job import Job
 from foundry.api.owners import await_release, kill_runs
@@ -186,6 +185,8 @@ class Foundry(History):
 
         Finished runs go whole if they are `older_than` a duration such as "30d", by default `retention`.
         """
+        from foundry.api.cleaning import clean  # No run needs it, and it would slow every start.
+
         catalog = load_catalog(self.repository.checkout)
         age_s = (
             catalog.retention_s if older_than is None else parse_duration(older_than, Where("--older-than"))

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 from msgspec.structs import replace
 
@@ -49,11 +50,18 @@ def plan_run(
     interactive: bool,
 ) -> RunSpec:
     run_id, catalog = new_run_id(), load_catalog(repository.checkout)
-    place = repository.place(run_id, base or catalog.base, catalog.worktrees)
-    plan = resolve(catalog, pipeline, gates=gates, harness=harness, model=model)
+    # These only wait for git, so they overlap with each other and with reading the pipeline.
+    with ThreadPoolExecutor() as threads:
+        placing = threads.submit(repository.place, run_id, base or catalog.base, catalog.worktrees)
+        looking = threads.submit(repository.start_warnings)
+        try:
+            plan = resolve(catalog, pipeline, gates=gates, harness=harness, model=model)
+        finally:
+            # Of two mistakes, that of the repository is told first.
+            place = placing.result()
     budget = with_limits(plan.settings.budget, budget_tokens, budget_usd)
     plan = replace(plan, settings=replace(plan.settings, budget=budget))
-    spec = RunSpec(run_id, check_request(request), plan, place, interactive, repository.start_warnings())
+    spec = RunSpec(run_id, check_request(request), plan, place, interactive, looking.result())
     _check_budget(evolve(None, RunStarted(spec)))
     return spec
 

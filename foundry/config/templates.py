@@ -1,9 +1,10 @@
 """The Jinja sandbox, and the check that a template uses only what it will be given."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
-from jinja2 import StrictUndefined, TemplateSyntaxError, meta, nodes
+from jinja2 import StrictUndefined, Template, TemplateSyntaxError, meta, nodes
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from foundry.config.mistakes import Where
@@ -18,6 +19,11 @@ class _Sandbox(ImmutableSandboxedEnvironment):
 
 
 SANDBOX = _Sandbox(undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+
+
+@lru_cache(maxsize=64)
+def compiled(template: str) -> Template:
+    return SANDBOX.from_string(template)
 
 
 def variables_of(template: str) -> set[str]:

@@ -26,11 +26,15 @@ class RunResumed(Event, frozen=True, tag="run_resumed"):
 
 
 class RunOwned(Event, frozen=True, tag="run_owned"):
-    """This process drives the run. It is `embedded` if it is some other program that uses Foundry."""
+    """This process drives the run. It is `embedded` if it is some other program that uses Foundry.
+
+    `log` is the file that it writes to, which tells a copy of the log from the original.
+    """
 
     pid: int
     identity: str
     embedded: bool
+    log: str = ""
 
 
 class RunEnding(Event, frozen=True, tag="run_ending"):
@@ -96,7 +100,7 @@ class MergeProgressed(Event, frozen=True, tag="merge_progressed"):
 
 
 class Merged(Event, frozen=True, tag="merged"):
-    """The work landed: `target` now holds `commit`. `combined` means that it was merged and checked anew."""
+    """The work landed: `target` now holds `commit`, which was made for the merge if `combined`."""
 
     target: str
     commit: str

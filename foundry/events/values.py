@@ -130,3 +130,10 @@ class Exchange(Value, frozen=True):
     phase: str
     brief: Brief
     reply: str
+
+
+# How test runners, compilers and linters mark a failure. A count of none, as in "# fail 0", is no mark.
+FAILURE = (
+    r"^\s*(not ok\b|E {3}|[\u2715\u2716\u2717\u25cf\u00d7] |panic:|\d+\) )|\b(FAIL|FAILED|FAILURE|ERROR)\b"
+    r"|(Error|Exception|\berror)( ?\[\w+\]| TS\d+)?:|\bpanicked at\b"
+)

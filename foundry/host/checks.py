@@ -27,7 +27,7 @@ async def run_command(site: Site, step: RunCommand) -> list[AnyEvent]:
     warnings: list[Warned] = []
     if step.purpose == "setup":
         await in_thread(site.worktree.begin_setup)
-    elif step.leaves_work:
+    elif step.leaves_work and site.connections:
         warnings, _ = await guard_protected(site)
     ran = await execute(site, site.bench, step.command, role, step.phase, step.timeout_s)
     if step.leaves_work:

@@ -187,6 +187,8 @@ def _surroundings(run: Run, event: AnyEvent) -> Run | None:
 
 def _lifecycle(run: Run, event: AnyEvent) -> Run | None:
     match event:
+        case runs.RunOwned():
+            return replace(run, owner=event)
         case runs.RunEnding():
             return _ending(run, event)
         case runs.StepFailed() if run.finish:

@@ -8,6 +8,7 @@ from foundry.events.phase import PhaseFinished
 from foundry.events.run import RunEnding
 from foundry.events.spec import AgentPhase, AskPhase, CommandPhase, CommitPhase
 from foundry.rules import agent_phase, commands, commit
+from foundry.rules.prompts import render
 from foundry.rules.questions import NOBODY_ANSWERED, NOBODY_TO_ASK, ask
 from foundry.rules.state import Round, Run
 from foundry.rules.steps import Step, Wait
@@ -52,7 +53,7 @@ def _command(run: Run, round: Round, phase: CommandPhase) -> Step:
 
 
 def _commit(run: Run, phase: CommitPhase) -> Step:
-    step = commit.next_step(run, phase.name, _render(phase.message, run))
+    step = commit.next_step(run, phase.name, render(phase.message, run.spec, run.results))
     if not isinstance(step, commit.CommitVerdict):
         return step
     return PhaseFinished(phase.name, "success" if step.ok else "fail", step.detail, step.evidence)
@@ -63,7 +64,7 @@ def _ask(run: Run, round: Round, phase: AskPhase) -> Step:
     if answer is None and not run.interactive:
         return PhaseFinished(phase.name, "fail", NOBODY_TO_ASK)
     if answer is None:
-        return ask(run, round, "phase", _render(phase.question, run), phase.timeout_s)
+        return ask(run, round, "phase", render(phase.question, run.spec, run.results), phase.timeout_s)
     if answer.by == "timeout":
         return PhaseFinished(phase.name, "fail", NOBODY_ANSWERED)
     words = f": {answer.text}" if answer.text else ""
@@ -71,9 +72,3 @@ def _ask(run: Run, round: Round, phase: AskPhase) -> Step:
         # A bare no gives an agent nothing to act on, so it carries no evidence and starts no feedback.
         return PhaseFinished(phase.name, "fail", f"a person said no{words}", answer.text)
     return PhaseFinished(phase.name, "success", f"a person approved{words}")
-
-
-def _render(template: str, run: Run) -> str:
-    from foundry.rules import prompts  # Jinja is slow to import, and a pipeline of commands needs none.
-
-    return prompts.render(template, run.spec, run.results)

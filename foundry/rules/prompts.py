@@ -7,13 +7,11 @@ agent, command or person said are passed in as values, so they stay text.
 import json
 import re
 import shlex
-from functools import lru_cache
 from itertools import dropwhile, takewhile
 from typing import Any
 
 from foundry.config import wording
 from foundry.config.results import blank, envelope_type, example, required_fields, result_type
-from foundry.config.templates import SANDBOX, variables_of
 from foundry.config.variables import variable_name
 from foundry.errors import FoundryError
 from foundry.events.spec import Agent, AgentPhase, AskPhase, Phase, RunSpec, Settings
@@ -27,8 +25,6 @@ MAX_UNDONE_SHOWN = 50
 # The diff, the worktree or the task itself tells the next agent these things better.
 _NOT_HANDED_ON = ("status", "summary", "commit_message", "changed_files", "output")
 
-_compile = lru_cache(maxsize=64)(SANDBOX.from_string)
-
 
 def system_prompt(agent: Agent, settings: Settings) -> str:
     protected = (".foundry/", *settings.protected)
@@ -36,7 +32,7 @@ def system_prompt(agent: Agent, settings: Settings) -> str:
 
 
 def wants_diff(agent: Agent) -> bool:
-    return "diff" in variables_of(agent.prompt)
+    return "diff" in _variables_of(agent.prompt)
 
 
 def turn_prompt(
@@ -86,7 +82,7 @@ def _task(spec: RunSpec, phase: AgentPhase, results: Results, diff: str, *, agai
     said = {
         each.name: results.get(each.name, {}).get("text") for each in earlier if isinstance(each, AskPhase)
     }
-    used = variables_of(agent.prompt) if said else set()
+    used = _variables_of(agent.prompt) if said else set()
     # A template that quotes the answer itself need not have it twice.
     answers = [
         {"name": name, "text": text}
@@ -198,7 +194,15 @@ def _fenced(evidence: str) -> str:
 
 
 def _fill(template: str, /, **variables: Any) -> str:
-    return _compile(template).render(variables).strip()
+    from foundry.config.templates import compiled  # Jinja is slow to import, and commands need none.
+
+    return compiled(template).render(variables).strip()
+
+
+def _variables_of(template: str) -> set[str]:
+    from foundry.config.templates import variables_of
+
+    return variables_of(template)
 
 
 def _fill_users(template: str, variables: dict[str, Any], label: str) -> str:

@@ -15,6 +15,7 @@ from foundry.events.run import (
     QuestionAsked,
     RunEnding,
     RunFinished,
+    RunOwned,
 )
 from foundry.events.session import AgentAsked, FellBack, PermissionRequested, RequestDecided, TurnEnded
 from foundry.events.spec import Budget, CommandPhase, Phase, Price, RunSpec
@@ -135,6 +136,7 @@ class Run(Value, frozen=True):
     to_price: dict[str | None, Usage] = {}
     prices: dict[str, Price] = {}
     processes: dict[int, ProcessStarted] = {}
+    owner: RunOwned | None = None
     question: QuestionAsked | None = None
     answers: int = 0
     unannounced: Announce | None = None

@@ -1,11 +1,13 @@
 """A command's output, masked and streamed to a file in flat memory."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from foundry.errors import FoundryError
+from foundry.events.values import FAILURE
 from foundry.system.masking import Masker
 
 
@@ -48,12 +50,21 @@ class OutputFile:
             self._file.write(self._ending(min(overflow, self._tail)))
 
     def excerpt(self) -> str:
-        """All of a short output. Of a long one, the start and more of the end, where failures are."""
+        """All of a short output. Of a long one, its start, a failure in between, and its end."""
         if self._size <= self._excerpt:
             return self._first.decode(errors="replace")
         head = self._first[: self._excerpt // 4]
-        tail = self._ending(self._excerpt - len(head))
-        return (head + _gap(self._size - self._excerpt) + tail).decode(errors="replace")
+        # Only the last `tail` bytes are at hand to search.
+        between = self._last[max(0, len(self._last) - self._size + len(head)) : -(self._excerpt // 2)]
+        if (start := _first_failure(between)) is not None:
+            failure = between[start:][: len(head)]
+            tail = self._ending(self._excerpt // 2)
+            after = len(between) - start - len(failure)
+            before = self._size - len(head) - len(failure) - after - len(tail)
+            kept = head + _gap(before) + failure + _gap(after) + tail
+        else:
+            kept = head + _gap(self._size - self._excerpt) + self._ending(self._excerpt - len(head))
+        return kept.decode(errors="replace")
 
     def _keep(self, masked: bytes) -> None:
         room = self._limit - self._size
@@ -78,5 +89,14 @@ class OutputFile:
             ) from error
 
 
+def _first_failure(output: bytearray) -> int | None:
+    offset = 0
+    for line in output.splitlines(keepends=True):
+        if re.search(FAILURE, line[:300].decode(errors="replace")):
+            return offset
+        offset += len(line)
+    return None
+
+
 def _gap(size: int) -> bytes:
-    return f"\n[... {size:,} bytes left out ...]\n".encode()
+    return f"\n[... {size:,} bytes left out ...]\n".encode() if size else b""

@@ -9,7 +9,7 @@ import unicodedata
 
 import click
 
-from foundry.events.values import Change, Command, DiffStat, Usage
+from foundry.events.values import FAILURE, Change, Command, DiffStat, Usage
 
 # Only sequences that can hold no words are dropped. Of any other, the escape character is replaced and the
 # rest stays visible, so that no part of a command can be hidden from the person who approves it.
@@ -19,11 +19,6 @@ _UNSAFE = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 )
 _ELLIPSIS = "..."
-# How test runners, compilers and linters mark a failure. A count of none, as in "# fail 0", is no mark.
-_FAILURE = (
-    r"^\s*(not ok\b|E {3}|[\u2715\u2716\u2717\u25cf\u00d7] |panic:|\d+\) )|\b(FAIL|FAILED|FAILURE|ERROR)\b"
-    r"|(Error|Exception|\berror)( ?\[\w+\]| TS\d+)?:|\bpanicked at\b"
-)
 
 STATUS_COLOURS = {
     "accepted": "green",
@@ -88,7 +83,7 @@ def excerpt(text: str, most: int, by: int = 2, whole: str = "") -> list[str]:
 def _telling(lines: list[str], room: int) -> list[int]:
     """Which lines to keep: the first failures with what follows them, and the end, where the verdict is."""
     end = len(lines)
-    failures = [number for number, line in enumerate(lines) if re.search(_FAILURE, line)]
+    failures = [number for number, line in enumerate(lines) if re.search(FAILURE, line)]
     if failures:
         following = (near for number in failures for near in range(number, min(number + room, end)))
         wanted = [0, *range(end - room // 4, end), *failures[: room // 2], *following]

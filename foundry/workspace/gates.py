@@ -10,7 +10,6 @@ from typing import Any, NoReturn
 
 from foundry.events.values import Change, Check, GateResult
 from foundry.workspace.suites.found import Found
-from foundry.workspace.suites.losses import losses
 
 
 @dataclass(frozen=True)
@@ -109,6 +108,8 @@ def verdict_consistent(context: GateContext) -> Iterator[Check]:
 
 def tests_kept(context: GateContext) -> Iterator[Check]:
     """No test of the base is deleted or newly skipped, unless tests_removed gives a reason."""
+    from foundry.workspace.suites.losses import losses  # Four scanners, which would slow every start.
+
     paths = (change.path for change in context.run_changes)
     lost = list(losses(paths, context.read_base, lambda path: _read_file(context.worktree / path)))
     reasons = _reasons((*context.envelopes, context.envelope))

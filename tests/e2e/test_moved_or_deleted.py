@@ -9,6 +9,7 @@ import pytest
 from foundry.events.session import ToolFinished
 from foundry.testing import Turn, envelope, hang, provider_error, sneak, write
 from tests.support.repos import GitRepo
+from tests.support.stopping import Hold, running
 
 BUILD = 'name = "build"\nagent = "builder"'
 WORK = (write("a.txt", "a\n"), envelope())
@@ -144,3 +145,16 @@ def test_a_name_that_no_run_can_work_with_is_refused_before_anything_starts(proj
 
     assert "Rename it" in project.foundry("run", "Do the job", "-p", "scout", exits=2).stderr
     assert not (project.repo.path / ".git/foundry").exists()
+
+
+def test_a_sweep_in_a_copy_leaves_the_original_s_live_run_alone(project):
+    hold, copy = Hold(project), project.outside / "copy"
+    project.pipeline(running(hold.command))
+    owner = project.start("run", "Wait", "-p", "test")
+    hold.wait()
+    shutil.copytree(project.repo.path, copy, symlinks=True)
+
+    project.foundry("doctor", cwd=copy)
+    hold.release()
+
+    assert owner.wait() == 0

@@ -52,3 +52,11 @@ def test_memory_stays_flat(tmp_path):
 def test_a_file_that_cannot_be_written_is_explained(tmp_path):
     with pytest.raises(FoundryError, match="Is a directory"):
         OutputFile(tmp_path, Masker())
+
+
+def test_the_excerpt_keeps_a_failure_from_the_middle(tmp_path):
+    output = OutputFile(tmp_path / "out", Masker())
+    output.write(b"ok\n" * 5000 + b"not ok 7 splits the bill\n" + b"100% covered\n" * 5000)
+    output.close()
+
+    assert "not ok 7 splits the bill" in output.excerpt() and len(output.excerpt()) < 8200

@@ -196,3 +196,13 @@ def test_a_node_workspace_gets_its_own_dependencies(root):
     (run.worktree / "packages/calc/index.js").write_text("exports.add = () => 0;\n")
     assert "AssertionError" in run.attempt(project.test).stderr
     assert not (repo.path / "node_modules").exists()
+
+
+def test_a_wrapper_ahead_of_the_virtualenv_stays_ahead(repo, tmp_path):
+    virtualenv = Virtualenv.create(tmp_path / "venv")
+    virtualenv.add_script("check", "this")
+    GitRepo(tmp_path).write({"wrappers/check": "#!/bin/sh\necho wrapped\n"})
+    inherited = virtualenv.activated()
+    inherited["PATH"] = f"{tmp_path / 'wrappers'}{os.pathsep}{inherited['PATH']}"
+
+    assert Run(repo, inherited).output("check") == "wrapped"

@@ -65,7 +65,7 @@ def run_environment(
     overlay = private / "python"
     is_python = uses_python(worktree)
     if not (overlay / "pyvenv.cfg").exists() and (base := find_python(inherited, checkout, ask=is_python)):
-        make_overlay(base, overlay, redirect)
+        make_overlay(base, overlay, redirect, os.get_exec_path(inherited))
     if (overlay / "pyvenv.cfg").exists():
         # The first two do not exist yet. They take over if setup makes them.
         ahead = (worktree / ".venv", worktree / "venv", overlay)

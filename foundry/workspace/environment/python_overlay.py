@@ -5,6 +5,7 @@ environment, and never remove or replace them, as they would through symlinks.
 """
 
 import os
+import shutil
 import shlex
 from dataclasses import replace
 from pathlib import Path
@@ -15,8 +16,8 @@ from foundry.workspace.environment.python_imports import link_packages
 from foundry.workspace.environment.redirect import Redirect
 
 
-def make_overlay(base: BasePython, overlay: Path, redirect: Redirect) -> None:
-    """pyvenv.cfg is written last, so it marks an overlay that is complete."""
+def make_overlay(base: BasePython, overlay: Path, redirect: Redirect, search: list[str]) -> None:
+    """`search` is the user's PATH. pyvenv.cfg is written last, so it marks an overlay that is complete."""
     site, scripts = overlay / "lib" / base.library / "site-packages", overlay / "bin"
     # An environment kept inside the checkout is not the project's code.
     if redirect.checkout in base.prefix.parents:
@@ -29,7 +30,7 @@ def make_overlay(base: BasePython, overlay: Path, redirect: Redirect) -> None:
         for name in interpreters:
             _symlink(scripts / name, base.executable.resolve())
         link_packages(base, site, redirect)
-        for name, argv in _programs(base, scripts / "python").items():
+        for name, argv in _programs(base, scripts / "python", search).items():
             if name not in interpreters:
                 _write_launcher(scripts / name, argv)
         (overlay / "pyvenv.cfg").write_bytes(
@@ -43,14 +44,18 @@ def make_overlay(base: BasePython, overlay: Path, redirect: Redirect) -> None:
         ) from error
 
 
-def _programs(base: BasePython, python: Path) -> dict[str, tuple[str | Path, ...]]:
+def _programs(base: BasePython, python: Path, search: list[str]) -> dict[str, tuple[str | Path, ...]]:
     """What each of the environment's programs must run, by name."""
     programs: dict[str, tuple[str | Path, ...]] = {}
     in_virtualenv = (base.prefix / "pyvenv.cfg").exists()
     for folder in reversed(base.script_folders):
         dedicated = in_virtualenv and folder == base.executable.parent
+        ahead = os.pathsep.join(search[: search.index(str(folder))]) if str(folder) in search else ""
         for path in folder.iterdir():
-            if not (os.access(path, os.R_OK | os.X_OK) and path.is_file()):
+            # A program that the user put ahead of this one, such as a wrapper, stays ahead.
+            if not (os.access(path, os.R_OK | os.X_OK) and path.is_file()) or shutil.which(
+                path.name, path=ahead
+            ):
                 continue
             if _is_script_of(base, path, dedicated=dedicated):
                 programs[path.name] = (python, path)
