@@ -30,7 +30,6 @@ def load_agent(catalog: Catalog, entry: Entry, harness: str | None = None, model
         name=entry.name,
         envelope=file.envelope,
         harness=catalog.harnesses[chosen],
-        purpose=file.purpose,
         writes=file.writes,
         system=file.system,
         prompt=file.prompt,

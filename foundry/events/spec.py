@@ -33,7 +33,6 @@ class Agent(Value, frozen=True):
     name: str
     envelope: EnvelopeKind
     harness: Harness
-    purpose: str = ""
     writes: tuple[str, ...] | None = None
     system: str = ""
     prompt: str = "{{ request }}"

@@ -60,9 +60,12 @@ class Check(Value, frozen=True):
 
 
 class GateResult(Value, frozen=True):
+    """`exit_code` is that of the gate's command, if it has one and that did not time out."""
+
     gate: str
     passed: bool
     checks: tuple[Check, ...]
+    exit_code: int | None = None
 
 
 class Usage(Value, frozen=True):

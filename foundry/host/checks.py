@@ -4,6 +4,8 @@ import os
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from msgspec.structs import replace
+
 from foundry.events.phase import CommandFinished, EnvelopeParsed, GatesRun
 from foundry.events.record import AnyEvent
 from foundry.events.run import CommandSettled, ProcessRole, Warned
@@ -88,7 +90,7 @@ async def run_gates(site: Site, step: RunGates) -> list[AnyEvent]:
             Check(site.masker.text(check.item), check.ok, site.masker.text(check.note))
             for check in result.checks
         )
-        results.append(GateResult(result.gate, result.passed, checks))
+        results.append(replace(result, checks=checks))
     warnings, checkpoint = await _settle_check(site, f"A gate of {step.phase}")
     return [*warnings, GatesRun(step.phase, tuple(results), checkpoint)]
 
@@ -136,4 +138,4 @@ async def _command_passes(site: Site, step: RunGates, gate: Gate) -> GateResult:
     ran = await execute(site, site.bench, gate.run, "gate", step.phase, gate.timeout_s)
     passed = ran.exit_code == 0
     note = "passed" if passed else f"{verdict(gate.run, ran.exit_code)}\n{ran.excerpt}".rstrip()
-    return GateResult(gate.gate, passed, (Check(as_text(gate.run), passed, note),))
+    return GateResult(gate.gate, passed, (Check(as_text(gate.run), passed, note),), ran.exit_code)

@@ -35,9 +35,7 @@ def gate_not_found(phase: Phase, results: tuple[GateResult, ...]) -> str | None:
     """The report of a required phase's command gate that lacked a program, and so judged nothing."""
     if phase.optional or not isinstance(phase, AgentPhase):
         return None
-    verdicts = tuple(verdict(gate.run, NOT_FOUND) for gate in phase.gates if gate.run)
-    notes = (check.note for result in results for check in result.checks if not check.ok)
-    return next((note for note in notes if note.startswith(verdicts)), None)
+    return next((result.checks[0].note for result in results if result.exit_code == NOT_FOUND), None)
 
 
 def own_command(run: Run, phase: CommandPhase) -> RunCommand:

@@ -5,8 +5,8 @@ environment, and never remove or replace them, as they would through symlinks.
 """
 
 import os
-import shutil
 import shlex
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
