@@ -24,8 +24,8 @@ from foundry.events.spec import RunSpec
 from foundry.host.loop import Host
 from foundry.projections.cleaning import Report
 from foundry.projections.summary import RunSummary
+from foundry.rules.ahead import gates_ahead
 from foundry.rules.evolve import fold_run
-from foundry.rules.fork import gates_ahead
 from foundry.rules.state import Run
 from foundry.rules.supervision import Opening
 from foundry.system.threads import in_thread

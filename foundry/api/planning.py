@@ -14,10 +14,12 @@ from foundry.events.record import Record
 from foundry.events.run import RunResumed, RunStarted
 from foundry.events.spec import Budget, RunSpec
 from foundry.rules import budget as budget_rules
+from foundry.rules.ahead import agent_phases_ahead
 from foundry.rules.evolve import evolve, fold_run
-from foundry.rules.fork import agent_phases_ahead, checkpoints_of, fork_at
+from foundry.rules.fork import checkpoints_of, fork_at
 from foundry.rules.state import Run
 from foundry.rules.supervision import refusal
+from foundry.system.ci import in_ci
 from foundry.workspace.repository import Repository
 
 
@@ -26,7 +28,7 @@ def new_run_id() -> str:
 
 
 def can_ask(interactive: bool, env: Mapping[str, str]) -> bool:
-    return interactive and env.get("CI", "").lower() in ("", "0", "false")
+    return interactive and not in_ci(env)
 
 
 def with_limits(budget: Budget, tokens: int | None, usd: float | None) -> Budget:
@@ -107,7 +109,9 @@ def plan_fork(
     place = replace(repository.place(run_id, base.commit, catalog.worktrees), base=base)
     plan = override(parent.spec.plan, catalog, harness, model)
     budget = with_limits(parent.budget, budget_tokens, budget_usd)
-    prices = plan.settings.prices | parent.prices | (catalog.settings.prices if budget.usd else {})
+    # Today's prices cover the models that the parent had none for, and under a dollar budget all of them.
+    today = catalog.settings.prices
+    prices = today | parent.prices | (today if budget.usd else {})
     plan = replace(plan, settings=replace(plan.settings, budget=budget, prices=prices))
     spec = RunSpec(run_id, parent.spec.request, plan, place, interactive, fork=fork)
     _check_budget(evolve(None, RunStarted(spec)))

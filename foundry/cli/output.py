@@ -8,6 +8,7 @@ import sys
 import click
 
 from foundry.errors import UsageError
+from foundry.system.ci import in_ci
 
 EXIT_CODES = {"accepted": 0, "rejected": 1, "failed": 3, "killed": 130}
 _EXIT_AS_THE_RUN = ("run", "resume", "fork", "watch", "demo")
@@ -21,7 +22,7 @@ def exit_code_for(error: Exception, command: str | None) -> int:
 
 def can_draw(*, err: bool = False) -> bool:
     stream = sys.stderr if err else sys.stdout
-    capable = os.environ.get("TERM", "dumb") not in ("", "dumb") and not os.environ.get("CI")
+    capable = os.environ.get("TERM", "dumb") not in ("", "dumb") and not in_ci(os.environ)
     return capable and stream.isatty() and stream.encoding.lower().startswith("utf")
 
 

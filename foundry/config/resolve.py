@@ -54,11 +54,10 @@ def resolve(
 
 
 def override(plan: Plan, catalog: Catalog, harness: str | None, model: str | None) -> Plan:
-    """A frozen plan under the flags. Today's prices cover the models that it had none for."""
+    """A frozen plan under the flags."""
     _check_flags(catalog, harness, model)
     agents = {name: with_flags(agent, catalog, harness, model) for name, agent in plan.agents.items()}
-    settings = replace(plan.settings, prices=catalog.settings.prices | plan.settings.prices)
-    return replace(plan, agents=agents, settings=settings)
+    return replace(plan, agents=agents)
 
 
 def find_problems(catalog: Catalog, gates: Collection[str]) -> list[str]:

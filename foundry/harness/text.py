@@ -2,6 +2,8 @@
 
 import re
 
+# What `bounded` leaves where it has cut. Masking looks for the halves of a secret on either side.
+OMISSION = re.compile(r" \[\d+ characters omitted\] ")
 _PATCH_HEADER = re.compile(r"^\*\*\* (?:Add File|Update File|Delete File|Move to): (.+)$", re.MULTILINE)
 
 

@@ -1,6 +1,5 @@
 """Which parts of a turn's events are masked before they are stored."""
 
-import re
 from functools import partial
 
 from msgspec.structs import replace
@@ -10,12 +9,11 @@ from foundry.events.phase import WritesChecked
 from foundry.events.record import AnyEvent
 from foundry.events.run import Warned
 from foundry.events.values import Action
+from foundry.harness.text import OMISSION
 from foundry.system.masking import Masker
 
 # Streamed text is cut to its tail, so that a flood makes small events.
 SPEECH_TAIL = 4000
-# What a wire leaves where it has shortened a text.
-_OMISSION = re.compile(r" \[\d+ characters omitted\] ")
 
 
 def masked(event: AnyEvent, masker: Masker) -> AnyEvent:
@@ -51,11 +49,11 @@ def _action(masker: Masker, action: Action) -> Action:
 
 
 def _shortened(masker: Masker, text: str) -> str:
-    parts = _OMISSION.split(text)
+    parts = OMISSION.split(text)
     if len(parts) == 1:
         return masker.text(text)
     heads = [*map(masker.before_cut, parts[:-1]), parts[-1]]
     tails = (
-        mark + masker.after_cut(part) for mark, part in zip(_OMISSION.findall(text), heads[1:], strict=True)
+        mark + masker.after_cut(part) for mark, part in zip(OMISSION.findall(text), heads[1:], strict=True)
     )
     return heads[0] + "".join(tails)

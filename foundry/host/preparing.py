@@ -9,6 +9,7 @@ from foundry.events.run import ProgramsChecked, Warned, WorktreeReady, WorktreeR
 from foundry.events.spec import AgentPhase, CommandPhase, Harness, Phase, Plan
 from foundry.events.values import Command
 from foundry.host.site import Site
+from foundry.rules.ahead import agent_phases_ahead
 from foundry.rules.steps import FindPrograms, PrepareWorktree, RemoveWorktree
 from foundry.system.threads import in_thread
 from foundry.workspace.environment.programs import missing_programs
@@ -17,8 +18,7 @@ from foundry.workspace.environment.programs import missing_programs
 async def find_programs(site: Site, step: FindPrograms) -> ProgramsChecked:
     plan = site.spec.plan
     ahead = plan.phases[step.position :]
-    targets = {phase.feedback_to for phase in ahead}
-    needed = [p for p in plan.phases if isinstance(p, AgentPhase) and (p in ahead or p.name in targets)]
+    needed = agent_phases_ahead(plan, step.position)
     harnesses = dict.fromkeys(plan.agents[phase.agent].harness for phase in needed)
     missing: list[str] = []
     if step.of == "agents":

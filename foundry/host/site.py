@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
-import msgspec
 import trio
 from msgspec.structs import replace
 
@@ -17,7 +16,7 @@ from foundry.host.connection import Connection
 from foundry.host.processes import Processes, Register
 from foundry.rules import steps
 from foundry.system.masking import Masker
-from foundry.workspace.checkout import Fingerprint, copy_sources
+from foundry.workspace.checkout import Fingerprint, run_masker
 from foundry.workspace.gates import GateFunction
 from foundry.workspace.repository import place_today
 from foundry.workspace.worktree import Worktree
@@ -57,12 +56,7 @@ class Site:
 
     @cached_property
     def masker(self) -> Masker:
-        checkout = Path(self.spec.place.checkout)
-        sources = copy_sources(checkout, self.spec.plan.settings.copy)
-        # The worktree keeps the copies that it was made with, though the user may have changed a key since.
-        copies = [self.worktree.path / source.relative_to(checkout) for source in sources]
-        known = msgspec.json.encode(self.spec).decode()
-        return Masker.for_run(self.environ, [*sources, *filter(Path.exists, copies)], known)
+        return run_masker(self.spec, self.environ)
 
     def new_output(self, label: str) -> Path:
         return self._outputs / f"{next(self._output_numbers):03}-{label}.log"

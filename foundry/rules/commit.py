@@ -25,7 +25,7 @@ def next_step(run: Run, phase: str | None, message: str = "") -> RunCommand | Co
         detail = f"the files changed after the checks, and now {verdict(failed.command, failed.exit_code)}"
         return CommitVerdict(False, detail, report(failed))
     if attempt and attempt.outcome == "committed":
-        return CommitVerdict(True, f"committed {attempt.checkpoint.head[:7]}")
+        return CommitVerdict(True, f"committed {attempt.checkpoint.head[:10]}")
     if attempt and attempt.outcome == "nothing":
         return CommitVerdict(True, "nothing to commit")
     if attempt and attempt.outcome == "refused":

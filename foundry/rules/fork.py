@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from foundry.errors import UsageError
 from foundry.events.phase import PhaseStarted
 from foundry.events.record import Record
-from foundry.events.spec import AgentPhase, Fork, Inherited, Plan
+from foundry.events.spec import AgentPhase, Fork, Inherited
 from foundry.events.values import Checkpoint
 from foundry.rules.evolve import evolve, fold_run
 from foundry.rules.state import Run
@@ -35,21 +35,6 @@ def fork_at(records: Sequence[Record], phase: str, note: str = "") -> Fork:
 def checkpoints_of(fork: Fork) -> set[Checkpoint]:
     """All that the fork, its gates and its own forks may need from git."""
     return {fork.checkpoint}.union(*((each.start, each.restart or each.start) for each in fork.inherited))
-
-
-def gates_ahead(plan: Plan, position: int) -> set[str]:
-    """The gate functions that a run may yet call."""
-    ahead = agent_phases_ahead(plan, position)
-    return {gate.gate for phase in ahead for gate in phase.gates if gate.run is None}
-
-
-def agent_phases_ahead(plan: Plan, position: int) -> list[AgentPhase]:
-    """Those from `position` on, to which feedback adds earlier ones."""
-    names = [phase.name for phase in plan.phases]
-    for index, phase in reversed(list(enumerate(plan.phases))):
-        if index >= position and phase.feedback_to:
-            position = min(position, names.index(phase.feedback_to))
-    return [phase for phase in plan.phases[position:] if isinstance(phase, AgentPhase)]
 
 
 def _fresh_starts(records: Sequence[Record]) -> Iterator[tuple[str, Run, dict[str, Checkpoint]]]:

@@ -43,16 +43,24 @@ def sweep_ending(run: Run, kills_posted: Iterable[RunEnding] = ()) -> RunEnding:
     return next(iter(kills_posted), RunEnding("failed", OWNER_GONE))
 
 
+def can_resume(run: Run) -> bool:
+    """Without its worktree, only a run that has nothing left to do there can."""
+    if run.finish is None or run.finish.status not in ("failed", "killed"):
+        return False
+    return (
+        not run.removed or isinstance(run.merge, Merged) or bool(run.sealed and not run_rules.has_work(run))
+    )
+
+
 def refusal(run: Run, opening: Opening) -> str | None:
     """Why a run that has finished cannot be opened in this way, if it cannot."""
     name, status = run.spec.id, run.finish.status if run.finish else "running"
-    merged = isinstance(run.merge, Merged)
     match opening:
         case RunResumed() if status not in ("failed", "killed"):
             return f"{name} is {status}. Only a failed or killed run resumes; see `foundry fork`."
-        case RunResumed() if run.removed and not (merged or (run.sealed and not run_rules.has_work(run))):
+        case RunResumed() if not can_resume(run):
             return f"{name} was discarded. To try again from one of its phases, see `foundry fork`."
-        case MergeRequested() if merged:
+        case MergeRequested() if isinstance(run.merge, Merged):
             return f"{name} is already merged."
         case MergeRequested() if status != "accepted":
             return f"{name} is {status}, and only an accepted run is merged. See `foundry show {name}`."

@@ -166,7 +166,9 @@ def _commands(run: RunSummary) -> list[tuple[str, str]]:
         return [(f"answer {run.id} {yes[0]}", yes[1]), (f"answer {run.id} --reject", "say no")]
     if run.live:
         return [(f"watch {run.id}", "follow it"), (f"kill {run.id}", "stop it")]
-    resumable = run.status in ("failed", "killed") and not run.discarded
+    # `clean` also removes the worktree of a run whose commits a person has merged by hand.
+    given_up = run.discarded or (run.worktree_removed and run.commit and not run.merged)
+    resumable = run.status in ("failed", "killed") and not given_up
     has_cause = run.status == "failed" and run.outcome_detail != OWNER_GONE
     how = "fix the cause, then resume" if has_cause else "continue it"
     commands = [(f"resume {run.id}", how)] if resumable else []

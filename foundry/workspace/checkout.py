@@ -1,8 +1,13 @@
 """Looking at the user's checkout, without writing anything there."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
+
+from foundry.events.spec import RunSpec
+from foundry.system.masking import Masker
 from foundry.workspace import untracked
 from foundry.workspace.diffs import differences
 from foundry.workspace.files import Stamp, stamp
@@ -44,3 +49,13 @@ def copy_sources(checkout: Path, patterns: tuple[str, ...]) -> list[Path]:
         return []
     entries = Git(checkout).fields("ls-files", "-z", "--others", "--directory")
     return [checkout / path for path in untracked.find(checkout, entries, patterns)]
+
+
+def run_masker(spec: RunSpec, environ: Mapping[str, str]) -> Masker:
+    """What hides a run's secrets. The checkout that `spec` names must exist: see `place_today`."""
+    checkout = Path(spec.place.checkout)
+    sources = copy_sources(checkout, spec.plan.settings.copy)
+    # The worktree keeps the copies that it was made with, though the user may have changed a key since.
+    copies = [spec.place.worktree / source.relative_to(checkout) for source in sources]
+    known = msgspec.json.encode(spec).decode()
+    return Masker.for_run(environ, [*sources, *filter(Path.exists, copies)], known)

@@ -1,4 +1,4 @@
-"""The one way to run git, whatever the user's settings and environment. It never runs a hook."""
+"""The one way to run git on the user's repository, whatever their settings. It never runs a hook."""
 
 import os
 import subprocess
@@ -10,26 +10,18 @@ from foundry.errors import GitError, UsageError
 
 _FILES_NAMED = 10
 
-# Each of these would aim git at another repository, or change what its arguments or output mean.
-_NOT_INHERITED = frozenset(
-    {
-        "GIT_ALTERNATE_OBJECT_DIRECTORIES",
-        "GIT_COMMON_DIR",
-        "GIT_CONFIG",
-        "GIT_DIFF_OPTS",
-        "GIT_DIR",
-        "GIT_EXTERNAL_DIFF",
-        "GIT_GLOB_PATHSPECS",
-        "GIT_ICASE_PATHSPECS",
-        "GIT_INDEX_FILE",
-        "GIT_NAMESPACE",
-        "GIT_NOGLOB_PATHSPECS",
-        "GIT_OBJECT_DIRECTORY",
-        "GIT_OPTIONAL_LOCKS",
-        "GIT_PREFIX",
-        "GIT_WORK_TREE",
-    }
-)
+# Which repository git acts on, as it sets them for hooks and aliases.
+REPOSITORY_VARIABLES = {
+    *("GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_NAMESPACE"),
+    *("GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_IMPLICIT_WORK_TREE", "GIT_CONFIG"),
+    *("GIT_GRAFT_FILE", "GIT_SHALLOW_FILE", "GIT_QUARANTINE_PATH"),
+}
+_NOT_INHERITED = {
+    *REPOSITORY_VARIABLES,
+    # These would change what git's arguments or output mean.
+    *("GIT_DIFF_OPTS", "GIT_EXTERNAL_DIFF", "GIT_OPTIONAL_LOCKS"),
+    *("GIT_GLOB_PATHSPECS", "GIT_ICASE_PATHSPECS", "GIT_NOGLOB_PATHSPECS"),
+}
 
 
 def options(*settings: str) -> tuple[str, ...]:

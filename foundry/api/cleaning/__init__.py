@@ -18,6 +18,7 @@ from foundry.events.upkeep import LogUpkeep
 from foundry.projections.cleaning import Kept, Removed, Report
 from foundry.rules.evolve import fold_run
 from foundry.rules.state import Run
+from foundry.rules.supervision import can_resume
 from foundry.system import locks
 from foundry.workspace.files import delete
 from foundry.workspace.remains import SCRATCH, Remains, Survey, disk_usage
@@ -99,7 +100,7 @@ class _Cleaner:
         elif run_id in self._survey.names:
             self._clean_stray(run_id, None)
         # An answer that was never read still counts when the run is resumed.
-        if run_id in self._letters and (run is None or run_id in self._dropped or not _can_resume(run)):
+        if run_id in self._letters and (run is None or run_id in self._dropped or not can_resume(run)):
             self._report.letters += self._letters[run_id]
             if not self._dry_run:
                 self._log.drop_letters(run_id)
@@ -139,7 +140,7 @@ class _Cleaner:
             if isinstance(verdict, Keep):
                 return self._keep(name, Keep(f"{status}, and {verdict.reason}", verdict.discard))
             parts = _parts(layout, remains)
-            if _can_resume(run) and not (old or verdict.landed_on):
+            if can_resume(run) and not (run.removed or old or verdict.landed_on):
                 resumable = Keep(f"{status}, and can be resumed", f"foundry discard {name}")
                 return self._keep(name, resumable) if parts else None
             reason = f"merged into {verdict.landed_on}" if verdict.landed_on else f"{status}, with no work"
@@ -180,10 +181,6 @@ class _Cleaner:
         if parts:
             self._report.removed.append(Removed(name, tuple(parts), reason, sum(parts.values())))
             self._report.freed_bytes += sum(parts.values())
-
-
-def _can_resume(run: Run) -> bool:
-    return run.finish is not None and run.finish.status in ("failed", "killed") and not run.removed
 
 
 def _parts(layout: Layout, remains: Remains) -> dict[str, int]:

@@ -8,12 +8,10 @@ from foundry.config.detect.python import uses_python
 from foundry.workspace.environment.python_base import find_python
 from foundry.workspace.environment.python_overlay import make_overlay
 from foundry.workspace.environment.redirect import Redirect
+from foundry.workspace.git import REPOSITORY_VARIABLES
 
 _DROPPED = {
-    # Which repository git acts on, as set for hooks and aliases.
-    *("GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_NAMESPACE"),
-    *("GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_IMPLICIT_WORK_TREE", "GIT_CONFIG"),
-    *("GIT_GRAFT_FILE", "GIT_SHALLOW_FILE", "GIT_QUARANTINE_PATH"),
+    *REPOSITORY_VARIABLES,
     # State of the shell or script runner that started Foundry.
     *("OLDPWD", "CDPATH", "_", "INIT_CWD", "PROJECT_CWD", "MAKEFLAGS", "MFLAGS", "MAKELEVEL"),
     *("npm_command", "npm_execpath", "npm_config_local_prefix", "npm_config_workspace"),
