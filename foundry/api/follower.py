@@ -5,7 +5,8 @@ from foundry.events.log import Log
 from foundry.events.record import Record
 from foundry.events.store import Store
 from foundry.projections.base import fold
-from foundry.projections.summary import RunSummary, Summary, abandoned
+from foundry.projections.documents import RunSummary
+from foundry.projections.summary import Summary, abandoned
 from foundry.system.locks import is_held
 
 

@@ -15,10 +15,9 @@ from foundry.events.log import Log
 from foundry.events.record import Record
 from foundry.events.run import QuestionAnswered
 from foundry.projections.base import Projection, fold
-from foundry.projections.documents import Pending
+from foundry.projections.documents import Pending, RunSummary
 from foundry.projections.progress import ended
 from foundry.projections.story import PhaseStory, Story
-from foundry.projections.summary import RunSummary
 from foundry.projections.trees import TreeSpans
 from foundry.system.locks import is_held
 from foundry.workspace.repository import Repository

@@ -12,7 +12,7 @@ from foundry.api.history import POLL_S, History
 from foundry.errors import UsageError
 from foundry.events.spec import RunSpec
 from foundry.host.loop import Host
-from foundry.projections.summary import RunSummary
+from foundry.projections.documents import RunSummary
 from foundry.system.threads import in_thread
 from foundry.workspace.gates import BUILTIN_GATES, GateFunction
 

@@ -8,8 +8,9 @@ from foundry.events.export import read_export
 from foundry.events.integrity import Damage, Integrity
 from foundry.events.record import Record
 from foundry.projections.base import fold
+from foundry.projections.documents import RunSummary
 from foundry.projections.dumps import dump
-from foundry.projections.summary import RunSummary, Summary, abandoned
+from foundry.projections.summary import Summary, abandoned
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """What is available to a run: the project's files, over the user's, over the builtins. Executes nothing."""
 
 import os
-from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -65,12 +64,6 @@ class Catalog:
 
     def entries(self, kind: Kind) -> list[Entry]:
         return sorted(self.files[kind].values(), key=lambda entry: entry.name)
-
-    def problems(self, gates: Collection[str]) -> list[str]:
-        """The first mistake of each agent and pipeline."""
-        from foundry.config.resolve import find_problems  # That module builds on this one.
-
-        return find_problems(self, gates)
 
 
 def load_catalog(checkout: Path | None) -> Catalog:

@@ -20,7 +20,6 @@ class UsageMeter:
             max(total.cache_read_tokens - counted.cache_read_tokens, 0),
             max(total.cache_write_tokens - counted.cache_write_tokens, 0),
             _rise(counted.credits, total.credits),
-            _rise(counted.usd, total.usd),
         )
         self.counted += new
         return None if new == NOTHING else new

@@ -15,7 +15,8 @@ from foundry.events.values import Command
 from foundry.host.site import Site
 from foundry.host.streams import DRAIN_S, pump
 from foundry.projections.base import fold
-from foundry.projections.summary import RunSummary, Summary
+from foundry.projections.documents import RunSummary
+from foundry.projections.summary import Summary
 from foundry.rules.commands import verdict
 from foundry.rules.steps import Announce
 from foundry.system.notify import desktop_command

@@ -117,6 +117,6 @@ def _located(site: Site, event: AnyEvent) -> AnyEvent:
 
 def _with_real_paths(site: Site, request: PermissionRequested) -> PermissionRequested:
     """The policy is pure, so what it needs from the file system is recorded with the request."""
-    named = sorted(path for path in paths_named(request.actions, site.spec.place) if "\0" not in path)
+    named = sorted(paths_named(request.actions, site.spec.place))
     real = {path: os.fsencode(os.path.realpath(path)).decode(errors="backslashreplace") for path in named}
     return replace(request, real_paths={path: target for path, target in real.items() if target != path})

@@ -16,8 +16,6 @@ from foundry.projections.tally import Tally
 from foundry.projections.turns import TurnLedger
 from foundry.projections.wording import UNDERCOUNTED, fallback, landing, step_failure
 
-__all__ = ["PhaseSummary", "RunSummary", "Summary", "abandoned"]
-
 _FILES_NAMED = 20
 
 
@@ -49,7 +47,6 @@ class Summary:
             run.Notified: self._notified,
             run.WorktreeReady: self._worktree_ready,
             run.WorktreeRemoved: self._worktree_removed,
-            run.CommandSettled: self._command_settled,
             run.Merged: self._merged,
             run.MergeRefused: self._merge_refused,
             run.DiscardRequested: self._discard_requested,
@@ -75,6 +72,7 @@ class Summary:
         self.clock.tick(record)
         self._seq = record.seq
         self._checking.apply(record.event)
+        self._checkpoint = getattr(record.event, "checkpoint", self._checkpoint)
         handler = self._handlers.get(type(record.event))
         if handler is not None:
             handler(record.event)
@@ -176,15 +174,11 @@ class Summary:
             self._warnings[f"Could not notify: {error}"] = None
 
     def _worktree_ready(self, event: run.WorktreeReady) -> None:
-        self._checkpoint = event.checkpoint
         self._run = replace(self._run, worktree_created=True, worktree_removed=False)
 
     def _worktree_removed(self, event: run.WorktreeRemoved) -> None:
         saved_as = None if event.saved_as == self._run.base_commit else event.saved_as
         self._run = replace(self._run, worktree_removed=True, discarded=self._discarding, saved_as=saved_as)
-
-    def _command_settled(self, event: run.CommandSettled) -> None:
-        self._checkpoint = event.checkpoint
 
     def _merged(self, event: run.Merged) -> None:
         detail = f"Merged {landing(event, self._checking.merge_checked)}"
@@ -204,7 +198,7 @@ class Summary:
         self._pending.pop(event.id, None)
 
     def _phase_started(self, event: phase.PhaseStarted) -> None:
-        self._checkpoint, self._evidence = event.checkpoint, ""
+        self._evidence = ""
         self._phases[event.phase].start(self.clock.ms, resumed=event.resumed)
 
     def _phase_finished(self, event: phase.PhaseFinished) -> None:
@@ -221,7 +215,6 @@ class Summary:
                 progress.queue()
 
     def _turn_requested(self, event: phase.TurnRequested) -> None:
-        self._checkpoint = event.checkpoint
         self.ledger.requested(self._phases[event.phase], event.brief, self._seq)
 
     def _turn_ended(self, event: session.TurnEnded) -> None:
@@ -230,7 +223,6 @@ class Summary:
         self._pending.clear()
 
     def _writes_checked(self, event: phase.WritesChecked) -> None:
-        self._checkpoint = event.checkpoint
         self._outside.update(dict.fromkeys(event.outside))
 
     def _envelope_parsed(self, event: phase.EnvelopeParsed) -> None:
@@ -238,16 +230,13 @@ class Summary:
         progress.envelope = with_earlier_excuses(event.envelope, progress.envelope)
 
     def _gates_run(self, event: phase.GatesRun) -> None:
-        self._checkpoint = event.checkpoint
         self._phases[event.phase].gates = event.results
 
     def _command_finished(self, event: phase.CommandFinished) -> None:
-        self._checkpoint = event.checkpoint
         if event.phase is None:
             self._evidence = "" if event.exit_code == 0 else event.excerpt
 
     def _commit_attempted(self, event: phase.CommitAttempted) -> None:
-        self._checkpoint = event.checkpoint
         if event.phase is None:
             self._evidence = event.excerpt if event.outcome == "refused" else ""
 

@@ -1,4 +1,4 @@
-"""How each event changes a run's state. Deciding anything from it is left to `next_step`."""
+"""How each event changes a run's state. It records no event and starts no work."""
 
 from collections.abc import Iterable
 from typing import Any

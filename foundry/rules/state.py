@@ -123,7 +123,7 @@ class Run(Value, frozen=True):
     # The real paths that agents were allowed to write with an edit tool.
     written: frozenset[str] = frozenset()
 
-    # Checks that passed on content which has changed since, by no phase's doing. A commit waits for them.
+    # Checks that passed on content which has changed since. A commit waits for them.
     checks_due: tuple[CommandPhase, ...] = ()
     # The role of a command whose files have not been looked at since it started.
     unsettled: ProcessRole | None = None

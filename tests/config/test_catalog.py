@@ -3,6 +3,7 @@ import os
 import pytest
 
 from foundry.config.catalog import load_catalog
+from foundry.config.resolve import find_problems
 from foundry.errors import UsageError
 from foundry.events.spec import Budget, Notify, Price
 from tests.support.configs import GATES, Configs
@@ -135,9 +136,9 @@ def test_files_shadow_those_of_lower_layers(configs):
 
 
 def test_problems_cover_unused_files_and_name_each_once(configs):
-    assert configs.catalog().problems(GATES) == []
+    assert find_problems(configs.catalog(), GATES) == []
     unused = configs.project("agents/unused.toml", 'envelope = "build"\nprompt = "{% if %}"')
     planner = configs.project("agents/planner.toml", "")
     pipeline = configs.pipeline('name = "test", command = "test"')
-    problems = configs.catalog().problems(GATES)
+    problems = find_problems(configs.catalog(), GATES)
     assert [problem.split(": ")[0] for problem in problems] == [str(planner), str(unused), str(pipeline)]

@@ -4,6 +4,7 @@ import sys
 import msgspec
 import pytest
 
+from foundry.config.resolve import find_problems
 from foundry.config.scaffold import copy_builtin
 from foundry.errors import UsageError
 from foundry.events.spec import Gate, Plan
@@ -23,7 +24,7 @@ def test_builtins_pass_the_checks_that_users_files_get(configs):
     plans = {entry.name: configs.plan(entry.name) for entry in catalog.entries("pipelines")}
     for entry in catalog.entries("agents") + catalog.entries("pipelines"):
         copy_builtin(configs.checkout, f"{entry.kind}/{entry.name}")
-    assert configs.catalog().problems(GATES) == []
+    assert find_problems(configs.catalog(), GATES) == []
     for name, plan in plans.items():
         assert msgspec.json.decode(msgspec.json.encode(plan), type=Plan) == plan == configs.plan(name)
     assert {name: " ".join(phase.name for phase in plan.phases) for name, plan in plans.items()} == {

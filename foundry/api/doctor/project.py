@@ -8,6 +8,7 @@ from pathlib import Path
 from foundry.api.catalog import describe_gates
 from foundry.api.engine import Foundry
 from foundry.config.catalog import Catalog
+from foundry.config.resolve import find_problems
 from foundry.errors import FoundryError, LogError, UsageError
 from foundry.events.upkeep import LogUpkeep
 from foundry.rules.evolve import fold_run
@@ -111,7 +112,7 @@ def identity(topic: Topic, repository: Repository) -> Finding:
 
 
 def configuration(topic: Topic, catalog: Catalog | None, error: str) -> Finding:
-    problems = catalog.problems(describe_gates(BUILTIN_GATES)) if catalog else [error]
+    problems = find_problems(catalog, describe_gates(BUILTIN_GATES)) if catalog else [error]
     if problems:
         return topic.fails("\n".join(problems), "Correct the file that is named, then run `foundry doctor`.")
     return topic.passes("the settings, agents and pipelines are valid")

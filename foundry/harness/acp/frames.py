@@ -52,7 +52,6 @@ class Mode(Frame):
 
 
 class Modes(Frame):
-    current_mode_id: str
     available_modes: list[Mode]
 
 
