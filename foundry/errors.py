@@ -1,5 +1,7 @@
 """Errors meant for people. Each message names the cause and the fix."""
 
+from foundry.text import encodable
+
 
 class FoundryError(Exception):
     """Something went wrong that is not a fault in Foundry, so it is shown without a traceback."""
@@ -28,4 +30,4 @@ def describe(error: BaseException) -> str:
             trace = trace.tb_next
         place = f" at {trace.tb_frame.f_globals.get('__name__')}:{trace.tb_lineno}" if trace else ""
         text = f"a fault in Foundry{place}: {type(error).__name__}: {text}"
-    return text.encode(errors="backslashreplace").decode()
+    return encodable(text)

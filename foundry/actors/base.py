@@ -79,6 +79,10 @@ class RuleFollower(Actor):
     def wake(self, address: str) -> None:
         self.crew.tell(address, Wake(self.journal.run_id))
 
+    def wake_run(self) -> None:
+        """The address of a run's actor is the run's id."""
+        self.wake(self.journal.run_id)
+
     def _advance(self) -> None:
         while not isinstance(step := self.next_step(self.journal.state), Work | Wait):
             self.journal.record(self.name, [step])

@@ -20,4 +20,4 @@ class DroidActor(RuleFollower):
         return session_rules.next_step(run, self._agent)
 
     def pass_on(self, wait: Wait) -> None:
-        self.wake(self.journal.run_id)
+        self.wake_run()

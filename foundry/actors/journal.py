@@ -1,7 +1,6 @@
 """One run's events and the state folded from them, shared by its actors."""
 
 import threading
-import time
 from collections.abc import Sequence
 
 import msgspec
@@ -10,6 +9,7 @@ from foundry.events.log import Log, decode_event
 from foundry.events.record import AnyEvent, Record
 from foundry.rules.evolve import evolve, fold_run
 from foundry.rules.state import Run
+from foundry.system.clock import now_ms
 
 
 class Journal:
@@ -37,7 +37,7 @@ class Journal:
         if not events:
             return
         with self.lock:
-            state, now = self._state, time.time_ns() // 1_000_000
+            state, now = self._state, now_ms()
             records = []
             for seq, event in enumerate(events, self._seq + 1):
                 # msgspec encodes values that it cannot decode, such as NaN, and those must not be stored.

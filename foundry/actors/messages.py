@@ -46,7 +46,7 @@ class Kill(_Message, frozen=True):
     ending: RunEnding
 
 
-class Register(_Message, frozen=True):
+class Report(_Message, frozen=True):
     """To the supervisor: record what a step reports midway, then confirm `ticket`."""
 
     run: str
@@ -60,7 +60,7 @@ class ActorCrashed(_Message, frozen=True):
     error: str
 
 
-ToActor = Wake | StepDone | TurnWanted | Begin | Kill | Register | ActorCrashed
+ToActor = Wake | StepDone | TurnWanted | Begin | Kill | Report | ActorCrashed
 
 
 class Attach(_Message, frozen=True):
@@ -78,7 +78,7 @@ class Perform(_Message, frozen=True):
     reply_to: str
 
 
-class Registered(_Message, frozen=True):
+class Reported(_Message, frozen=True):
     ticket: int
 
 
@@ -94,7 +94,7 @@ class Abort(_Message, frozen=True):
     error: str
 
 
-ToHost = Attach | Perform | Registered | AllDone | Abort
+ToHost = Attach | Perform | Reported | AllDone | Abort
 
 encode = msgspec.msgpack.encode
 decode_for_actor = msgspec.msgpack.Decoder(ToActor).decode

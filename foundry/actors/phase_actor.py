@@ -23,4 +23,4 @@ class PhaseActor(RuleFollower):
             self.crew.tell(self.journal.run_id, TurnWanted())
         else:
             self.crew.dismiss(self.address)
-            self.wake(self.journal.run_id)
+            self.wake_run()

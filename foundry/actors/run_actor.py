@@ -29,6 +29,7 @@ class RunActor(RuleFollower):
     def pass_on(self, wait: Wait) -> None:
         run = self.journal.state
         assert run.round is not None, "a run waits only for its supervisor or its phase"
+        # `dismiss` goes by prefix, so without the last slash round 1 would take round 10 with it.
         address = f"{self.address}/phase/{run.rounds_started}/"
         self.crew.hire(PhaseActor, address, self.journal, run.round.phase.name, run.rounds_started)
         self.wake(address)

@@ -18,8 +18,8 @@ from foundry.actors.messages import (
     Attach,
     Begin,
     Kill,
-    Register,
-    Registered,
+    Report,
+    Reported,
     StepDone,
     ToActor,
     Wake,
@@ -62,9 +62,9 @@ class Supervisor(Actor):
                 self._begin(message)
             case Kill():
                 self._kill(message)
-            case Register():
+            case Report():
                 self._wards[message.run].journal.record(SUPERVISOR, [message.event])
-                self.crew.tell_host(Registered(message.ticket))
+                self.crew.tell_host(Reported(message.ticket))
             case ActorCrashed() if ward := self._wards.get(message.run):
                 ward.crashes += 1
                 self._record(ward, StepFailed(message.actor, message.error))
@@ -167,10 +167,11 @@ class Supervisor(Actor):
 
     def _advance(self, ward: _Ward) -> None:
         # A slow notifier must not hold up a kill, so announcing goes on beside the other steps.
+        idle = all(isinstance(work, Announce) for work in ward.steps.values())
         announcing = any(isinstance(work, Announce) for work in ward.steps.values())
         with ward.journal.lock:
             run = ward.journal.state
-            if len(ward.steps) == announcing:
+            if idle:
                 step = supervision.next_step(run, ward.work_cancelled)
                 if isinstance(step, Work):
                     if not (announcing and isinstance(step, Release)):

@@ -2,13 +2,13 @@
 
 import contextlib
 import inspect
-import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from foundry.config.catalog import Catalog, Source, load_catalog
 from foundry.config.droid_settings import custom_models
 from foundry.config.files import read_file
+from foundry.config.harnesses import locate
 from foundry.config.phases import COMMAND_GATE
 from foundry.config.schema import AgentFile
 from foundry.errors import UsageError
@@ -67,12 +67,14 @@ class Available:
         for name, harness in sorted(self._catalog.harnesses.items()):
             # Only the program is shown, since its arguments may hold a key.
             program, default = harness.command[0], harness == self._catalog.harness
-            found = shutil.which((self._checkout or Path()) / program if "/" in program else program)
+            found = locate(harness, self._checkout or Path())
             words = f"installed at {found}" if found else f"`{program}` is not installed"
             if not found and harness.install:
                 words += f". {harness.install}"
+            if default:
+                words = f"the default; {words}"
             source = self._catalog.sources.get(("harnesses", name), "builtin")
-            items.append(HarnessItem(name, source, "the default; " * default + words, bool(found), default))
+            items.append(HarnessItem(name, source, words, bool(found), default))
         return items
 
     def models(self) -> list[ModelItem]:

@@ -10,11 +10,13 @@ import trio
 
 from foundry.actors.messages import Begin
 from foundry.api.catalog import describe_gates
-from foundry.api.history import POLL_S, History
+from foundry.api.follower import POLL_S, live_runs
+from foundry.api.history import History
 from foundry.api.job import Job
 from foundry.api.owners import await_release, kill_runs
 from foundry.api.planning import can_ask, plan_fork, plan_resume, plan_run
 from foundry.config.catalog import load_catalog
+from foundry.config.defaults import DEFAULT_PIPELINE
 from foundry.config.mistakes import Where
 from foundry.config.values import parse_duration
 from foundry.errors import UsageError
@@ -22,7 +24,7 @@ from foundry.events.record import Record
 from foundry.events.run import DiscardRequested, MergeRequested, RunStarted
 from foundry.events.spec import RunSpec
 from foundry.host.loop import Host
-from foundry.projections.cleaning import Report
+from foundry.projections.cleaning import Cleaning
 from foundry.projections.documents import RunSummary
 from foundry.rules.ahead import gates_ahead
 from foundry.rules.evolve import fold_run
@@ -32,8 +34,6 @@ from foundry.system.threads import in_thread
 from foundry.workspace.gates import BUILTIN_GATES, GateFunction
 from foundry.workspace.repository import place_today
 from foundry.workspace.worktree import Worktree
-
-DEFAULT_PIPELINE = "plan-build-test"
 
 
 class Foundry(History):
@@ -168,19 +168,19 @@ class Foundry(History):
     def kill_all(self) -> list[RunSummary]:
         """The same for every live run of the repository."""
         with self._log() as log:
-            return self._kill(self._owned(log))
+            return self._kill(live_runs(self.repository.store, log))
 
     def sweep(self) -> None:
         """Closes the runs whose owner is gone: ends their leftovers, records the finish and notifies."""
         with self._log() as log:
-            if set(log.unfinished()) <= set(self._owned(log)):
+            if set(log.unfinished()) <= set(live_runs(self.repository.store, log)):
                 return
         host = Host(self.repository.store, Begin(), self._gates, dict(self._env))
         # Off the main thread, trio installs no signal handler.
         with ThreadPoolExecutor(1) as thread:
             thread.submit(trio.run, host.serve).result()
 
-    def clean(self, *, older_than: str | None = None, dry_run: bool = False) -> Report:
+    def clean(self, *, older_than: str | None = None, dry_run: bool = False) -> Cleaning:
         """Removes what no run needs, and never unmerged work.
 
         Finished runs go whole if they are `older_than` a duration such as "30d", by default `retention`.

@@ -9,6 +9,8 @@ from foundry.projections.documents import RunSummary
 from foundry.projections.summary import Summary, abandoned
 from foundry.system.locks import is_held
 
+POLL_S = 0.1
+
 
 class Follower:
     """A cursor into one run. `summary` is as of the last `poll`, and a run with no owner has ended."""
@@ -39,3 +41,8 @@ class Follower:
             self.seq = records[-1].seq
             self.summary = fold(self._projection, records)
         return records
+
+
+def live_runs(store: Store, log: Log) -> list[str]:
+    """Those that are unfinished, and whose lock is held."""
+    return [run_id for run_id in log.unfinished() if is_held(store.lock_file(run_id))]

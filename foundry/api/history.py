@@ -7,13 +7,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-from foundry.api.follower import Follower
+from foundry.api.answering import answer_question
+from foundry.api.follower import POLL_S, Follower, live_runs
 from foundry.api.recording import Recording
-from foundry.errors import FoundryError, LogError, UsageError
+from foundry.errors import LogError, UsageError
 from foundry.events.integrity import Damage
 from foundry.events.log import Log
 from foundry.events.record import Record
-from foundry.events.run import QuestionAnswered
 from foundry.projections.base import Projection, fold
 from foundry.projections.documents import Pending, RunSummary
 from foundry.projections.progress import ended
@@ -23,10 +23,6 @@ from foundry.system.locks import is_held
 from foundry.workspace.repository import Repository
 
 T = TypeVar("T")
-
-POLL_S = 0.1
-# A suspended owner takes no answer. The letter then waits for it, and the caller need not.
-ANSWER_PATIENCE_S = 5
 
 
 class History:
@@ -61,13 +57,13 @@ class History:
         with self._log() as log:
             if not live:
                 return [self._listed(log, run_id) for run_id in log.runs(limit)]
-            summaries = [self._listed(log, run_id) for run_id in self._owned(log)]
+            summaries = [self._listed(log, run_id) for run_id in live_runs(self.repository.store, log)]
         return sorted((s for s in summaries if s.live), key=lambda s: s.started_at, reverse=True)[:limit]
 
     def count(self, *, live: bool = False) -> int:
         """Reads no run's events, so it is cheap enough for a status bar."""
         with self._log() as log:
-            return len(self._owned(log) if live else log.runs())
+            return len(live_runs(self.repository.store, log) if live else log.runs())
 
     def events(self, run: str, after: int = 0) -> list[Record]:
         """The records so far whose `seq` is above `after`."""
@@ -111,21 +107,7 @@ class History:
         `text` may be the number of an option. It is an error if some other answer decides the question.
         """
         with self.follower(run) as follower, self._log() as log:
-            follower.poll()
-            pending = _open_question(follower.summary, question)
-            answer = _answer_to(pending, approve, text)
-            if earlier := _first_answer(log, follower.run_id, pending):
-                raise _too_late(earlier)
-            log.post(follower.run_id, answer)
-            taken = _await_taken(follower, pending)
-            if (decisive := taken or _first_answer(log, follower.run_id, pending) or answer) != answer:
-                raise _too_late(decisive)
-            if not taken and (ending := follower.summary.ending):
-                raise FoundryError(
-                    f"{follower.run_id} ended as {ending} before it took the answer. The answer is kept, "
-                    f"and counts if `foundry resume {follower.run_id}` comes to the same question."
-                )
-        return pending
+            return answer_question(follower, log, approve, text, question)
 
     @contextmanager
     def follower(self, run: str) -> Iterator[Follower]:
@@ -134,12 +116,7 @@ class History:
             yield Follower(self.repository.store, log, _find(log, run))
 
     def _log(self) -> Log:
-        # Reading must leave nothing behind, so a repository without a log gets an empty one in memory.
-        database = self.repository.store.database
-        return Log(database if database.exists() else Path(":memory:"))
-
-    def _owned(self, log: Log) -> list[str]:
-        return [run_id for run_id in log.unfinished() if is_held(self.repository.store.lock_file(run_id))]
+        return Log(self.repository.store.database_or_empty)
 
     def _listed(self, log: Log, run_id: str) -> RunSummary:
         follower = Follower(self.repository.store, log, run_id)
@@ -148,53 +125,6 @@ class History:
         except LogError as error:
             return RunSummary(run_id, "failed", str(error), request="(this run's log cannot be read)")
         return follower.summary
-
-
-def _open_question(summary: RunSummary, question: str | None) -> Pending:
-    for pending in summary.pending:
-        if question in (None, pending.id):
-            return pending
-    if summary.pending:
-        raise UsageError(f"{summary.id} is waiting on another question. See `foundry show {summary.id}`.")
-    raise UsageError(f"{summary.id} is {summary.status}, and is not waiting for an answer.")
-
-
-def _answer_to(pending: Pending, approve: bool, text: str) -> QuestionAnswered:
-    text = text.encode(errors="replace").decode().strip()
-    if approve and pending.options:
-        numbered = {str(number): option for number, option in enumerate(pending.options, 1)}
-        if not text:
-            choices = "; ".join(f"{number}. {option}" for number, option in numbered.items())
-            raise UsageError(f"Give the answer as TEXT, in your own words or by its number: {choices}")
-        if text not in pending.options:
-            text = numbered.get(text, text)
-    return QuestionAnswered(pending.id, approve, text)
-
-
-def _first_answer(log: Log, run_id: str, pending: Pending) -> QuestionAnswered | None:
-    """The letter that the run's owner takes."""
-    letters = log.letters(run_id).values()
-    return next(
-        (each for each in letters if isinstance(each, QuestionAnswered) and each.id == pending.id), None
-    )
-
-
-def _await_taken(follower: Follower, pending: Pending) -> QuestionAnswered | None:
-    deadline = time.monotonic() + ANSWER_PATIENCE_S
-    while pending in follower.summary.pending and time.monotonic() < deadline:
-        time.sleep(POLL_S)
-        for record in follower.poll():
-            if isinstance(record.event, QuestionAnswered) and record.event.id == pending.id:
-                return record.event
-    return None
-
-
-def _too_late(decisive: QuestionAnswered) -> UsageError:
-    if decisive.by == "timeout":
-        return UsageError("Your answer was not used: the question had timed out.")
-    verdict = "approved" if decisive.approved else "rejected"
-    said = f" ({decisive.text})" if decisive.text else ""
-    return UsageError(f"Your answer was not used: the question was already {verdict}{said}.")
 
 
 def _find(log: Log, run: str) -> str:

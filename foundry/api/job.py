@@ -8,7 +8,8 @@ import trio
 
 from foundry.actors.messages import Begin
 from foundry.api.detached import detach
-from foundry.api.history import POLL_S, History
+from foundry.api.follower import POLL_S
+from foundry.api.history import History
 from foundry.errors import UsageError
 from foundry.events.spec import RunSpec
 from foundry.host.loop import Host

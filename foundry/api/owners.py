@@ -6,6 +6,7 @@ import signal
 import time
 from collections.abc import Callable, Collection, Iterator
 
+from foundry.api.follower import live_runs
 from foundry.errors import FoundryError, LogError
 from foundry.events.integrity import Damage
 from foundry.events.log import Log
@@ -42,7 +43,7 @@ def kill_runs(store: Store, log: Log, run_ids: Collection[str]) -> None:
     live = set(run_ids)
 
     def all_ended() -> bool:
-        live.intersection_update(run for run in log.unfinished() if is_held(store.lock_file(run)))
+        live.intersection_update(live_runs(store, log))
         return not live
 
     # Asked anew each round: an owner can be suspended again, and one that is just opening drops old kills.

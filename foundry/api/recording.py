@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from foundry.errors import LogError
 from foundry.events.export import read_export
 from foundry.events.integrity import Damage, Integrity
 from foundry.events.record import Record
@@ -46,6 +47,14 @@ class Recording:
     def summary(self, at: int | None = None) -> RunSummary:
         summary = fold(Summary(), self.events(at))
         return abandoned(summary) if self.ownerless and at is None else summary
+
+    def verify(self, at: int | None = None) -> RunSummary:
+        """Raises `LogError` unless every event follows from the rules. Gives the run as they leave it."""
+        from foundry.rules.audit import first_disagreement  # The rules take long to load.
+
+        if (stored := self.stored[:at]) and (found := first_disagreement(stored)):
+            raise LogError(f"Event {found.seq} ({found.event}) disagrees with the rules: {found.reason}")
+        return fold(Summary(), self.events(at))
 
     def dump(self, name: str, at: int | None = None) -> object:
         """The projection `name`, as the lists and dictionaries that `foundry dump` prints."""

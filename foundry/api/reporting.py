@@ -11,7 +11,7 @@ from foundry.events.run import RunStarted
 from foundry.projections.base import fold
 from foundry.projections.documents import RunSummary
 from foundry.projections.report import Account, RunAccount
-from foundry.projections.trees import Span, TreeSpans
+from foundry.projections.trees import TreePair, TreeSpans
 from foundry.workspace.checkout import run_masker
 from foundry.workspace.repository import place_today
 
@@ -32,7 +32,7 @@ def gather(history: History, run: str) -> Material:
     spec = next(record.event.spec for record in records if isinstance(record.event, RunStarted))
     masker = run_masker(replace(spec, place=place_today(spec.place, history.repository.store)), os.environ)
 
-    def patch(span: Span) -> str | None:
+    def patch(span: TreePair) -> str | None:
         try:
             return masker.text(history.repository.patch(span.old, span.new))
         except GitError:

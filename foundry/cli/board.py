@@ -9,6 +9,7 @@ from foundry.api.history import History
 from foundry.cli.output import can_draw, say, write
 from foundry.cli.screen import Screen
 from foundry.projections.documents import RunSummary
+from foundry.system.clock import now_ms
 from foundry.views.board import by_need, news, tally
 
 _POLL_S = 1.0
@@ -16,7 +17,10 @@ _POLL_S = 1.0
 
 def watch_all(history: History) -> None:
     with closing(_polls(history)) as polls:
-        _draw(polls) if can_draw() and Screen().ours else _tell(polls)
+        if can_draw() and Screen().ours:
+            _draw(polls)
+        else:
+            _tell(polls)
 
 
 def _polls(history: History) -> Generator[list[RunSummary], None, None]:
@@ -54,7 +58,7 @@ def _draw(polls: Iterator[list[RunSummary]]) -> None:
         with Screen() as screen:
             for runs in polls:
                 if screen.ours:
-                    lines = board(runs, time.time_ns() // 1_000_000, *screen.size)
+                    lines = board(runs, now_ms(), *screen.size)
                     screen.draw(lines, f"Foundry: {tally(runs)}")
     except KeyboardInterrupt:
         say("\n".join([*lines, "", "Stopped watching. Live runs keep going."]))

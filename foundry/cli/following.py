@@ -9,13 +9,14 @@ import termios
 import time
 from typing import TYPE_CHECKING
 
-from foundry.api.history import POLL_S, History
+from foundry.api.follower import POLL_S
+from foundry.api.history import History
 from foundry.cli.output import say
 from foundry.cli.screen import Screen
 from foundry.errors import FoundryError
 from foundry.events.run import RunOwned
 from foundry.projections.documents import Pending, RunSummary
-from foundry.views.questions import prompt_for, read_answer, wording
+from foundry.views.questions import prompt_for, read_answer, with_options
 from foundry.views.text import indented, plain
 from foundry.views.timeline import Timeline
 
@@ -109,7 +110,7 @@ class _Prompt:
             self.end_line()
             _discard_typeahead()
             if question and self._repeat_question:
-                say("\n".join(indented(wording(question.text, question.options))), err=True)
+                say("\n".join(indented(with_options(question.text, question.options))), err=True)
         if question and not self._showing:
             self._showing = prompt_for(question)
             say(self._showing, err=True, nl=False)

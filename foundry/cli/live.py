@@ -10,10 +10,11 @@ from foundry.cli.output import say
 from foundry.cli.screen import Screen
 from foundry.events.record import Record
 from foundry.projections.documents import Pending, RunSummary
+from foundry.system.clock import now_ms
 from foundry.views import text, words
 from foundry.views.board import place
 from foundry.views.live.frame import Scene
-from foundry.views.questions import wording
+from foundry.views.questions import with_options
 
 _TICK_S = 1.0
 _TAIL_BYTES = 4096
@@ -58,7 +59,7 @@ class LiveView:
         asked = [
             "",
             click.style(f"Question from {text.one_line(question.phase)}", fg="yellow", bold=True),
-            *text.indented(wording(question.text, question.options)),
+            *text.indented(with_options(question.text, question.options)),
             "",
             *map(text.dim, text.indented(words.how_to_answer(summary.id, question, at_keyboard), 0)),
         ]
@@ -73,7 +74,7 @@ class LiveView:
         say("\n".join(self.scene.final(summary, self.screen.size[0])), err=err)
 
     def _since_ms(self) -> int:
-        return max(0, time.time_ns() // 1_000_000 - self.scene.activity.at)
+        return max(0, now_ms() - self.scene.activity.at)
 
 
 def _title(summary: RunSummary) -> str:

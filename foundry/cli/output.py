@@ -4,11 +4,15 @@ import errno
 import os
 import re
 import sys
+from collections.abc import Callable
+from typing import TypeVar
 
 import click
 
 from foundry.errors import UsageError
 from foundry.system.ci import in_ci
+
+T = TypeVar("T")
 
 EXIT_CODES = {"accepted": 0, "rejected": 1, "failed": 3, "killed": 130}
 _EXIT_AS_THE_RUN = ("run", "resume", "fork", "watch", "demo")
@@ -55,3 +59,10 @@ def say_json(document: object) -> None:
 def json_text(encoded: bytes) -> str:
     """JSON leaves DEL and the C1 controls raw, and terminals obey them."""
     return re.sub("[\x7f-\x9f]", lambda found: f"\\u{ord(found[0]):04x}", encoded.decode())
+
+
+def emit(document: T, view: Callable[[T], str], as_json: bool) -> None:
+    if as_json:
+        say_json(document)
+    else:
+        say(view(document))

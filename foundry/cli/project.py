@@ -76,4 +76,7 @@ def catalog(kind: str | None, as_json: bool) -> None:
     lists = {each: getattr(available, each)() for each in kinds}
     for warning in available.warnings:
         say(f"warning: {plain(warning)}", err=True)
-    say_json(lists[kind] if kind else lists) if as_json else say(show_catalog(lists))
+    if as_json:
+        say_json(lists[kind] if kind else lists)
+    else:
+        say(show_catalog(lists))

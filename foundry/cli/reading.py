@@ -1,13 +1,13 @@
 """The commands that only read."""
 
-import time
 from pathlib import Path
 
 import click
 
 from foundry.cli import completion, options
-from foundry.cli.output import say, say_json
+from foundry.cli.output import emit, say, say_json
 from foundry.errors import UsageError
+from foundry.system.clock import now_ms
 
 
 @click.command("list", epilog=options.example("foundry list --live --count"))
@@ -36,7 +36,7 @@ def list_runs(limit: int, live: bool, count: bool, as_json: bool) -> None:
         from foundry.views.listing import run_table
 
         runs = history.runs(limit, live=live)
-        say("No live runs." if live and not runs else run_table(runs, time.time_ns() // 1_000_000))
+        say("No live runs." if live and not runs else run_table(runs, now_ms()))
 
 
 @click.command(epilog=options.example("foundry show", "foundry show last build", "foundry show last --diff"))
@@ -69,14 +69,15 @@ def show(run: str, phase: str | None, diff: bool, html: Path | None, as_json: bo
         from foundry.views.diff import show_diff
 
         patch = history.diff(run, phase)
-        say_json({"diff": patch}) if as_json else page(show_diff(patch))
+        if as_json:
+            say_json({"diff": patch})
+        else:
+            page(show_diff(patch))
     elif phase:
         from foundry.views.story import show_phase
 
-        story = history.story(run, phase)
-        say_json(story) if as_json else say(show_phase(story))
+        emit(history.story(run, phase), show_phase, as_json)
     else:
         from foundry.views import outcome
 
-        summary = history.summary(run)
-        say_json(summary) if as_json else say(outcome.show(summary))
+        emit(history.summary(run), outcome.show, as_json)

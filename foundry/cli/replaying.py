@@ -11,7 +11,7 @@ import click
 
 from foundry.cli import completion, options
 from foundry.cli.output import can_draw, json_text, say, say_json
-from foundry.errors import LogError, UsageError
+from foundry.errors import UsageError
 
 if TYPE_CHECKING:
     from foundry.api.recording import Recording
@@ -92,14 +92,9 @@ def _open(source: str) -> "Recording":
 
 
 def _verified(recording: "Recording", until: int | None) -> str:
-    from foundry.projections.base import fold
-    from foundry.projections.summary import Summary
-    from foundry.rules.audit import first_disagreement
     from foundry.views.text import one_line
 
-    if (stored := recording.stored[:until]) and (found := first_disagreement(stored)):
-        raise LogError(f"Event {found.seq} ({found.event}) disagrees with the rules: {found.reason}")
-    summary = fold(Summary(), recording.events(until))
+    summary, stored = recording.verify(until), recording.stored[:until]
     end = "They stop before the run's finish." if summary.live else f"The run ended as {summary.status}."
     return (
         f"Verified {len(stored)} events of {one_line(summary.id)}: none is missing up to the last, "

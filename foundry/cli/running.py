@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, NoReturn
 import click
 
 from foundry.cli import completion, options
-from foundry.cli.output import EXIT_CODES, can_draw, say, say_json
+from foundry.cli.output import EXIT_CODES, can_draw, emit, say, say_json
+from foundry.config.defaults import DEFAULT_PIPELINE
 from foundry.errors import UsageError
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     "-p",
     "--pipeline",
     metavar="NAME",
-    default="plan-build-test",
+    default=DEFAULT_PIPELINE,
     show_default=True,
     shell_complete=completion.pipelines,
     help="The pipeline.",
@@ -63,13 +64,12 @@ def run(
         budget_usd=budget_usd,
         interactive=not no_input,
     )
-    if not dry_run:
-        launch(foundry, job, detach=detach, as_json=as_json)
+    if dry_run:
+        from foundry.views.preview import preview, show_preview
 
-    from foundry.views.preview import preview, show_preview
-
-    document = preview(job.spec)
-    say_json(document) if as_json else say(show_preview(document))
+        emit(preview(job.spec), show_preview, as_json)
+        return
+    run_and_exit(foundry, job, detach=detach, as_json=as_json)
 
 
 @click.command(epilog=options.example("foundry resume last --budget-usd 20"))
@@ -84,7 +84,7 @@ def resume(
         run, budget_tokens=budget_tokens, budget_usd=budget_usd, interactive=not no_input
     )
     _warn_of_drift(foundry, job)
-    launch(foundry, job, detach=detach, as_json=as_json)
+    run_and_exit(foundry, job, detach=detach, as_json=as_json)
 
 
 @click.command(epilog=options.example('foundry fork last --from build --note "Keep the old flag working"'))
@@ -126,7 +126,7 @@ def fork(
         interactive=not no_input,
     )
     _warn_of_drift(foundry, job)
-    launch(foundry, job, detach=detach, as_json=as_json)
+    run_and_exit(foundry, job, detach=detach, as_json=as_json)
 
 
 @click.command(epilog=options.example("foundry watch last", "foundry watch"))
@@ -166,10 +166,13 @@ def _warn_of_drift(foundry: "Foundry", job: "Job") -> None:
         say(f"{click.style('Warning:', fg='yellow', bold=True)} {plain(drift)}\n", err=True)
 
 
-def launch(foundry: "Foundry", job: "Job", *, detach: bool = False, as_json: bool = False) -> NoReturn:
+def run_and_exit(foundry: "Foundry", job: "Job", *, detach: bool = False, as_json: bool = False) -> NoReturn:
     if detach:
         job.detach()
-        say_json(foundry.summary(job.id)) if as_json else say(job.id)
+        if as_json:
+            say_json(foundry.summary(job.id))
+        else:
+            say(job.id)
         sys.exit(0)
     draw = can_draw(err=as_json)
     conclude(drive(foundry, job, err=as_json, draw=draw), as_json, drawn=draw)

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from foundry.cli import options
-from foundry.cli.output import say, say_json
+from foundry.cli.output import emit
 from foundry.errors import FoundryError
 
 
@@ -18,7 +18,7 @@ def doctor(as_json: bool) -> None:
     from foundry.views.upkeep import show_findings
 
     findings = diagnose(Path())
-    say_json(findings) if as_json else say(show_findings(findings))
+    emit(findings, show_findings, as_json)
     sys.exit(0 if all(finding.ok for finding in findings) else 1)
 
 
@@ -31,6 +31,6 @@ def clean(older_than: str | None, dry_run: bool, as_json: bool) -> None:
     from foundry.views.upkeep import show_cleaning
 
     report = options.engine().clean(older_than=older_than, dry_run=dry_run)
-    say_json(report) if as_json else say(show_cleaning(report))
+    emit(report, show_cleaning, as_json)
     if report.errors:
         raise FoundryError("\n".join(["Some runs could not be cleaned.", *report.errors]))

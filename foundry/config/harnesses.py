@@ -5,6 +5,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 
 from foundry.config.mistakes import Where
 from foundry.config.schema import HarnessTable
@@ -72,6 +73,21 @@ def program_of(harness: Harness) -> str | None:
         return program_in(harness.command) or (harness.name if harness.name in _ACP_PROGRAMS else None)
     is_droid = harness.name in ("droid", "droid-oneshot") or harness.command[0].rpartition("/")[2] == "droid"
     return "droid" if is_droid else None
+
+
+def locate(harness: Harness, root: Path, path: str | None = None) -> str | None:
+    """Where its program is: below `root` if it is a relative path, else on `path` (by default PATH)."""
+    program = harness.command[0]
+    return shutil.which(str(root / program) if "/" in program else program, path=path)
+
+
+def in_worktree(harness: Harness) -> bool:
+    """An agent starts in the worktree, so a relative path can be judged only after setup."""
+    return "/" in harness.command[0] and not harness.command[0].startswith("/")
+
+
+def install_advice(harness: Harness) -> str:
+    return harness.install or f"Install it, or correct `command` under [harnesses.{harness.name}]."
 
 
 def first_installed(harnesses: Mapping[str, Harness]) -> Harness:

@@ -4,7 +4,14 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from foundry.events.spec import Autonomy, EnvelopeKind, MergePolicy, WireProtocol
+from foundry.events.spec import (
+    DEFAULT_PROMPT,
+    DEFAULT_RETRIES,
+    Autonomy,
+    EnvelopeKind,
+    MergePolicy,
+    WireProtocol,
+)
 from foundry.events.values import Command
 
 # The upper bounds keep out TOML's inf and nan, and integers that the log cannot hold.
@@ -65,7 +72,7 @@ class AgentFile(Struct):
     purpose: str = ""
     writes: tuple[str, ...] | None = None
     system: str = ""
-    prompt: Name = "{{ request }}"
+    prompt: Name = DEFAULT_PROMPT
     harness: Name | None = None
     model: Name | None = None
     effort: Name | None = None
@@ -85,12 +92,12 @@ class PhaseTable(Struct):
     commit: str | None = None
     ask: str | None = None
     gates: list[Any] = []
-    retries: Count = 2
+    retries: Count = DEFAULT_RETRIES
     timeout: Duration | None = None
     recheck: bool = True
     optional: bool = False
     feedback_to: str | None = None
-    feedback_retries: Count = 2
+    feedback_retries: Count = DEFAULT_RETRIES
 
 
 class GateTable(Struct):

@@ -51,6 +51,10 @@ class ToolStarted(Event, frozen=True, tag="tool_started"):
     input: str = ""
 
 
+# The output of a call that was still open at the end of its turn.
+CALL_ABANDONED = "The turn ended before this call did."
+
+
 class ToolFinished(Event, frozen=True, tag="tool_finished"):
     """A tool call closed. One that is still open when its turn ends is closed as failed."""
 

@@ -11,6 +11,10 @@ MergePolicy = Literal["ask", "auto", "never"]
 Occasion = Literal["accepted", "rejected", "failed", "killed", "needs_input"]
 
 
+DEFAULT_PROMPT = "{{ request }}"
+DEFAULT_RETRIES = 2
+
+
 class Harness(Value, frozen=True):
     """How to start an agent program. `install` tells a person how to get it.
 
@@ -35,7 +39,7 @@ class Agent(Value, frozen=True):
     harness: Harness
     writes: tuple[str, ...] | None = None
     system: str = ""
-    prompt: str = "{{ request }}"
+    prompt: str = DEFAULT_PROMPT
     model: str | None = None
     effort: str | None = None
     fields: dict[str, str] = {}
@@ -54,13 +58,13 @@ class _Phase(Value, frozen=True, kw_only=True, tag_field="kind"):
     name: str
     optional: bool = False
     feedback_to: str | None = None
-    feedback_retries: int = 2
+    feedback_retries: int = DEFAULT_RETRIES
 
 
 class AgentPhase(_Phase, frozen=True, kw_only=True, tag="agent"):
     agent: str
     gates: tuple[Gate, ...] = ()
-    retries: int = 2
+    retries: int = DEFAULT_RETRIES
 
 
 class CommandPhase(_Phase, frozen=True, kw_only=True, tag="command"):

@@ -17,6 +17,11 @@ class Store:
         return self.root / "log.sqlite"
 
     @property
+    def database_or_empty(self) -> Path:
+        """For those who must leave nothing behind: a repository without a log gets an empty one in memory."""
+        return self.database if self.database.exists() else Path(":memory:")
+
+    @property
     def digest(self) -> str:
         """Tells this repository's worktree folder from that of another with the same name."""
         import hashlib  # Loading OpenSSL would slow down the commands that only read.

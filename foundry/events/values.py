@@ -1,5 +1,6 @@
 """Small values that several events share."""
 
+import shlex
 from typing import Any, Literal, Self
 
 import msgspec
@@ -11,6 +12,19 @@ Command = str | tuple[str, ...]
 
 # What each finished phase hands on, by phase name: an envelope, or the like for other kinds of phase.
 Results = dict[str, dict[str, Any]]
+
+
+def command_line(command: Command) -> str:
+    return command if isinstance(command, str) else shlex.join(command)
+
+
+def argv_of(command: Command) -> tuple[str, ...]:
+    return ("sh", "-c", command) if isinstance(command, str) else tuple(command)
+
+
+def as_configured(argv: tuple[str, ...]) -> str:
+    """A process's command, less the shell that a string is run by."""
+    return argv[2] if len(argv) == 3 and argv[:2] == ("sh", "-c") else command_line(argv)
 
 
 class Value(msgspec.Struct, frozen=True, gc=False):
@@ -40,15 +54,6 @@ class Change(Value, frozen=True):
 
     path: str
     kind: Literal["added", "modified", "deleted"]
-
-
-def with_earlier_excuses(envelope: dict[str, Any], earlier: dict[str, Any]) -> dict[str, Any]:
-    """A test stays removed when a later envelope does not mention it, so its reason stays too."""
-    old, new = earlier.get("tests_removed"), envelope.get("tests_removed", [])
-    # An agent's own [fields] may use the name for something else.
-    if not (old and isinstance(old, list) and isinstance(old[0], dict)):
-        return envelope
-    return envelope | {"tests_removed": [each for each in old if each not in new] + new}
 
 
 class Check(Value, frozen=True):

@@ -7,7 +7,7 @@ from foundry.events.spec import Harness, WireProtocol
 from foundry.harness.wire import Launch, SessionSetup
 
 # Each has a `launch` like the one below. A run imports only those that it uses.
-_MODULES: dict[WireProtocol, str] = {"droid": "droid", "droid-oneshot": "oneshot", "acp": "acp"}
+_MODULES: dict[WireProtocol, str] = {"droid": "droid", "droid-oneshot": "droid.oneshot", "acp": "acp"}
 
 
 def launch(harness: Harness, setup: SessionSetup, environ: Mapping[str, str]) -> Launch:

@@ -3,7 +3,7 @@
 import json
 
 from foundry.events.record import AnyEvent
-from foundry.events.session import ToolFinished, ToolStarted
+from foundry.events.session import CALL_ABANDONED, ToolFinished, ToolStarted
 from foundry.harness.text import bounded
 
 TITLE_LIMIT = 400
@@ -30,5 +30,4 @@ class ToolSpans:
 
     def abandon(self) -> list[AnyEvent]:
         """Fails those that are still open."""
-        reason = "The turn ended before this call did."
-        return [event for id in self._is_open for event in self.finish(id, False, reason)]
+        return [event for id in self._is_open for event in self.finish(id, False, CALL_ABANDONED)]

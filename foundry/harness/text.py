@@ -2,17 +2,15 @@
 
 import re
 
+from foundry.text import shortened
+
 # What `bounded` leaves where it has cut. Masking looks for the halves of a secret on either side.
 OMISSION = re.compile(r" \[\d+ characters omitted\] ")
 _PATCH_HEADER = re.compile(r"^\*\*\* (?:Add File|Update File|Delete File|Move to): (.+)$", re.MULTILINE)
 
 
 def bounded(text: str, limit: int = 4000) -> str:
-    """Keeps the head and the tail, `limit` characters in all, and says how much lay between."""
-    if len(text) <= limit:
-        return text
-    half = limit // 2
-    return f"{text[:half]} [{len(text) - 2 * half} characters omitted] {text[-half:]}"
+    return shortened(text, limit, " [{} characters omitted] ".format)
 
 
 def patched_paths(patch: str) -> list[str]:

@@ -61,9 +61,10 @@ class SingleTurn(NamedTuple):
 
 
 class Launch(NamedTuple):
-    """`env` is added to the agent's environment."""
+    """`env` is added to the agent's environment. It may edit `stamped_files` as it opens a session."""
 
     argv: tuple[str, ...]
     env: dict[str, str]
     wire: Wire
     single_turn: SingleTurn | None = None
+    stamped_files: tuple[str, ...] = ()

@@ -11,9 +11,9 @@ import trio
 from foundry.errors import describe
 from foundry.events.run import Notified
 from foundry.events.spec import Occasion
-from foundry.events.values import Command
+from foundry.events.values import Command, argv_of
+from foundry.host.commands import run_to_end
 from foundry.host.site import Site
-from foundry.host.streams import DRAIN_S, pump
 from foundry.projections.base import fold
 from foundry.projections.documents import RunSummary
 from foundry.projections.summary import Summary
@@ -21,7 +21,6 @@ from foundry.rules.commands import verdict
 from foundry.rules.steps import Announce
 from foundry.system.notify import desktop_command
 from foundry.system.output import OutputFile
-from foundry.workspace.environment.programs import argv_of
 
 TIMEOUT_S = 10
 REQUEST_SLICE = 80
@@ -79,20 +78,9 @@ def _name(command: Command) -> str:
 async def _run_notifier(site: Site, command: Command, message: bytes) -> str | None:
     """It runs in the user's checkout and environment: the worktree may be gone, and an agent wrote to it."""
     path, checkout = site.new_output("notify"), Path(site.spec.place.checkout)
-    exit_code = None
     with contextlib.closing(OutputFile(path, site.masker)) as output:
         child = await site.processes.spawn(argv_of(command), checkout, site.environ, "notify", None, path)
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(pump, child.stdout, output)
-            nursery.start_soon(pump, child.stderr, output)
-            with trio.move_on_after(TIMEOUT_S):
-                with contextlib.suppress(trio.BrokenResourceError):  # It need not read the message.
-                    await child.stdin.send_all(message)
-                await child.stdin.aclose()
-                exit_code = await child.wait()
-            await site.processes.end(child)
-            nursery.cancel_scope.relative_deadline = DRAIN_S
-        await child.aclose()
+        exit_code = await run_to_end(site, child, output, TIMEOUT_S, message)
     if exit_code == 0:
         return None
     said = output.excerpt().strip()[-OUTPUT_QUOTED:]

@@ -1,7 +1,7 @@
 """The steps that judge the work: commands and gates."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec.structs import replace
@@ -10,17 +10,15 @@ from foundry.events.phase import CommandFinished, EnvelopeParsed, GatesRun
 from foundry.events.record import AnyEvent
 from foundry.events.run import CommandSettled, ProcessRole, Warned
 from foundry.events.spec import Gate
-from foundry.events.values import Check, Checkpoint, GateResult
+from foundry.events.values import Check, GateResult, command_line
 from foundry.host.commands import execute
+from foundry.host.guarding import guard_protected, settle_check
 from foundry.host.site import Site
-from foundry.rules.boundary import Boundary
-from foundry.rules.commands import as_text, verdict
+from foundry.rules.commands import verdict
 from foundry.rules.steps import RunCommand, RunGates, SettleCommand
 from foundry.system.threads import in_thread
 from foundry.workspace.files import folders_above
 from foundry.workspace.gates import GateContext, run_gate
-from foundry.workspace.git import named
-from foundry.workspace.worktree import TurnWrites
 
 
 async def run_command(site: Site, step: RunCommand) -> list[AnyEvent]:
@@ -35,7 +33,7 @@ async def run_command(site: Site, step: RunCommand) -> list[AnyEvent]:
     if step.leaves_work:
         checkpoint = await in_thread(site.worktree.snapshot)
     else:
-        warnings, checkpoint = await _settle_check(site, step.name)
+        warnings, checkpoint = await settle_check(site, step.name)
     finished = CommandFinished(
         phase=step.phase,
         purpose=step.purpose,
@@ -50,30 +48,10 @@ async def run_command(site: Site, step: RunCommand) -> list[AnyEvent]:
     return [*warnings, finished]
 
 
-async def guard_protected(site: Site) -> tuple[list[Warned], Checkpoint]:
-    """For before content is taken as it stands: an agent's background job can write after its turn."""
-    return await _put_back(site, site.worktree.guard, "Something outside the phases")
-
-
-async def _settle_check(site: Site, name: str) -> tuple[list[Warned], Checkpoint]:
-    return await _put_back(site, site.worktree.settle_check, name)
-
-
-async def _put_back(
-    site: Site, settle: Callable[[Boundary], TurnWrites], who: str
-) -> tuple[list[Warned], Checkpoint]:
-    writes = await in_thread(settle, Boundary(None, site.spec.plan.settings.protected))
-    if not writes.undone:
-        return [], writes.checkpoint
-    paths = site.masker.text(named([change.path for change in writes.undone]))
-    warning = Warned(f"{who} changed protected files ({paths}). They were put back; see {writes.saved_as}.")
-    return [warning], writes.checkpoint
-
-
 async def settle_command(site: Site, step: SettleCommand) -> list[AnyEvent]:
     if step.leaves_work:
         return [CommandSettled(await in_thread(site.worktree.snapshot))]
-    warnings, checkpoint = await _settle_check(site, "A command that was cut short")
+    warnings, checkpoint = await settle_check(site, "A command that was cut short")
     return [*warnings, CommandSettled(checkpoint)]
 
 
@@ -91,7 +69,7 @@ async def run_gates(site: Site, step: RunGates) -> list[AnyEvent]:
             for check in result.checks
         )
         results.append(replace(result, checks=checks))
-    warnings, checkpoint = await _settle_check(site, f"A gate of {step.phase}")
+    warnings, checkpoint = await settle_check(site, f"A gate of {step.phase}")
     return [*warnings, GatesRun(step.phase, tuple(results), checkpoint)]
 
 
@@ -138,4 +116,4 @@ async def _command_passes(site: Site, step: RunGates, gate: Gate) -> GateResult:
     ran = await execute(site, site.bench, gate.run, "gate", step.phase, gate.timeout_s)
     passed = ran.exit_code == 0
     note = "passed" if passed else f"{verdict(gate.run, ran.exit_code)}\n{ran.excerpt}".rstrip()
-    return GateResult(gate.gate, passed, (Check(as_text(gate.run), passed, note),), ran.exit_code)
+    return GateResult(gate.gate, passed, (Check(command_line(gate.run), passed, note),), ran.exit_code)

@@ -9,13 +9,13 @@ from pathlib import Path
 import trio
 
 from foundry.events.run import ProcessRole
-from foundry.events.values import Command
+from foundry.events.values import Command, argv_of
 from foundry.host.bench import Bench
 from foundry.host.site import Site
 from foundry.host.streams import DRAIN_S, pump
-from foundry.rules.commands import NOT_FOUND
+from foundry.rules.commands import NOT_EXECUTABLE, NOT_FOUND
+from foundry.system.children import Child
 from foundry.system.output import OutputFile
-from foundry.workspace.environment.programs import argv_of
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,9 @@ class Ran:
 async def execute(
     site: Site, bench: Bench, command: Command, role: ProcessRole, phase: str | None, timeout_s: float | None
 ) -> Ran:
-    """A command is over when it exits, whatever still holds its pipes. What it left running is then ended."""
     argv, env = argv_of(command), await bench.environment()
     path, began = site.new_output(phase or role), trio.current_time()
-    exit_code = None
+    exit_code: int | None
     with contextlib.closing(OutputFile(path, site.masker)) as output:
         try:
             child = await site.processes.spawn(argv, bench.path, env, role, phase, path)
@@ -43,13 +42,30 @@ async def execute(
                 raise
             # As sh would have said it, so that both forms of a command are judged alike.
             output.write(f"{argv[0]}: {error.strerror}\n".encode())
-            exit_code = NOT_FOUND if error.errno == errno.ENOENT else NOT_FOUND - 1
+            exit_code = NOT_FOUND if error.errno == errno.ENOENT else NOT_EXECUTABLE
         else:
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(pump, child.stdout, output)
-                with trio.move_on_after(math.inf if timeout_s is None else timeout_s):
-                    exit_code = await child.wait()
-                await site.processes.end(child)
-                nursery.cancel_scope.relative_deadline = DRAIN_S
-            await child.aclose()
+            exit_code = await run_to_end(site, child, output, timeout_s)
     return Ran(exit_code, output.excerpt(), path, round((trio.current_time() - began) * 1000))
+
+
+async def run_to_end(
+    site: Site, child: Child, output: OutputFile, timeout_s: float | None, message: bytes | None = None
+) -> int | None:
+    """A command is over when it exits, whatever still holds its pipes. What it left running is then ended.
+
+    `message` is the input of a child that was started to be talked to, whose stderr is a pipe of its own.
+    """
+    exit_code = None
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(pump, child.stdout, output)
+        with trio.move_on_after(math.inf if timeout_s is None else timeout_s):
+            if message is not None:
+                nursery.start_soon(pump, child.stderr, output)
+                with contextlib.suppress(trio.BrokenResourceError):  # It need not read the message.
+                    await child.stdin.send_all(message)
+                await child.stdin.aclose()
+            exit_code = await child.wait()
+        await site.processes.end(child)
+        nursery.cancel_scope.relative_deadline = DRAIN_S
+    await child.aclose()
+    return exit_code

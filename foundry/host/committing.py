@@ -5,13 +5,13 @@ from foundry.events.phase import CommitAttempted
 from foundry.events.record import AnyEvent
 from foundry.events.run import Warned
 from foundry.events.values import Checkpoint
-from foundry.host.checks import guard_protected
 from foundry.host.commands import execute
+from foundry.host.guarding import guard_protected
 from foundry.host.site import Site
 from foundry.rules.steps import Commit
 from foundry.system.threads import in_thread
+from foundry.text import listed_paths
 from foundry.workspace.byproducts import byproducts
-from foundry.workspace.git import named
 
 HOOK_TIMEOUT_S = 3600
 # How git exits when it cannot go on, as when the signer fails. A hook's refusal is always 1.
@@ -33,7 +33,8 @@ async def commit(site: Site, step: Commit) -> list[AnyEvent]:
         warnings.append(
             Warned(
                 "An agent wrote files that are not committed, because git ignores them or a check made them "
-                f"first: {site.masker.text(named(left))}. If they are work, `git add -f` and commit them."
+                f"first: {site.masker.text(listed_paths(left))}. "
+                "If they are work, `git add -f` and commit them."
             )
         )
     return [*warnings, attempted]

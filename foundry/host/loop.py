@@ -9,7 +9,7 @@ import trio
 
 from foundry.actors.claims import Claims
 from foundry.actors.crew import SUPERVISOR, Crew
-from foundry.actors.messages import Abort, AllDone, Attach, Begin, Kill, Perform, Registered, StepDone
+from foundry.actors.messages import Abort, AllDone, Attach, Begin, Kill, Perform, Reported, StepDone
 from foundry.actors.supervisor import Supervisor
 from foundry.errors import FoundryError, UsageError, describe
 from foundry.events.log import Log
@@ -18,7 +18,7 @@ from foundry.events.store import Store
 from foundry.host.bridge import Bridge
 from foundry.host.inbox import next_kill
 from foundry.host.perform import perform
-from foundry.host.registrar import Registrar
+from foundry.host.reporter import Reporter
 from foundry.host.site import Site
 from foundry.rules.fork import checkpoints_of
 from foundry.system.threads import in_thread
@@ -52,7 +52,7 @@ class Host:
     async def serve(self) -> None:
         """Needs a `trio.run` of its own, and is stopped with `quit`."""
         try:
-            self._keep_checkpoints()
+            self._pin_checkpoints()
             last = await self._serve()
         except Exception as error:
             raise FoundryError(describe(error)) from error
@@ -64,16 +64,16 @@ class Host:
         if last.refusal:
             raise UsageError(last.refusal)
 
-    def _keep_checkpoints(self) -> None:
+    def _pin_checkpoints(self) -> None:
         """Before a fork is in the log, so that it never depends on its parent, however early it ends."""
         opening = self._begin.opening
         if isinstance(opening, RunStarted) and (spec := opening.spec).fork:
-            Worktree(spec.place, spec.plan.settings, self._store, spec.id).keep(checkpoints_of(spec.fork))
+            Worktree(spec.place, spec.plan.settings, self._store, spec.id).pin(checkpoints_of(spec.fork))
 
     async def _serve(self) -> AllDone | Abort:
         bridge, claims = Bridge(), Claims(self._store)
         self._crew = Crew(bridge.send)
-        self._registrar = Registrar(self._crew)
+        self._reporter = Reporter(self._crew)
         # The host reads on a connection of its own, so that it never waits behind an actor's write.
         with self._store.open_log() as actors_log, self._store.open_log() as log:
             try:
@@ -84,7 +84,7 @@ class Host:
                 async with trio.open_nursery() as nursery:
                     last = await self._dispatch(bridge, nursery, log)
                     bridge.close()
-                    self._registrar.close()
+                    self._reporter.close()
                     nursery.cancel_scope.cancel()
                 return last
             finally:
@@ -98,8 +98,8 @@ class Host:
         async for message in bridge:
             match message:
                 case Attach(spec=spec):
-                    register = partial(self._registrar.register, spec.id)
-                    site = Site(spec, self._store, log, message.lock_fd, self._environ, self._gates, register)
+                    report = partial(self._reporter.report, spec.id)
+                    site = Site(spec, self._store, log, message.lock_fd, self._environ, self._gates, report)
                     self._sites[spec.id] = site
                     await nursery.start(site.host_background_tasks)
                     if message.opened:
@@ -109,8 +109,8 @@ class Host:
                     site = self._sites[message.run]
                     # Entered here and not in the task, so that a later CancelWork is sure to find it.
                     nursery.start_soon(self._perform, site, message, site.enter_step(message.work))
-                case Registered():
-                    self._registrar.confirm(message.ticket)
+                case Reported():
+                    self._reporter.confirm(message.ticket)
                 case AllDone() | Abort():
                     return message
         raise AssertionError("only the host closes the bridge")

@@ -4,14 +4,15 @@ import trio
 
 from foundry.errors import GitError, describe
 from foundry.events.run import Merged, MergeProgressed, MergeRefused
+from foundry.events.values import command_line
 from foundry.host.bench import Bench
 from foundry.host.commands import execute
 from foundry.host.site import Site
-from foundry.rules.commands import SETUP_TIMEOUT_S, as_text, verdict
+from foundry.rules.commands import SETUP_TIMEOUT_S, verdict
 from foundry.rules.steps import Merge
 from foundry.system import locks
 from foundry.system.threads import in_thread
-from foundry.workspace.git import named
+from foundry.text import listed_paths
 from foundry.workspace.landing import CannotLand, Landing
 from foundry.workspace.worktree import Worktree, scratch
 
@@ -21,33 +22,33 @@ ATTEMPTS = 3
 
 
 async def merge(site: Site, step: Merge) -> Merged | MergeRefused:
-    turn = await _await_turn(site)
+    lock = await _await_lock(site)
     try:
-        await in_thread(scratch.erase, site.store, site.spec.place.checkout, turn.fd)
-        return await _land(site, step, turn)
+        await in_thread(scratch.erase, site.store, site.spec.place.checkout, lock.fd)
+        return await _land(site, step, lock)
     except (CannotLand, GitError, OSError) as error:
         # The work is no worse for a merge that failed, so the run stays accepted.
         return MergeRefused(site.masker.text(describe(error)))
     finally:
-        turn.release()
+        lock.release()
 
 
-async def _await_turn(site: Site) -> locks.Lock:
+async def _await_lock(site: Site) -> locks.Lock:
     path = site.store.lock_file("merge")
-    if turn := locks.claim(path):
-        return turn
+    if lock := locks.claim(path):
+        return lock
     await site.report(MergeProgressed("queued"))
-    while (turn := locks.claim(path)) is None:
+    while (lock := locks.claim(path)) is None:
         await trio.sleep(QUEUE_POLL_S)
-    return turn
+    return lock
 
 
-async def _land(site: Site, step: Merge, turn: locks.Lock) -> Merged:
-    landing = Landing(site.spec.place, site.store, (site.lock_fd, turn.fd))
+async def _land(site: Site, step: Merge, lock: locks.Lock) -> Merged:
+    landing = Landing(site.spec.place, site.store, (site.lock_fd, lock.fd))
     accepted = step.accepted.head
     # The checks passed with these files at hand, so they have yet to pass without.
     left_out = await in_thread(site.worktree.left_out)
-    without = [f"without {named(left_out)} (not committed)"] if left_out else []
+    without = [f"without {listed_paths(left_out)} (not committed)"] if left_out else []
     for _ in range(ATTEMPTS):
         base, work = await in_thread(landing.tips)
         await in_thread(_require_all_on_branch, site, accepted, work)
@@ -61,8 +62,8 @@ async def _land(site: Site, step: Merge, turn: locks.Lock) -> Merged:
         if combined or left_out:
             # Checks can take long, so what would refuse the result afterwards is looked for first too.
             await in_thread(landing.require_room, base, result, step.automatic)
-            subject = ", ".join(["on the combined result"] * combined + without)
-            await _prove(site, step, result, turn, subject)
+            subject = ", ".join(["on the combined result", *without] if combined else without)
+            await _prove(site, step, result, lock, subject)
             if await in_thread(landing.tips) != (base, work):
                 continue
             await in_thread(_require_all_on_branch, site, accepted, work)
@@ -81,7 +82,7 @@ def _require_all_on_branch(site: Site, accepted: str, work: str) -> None:
         raise CannotLand(problem)
 
 
-async def _prove(site: Site, step: Merge, commit: str, turn: locks.Lock, subject: str) -> None:
+async def _prove(site: Site, step: Merge, commit: str, lock: locks.Lock, subject: str) -> None:
     commands = [(check.command, check.timeout_s) for check in step.checks]
     if not commands:
         return
@@ -89,7 +90,7 @@ async def _prove(site: Site, step: Merge, commit: str, turn: locks.Lock, subject
     if settings.setup:
         commands.insert(0, (settings.setup, SETUP_TIMEOUT_S))
     place = scratch.reserve(site.store, site.spec.place, commit)
-    worktree = Worktree(place, settings, site.store, scratch.name_of(place), turn.fd)
+    worktree = Worktree(place, settings, site.store, scratch.name_of(place), lock.fd)
     bench = Bench(site.spec, worktree.path, site.store.run_folder(scratch.name_of(place)), site.environ)
     try:
         await in_thread(worktree.create)
@@ -97,7 +98,7 @@ async def _prove(site: Site, step: Merge, commit: str, turn: locks.Lock, subject
         for command, timeout_s in commands:
             # What a formatter or generator rewrites here does not land, so it must not help a later check.
             await in_thread(worktree.restore_tracked, commit)
-            await site.report(MergeProgressed("checking", as_text(command)))
+            await site.report(MergeProgressed("checking", command_line(command)))
             ran = await execute(site, bench, command, "merge", None, timeout_s)
             if ran.exit_code != 0:
                 failure = f"{subject}, {verdict(command, ran.exit_code)}\n{ran.excerpt}"
@@ -105,4 +106,4 @@ async def _prove(site: Site, step: Merge, commit: str, turn: locks.Lock, subject
     finally:
         with trio.CancelScope(shield=True):
             await site.processes.end_all("merge")
-            await in_thread(scratch.erase, site.store, place.checkout, turn.fd)
+            await in_thread(scratch.erase, site.store, place.checkout, lock.fd)

@@ -1,12 +1,12 @@
 """The steps that make a run's workplace, and take it away."""
 
-import shutil
 from collections.abc import Iterator
 from functools import partial
 
+from foundry.config.harnesses import in_worktree, install_advice, locate
 from foundry.events.record import AnyEvent
 from foundry.events.run import ProgramsChecked, Warned, WorktreeReady, WorktreeRemoved
-from foundry.events.spec import AgentPhase, CommandPhase, Harness, Phase, Plan
+from foundry.events.spec import AgentPhase, CommandPhase, Phase, Plan
 from foundry.events.values import Command
 from foundry.host.site import Site
 from foundry.rules.ahead import agent_phases_ahead
@@ -23,25 +23,17 @@ async def find_programs(site: Site, step: FindPrograms) -> ProgramsChecked:
     missing: list[str] = []
     if step.of == "agents":
         for harness in harnesses:
-            if not (_in_worktree(harness) or shutil.which(harness.command[0], path=site.environ.get("PATH"))):
-                missing.append(_not_installed(harness))
+            if not (in_worktree(harness) or locate(harness, site.bench.path, site.environ.get("PATH"))):
+                missing.append(
+                    f"The agent program `{harness.command[0]}` was not found. {install_advice(harness)}"
+                )
     else:
         env = await site.bench.environment()
-        agents = [(harness.command[:1], False) for harness in harnesses if _in_worktree(harness)]
+        agents = [(harness.command[:1], False) for harness in harnesses if in_worktree(harness)]
         for command, may_be_created in dict.fromkeys([*agents, *_commands(plan, ahead)]):
             search = partial(missing_programs, command, env, site.bench.path, may_be_created=may_be_created)
             missing += await in_thread(search)
     return ProgramsChecked(step.of, tuple(dict.fromkeys(missing)))
-
-
-def _in_worktree(harness: Harness) -> bool:
-    """An agent starts in the worktree, so a relative path can be judged only after setup."""
-    return "/" in harness.command[0] and not harness.command[0].startswith("/")
-
-
-def _not_installed(harness: Harness) -> str:
-    fix = harness.install or f"Correct `command` under [harnesses.{harness.name}]."
-    return f"The agent program `{harness.command[0]}` was not found. {fix}"
 
 
 def _commands(plan: Plan, ahead: tuple[Phase, ...]) -> Iterator[tuple[Command, bool]]:

@@ -10,14 +10,14 @@ from foundry.system import procs
 from foundry.system.children import Child, Keepers
 from foundry.system.threads import in_thread
 
-Register = Callable[[Interim], Awaitable[None]]
+ReportEvent = Callable[[Interim], Awaitable[None]]
 
 
 class Processes:
-    def __init__(self, run_id: str, lock_fd: int, register: Register) -> None:
+    def __init__(self, run_id: str, lock_fd: int, report: ReportEvent) -> None:
         self.keepers = Keepers(lock_fd, run_id)
         self._run_id = run_id
-        self._register = register
+        self._report = report
         self._children: dict[int, Child] = {}
         self._roles: dict[int, ProcessRole] = {}
 
@@ -35,7 +35,7 @@ class Processes:
         with trio.CancelScope(shield=True):
             child = await self.keepers.spawn(argv, cwd=cwd, env=env, talk=role in ("agent", "notify"))
             self._children[child.pid], self._roles[child.pid] = child, role
-            await self._register(
+            await self._report(
                 ProcessStarted(child.pid, child.identity, child.command, role, phase, str(output))
             )
         return child
@@ -44,7 +44,7 @@ class Processes:
         """Ends whatever is left of the child's tree, and records that once."""
         exit_code = await child.end()
         if self._children.pop(child.pid, None):
-            await self._register(ProcessEnded(child.pid, exit_code))
+            await self._report(ProcessEnded(child.pid, exit_code))
         return exit_code
 
     async def end_all(self, role: ProcessRole) -> None:
@@ -58,4 +58,4 @@ class Processes:
             return
         # An earlier owner started it, so the pid may have passed to a stranger.
         await in_thread(procs.end_recorded, recorded.pid, recorded.identity, recorded.command, self._run_id)
-        await self._register(ProcessEnded(recorded.pid))
+        await self._report(ProcessEnded(recorded.pid))

@@ -13,7 +13,7 @@ from foundry.events.spec import RunSpec
 from foundry.events.store import Store
 from foundry.host.bench import Bench
 from foundry.host.connection import Connection
-from foundry.host.processes import Processes, Register
+from foundry.host.processes import Processes, ReportEvent
 from foundry.rules import steps
 from foundry.system.masking import Masker
 from foundry.workspace.checkout import Fingerprint, run_masker
@@ -37,7 +37,7 @@ class Site:
         lock_fd: int,
         environ: Mapping[str, str],
         gates: Mapping[str, GateFunction],
-        register: Register,
+        report: ReportEvent,
     ) -> None:
         self.spec = spec = replace(spec, place=place_today(spec.place, store))
         self.store = store
@@ -45,8 +45,8 @@ class Site:
         self.lock_fd = lock_fd
         self.environ = environ
         self.gates = gates
-        self.report = register
-        self.processes = Processes(spec.id, lock_fd, register)
+        self.report = report
+        self.processes = Processes(spec.id, lock_fd, report)
         self.worktree = Worktree(spec.place, spec.plan.settings, store, spec.id, lock_fd)
         self.bench = Bench(spec, self.worktree.path, store.run_folder(spec.id), environ)
         self.connections: dict[str, Connection] = {}

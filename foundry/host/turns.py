@@ -12,18 +12,20 @@ from foundry.events.record import AnyEvent
 from foundry.events.session import PermissionRequested, PromptSent, SessionOpened, ToolStarted, TurnEnded
 from foundry.events.spec import AgentPhase
 from foundry.harness.registry import launch
-from foundry.harness.wire import SessionSetup
-from foundry.host.checks import guard_protected
+from foundry.harness.wire import Launch, SessionSetup
 from foundry.host.connection import Connection
+from foundry.host.guarding import guard_protected
 from foundry.host.masked import masked
 from foundry.host.single_turn import SingleTurnConnection
 from foundry.host.site import Site
+from foundry.host.stamps import stamps_undone
 from foundry.rules import prompts
 from foundry.rules.boundary import Boundary
 from foundry.rules.permissions import paths_named
 from foundry.rules.steps import BeginTurn, CheckWrites, Listen, OpenSession, SendPrompt
 from foundry.system.output import OutputFile
 from foundry.system.threads import in_thread
+from foundry.text import printable
 from foundry.workspace.checkout import changed_since, fingerprint
 
 
@@ -42,31 +44,38 @@ async def open_session(site: Site, step: OpenSession) -> list[AnyEvent]:
         harness, model = replace(harness, protocol=step.fallback.protocol), step.fallback.model
     autonomy = None if agent.writes == () else settings.autonomy
     setup = SessionSetup(
-        str(site.bench.path),
-        system,
-        model,
-        agent.effort,
-        step.session_id,
-        step.counted,
-        autonomy,
-        step.earlier,
+        cwd=str(site.bench.path),
+        system=system,
+        model=model,
+        effort=agent.effort,
+        session_id=step.session_id,
+        counted=step.counted,
+        autonomy=autonomy,
+        earlier=step.earlier,
     )
 
     env = await site.bench.environment() | {"FOUNDRY_AGENT": agent.name}
-    (program, *arguments), own_env, wire, single_turn = launch(harness, setup, env)
+    planned = launch(harness, setup, env)
+    news: list[AnyEvent] = []
+    with stamps_undone(site.bench.path / name for name in planned.stamped_files):
+        connection = site.connections[agent.name] = await _connect(site, step.phase, planned, env)
+        while not any(isinstance(event, SessionOpened | TurnEnded) for event in news):
+            news += await _news(site, connection)
+    return news
+
+
+async def _connect(site: Site, phase: str, planned: Launch, env: dict[str, str]) -> Connection:
+    program, *arguments = planned.argv
     # The agent is the user's program, so it is found on the user's PATH and not on the worktree's.
     argv = [shutil.which(program, path=site.environ.get("PATH")) or program, *arguments]
-    stderr = site.new_output(f"{step.phase}-stderr")
-    child = await site.processes.spawn(argv, site.bench.path, env | own_env, "agent", step.phase, stderr)
-    ends = (wire, child, site.processes, OutputFile(stderr, site.masker), settings.idle_timeout_s)
-    connection = SingleTurnConnection(*ends, single_turn) if single_turn else Connection(*ends)
-    site.connections[agent.name] = connection
+    stderr, idle_s = site.new_output(f"{phase}-stderr"), site.spec.plan.settings.idle_timeout_s
+    child = await site.processes.spawn(argv, site.bench.path, env | planned.env, "agent", phase, stderr)
+    ends = (planned.wire, child, site.processes, OutputFile(stderr, site.masker), idle_s)
+    connection = (
+        SingleTurnConnection(*ends, planned.single_turn) if planned.single_turn else Connection(*ends)
+    )
     connection.start(site.background)
-
-    news: list[AnyEvent] = []
-    while not any(isinstance(event, SessionOpened | TurnEnded) for event in news):
-        news += await _news(site, connection)
-    return news
+    return connection
 
 
 async def send_prompt(site: Site, step: SendPrompt) -> PromptSent:
@@ -118,5 +127,5 @@ def _located(site: Site, event: AnyEvent) -> AnyEvent:
 def _with_real_paths(site: Site, request: PermissionRequested) -> PermissionRequested:
     """The policy is pure, so what it needs from the file system is recorded with the request."""
     named = sorted(paths_named(request.actions, site.spec.place))
-    real = {path: os.fsencode(os.path.realpath(path)).decode(errors="backslashreplace") for path in named}
+    real = {path: printable(os.path.realpath(path)) for path in named}
     return replace(request, real_paths={path: target for path, target in real.items() if target != path})

@@ -13,6 +13,7 @@ SETUP, MERGE = " setup", " merge"
 _SAID_KEPT = 2000
 
 SpanStatus = Literal["running", "success", "fail", "stopped"]
+_SETUP_ENDINGS: dict[str, SpanStatus] = {"accepted": "success", "failed": "fail"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,13 +89,7 @@ class Activities:
             case phase.PhaseFinished():
                 self._close("stopped" if event.stopped else event.status)
             case run.RunEnding() if self._now.lane == SETUP:
-                self._close(
-                    "success"
-                    if event.status == "accepted"
-                    else "fail"
-                    if event.status == "failed"
-                    else "stopped"
-                )
+                self._close(_SETUP_ENDINGS.get(event.status, "stopped"))
             case run.MergeProgressed():
                 self._open(MERGE)
             case run.Merged() | run.MergeRefused():

@@ -9,11 +9,10 @@ from foundry.errors import LogError
 from foundry.events.record import Record, tag_of
 from foundry.events.run import OWNER_GONE
 from foundry.events.session import ToolStarted
-from foundry.events.values import Event, Value
+from foundry.events.values import Event, Value, command_line
 from foundry.projections.wording import STEPS
 from foundry.rules import run as run_rules
 from foundry.rules import session, steps, supervision
-from foundry.rules.commands import as_text
 from foundry.rules.evolve import fold_run
 from foundry.rules.state import Run
 
@@ -136,7 +135,7 @@ def _work(run: Run, work: steps.Work) -> str:
         case steps.AwaitAnswer() if run.question:
             return f"wait for a person to answer {work.question}: {run.question.text!r}"
         case steps.RunCommand():
-            return f"run `{as_text(work.command)}` to its end"
+            return f"run `{command_line(work.command)}` to its end"
         case steps.Listen():
             return "wait for the agent to go on with its turn"
     return STEPS[type(work).__name__]

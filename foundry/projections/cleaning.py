@@ -18,7 +18,7 @@ class Kept(msgspec.Struct, frozen=True):
     discard: str = ""
 
 
-class Report(msgspec.Struct):
+class Cleaning(msgspec.Struct):
     """`errors` has a line for each run that could not be judged or removed."""
 
     dry_run: bool

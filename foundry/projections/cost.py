@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from foundry.events.record import Record
 from foundry.events.values import Usage
 from foundry.projections.base import fold
+from foundry.projections.ledger import BookedTurn
 from foundry.projections.summary import Summary
 from foundry.projections.tally import Tally
-from foundry.projections.turns import BookedTurn
 
 
 def cost_of(records: Sequence[Record]) -> dict[str, object]:

@@ -96,3 +96,7 @@ class RunSummary(Value, frozen=True):
     @property
     def live(self) -> bool:
         return self.status in ("running", "waiting")
+
+    def worked_ms(self, now_ms: int) -> int:
+        """A live run has gone on working since its last event."""
+        return self.duration_ms + (max(0, now_ms - self.active_at) if self.live else 0)

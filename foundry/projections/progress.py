@@ -2,7 +2,6 @@
 
 from typing import Any, TypeVar
 
-import msgspec
 from msgspec.structs import replace
 
 from foundry.events import run
@@ -11,6 +10,7 @@ from foundry.events.spec import AgentPhase, Inherited, Phase
 from foundry.events.values import Event, GateResult
 from foundry.projections.documents import PhaseStatus, PhaseSummary, RemovedTest
 from foundry.projections.tally import Tally
+from foundry.rules.excuses import excuses_in
 
 P = TypeVar("P", bound=PhaseSummary)
 
@@ -92,7 +92,9 @@ class PhaseProgress:
             detail=verdict.detail if verdict else "",
             evidence=verdict.evidence if verdict else "",
             summary=self.envelope.get("summary", ""),
-            tests_removed=_tests_removed(self.envelope),
+            tests_removed=tuple(
+                RemovedTest(each["test"], each["reason"]) for each in excuses_in(self.envelope)
+            ),
             partial_usd=self.tally.partial_usd,
             optional=self.spec.optional,
             reused=self._reused,
@@ -101,14 +103,6 @@ class PhaseProgress:
 
     def _duration(self, now: int) -> int:
         return self._worked + (now - self._since if self._status == "running" else 0)
-
-
-def _tests_removed(envelope: dict[str, Any]) -> tuple[RemovedTest, ...]:
-    try:
-        return msgspec.convert(envelope.get("tests_removed", ()), tuple[RemovedTest, ...])
-    except msgspec.ValidationError:
-        # An agent's own [fields] may use the name for something else.
-        return ()
 
 
 def ended(phase: P) -> P:

@@ -4,7 +4,7 @@ from foundry.events import phase, run
 from foundry.events.record import Record
 from foundry.events.values import Value
 from foundry.projections.report_lanes import Lane, Lanes
-from foundry.projections.story import PhaseStory, Round
+from foundry.projections.story import PhaseStory, RoundStory
 
 OwnStep = phase.CommandFinished | phase.CommitAttempted
 MergeStep = run.MergeProgressed | run.Merged | run.MergeRefused
@@ -15,7 +15,7 @@ class Account(Value, frozen=True):
 
     lanes: tuple[Lane, ...]
     setup: tuple[phase.CommandFinished, ...]
-    rounds: dict[str, tuple[Round, ...]]
+    rounds: dict[str, tuple[RoundStory, ...]]
     closing: tuple[OwnStep, ...]
     merge: tuple[MergeStep, ...]
 

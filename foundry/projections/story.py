@@ -39,7 +39,7 @@ class Decision(Struct, tag_field="type", tag="decision"):
     by: str | None = None
 
 
-class Turn(Struct, tag_field="type", tag="turn"):
+class TurnStory(Struct, tag_field="type", tag="turn"):
     """`spoken` is what the agent streamed, which is all there is when a turn ends without a reply."""
 
     brief: Brief
@@ -60,14 +60,14 @@ class Turn(Struct, tag_field="type", tag="turn"):
     gates: tuple[GateResult, ...] = ()
 
 
-Step = Turn | Decision | phase.CommandFinished | phase.CommitAttempted
+Moment = TurnStory | Decision | phase.CommandFinished | phase.CommitAttempted
 
 
-class Round(Struct):
+class RoundStory(Struct):
     """One pass through the phase, which goes on across a resume. `verdict` is None until it has one."""
 
     started_at: int
-    steps: list[Step] = []
+    steps: list[Moment] = []
     verdict: phase.PhaseFinished | None = None
 
 
@@ -75,7 +75,7 @@ class Story(PhaseSummary, frozen=True):
     """A phase's summary with its rounds."""
 
     run: str = ""
-    rounds: tuple[Round, ...] = ()
+    rounds: tuple[RoundStory, ...] = ()
 
 
 class PhaseStory:
@@ -84,10 +84,10 @@ class PhaseStory:
     def __init__(self, name: str) -> None:
         self._name = name
         self._summary = Summary()
-        self._rounds: list[Round] = []
+        self._rounds: list[RoundStory] = []
         self._worktree = ""
         self._inside = False
-        self._turn: Turn | None = None
+        self._turn: TurnStory | None = None
         self._tools: dict[str, ToolSpan] = {}
         self._decisions: dict[str, Decision] = {}
 
@@ -106,7 +106,7 @@ class PhaseStory:
         elif isinstance(event, phase.PhaseStarted):
             self._inside = event.phase == self._name
             if self._inside and not (event.resumed and self._rounds):
-                self._rounds.append(Round(at))
+                self._rounds.append(RoundStory(at))
                 self._turn = None
         elif self._inside:
             self._in_round(self._rounds[-1], event, at)
@@ -116,13 +116,13 @@ class PhaseStory:
         own = next((each for each in summary.phases if each.name == self._name), PhaseSummary(self._name))
         return Story(**asdict(own), run=summary.id, rounds=tuple(deepcopy(self._rounds)))
 
-    def _in_round(self, current: Round, event: Event, at: int) -> None:
+    def _in_round(self, current: RoundStory, event: Event, at: int) -> None:
         match event:
             case phase.PhaseFinished():
                 current.verdict = None if event.stopped else event
                 self._inside = False
             case phase.TurnRequested():
-                self._turn = Turn(event.brief, at)
+                self._turn = TurnStory(event.brief, at)
                 current.steps.append(self._turn)
             case phase.CommandFinished() | phase.CommitAttempted():
                 current.steps.append(event)
@@ -135,7 +135,7 @@ class PhaseStory:
                 self._in_turn(self._turn, event, at)
                 _judge(self._turn, event)
 
-    def _in_turn(self, turn: Turn, event: Event, at: int) -> None:
+    def _in_turn(self, turn: TurnStory, event: Event, at: int) -> None:
         match event:
             case session.PromptSent():
                 turn.prompt = event.text
@@ -160,7 +160,7 @@ class PhaseStory:
                 turn.ending, turn.reply, turn.detail = event.ending, event.reply, event.detail
 
 
-def _judge(turn: Turn, event: Event) -> None:
+def _judge(turn: TurnStory, event: Event) -> None:
     match event:
         case phase.WritesChecked():
             turn.changed, turn.undone, turn.saved_as = event.changed, event.undone, event.saved_as

@@ -8,15 +8,15 @@ from msgspec.structs import replace
 from foundry.events import phase, run, session
 from foundry.events.record import Record
 from foundry.events.spec import Budget
-from foundry.events.values import Checkpoint, with_earlier_excuses
+from foundry.events.values import Checkpoint
 from foundry.projections.clock import RunClock
 from foundry.projections.documents import Pending, PhaseSummary, RunSummary
+from foundry.projections.ledger import TurnLedger
 from foundry.projections.progress import Checking, PhaseProgress, ended
 from foundry.projections.tally import Tally
-from foundry.projections.turns import TurnLedger
 from foundry.projections.wording import UNDERCOUNTED, fallback, landing, step_failure
-
-_FILES_NAMED = 20
+from foundry.rules.excuses import with_earlier_excuses
+from foundry.text import listed
 
 
 class Summary:
@@ -110,8 +110,7 @@ class Summary:
         if self._budget != Budget() and self.ledger.undercounted():
             warnings.append(UNDERCOUNTED)
         if files := list(self._outside):
-            more = f" and {len(files) - _FILES_NAMED} more" if len(files) > _FILES_NAMED else ""
-            named = ", ".join(files[:_FILES_NAMED]) + more
+            named = listed(files, 20)
             warnings.append(f"Changed in your checkout during an agent's turn, and left alone: {named}")
         warnings += (
             f"Optional phase {each.name} failed" + (f": {each.detail}" if each.detail else "")

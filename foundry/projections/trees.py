@@ -6,7 +6,7 @@ from foundry.events.run import RunStarted
 from foundry.events.values import Checkpoint, Value
 
 
-class Span(Value, frozen=True):
+class TreePair(Value, frozen=True):
     old: str
     new: str
 
@@ -14,15 +14,15 @@ class Span(Value, frozen=True):
 class Trees(Value, frozen=True):
     """A phase has a span for each round in which the content changed."""
 
-    run: Span
-    phases: dict[str, tuple[Span, ...]]
+    run: TreePair
+    phases: dict[str, tuple[TreePair, ...]]
 
 
 class TreeSpans:
     def __init__(self) -> None:
         self._base = self._now = ""
-        self._phases: dict[str, list[Span]] = {}
-        self._current: list[Span] | None = None
+        self._phases: dict[str, list[TreePair]] = {}
+        self._current: list[TreePair] | None = None
 
     def apply(self, record: Record) -> None:
         event = record.event
@@ -33,12 +33,12 @@ class TreeSpans:
             self._now = checkpoint.tree
         if isinstance(event, PhaseStarted):
             self._current = self._phases[event.phase]
-            self._current.append(Span(self._now, self._now))
+            self._current.append(TreePair(self._now, self._now))
         elif isinstance(event, PhaseFinished):
             self._current = None
         elif self._current and self._current[-1].new != self._now:
-            self._current[-1] = Span(self._current[-1].old, self._now)
+            self._current[-1] = TreePair(self._current[-1].old, self._now)
 
     def result(self) -> Trees:
         phases = {name: tuple(s for s in spans if s.old != s.new) for name, spans in self._phases.items()}
-        return Trees(Span(self._base, self._now), phases)
+        return Trees(TreePair(self._base, self._now), phases)

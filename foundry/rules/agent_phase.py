@@ -42,14 +42,16 @@ def next_step(run: Run, round: Round, phase: AgentPhase) -> Step:
     if turn.end.ending in ("error", "silent") or round.deaths > RELOADS:
         return RunEnding("failed", f"{phase.name}: {turn.end.detail}")
     if undone and round.gate_faults > phase.retries:
-        evidence = _bounded([f"{change.path} was {change.kind}, and has been put back" for change in undone])
+        evidence = _first_lines(
+            [f"{change.path} was {change.kind}, and has been put back" for change in undone]
+        )
         return PhaseFinished(phase.name, "fail", f"{phase.agent} wrote outside its boundary", evidence)
     if turn.end.ending != "completed":
         return _new_turn(run, phase, replace(turn.brief, undone=turn.brief.undone + undone, interrupted=True))
     if ending := budget.after_turn(run, turn):
         return ending
     if undone:
-        return _new_turn(run, phase, Brief("boundary", _bounded(list(turn.denials)), undone))
+        return _new_turn(run, phase, Brief("boundary", _first_lines(list(turn.denials)), undone))
     if turn.envelope is None:
         return _seek_envelope(run, round, phase, turn, turn.end.reply)
     return _judge_work(run, round, phase, turn, turn.envelope)
@@ -107,7 +109,7 @@ def _judge_work(run: Run, round: Round, phase: AgentPhase, turn: Turn, envelope:
 
 
 def _explain_denials(run: Run, round: Round, phase: AgentPhase, turn: Turn) -> Step:
-    reasons = _bounded(list(turn.denials))
+    reasons = _first_lines(list(turn.denials))
     if round.denied_turns >= DENIED_TURNS:
         return PhaseFinished(phase.name, "fail", f"{phase.agent} kept asking for what is denied", reasons)
     return _new_turn(run, phase, Brief("denied", reasons))
@@ -118,7 +120,7 @@ def _new_turn(run: Run, phase: AgentPhase, brief: Brief) -> Step:
 
 
 def _failed_checks(results: list[GateResult]) -> str:
-    return _bounded(
+    return _first_lines(
         [
             f"{result.gate}: {check.item}: {check.note}"
             for result in results
@@ -134,10 +136,10 @@ def _objections(envelope: dict[str, Any]) -> str:
         lines += [f"Blocking: {item}" for item in envelope.get("blocking", ())]
         unmet = [finding for finding in envelope.get("findings", ()) if not finding["met"]]
         lines += [f"Not met: {finding['requirement']} ({finding['evidence']})" for finding in unmet]
-    return _bounded(lines)
+    return _first_lines(lines)
 
 
-def _bounded(lines: list[str]) -> str:
+def _first_lines(lines: list[str]) -> str:
     if len(lines) > EVIDENCE_LINES:
         lines = [*lines[:EVIDENCE_LINES], f"and {len(lines) - EVIDENCE_LINES} more"]
     return "\n".join(lines)

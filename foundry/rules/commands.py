@@ -1,20 +1,15 @@
 """The pipeline's commands as steps, and what their exits mean."""
 
-import shlex
-
 from foundry.events.phase import CommandFinished
 from foundry.events.spec import AgentPhase, CommandPhase, Phase
-from foundry.events.values import Command, GateResult
+from foundry.events.values import Command, GateResult, command_line
 from foundry.rules.state import Run
 from foundry.rules.steps import RunCommand
 
-# The exit code with which sh says that it found no such program.
+# The exit codes with which sh says that it found no such program, or could not start it.
 NOT_FOUND = 127
+NOT_EXECUTABLE = 126
 SETUP_TIMEOUT_S = 3600
-
-
-def as_text(command: Command) -> str:
-    return command if isinstance(command, str) else shlex.join(command)
 
 
 def verdict(command: Command, exit_code: int | None) -> str:
@@ -24,7 +19,7 @@ def verdict(command: Command, exit_code: int | None) -> str:
         how = f"was ended by signal {-exit_code}"
     else:
         how = f"exited with {exit_code}" if exit_code else "passed"
-    return f"`{as_text(command)}` {how}"
+    return f"`{command_line(command)}` {how}"
 
 
 def report(finished: CommandFinished) -> str:

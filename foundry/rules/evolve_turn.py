@@ -5,10 +5,11 @@ from msgspec.structs import replace
 from foundry.events import phase as phases
 from foundry.events import session as sessions
 from foundry.events.record import AnyEvent
-from foundry.events.values import Exchange, Usage, with_earlier_excuses
+from foundry.events.values import Exchange, Usage
 from foundry.rules.budget import overspent
 from foundry.rules.checks import changed_by_a_phase, changed_from_outside
 from foundry.rules.commands import NOT_FOUND, gate_not_found
+from foundry.rules.excuses import with_earlier_excuses
 from foundry.rules.permissions import written_paths
 from foundry.rules.state import Round, Run, Session, Turn
 

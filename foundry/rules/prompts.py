@@ -1,21 +1,21 @@
 """Puts together what agents are told.
 
-Only templates from agent files, pipeline files and `wording` are rendered. The request and whatever an
+Only templates from agent files, pipeline files and `prompt_texts` are rendered. The request and whatever an
 agent, command or person said are passed in as values, so they stay text.
 """
 
 import json
 import re
-import shlex
 from itertools import dropwhile, takewhile
 from typing import Any
 
-from foundry.config import wording
 from foundry.config.results import blank, envelope_type, example, required_fields, result_type
 from foundry.config.variables import variable_name
 from foundry.errors import FoundryError
 from foundry.events.spec import Agent, AgentPhase, AskPhase, Phase, RunSpec, Settings
-from foundry.events.values import Brief, Command, Results
+from foundry.events.values import Brief, Results, command_line
+from foundry.rules import prompt_texts
+from foundry.text import shortened
 
 MAX_DIFF_CHARS = 120_000
 MAX_EVIDENCE_CHARS = 16_000
@@ -28,7 +28,7 @@ _NOT_HANDED_ON = ("status", "summary", "commit_message", "changed_files", "outpu
 
 def system_prompt(agent: Agent, settings: Settings) -> str:
     protected = (".foundry/", *settings.protected)
-    return _fill(wording.SYSTEM, system=agent.system.strip(), writes=agent.writes, protected=protected)
+    return _fill(prompt_texts.SYSTEM, system=agent.system.strip(), writes=agent.writes, protected=protected)
 
 
 def wants_diff(agent: Agent) -> bool:
@@ -40,17 +40,17 @@ def turn_prompt(
 ) -> str:
     """The whole task, or only a short correction if the session is already `briefed` for this phase."""
     whole = brief.cause == "task" or not briefed
-    parts = [wording.INTERRUPTED] if brief.interrupted else []
+    parts = [prompt_texts.INTERRUPTED] if brief.interrupted else []
     if whole:
         parts.append(_task(spec, phase, results, diff, again=briefed and not brief.interrupted))
     if whole and brief.cause != "task":
-        parts.append(wording.TAKING_OVER)
-    before, after = wording.CORRECTIONS.get(brief.cause, ("", ""))
+        parts.append(prompt_texts.TAKING_OVER)
+    before, after = prompt_texts.CORRECTIONS.get(brief.cause, ("", ""))
     parts += [before, _fenced(brief.evidence), _undone(brief), after]
     if whole or brief.cause == "envelope":
         parts.append(_envelope_format(spec.plan.agents[phase.agent]))
     else:
-        parts.append(wording.ENVELOPE_AGAIN)
+        parts.append(prompt_texts.ENVELOPE_AGAIN)
     return "\n\n".join(part for part in parts if part)
 
 
@@ -89,9 +89,9 @@ def _task(spec: RunSpec, phase: AgentPhase, results: Results, diff: str, *, agai
         for name, text in said.items()
         if text and not (variable_name(name) in used and text in task)
     ]
-    commands = [_shown(gate.run) for gate in phase.gates if gate.run]
+    commands = [command_line(gate.run) for gate in phase.gates if gate.run]
     note = _fork_note(spec, phase)
-    return _fill(wording.TASK, task=task, again=again, answers=answers, note=note, commands=commands)
+    return _fill(prompt_texts.TASK, task=task, again=again, answers=answers, note=note, commands=commands)
 
 
 def _before(phase: Phase, spec: RunSpec) -> tuple[Phase, ...]:
@@ -111,7 +111,7 @@ def _variables(spec: RunSpec, phases: tuple[Phase, ...], results: Results) -> di
         "request": spec.request,
         "run_id": spec.id,
         "handoff": _handoff(spec, phases, results),
-        "test_command": _shown(spec.plan.settings.commands.get("test", "")),
+        "test_command": command_line(spec.plan.settings.commands.get("test", "")),
     }
     for phase in phases:
         given = {key: value for key, value in results.get(phase.name, {}).items() if value is not None}
@@ -148,7 +148,7 @@ def _handoff(spec: RunSpec, phases: tuple[Phase, ...], results: Results) -> str:
                 "details": details,
             }
         )
-    return _bounded(_fill(wording.HANDOFF, phases=reports), MAX_HANDOFF_CHARS)
+    return _bounded(_fill(prompt_texts.HANDOFF, phases=reports), MAX_HANDOFF_CHARS)
 
 
 def _envelope_format(agent: Agent) -> str:
@@ -156,14 +156,14 @@ def _envelope_format(agent: Agent) -> str:
     lines = ",\n".join(f'  "{name}": {json.dumps(value)}' for name, value in example(envelope).items())
     # False is only how the example shows a boolean, and must not tilt a verdict.
     shape = "{\n" + lines.replace('": false', '": true or false') + "\n}"
-    return _fill(wording.ENVELOPE, example=shape, required=required_fields(envelope))
+    return _fill(prompt_texts.ENVELOPE, example=shape, required=required_fields(envelope))
 
 
 def _undone(brief: Brief) -> str:
     if not brief.undone:
         return ""
     shown = brief.undone[:MAX_UNDONE_SHOWN]
-    return _fill(wording.UNDONE, shown=shown, more=len(brief.undone) - len(shown))
+    return _fill(prompt_texts.UNDONE, shown=shown, more=len(brief.undone) - len(shown))
 
 
 def _placeholders(value: Any, path: str) -> Any:
@@ -176,15 +176,9 @@ def _as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _shown(command: Command) -> str:
-    return command if isinstance(command, str) else shlex.join(command)
-
-
 def _bounded(text: str, limit: int, advice: str = "") -> str:
     """Keeps both ends, since tools put the first error at the top and the verdict at the bottom."""
-    if len(text) <= limit:
-        return text
-    return f"{text[: limit // 2]}\n[{len(text) - limit} characters left out{advice}]\n{text[-limit // 2 :]}"
+    return shortened(text, limit, lambda gap: f"\n[{gap} characters left out{advice}]\n")
 
 
 def _fenced(evidence: str) -> str:

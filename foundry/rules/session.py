@@ -4,7 +4,14 @@ One session serves an agent for the whole run. It opens at the first turn, and i
 process has gone. Each request of the agent is decided here, by the policy or by a person.
 """
 
-from foundry.events.session import AgentAsked, PermissionRequested, RequestDecided, ToolFinished, TurnEnded
+from foundry.events.session import (
+    CALL_ABANDONED,
+    AgentAsked,
+    PermissionRequested,
+    RequestDecided,
+    ToolFinished,
+    TurnEnded,
+)
 from foundry.rules import budget, permissions
 from foundry.rules.questions import NOBODY_ANSWERED, NOBODY_TO_ASK, ask
 from foundry.rules.state import Round, Run
@@ -19,7 +26,7 @@ def next_step(run: Run, agent: str) -> Step:
         return Wait("supervisor")
     if run.ending or turn.end:
         if turn.open_tools:
-            return ToolFinished(turn.open_tools[0], ok=False, output="The turn ended before this call did.")
+            return ToolFinished(turn.open_tools[0], ok=False, output=CALL_ABANDONED)
         return TurnEnded("interrupted")
 
     session, phase = run.sessions[agent], round.phase.name

@@ -9,6 +9,7 @@ import sys
 from typing import NamedTuple
 
 from foundry.events.values import Value
+from foundry.text import encodable
 
 OLDEST_GIT = (2, 38)
 _GET_GIT = "Install git 2.38 or newer: https://git-scm.com/downloads"
@@ -42,7 +43,7 @@ class Topic(NamedTuple):
 
     def _finding(self, detail: str, fix: str, *, ok: bool, warning: bool = False) -> Finding:
         # Paths need not be UTF-8, while JSON must be.
-        detail, fix = (text.encode(errors="backslashreplace").decode() for text in (detail, fix))
+        detail, fix = (encodable(text) for text in (detail, fix))
         return Finding(self.id, self.label, ok, detail, fix, warning)
 
 

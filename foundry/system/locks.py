@@ -14,7 +14,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 # A probe lasts microseconds, unless its process was suspended in the middle.
-PROBE_PATIENCE_SECONDS = 5.0
+PROBE_PATIENCE_S = 5.0
 
 
 class Lock:
@@ -32,7 +32,7 @@ class Lock:
 
 def claim(path: Path) -> Lock | None:
     """Takes the lock, or returns None if it has a holder."""
-    deadline = time.monotonic() + PROBE_PATIENCE_SECONDS
+    deadline = time.monotonic() + PROBE_PATIENCE_S
     while time.monotonic() < deadline:
         with ExitStack() as cleanup:
             fd = _create(path)

@@ -13,9 +13,9 @@ from collections.abc import Callable, Iterable
 
 # Holds one mark for each Foundry above a process, since a run's commands may start runs of their own.
 MARKER = "FOUNDRY_KEPT_BY"
-GRACE_SECONDS = 1.0
+GRACE_S = 1.0
 # Even SIGKILL does not end another user's process, or one that is stuck in the kernel.
-GIVE_UP_SECONDS = 6.0
+GIVE_UP_S = 6.0
 
 
 class Process:
@@ -142,9 +142,9 @@ def end_all(find: Callable[[], list[int] | None]) -> list[int]:
         if not warned:
             _signal_children_first(pids, signal.SIGTERM)
             started, warned = time.monotonic(), True
-        elif waited > GRACE_SECONDS:
+        elif waited > GRACE_S:
             _signal_children_first(pids, signal.SIGKILL)
-            if waited > GIVE_UP_SECONDS:
+            if waited > GIVE_UP_S:
                 return pids
         time.sleep(min(0.001 + waited / 4, 0.05))
     return []

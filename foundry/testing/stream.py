@@ -10,7 +10,7 @@ from foundry.testing.steps import Usage
 from foundry.testing.wire import Json, Wire, new_id, no_tokens, tokens
 
 CANCELLED = "Error: Tool execution cancelled by user"
-POLL_SECONDS = 0.005
+POLL_S = 0.005
 
 
 class Interrupted(Exception):
@@ -119,7 +119,7 @@ class TurnStream:
 
     def wait_until(self, condition: Callable[[], bool]) -> None:
         while not condition():
-            self.sleep(POLL_SECONDS)
+            self.sleep(POLL_S)
 
     def sleep(self, seconds: float | None) -> None:
         if self.interrupt.wait(seconds):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from foundry.projections.documents import RunSummary
 from foundry.views import text, words
-from foundry.views.questions import wording
+from foundry.views.questions import with_options
 
 
 def by_need(runs: Iterable[RunSummary]) -> list[RunSummary]:
@@ -27,13 +27,11 @@ def place(run: RunSummary) -> str:
 
 
 def question_lines(run: RunSummary) -> list[str]:
-    return [
-        line
-        for asked in run.pending[:1]
-        for line in text.indented(
-            f"{wording(asked.text, asked.options)}\n{words.how_to_answer(run.id, asked, at_keyboard=False)}"
-        )
-    ]
+    if not run.pending:
+        return []
+    asked = run.pending[0]
+    how = words.how_to_answer(run.id, asked, at_keyboard=False)
+    return text.indented(f"{with_options(asked.text, asked.options)}\n{how}")
 
 
 def news(run: RunSummary) -> str:

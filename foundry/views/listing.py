@@ -71,7 +71,7 @@ def run_table(summaries: Iterable[RunSummary], now_ms: int) -> str:
 
 
 def _row(run: RunSummary, now_ms: int) -> tuple[str, ...]:
-    worked = run.duration_ms + (max(0, now_ms - run.active_at) if run.live else 0)
+    worked = run.worked_ms(now_ms)
     note = "(merged) " if run.merged else "(discarded) " if run.discarded else ""
     return (
         run.id,

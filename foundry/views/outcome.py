@@ -9,7 +9,7 @@ from foundry.events.run import OWNER_GONE
 from foundry.projections.documents import PhaseSummary, RunSummary
 from foundry.views import text
 from foundry.views.listing import table
-from foundry.views.questions import wording
+from foundry.views.questions import with_options
 
 _EVIDENCE_LINES = 24
 _LABEL = 10
@@ -65,7 +65,7 @@ def _verdict(run: RunSummary) -> list[str]:
 def _questions(run: RunSummary) -> list[str]:
     lines = []
     for question in run.pending:
-        body = text.indented(wording(question.text, question.options))
+        body = text.indented(with_options(question.text, question.options))
         lines += [text.bold(f"Question from {text.one_line(question.phase)}"), *body]
     return lines
 

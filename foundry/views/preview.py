@@ -1,7 +1,7 @@
 """What a run would do, for `run --dry-run`."""
 
 from foundry.events.spec import AgentPhase, AskPhase, CommandPhase, CommitPhase, Phase, RunSpec
-from foundry.events.values import Value
+from foundry.events.values import Value, command_line
 from foundry.rules import prompts
 from foundry.views import text
 
@@ -31,7 +31,7 @@ def preview(spec: RunSpec) -> Preview:
     return Preview(
         spec.plan.pipeline,
         spec.place.base.ref,
-        text.command_line(setup) if setup else None,
+        command_line(setup) if setup else None,
         spec.warnings,
         phases,
     )
@@ -45,7 +45,7 @@ def _phase(spec: RunSpec, phase: Phase) -> PhasePreview:
         case AgentPhase():
             agent = spec.plan.agents[phase.agent]
             does = f"{agent.name} on {agent.harness.name}" + (f" with {agent.model}" if agent.model else "")
-            gates = tuple(g.gate + (f" ({text.command_line(g.run)})" if g.run else "") for g in phase.gates)
+            gates = tuple(g.gate + (f" ({command_line(g.run)})" if g.run else "") for g in phase.gates)
             return of(
                 "agent",
                 does,
@@ -54,7 +54,7 @@ def _phase(spec: RunSpec, phase: Phase) -> PhasePreview:
                 prompts.preview(spec, phase),
             )
         case CommandPhase():
-            return of("command", text.command_line(phase.command))
+            return of("command", command_line(phase.command))
         case CommitPhase():
             return of("commit", phase.message)
         case AskPhase():
@@ -68,7 +68,10 @@ def show_preview(run: Preview) -> str:
     lines += [line for warning in run.warnings for line in text.prose(f"warning: {warning}")]
     lines += text.indented(f"setup: {run.setup or 'none'}")
     for number, phase in enumerate(run.phases, 1):
-        lines += ["", text.bold(f"{number}. {text.one_line(phase.name)}") + " (optional)" * phase.optional]
+        lines += [
+            "",
+            text.bold(f"{number}. {text.one_line(phase.name)}") + (" (optional)" if phase.optional else ""),
+        ]
         lines += text.indented(f"{phase.kind}: {phase.does}")
         if phase.gates:
             lines += text.indented(f"gates: {', '.join(phase.gates)}")

@@ -13,7 +13,7 @@ class Answer(NamedTuple):
     text: str
 
 
-def wording(question: str, options: tuple[str, ...]) -> str:
+def with_options(question: str, options: tuple[str, ...]) -> str:
     return "\n".join([question, *(f"{number}. {option}" for number, option in enumerate(options, 1))])
 
 

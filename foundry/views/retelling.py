@@ -56,12 +56,12 @@ class Retelling(Timeline):
             case run.RunResumed():
                 return Entry(f"resumed at {_time_of_day(record.at)}")
             case run.RunEnding(status="failed" | "killed"):
-                why = "" if event.detail == self._failure_told else event.detail.partition("\n")[0]
+                why = self._reason(event.detail)
                 return Entry(words.because(f"ending as {event.status}", why), colour="yellow")
             case run.RunFinished():
                 return replace(live, words=f"{event.status} at {_time_of_day(record.at)}")
             case run.QuestionAsked():
-                return replace(live, body=questions.wording(event.text, event.options))
+                return replace(live, body=questions.with_options(event.text, event.options))
         return None
 
     def _more_of_turn(self, event: Event, live: Entry) -> Entry | None:

@@ -3,8 +3,8 @@
 import json
 
 from foundry.events.phase import CommandFinished, CommitAttempted
-from foundry.events.values import Change, GateResult
-from foundry.projections.story import Decision, Round, Story, ToolSpan, Turn
+from foundry.events.values import Change, GateResult, command_line
+from foundry.projections.story import Decision, RoundStory, Story, ToolSpan, TurnStory
 from foundry.views import text, words
 
 
@@ -17,7 +17,7 @@ def show_phase(story: Story) -> str:
         for step in each.steps:
             lines.append("")
             match step:
-                case Turn():
+                case TurnStory():
                     turns += 1
                     lines += _turn(step, turns)
                 case Decision():
@@ -49,7 +49,7 @@ def _part(title: str, lines: list[str]) -> list[str]:
     return ["", f"  {text.dim(title)}", *lines] if lines else []
 
 
-def _turn(turn: Turn, number: int) -> list[str]:
+def _turn(turn: TurnStory, number: int) -> list[str]:
     took = "" if turn.ended_at is None else f", {text.duration(max(0, turn.ended_at - turn.started_at))}"
     ending = words.turn_ending(turn.ending, turn.detail) if turn.ending else ""
     envelope = json.dumps(turn.envelope, indent=2, ensure_ascii=False) if turn.envelope else ""
@@ -78,15 +78,7 @@ def _tool(span: ToolSpan) -> list[str]:
 
 
 def _decision(decision: Decision, by: int) -> list[str]:
-    if decision.allowed is None:
-        answer = "unanswered"
-    elif decision.kind == "question":
-        answer = words.because("answered" if decision.allowed else "unanswered", decision.reason)
-    elif decision.by is not None:
-        answer = words.answer(decision.allowed, decision.by, decision.reason)
-    else:
-        answer = words.ruling(decision.allowed, decision.reason)
-    return text.indented(decision.text, by) + text.indented(answer, by + 2)
+    return text.indented(decision.text, by) + text.indented(words.decision(decision), by + 2)
 
 
 def _changes(changes: tuple[Change, ...]) -> list[str]:
@@ -105,7 +97,7 @@ def _command(event: CommandFinished) -> list[str]:
     title = f"Recheck of {text.one_line(event.name)}" if event.purpose == "recheck" else "Command"
     return [
         f"{text.bold(title)}  {text.exit_words(event.exit_code)}, {text.duration(event.duration_ms)}",
-        *text.indented(f"$ {text.command_line(event.command)}"),
+        *text.indented(f"$ {command_line(event.command)}"),
         *_part("Output", text.indented(event.excerpt, 4)),
         *_part("Output file", text.indented(event.output, 4)),
     ]
@@ -119,7 +111,7 @@ def _commit(event: CommitAttempted) -> list[str]:
     ]
 
 
-def _verdict(finished: Round) -> list[str]:
+def _verdict(finished: RoundStory) -> list[str]:
     if (verdict := finished.verdict) is None:
         return []
     lines = [

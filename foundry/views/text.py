@@ -1,7 +1,6 @@
 """Words and numbers for a terminal. All text from users, agents and commands passes through `plain`."""
 
 import re
-import shlex
 import shutil
 import sys
 import textwrap
@@ -9,7 +8,8 @@ import unicodedata
 
 import click
 
-from foundry.events.values import FAILURE, Change, Command, DiffStat, Usage
+from foundry.events.values import FAILURE, Change, DiffStat, Usage
+from foundry.text import listed
 
 # Only sequences that can hold no words are dropped. Of any other, the escape character is replaced and the
 # rest stays visible, so that no part of a command can be hidden from the person who approves it.
@@ -197,10 +197,6 @@ def diffstat(stat: DiffStat) -> str:
     return f"{count(stat.files, 'file')}, +{stat.added} -{stat.removed}" if stat.files else "none"
 
 
-def command_line(command: Command) -> str:
-    return command if isinstance(command, str) else shlex.join(command)
-
-
 def exit_words(exit_code: int | None) -> str:
     if exit_code is None:
         return "timed out"
@@ -208,5 +204,4 @@ def exit_words(exit_code: int | None) -> str:
 
 
 def paths(changes: tuple[Change, ...], most: int = 3) -> str:
-    named = ", ".join(one_line(change.path) for change in changes[:most])
-    return named + (f" and {len(changes) - most} more" if len(changes) > most else "")
+    return listed([one_line(change.path) for change in changes], most)

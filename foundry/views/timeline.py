@@ -7,7 +7,7 @@ import click
 
 from foundry.events import phase, run, session
 from foundry.events.record import Record
-from foundry.events.values import Event
+from foundry.events.values import Event, as_configured, command_line
 from foundry.projections.clock import RunClock
 from foundry.projections.progress import Checking
 from foundry.projections.wording import fallback, landing, step_failure, subject
@@ -70,6 +70,10 @@ class Timeline:
     def _shows(self, entry: Entry) -> bool:
         return not entry.minor
 
+    def _reason(self, detail: str) -> str:
+        """Why the run ends, unless a phase's verdict has just said so."""
+        return "" if detail == self._failure_told else detail.partition("\n")[0]
+
     def _margin(self, record: Record) -> str:
         minutes, seconds = divmod(self._elapsed_ms(record) // 1000, 60)
         return f"{minutes:3}:{seconds:02}  "
@@ -124,7 +128,7 @@ class Timeline:
             case run.RunEnding():
                 return Entry(words.because(f"ending as {event.status}", event.detail), minor=True)
             case run.RunFinished():
-                why = "" if event.detail == self._failure_told else event.detail.partition("\n")[0]
+                why = self._reason(event.detail)
                 return Entry(words.because(event.status, why), colour=text.STATUS_COLOURS[event.status])
             case run.StepFailed():
                 return Entry(step_failure(event.step), event.error, colour="red")
@@ -144,7 +148,7 @@ class Timeline:
             case run.WorktreeReady():
                 return Entry("worktree ready", quiet=True)
             case run.ProcessStarted(role="setup"):
-                return Entry(f"setting up the worktree: {words.as_configured(event.command)}", quiet=True)
+                return Entry(f"setting up the worktree: {as_configured(event.command)}", quiet=True)
             case run.MergeRequested():
                 return Entry("a person asked to merge")
             case run.MergeProgressed():
@@ -181,11 +185,11 @@ class Timeline:
             case phase.FeedbackSent():
                 return Entry(f"evidence sent back to {event.to}", colour="yellow")
             case run.ProcessStarted(role="command" | "run" | "gate"):
-                return Entry(f"running {words.as_configured(event.command)}", quiet=True)
+                return Entry(f"running {as_configured(event.command)}", quiet=True)
             case phase.CommandFinished():
                 self._command_failed = event.purpose == "phase" and event.exit_code != 0
                 purpose = {"setup": "setup: ", "recheck": "recheck: ", "phase": ""}[event.purpose]
-                ran = f"{purpose}{text.headline(text.command_line(event.command))}"
+                ran = f"{purpose}{text.headline(command_line(event.command))}"
                 ran += f" ({text.exit_words(event.exit_code)}, {text.duration(event.duration_ms)})"
                 return Entry(ran) if event.exit_code == 0 else self._failure(ran, event.excerpt)
             case phase.CommitAttempted(outcome="refused"):
@@ -258,7 +262,7 @@ class Timeline:
                 return Entry(f"denied: {wanted}", event.reason, colour="yellow")
             case run.QuestionAsked():
                 how = words.how_to_answer(self._run, event, self._at_keyboard())
-                body = f"{questions.wording(event.text, event.options)}\n{how}"
+                body = f"{questions.with_options(event.text, event.options)}\n{how}"
                 return Entry("needs an answer", body=body, colour="yellow")
             case run.QuestionAnswered():
                 return Entry(words.answer(event.approved, event.by, event.text))

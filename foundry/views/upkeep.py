@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import click
 
-from foundry.projections.cleaning import Report
+from foundry.projections.cleaning import Cleaning
 from foundry.system.doctor import Finding
 from foundry.views.text import count, indented, one_line, plain
 
@@ -27,7 +27,7 @@ def show_findings(findings: Sequence[Finding]) -> str:
     return "\n".join([*lines, "", verdict + (f", {count(warned, 'warning')}." if warned else ".")])
 
 
-def show_cleaning(report: Report) -> str:
+def show_cleaning(report: Cleaning) -> str:
     removed, kept = ("Would remove", "Would keep") if report.dry_run else ("Removed", "Kept")
     lines = [
         f"{removed} {each.run}: {', '.join(each.what)} ({one_line(each.reason)})" for each in report.removed
@@ -46,7 +46,8 @@ def show_cleaning(report: Report) -> str:
     if report.dry_run:
         lines.append(f"Would free {_size(report.freed_bytes)}. Nothing was changed.")
     else:
-        lines.append("Compacted the log. " * report.compacted + f"Freed {_size(report.freed_bytes)}.")
+        freed = f"Freed {_size(report.freed_bytes)}."
+        lines.append(f"Compacted the log. {freed}" if report.compacted else freed)
     return "\n".join(lines)
 
 

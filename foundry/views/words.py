@@ -3,8 +3,9 @@
 from foundry.events import run, session
 from foundry.events.phase import CommitAttempted
 from foundry.events.record import tag_of
-from foundry.events.values import Brief, Check, Event
+from foundry.events.values import Brief, Check, Event, command_line
 from foundry.projections.documents import Pending
+from foundry.projections.story import Decision
 from foundry.views import text
 
 _CAUSES = {
@@ -59,9 +60,12 @@ def answer(approved: bool, by: str, said: str) -> str:
     return because(f"{verdict} by a person" if by == "person" else f"{verdict} (no answer in time)", said)
 
 
-def as_configured(argv: tuple[str, ...]) -> str:
-    """A process's command, less the shell that a string is run by."""
-    return argv[2] if len(argv) == 3 and argv[:2] == ("sh", "-c") else text.command_line(argv)
+def decision(made: Decision) -> str:
+    if made.allowed is None:
+        return "unanswered"
+    if made.kind == "question":
+        return because("answered" if made.allowed else "unanswered", made.reason)
+    return answer(made.allowed, made.by, made.reason) if made.by else ruling(made.allowed, made.reason)
 
 
 def how_to_answer(run_id: str, asked: run.QuestionAsked | Pending, at_keyboard: bool) -> str:
@@ -76,7 +80,7 @@ def small(event: Event) -> str:
         case run.ProgramsChecked():
             said = f"the programs of the {event.of} were found"
         case run.ProcessStarted():
-            said = f"process {event.pid} started ({event.role}): {text.command_line(event.command)}"
+            said = f"process {event.pid} started ({event.role}): {command_line(event.command)}"
         case run.ProcessEnded(exit_code=code):
             said = f"process {event.pid} ended" + ("" if code is None else f" ({text.exit_words(code)})")
         case session.SessionOpened():

@@ -8,10 +8,11 @@ import msgspec
 
 from foundry.events.spec import RunSpec
 from foundry.system.masking import Masker
+from foundry.text import printable
 from foundry.workspace import untracked
 from foundry.workspace.diffs import differences
 from foundry.workspace.files import Stamp, stamp
-from foundry.workspace.git import Git, printable
+from foundry.workspace.git import Git
 from foundry.workspace.status import read_status
 
 

@@ -3,7 +3,8 @@
 from typing import Literal, NamedTuple
 
 from foundry.events.values import Change, DiffStat
-from foundry.workspace.git import Git, printable
+from foundry.text import printable
+from foundry.workspace.git import Git
 
 ABSENT = "000000"
 SUBMODULE = "160000"

@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from foundry.events.values import Change, Check, GateResult
+from foundry.rules.excuses import excuses_in
+from foundry.text import encodable
 from foundry.workspace.suites.found import Found
 
 
@@ -40,9 +42,9 @@ def run_gate(name: str, gates: Mapping[str, GateFunction], context: GateContext)
     else:
         try:
             for check in gates[name](context):
-                checks.append(Check(_encodable(check.item), bool(check.ok), _encodable(check.note)))
+                checks.append(Check(encodable(str(check.item)), bool(check.ok), encodable(str(check.note))))
         except (Exception, SystemExit) as error:
-            checks.append(Check(name, False, _encodable(f"the gate raised {type(error).__name__}: {error}")))
+            checks.append(Check(name, False, encodable(f"the gate raised {type(error).__name__}: {error}")))
     return GateResult(name, all(check.ok for check in checks), tuple(checks))
 
 
@@ -181,14 +183,8 @@ def _read_file(path: Path) -> bytes | None:
 
 
 def _reasons(envelopes: Iterable[dict[str, Any]]) -> dict[str, str]:
-    reasons = {}
-    for envelope in envelopes:
-        # An agent's own [fields] may use the name for something else.
-        entries = envelope.get("tests_removed")
-        for entry in entries if isinstance(entries, list) else ():
-            if isinstance(entry, dict) and entry["reason"].strip():
-                reasons[entry["test"].strip()] = entry["reason"].strip()
-    return reasons
+    excuses = (each for envelope in envelopes for each in excuses_in(envelope))
+    return {each["test"].strip(): reason for each in excuses if (reason := each["reason"].strip())}
 
 
 def _names(test: Found) -> list[str]:
@@ -200,7 +196,3 @@ def _names(test: Found) -> list[str]:
 
 def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not a JSON value")
-
-
-def _encodable(text: object) -> str:
-    return str(text).encode(errors="backslashreplace").decode()

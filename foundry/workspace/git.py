@@ -2,13 +2,13 @@
 
 import os
 import subprocess
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from foundry.errors import GitError, UsageError
-
-_FILES_NAMED = 10
+from foundry.text import printable
 
 # Which repository git acts on, as it sets them for hooks and aliases.
 REPOSITORY_VARIABLES = {
@@ -48,6 +48,14 @@ _PLAIN_INDEX = options(
     "core.trustctime=true",
     "core.untrackedCache=false",
 )
+
+
+class MergedTree(NamedTuple):
+    """Some conflicts name no file, so only `clean` says that there are none."""
+
+    tree: str
+    clean: bool
+    conflicts: list[str]
 
 
 @dataclass(frozen=True)
@@ -99,12 +107,17 @@ class Git:
             raise self._failure(arguments, done)
         return None if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
 
-    def attempt(self, *arguments: str) -> tuple[bool, list[str]]:
-        """For commands that were given `-z`, and have something to say on exit status 1 as well."""
+    def contains(self, commit: str, ancestor: str) -> bool:
+        return self.lookup("merge-base", "--is-ancestor", ancestor, commit) is not None
+
+    def merge_trees(self, ours: str, theirs: str) -> MergedTree:
+        """Merges two commits without touching an index or a worktree."""
+        arguments = ("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, theirs)
         done = self._spawn(arguments, b"")
         if done.returncode not in (0, 1) or not done.stdout:
             raise self._failure(arguments, done)
-        return done.returncode == 0, os.fsdecode(done.stdout).split("\0")[:-1]
+        tree, *conflicts = os.fsdecode(done.stdout).split("\0")[:-1]
+        return MergedTree(tree, done.returncode == 0, conflicts)
 
     def commit_of(self, ref: str) -> str | None:
         return self.lookup("rev-parse", "--quiet", "--verify", "--end-of-options", f"{ref}^{{commit}}")
@@ -139,13 +152,3 @@ class Git:
         words = (done.stderr or done.stdout).decode(errors="replace").strip() or f"status {done.returncode}"
         command = next(word for word in arguments if not word.startswith("-"))
         return GitError(f"git {command} failed in {printable(str(self.folder))}: {words}")
-
-
-def named(paths: Sequence[str]) -> str:
-    more = f" and {len(paths) - _FILES_NAMED} more" if len(paths) > _FILES_NAMED else ""
-    return printable(", ".join(paths[:_FILES_NAMED])) + more
-
-
-def printable(path: str) -> str:
-    """A file name that can be encoded: bytes that are not UTF-8 become backslash escapes."""
-    return os.fsencode(path).decode(errors="backslashreplace")

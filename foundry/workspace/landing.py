@@ -7,8 +7,9 @@ from foundry.errors import FoundryError, GitError
 from foundry.events.spec import Place
 from foundry.events.store import Store
 from foundry.system.locks import hold
+from foundry.text import listed_paths, printable
 from foundry.workspace.diffs import SUBMODULE, differences
-from foundry.workspace.git import Git, named, printable
+from foundry.workspace.git import Git
 from foundry.workspace.repository import checkouts
 from foundry.workspace.status import read_status
 
@@ -50,12 +51,12 @@ class Landing:
         return self._tip(self.target), self._tip(self._branch)
 
     def has_landed(self, base: str, work: str, accepted: str) -> bool:
-        if self._contains(self._start.commit, work):
+        if self._git.contains(self._start.commit, work):
             raise CannotLand(
                 f"{self._branch} no longer holds any of the run's work. "
                 f"To get it back, run `git reset --hard {accepted[:10]}` in the run's worktree."
             )
-        return self._contains(base, work)
+        return self._git.contains(base, work)
 
     def require_nothing_dropped(self, base: str, work: str, accepted: str) -> None:
         """Refuses to bring back commits that a reset, an amend or a rebase took off the base."""
@@ -71,26 +72,24 @@ class Landing:
         dropped.update(self._commits(self._start.commit, base, pending or base))
         if returning := [commit for commit in incoming if commit in dropped]:
             raise CannotLand(
-                f"it would bring back {named([commit[:10] for commit in returning])}, which "
+                f"it would bring back {listed_paths([commit[:10] for commit in returning])}, which "
                 f"{self._start.ref} no longer has. Run `git rebase --onto {self.target} {returning[0][:10]}` "
                 "in the run's worktree, and merge again."
             )
 
     def combine(self, base: str, work: str) -> str:
         """A commit on top of both, made without any working tree."""
-        if self._contains(work, base):
+        if self._git.contains(work, base):
             return work
-        clean, fields = self._git.attempt(
-            "merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", base, work
-        )
-        if not clean:
+        merged = self._git.merge_trees(base, work)
+        if not merged.clean:
             raise CannotLand(
-                f"it conflicts with {self.target} in {named(fields[1:])}. "
+                f"it conflicts with {self.target} in {listed_paths(merged.conflicts)}. "
                 f"Run `git merge {self.target}` in the run's worktree, commit the result, and merge again."
             )
         sign = ("-S",) if self._git.lookup("config", "--type=bool", "commit.gpgSign") == "true" else ()
         message = f"Merge branch '{self._branch}' into {self.target}"
-        return self._git.text("commit-tree", *sign, "-p", base, "-p", work, "-m", message, fields[0])
+        return self._git.text("commit-tree", *sign, "-p", base, "-p", work, "-m", message, merged.tree)
 
     def require_room(self, base: str, commit: str, spotless: bool) -> None:
         """Refuses while a person's work in the target's checkout is in the way, or `spotless` and any is."""
@@ -105,14 +104,14 @@ class Landing:
         edits = [entry.path for entry in read_status(checkout, refresh_index=False).tracked]
         if edits and spotless:
             raise CannotLand(
-                f"the checkout of {self.target} has uncommitted changes ({named(edits)}), "
+                f"the checkout of {self.target} has uncommitted changes ({listed_paths(edits)}), "
                 "so it is left to `foundry merge`."
             )
         # Git would refuse most of these too, but it would put back a file that the user deleted.
         changed = {each.path for each in differences(self._git, base, commit) if each.new_mode != SUBMODULE}
         if overlap := sorted(changed.intersection(edits)):
             raise CannotLand(
-                f"it changes files that have uncommitted changes in {where} ({named(overlap)}). "
+                f"it changes files that have uncommitted changes in {where} ({listed_paths(overlap)}). "
                 "Commit or stash them, then merge."
             )
 
@@ -131,7 +130,7 @@ class Landing:
             if self._tip(self.target) != base:
                 return False
             raise CannotLand(f"git would not move {self.target}.\n{error}") from error
-        return self._contains(self._tip(self.target), commit)
+        return self._git.contains(self._tip(self.target), commit)
 
     def _await_locks(self, checkout: Git) -> None:
         """Git writes the files before it locks the branch, so a held lock would leave half a merge."""
@@ -164,9 +163,6 @@ class Landing:
         only = ("--no-tags", "--no-prune", "--no-write-fetch-head", "--no-recurse-submodules")
         with hold(self._worktrees_lock):
             git.run("fetch", "--quiet", *only, ".", f"{commit}:refs/heads/{self.target}")
-
-    def _contains(self, commit: str, ancestor: str) -> bool:
-        return self._git.lookup("merge-base", "--is-ancestor", ancestor, commit) is not None
 
     def _commits(self, tip: str, *without: str) -> list[str]:
         """Newest first."""

@@ -7,14 +7,15 @@ from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
-from foundry.workspace.git import Git, printable
+from foundry.text import printable
+from foundry.workspace.git import Git
 from foundry.workspace.repository import Repository, checkouts
 from foundry.workspace.status import read_status
 from foundry.workspace.untracked import files_in, is_cache
 from foundry.workspace.worktree import snapshots, tenure
 from foundry.workspace.worktree.layout import Layout
+from foundry.workspace.worktree.scratch import SCRATCH
 
-SCRATCH = "-merge"
 _NAME = re.compile(rf"run_[0-9a-f]{{10}}(?:{SCRATCH})?")
 
 
@@ -88,16 +89,17 @@ class Remains:
             return []
         tracked, untracked, ignored = self._status() if self.registered else self._compared_with(commit)
         tracked = [path for path in tracked if not snapshots.is_as_setup_left_it(layout, path)]
-        new = [path for path in untracked if path not in layout.memory.debris]
+        new = [path for path in untracked if not layout.is_incidental(path)]
         if written is None:
-            new += files_in(layout.path, ignored)
+            # With no record of what agents wrote, even a file that a check made first may be work.
+            files = files_in(layout.path, ignored)
+            new += [path for path in files if not (is_cache(path) or layout.is_copy_path(path))]
         else:
             inside = (Path(path) for path in written if Path(path).is_relative_to(layout.path))
             names = (str(path.relative_to(layout.path)) for path in inside if os.path.lexists(path))
             folders = tuple(path for path in ignored if path.endswith("/"))
             tracked += [name for name in names if name in ignored or name.startswith(folders)]
-        tracked += [path for path in new if not (is_cache(path) or layout.is_copy_path(path))]
-        return sorted(map(printable, set(tracked)))
+        return sorted(map(printable, {*tracked, *new}))
 
     def _status(self) -> tuple[list[str], list[str], list[str]]:
         status, memory = read_status(self._layout.git, refresh_index=False), self._layout.memory

@@ -12,8 +12,9 @@ from msgspec.structs import replace
 from foundry.errors import GitError, UsageError
 from foundry.events.spec import Base, Place
 from foundry.events.store import Store
+from foundry.text import listed_paths, printable
 from foundry.workspace import diffs
-from foundry.workspace.git import Git, printable
+from foundry.workspace.git import Git
 from foundry.workspace.status import read_status
 from foundry.workspace.untracked import is_cache
 
@@ -66,24 +67,25 @@ class Repository:
         return Place(
             checkout=str(self.checkout),
             worktree=str(worktree),
-            branch=f"foundry/{run_id}",
+            branch=branch_of(run_id),
             base=resolved,
             home=str(Path.home().resolve()),
             temp_dirs=tuple(sorted(temp_dirs)),
         )
 
-    def start_warnings(self) -> tuple[str, ...]:
+    def uncommitted(self) -> list[str]:
+        """The changed paths of the checkout, which a run would not see."""
         status = read_status(self._git, refresh_index=False)
         untracked = [
             path for path in status.untracked if not (path.startswith(".foundry/") or is_cache(path))
         ]
         # The configuration is read from the checkout, so edits to it do count.
         edited = {entry.path for entry in status.tracked if not fnmatchcase(entry.path, ".foundry/*.toml")}
-        paths = sorted(edited.union(untracked))
-        if not paths:
-            return ()
-        names = printable(", ".join(paths[:5])) + (f" and {len(paths) - 5} more" if len(paths) > 5 else "")
-        return (f"Uncommitted changes in your checkout are not part of this run: {names}",)
+        return sorted(edited.union(untracked))
+
+    def start_warnings(self) -> tuple[str, ...]:
+        names = listed_paths(self.uncommitted(), 5)
+        return (f"Uncommitted changes in your checkout are not part of this run: {names}",) if names else ()
 
     def unignored_caches(self) -> list[str]:
         """The names of the tool caches that `git add -A` would add."""
@@ -150,6 +152,10 @@ class Repository:
                 '`git config --global user.name "Your Name"` and '
                 "`git config --global user.email you@example.com`."
             ) from error
+
+
+def branch_of(run_id: str) -> str:
+    return f"foundry/{run_id}"
 
 
 def checkouts(git: Git) -> dict[Path, list[str]]:

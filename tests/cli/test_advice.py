@@ -34,3 +34,25 @@ def test_a_broken_configuration_does_not_stop_a_resume(project):
     project.configure("setup = ")
     (project.outside / "ready").touch()
     assert "is not valid TOML" in project.foundry("resume", "last", exits=0).stderr
+
+
+def test_resume_is_not_offered_once_clean_has_removed_a_run_that_was_merged_by_hand(project):
+    project.pipeline(
+        'name = "work"\nrun = "touch new.txt"',
+        'name = "save"\ncommit = "Add a file"',
+        'name = "lost"\nrun = "exit 127"',
+    )
+    run = project.run(status="failed")
+    assert "foundry resume" in project.foundry("show").stdout
+
+    project.repo.git("merge", run["branch"])
+    project.foundry("clean", exits=0)
+
+    assert "foundry resume" not in project.foundry("show").stdout
+    project.foundry("resume", "last", exits=2)
+
+
+def test_a_commit_has_one_short_name(project):
+    project.pipeline('name = "work"\nrun = "touch new.txt"', 'name = "save"\ncommit = "Add a file"')
+    run = project.run()
+    assert run["phases"][-1]["detail"] == f"committed {run['commit'][:10]}"

@@ -4,7 +4,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from foundry.events.run import QuestionAsked, RunEnding, WorktreeRemoved
+from foundry.actors.journal import Journal
+from foundry.events.run import QuestionAnswered, QuestionAsked, RunEnding, RunFinished, WorktreeRemoved
 from foundry.testing import Turn, envelope, write
 from tests.support.repos import GitRepo
 
@@ -113,3 +114,15 @@ def test_a_copy_of_the_repository_leaves_the_originals_worktrees(project):
     said = project.foundry("clean", cwd=copy.path, exits=0).stdout
 
     assert "another repository" in said and Path(run["worktree"], "README.md").exists()
+
+
+def test_the_letters_of_a_run_that_can_resume_without_its_worktree_are_kept(project):
+    project.damaged = True
+    run = run_of(project, "echo a > a.txt")
+    project.foundry("merge", "last", exits=0)
+    with project.history.repository.store.open_log() as log:
+        # As if it had been killed between its merge and its finish.
+        Journal(log, run["id"]).record("supervisor", [RunFinished("killed", "")])
+        log.post(run["id"], QuestionAnswered("q1", True, ""))
+
+    assert project.json("clean")["letters"] == 0

@@ -1,6 +1,7 @@
 """A fork begins where a phase of its parent began, and pays only for what follows."""
 
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -164,3 +165,24 @@ def test_a_check_that_was_due_in_the_parent_is_due_in_the_fork(project, foundry)
     assert job.wait().status == "rejected"
 
     assert foundry.prepare_fork("last", "last").run().status == "rejected"
+
+
+def test_an_agent_that_only_feedback_would_reach_must_be_installed_too(project):
+    program = project.outside / "agent"
+    program.write_text(f'#!/bin/sh\nexec "{sys.executable}" -P -m foundry.testing.agent\n')
+    program.chmod(0o755)
+    project.configure(f'[harnesses.mine]\nprotocol = "droid"\ncommand = ["{program}"]')
+    project.agent("first", 'envelope = "generic"')
+    project.agent("between", 'envelope = "generic"\nharness = "mine"')
+    project.pipeline(
+        'name = "first"\nagent = "first"',
+        'name = "between"\nagent = "between"',
+        'name = "check"\nrun = "true"\nfeedback_to = "first"',
+    )
+    project.script(Turn(envelope()), Turn(envelope()))
+    project.run()
+    program.unlink()
+
+    fork = project.json("fork", "last", "--from", "check", exits=3)
+
+    assert f"`{program}` was not found" in fork["outcome_detail"]

@@ -71,7 +71,8 @@ def test_a_missing_agent_is_named_with_its_fix_before_a_worktree_is_made(project
 
     run = project.run(pipeline="scout", status="failed")
 
-    assert "droid` was not found. Correct `command` under [harnesses.droid]" in run["outcome_detail"]
+    advice = "Install it, or correct `command` under [harnesses.droid]"
+    assert f"droid` was not found. {advice}" in run["outcome_detail"]
     assert not run["worktree_created"]
 
 

@@ -9,7 +9,7 @@ from droid_sdk.schemas.client import ClientRequest
 
 from foundry.events.record import AnyEvent
 from foundry.events.session import RequestDecided, SessionOpened, TurnEnded
-from foundry.harness.droid import DroidWire
+from foundry.harness.droid.wire import DroidWire
 from foundry.harness.wire import SessionSetup
 
 RECORDINGS = Path(__file__).parents[1] / "recordings/droid"

@@ -13,7 +13,7 @@ from foundry.errors import FoundryError
 from foundry.events.spec import Harness
 from foundry.harness.acp import launch
 from foundry.harness.wire import SessionSetup
-from tests.harness.acp_peer import Peer
+from foundry.host.stamps import stamps_undone
 
 
 def environment(name, **environ):
@@ -62,11 +62,11 @@ def test_only_opencodes_own_stamp_is_taken_off_its_configuration(tmp_path):
     stamped, edited = tmp_path / "opencode.json", tmp_path / "opencode.jsonc"
     stamped.write_bytes(b' {\r\n"a": 1}')
     edited.write_text("{}")
-    peer = Peer("opencode", cwd=str(tmp_path))
-    stamped.write_bytes(b'{\n  "$schema": "https://opencode.ai/config.json",\r\n"a": 1}')
-    edited.write_text('{"b": 2}')
+    planned = launch(BUILTIN_HARNESSES["opencode"], SessionSetup(str(tmp_path)), {})
 
-    peer.open()
+    with stamps_undone(tmp_path / name for name in planned.stamped_files):
+        stamped.write_bytes(b'{\n  "$schema": "https://opencode.ai/config.json",\r\n"a": 1}')
+        edited.write_text('{"b": 2}')
 
     assert (stamped.read_bytes(), edited.read_text()) == (b' {\r\n"a": 1}', '{"b": 2}')
 
@@ -93,3 +93,21 @@ def test_a_command_that_is_only_the_program_gets_the_builtins_arguments(tmp_path
     assert (harness.command, harness.reports_usd) == (("/opt/gemini", "--acp"), False)
     *_, flag, policy = launch(harness, SessionSetup("/repo"), {}).argv
     assert flag == "--admin-policy" and Path(policy).is_file()
+
+
+def test_a_stamp_made_while_a_session_opens_is_no_change_of_the_run(project):
+    project.repo.write({"opencode.json": "{}"})
+    project.repo.git("add", "-A")
+    project.repo.git("commit", "-m", "Configure OpenCode")
+    stamp = project.outside / "stamp"
+    stamp.write_text('{\n  "$schema": "https://opencode.ai/config.json",}')
+    stand_in = Path(__file__).with_name("acp_stand_in.py")
+    command = ["sh", "-c", 'cp "$0" opencode.json; exec "$@"', str(stamp), sys.executable, str(stand_in)]
+    harness = f'[harnesses.mine]\nprotocol = "acp"\ncommand = {json.dumps(command)}'
+    project.configure(f'protected = ["locked.txt"]\n{harness}')
+    project.agent("scribe", 'envelope = "build"\nsystem = "You are a scribe."')
+    project.pipeline('name = "build"\nagent = "scribe"')
+
+    run = project.run("--harness", "mine", "--no-input")
+
+    assert Path(run["worktree"], "opencode.json").read_text() == "{}"

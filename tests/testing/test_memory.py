@@ -1,4 +1,5 @@
-from foundry.testing.memory import Memory, Session
+from foundry.rules import prompt_texts
+from foundry.testing.memory import INTERRUPTED, Memory, Session
 
 
 def saved_file(folder):
@@ -34,3 +35,7 @@ def test_a_session_goes_on_after_a_save_that_was_cut_short(tmp_path):
     memory.save(session)
 
     assert Memory(tmp_path).load("one").messages == [{"id": "kept"}, {"id": "later"}]
+
+
+def test_the_scripted_agent_knows_the_words_of_a_repeated_brief():
+    assert prompt_texts.INTERRUPTED.startswith(INTERRUPTED)

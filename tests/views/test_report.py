@@ -6,7 +6,7 @@ from foundry.events import run, session
 from foundry.projections.base import fold
 from foundry.projections.report import RunAccount
 from foundry.testing import Turn, envelope, sneak, write
-from foundry.views.report.patches import bounded
+from foundry.views.report.patches import parse
 from tests.support.records import RunBuilder, repaired_run
 from tests.support.reports import MARKUP, new_file, page_of
 
@@ -80,7 +80,7 @@ def test_files_are_named_as_people_named_them(repo):
     repo.git("mv", "old name", "new b name")
     repo.write({'é "q".txt': "-- x\n", "a b/c d": "", "image": "\0", "kept": "a\n++ c\n"})
     repo.git("add", "-A")
-    files = {file.path: file for file in bounded(repo.git("diff", "--cached", "-M"), 100).files}
+    files = {file.path: file for file in parse(repo.git("diff", "--cached", "-M"), 100).files}
     assert {path: (file.notes, file.added, file.removed) for path, file in files.items()} == {
         "a b/c d": (["new"], 0, 0),
         "image": (["new", "binary"], 0, 0),
@@ -115,3 +115,19 @@ def test_the_command_masks_secrets_in_the_diff_and_names_a_file_that_it_cannot_w
     assert token[:6] not in page
     assert copied[:6] not in page
     assert "Cannot write the report" in project.foundry("show", "--html", "no/folder.html", exits=2).stderr
+
+
+def test_a_report_masks_what_its_run_masked_even_after_the_checkout_has_moved(project):
+    known, secret = "Kd83PqLw02ZxVn57Tb", "Jf53GsUe90WaKo17ViBx28Qy"
+    project.repo.write({".env": f"A_PASSWORD={known}\nB_PASSWORD={secret}\n", ".git/info/exclude": ".env\n"})
+    project.configure('copy = [".env"]')
+    project.pipeline('name = "leak"\nrun = "cat .env > leak"')
+    project.run(request=f"Work on {known}")
+    report, moved = project.outside / "report.html", project.outside / "moved"
+
+    project.repo.path.rename(moved)
+    project.foundry("show", "--html", report, cwd=moved, exits=0)
+    moved.rename(project.repo.path)
+
+    assert f"+A_PASSWORD={known}" in report.read_text()
+    assert "+B_PASSWORD=[masked]" in report.read_text()

@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from foundry.workspace.environment.programs import argv_of, missing_programs
+from foundry.events.values import argv_of
+from foundry.workspace.environment.programs import missing_programs
 
 
 @pytest.fixture

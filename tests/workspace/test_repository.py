@@ -3,6 +3,7 @@ import pytest
 from foundry.errors import UsageError
 from foundry.events.spec import Base
 from foundry.workspace.checkout import changed_since, fingerprint
+from foundry.workspace.git import Git
 from foundry.workspace.repository import Repository
 from tests.support.repos import GitRepo
 from tests.support.worktrees import Bench
@@ -77,3 +78,14 @@ def test_second_edits_and_commits_in_the_checkout_are_noticed(repo):
     index = (repo.path / ".git/index").read_bytes()
     assert changed_since(repo.path, before) == ("README.md", "new")
     assert (repo.path / ".git/index").read_bytes() == index
+
+
+def test_git_sees_the_history_whatever_a_calling_hook_has_set(repo, tmp_path, monkeypatch):
+    repo.git("commit", "--allow-empty", "-m", "Second")
+    git = Git(repo.path)
+    head, parent = git.lines("rev-parse", "HEAD", "HEAD~")
+    (tmp_path / "cut").write_text(f"{head}\n")
+    for name in ("GIT_GRAFT_FILE", "GIT_SHALLOW_FILE"):
+        monkeypatch.setenv(name, str(tmp_path / "cut"))
+
+    assert git.contains(head, parent)

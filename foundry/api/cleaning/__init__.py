@@ -10,33 +10,35 @@ from msgspec.structs import replace
 from foundry.actors.crew import SUPERVISOR
 from foundry.actors.journal import Journal
 from foundry.api.cleaning.verdicts import Keep, Spent, judge_run, judge_stray
+from foundry.api.follower import live_runs
 from foundry.errors import FoundryError, LogError, describe
 from foundry.events.record import AnyEvent, Record
 from foundry.events.run import DiscardRequested, Merged, RunFinished, WorktreeRemoved
 from foundry.events.spec import Base, Place, Settings
 from foundry.events.upkeep import LogUpkeep
-from foundry.projections.cleaning import Kept, Removed, Report
+from foundry.projections.cleaning import Cleaning, Kept, Removed
 from foundry.rules.evolve import fold_run
 from foundry.rules.state import Run
 from foundry.rules.supervision import can_resume
 from foundry.system import locks
+from foundry.text import encodable
 from foundry.workspace.files import delete
-from foundry.workspace.remains import SCRATCH, Remains, Survey, disk_usage
-from foundry.workspace.repository import Repository
+from foundry.workspace.remains import Remains, Survey, disk_usage
+from foundry.workspace.repository import Repository, branch_of
 from foundry.workspace.worktree import lifecycle
 from foundry.workspace.worktree.layout import Layout
+from foundry.workspace.worktree.scratch import SCRATCH
 
 
-def clean(repository: Repository, worktrees: Path, older_than_s: float | None, dry_run: bool) -> Report:
+def clean(repository: Repository, worktrees: Path, older_than_s: float | None, dry_run: bool) -> Cleaning:
     # A run creates the log before anything else, so whatever the survey finds is in the log opened after it.
-    survey, database = Survey(repository, worktrees), repository.store.database
-    with LogUpkeep(database if database.exists() else Path(":memory:")) as log:
+    survey, store = Survey(repository, worktrees), repository.store
+    with LogUpkeep(store.database_or_empty) as log:
         # In a corrupt log, a run may only seem to be absent.
         log.verify()
         report = _Cleaner(repository, survey, log, older_than_s, dry_run).clean()
         # Compacting locks writers out, and a live run that waits too long fails.
-        live = any(locks.is_held(repository.store.lock_file(run)) for run in log.unfinished())
-        if database.exists() and not (dry_run or live):
+        if store.database.exists() and not (dry_run or live_runs(store, log)):
             report.compacted = True
             report.freed_bytes += log.compact()
     return report
@@ -55,16 +57,19 @@ class _Cleaner:
         self._survey, self._log, self._dry_run = survey, log, dry_run
         self._cutoff_ms = None if older_than_s is None else (time.time() - older_than_s) * 1000
         self._letters = log.letter_counts()
-        self._report = Report(dry_run)
+        self._report = Cleaning(dry_run)
         self._lock_fd: int | None = None
         self._dropped: set[str] = set()
 
-    def clean(self) -> Report:
+    def clean(self) -> Cleaning:
         strays = {name.removesuffix(SCRATCH) for name in self._survey.names}.union(self._letters)
         for run_id in dict.fromkeys([*self._log.runs(), *sorted(strays)]):
             try:
                 with self._claimed(run_id) as free:
-                    self._clean(run_id) if free else self._keep(run_id, Keep("it is live"))
+                    if free:
+                        self._clean(run_id)
+                    else:
+                        self._keep(run_id, Keep("it is live"))
             except (FoundryError, OSError, ValueError) as error:
                 self._report.errors.append(f"{run_id}: {describe(error)}")
         return self._report
@@ -109,7 +114,7 @@ class _Cleaner:
     def _clean_stray(self, name: str, merged_by: Run | None) -> None:
         """The scratch worktree of a known run's merge holds nothing that the merge cannot make again."""
         folder = merged_by.spec.place.worktree + SCRATCH if merged_by else str(self._survey.folder(name))
-        place = Place(self._checkout, folder, f"foundry/{name}", Base("", "", None))
+        place = Place(self._checkout, folder, branch_of(name), Base("", "", None))
         layout = Layout(place, Settings(), self._store, name, self._lock_fd)
         remains = Remains(layout)
         if merged_by is None:
@@ -174,7 +179,7 @@ class _Cleaner:
         return refs | ({"run folder": disk_usage(folder)} if folder.exists() else {})
 
     def _keep(self, name: str, keep: Keep) -> None:
-        reason, discard = (text.encode(errors="backslashreplace").decode() for text in keep)
+        reason, discard = (encodable(text) for text in keep)
         self._report.kept.append(Kept(name, reason, discard))
 
     def _removed(self, name: str, parts: dict[str, int], reason: str) -> None:

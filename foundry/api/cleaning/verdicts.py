@@ -6,6 +6,7 @@ from typing import NamedTuple
 from foundry.events.run import Merged
 from foundry.rules.run import has_work
 from foundry.rules.state import Run
+from foundry.text import listed
 from foundry.workspace.remains import Remains
 from foundry.workspace.worktree.layout import Layout
 
@@ -29,7 +30,7 @@ def judge_run(run: Run, layout: Layout, remains: Remains) -> Keep | Spent:
     discard = _by_hand(layout, remains) if run.removed else f"foundry discard {run.spec.id}"
     base, last = run.spec.place.base, run.checkpoint
     if files := remains.changes(remains.tip or last.head, run.written):
-        return Keep(f"its worktree has the only copy of {_named(files)}", discard)
+        return Keep(f"its worktree has the only copy of {listed(files, _FILES_NAMED)}", discard)
     commits = [commit for commit in remains.commits() if commit != base.commit]
     if not run.removed:
         if not remains.has_folder and remains.tip in (None, last.head):
@@ -52,7 +53,10 @@ def judge_stray(layout: Layout, remains: Remains) -> Keep | Spent:
     if reason := remains.in_use():
         return Keep(f"not in the log, and {reason}")
     if files := remains.changes(remains.tip or "HEAD", None):
-        return Keep(f"not in the log, and has the only copy of {_named(files)}", _by_hand(layout, remains))
+        return Keep(
+            f"not in the log, and has the only copy of {listed(files, _FILES_NAMED)}",
+            _by_hand(layout, remains),
+        )
     if (commits := remains.commits()) and not remains.landed_on(commits, None):
         return Keep("not in the log, and its commits are not merged", _by_hand(layout, remains))
     return Spent()
@@ -67,8 +71,3 @@ def _by_hand(layout: Layout, remains: Remains) -> str:
     if remains.tip:
         steps.append(f"git branch -D {layout.place.branch}")
     return " && ".join(steps)
-
-
-def _named(files: list[str]) -> str:
-    more = f" and {len(files) - _FILES_NAMED} more" if len(files) > _FILES_NAMED else ""
-    return ", ".join(files[:_FILES_NAMED]) + more

@@ -1,13 +1,12 @@
 """The checks of agent programs: that they are installed, and signed in. None is started."""
 
 import os
-import shutil
 from contextlib import suppress
 from pathlib import Path
 
 from foundry.config.agents import load_agent
 from foundry.config.catalog import Catalog
-from foundry.config.harnesses import BUILTIN_HARNESSES, program_of
+from foundry.config.harnesses import BUILTIN_HARNESSES, in_worktree, install_advice, locate, program_of
 from foundry.config.sign_in import SIGN_INS
 from foundry.errors import UsageError
 from foundry.events.spec import Harness
@@ -42,13 +41,12 @@ def _in_use(catalog: Catalog) -> dict[Harness, set[str | None]]:
 def _installed(harness: Harness, checkout: Path, has_setup: bool) -> Finding:
     # Only the program is shown, since its arguments may hold a key.
     topic, program = Topic(harness.name, f"Harness {harness.name}"), harness.command[0]
-    if found := shutil.which(checkout / program if "/" in program else program):
+    if found := locate(harness, checkout):
         return topic.passes(f"installed at {found}")
-    if has_setup and "/" in program and not program.startswith("/"):
+    if has_setup and in_worktree(harness):
         return topic.passes(f"`{program}` is left to setup")
-    fix = harness.install or f"Install it, or correct `command` under [harnesses.{harness.name}]."
     others = "`foundry catalog models` lists the other agents that Foundry can drive."
-    return topic.fails(f"`{program}` was not found", f"{fix}\n{others}")
+    return topic.fails(f"`{program}` was not found", f"{install_advice(harness)}\n{others}")
 
 
 def _signed_in(used: dict[Harness, set[str | None]]) -> Finding:

@@ -7,12 +7,14 @@ from pathlib import Path
 
 from foundry.api.catalog import describe_gates
 from foundry.api.engine import Foundry
-from foundry.config.catalog import Catalog
+from foundry.config.catalog import CONFIG_FILE, PROJECT_FOLDER, Catalog
 from foundry.config.resolve import find_problems
 from foundry.errors import FoundryError, LogError, UsageError
 from foundry.events.upkeep import LogUpkeep
 from foundry.rules.evolve import fold_run
 from foundry.system.doctor import Finding, Topic
+from foundry.text import listed_paths
+from foundry.workspace.diffs import SUBMODULE
 from foundry.workspace.environment import run_environment
 from foundry.workspace.environment.programs import missing_programs
 from foundry.workspace.gates import BUILTIN_GATES
@@ -21,7 +23,7 @@ from foundry.workspace.repository import Repository
 
 # Decoding a whole long log would not be quick. `foundry clean` reads every run.
 _RUNS_READ = 20
-_CONFIG = ".foundry/config.toml"
+_CONFIG = f"{PROJECT_FOLDER}/{CONFIG_FILE}"
 
 
 def base(topic: Topic, repository: Repository, catalog: Catalog) -> Finding:
@@ -45,7 +47,7 @@ def submodules(topic: Topic, repository: Repository) -> Finding:
     if not (repository.checkout / ".gitmodules").is_file():
         return topic.passes("none")
     entries = Git(repository.checkout).fields("ls-files", "--stage", "-z")
-    paths = [entry.partition("\t")[2] for entry in entries if entry.startswith("160000 ")]
+    paths = [entry.partition("\t")[2] for entry in entries if entry.startswith(f"{SUBMODULE} ")]
     if empty := [path for path in paths if not (repository.checkout / path / ".git").exists()]:
         return topic.warns(
             f"not checked out, so every run must fetch them: {', '.join(empty)}",
@@ -55,8 +57,8 @@ def submodules(topic: Topic, repository: Repository) -> Finding:
 
 
 def uncommitted(topic: Topic, repository: Repository) -> Finding:
-    if warnings := repository.start_warnings():
-        detail = "\n".join(warnings).replace("this run", "a run")
+    if paths := repository.uncommitted():
+        detail = f"Uncommitted changes in your checkout are not part of a run: {listed_paths(paths, 5)}"
         return topic.warns(
             detail, _after_ignoring(repository, "Commit what a run should see: git add -A && git commit")
         )
@@ -137,7 +139,7 @@ def log(topic: Topic, foundry: Foundry) -> Finding:
         return topic.fails(str(error), f"If nothing else helps, start a new log (branches stay): {aside}")
     if damaged:
         return topic.warns(f"cannot be read: {', '.join(damaged)}", f"foundry show {damaged[0]}")
-    return topic.passes(f"intact, with {len(runs)} run{'s' * (len(runs) != 1)}")
+    return topic.passes(f"intact, with {len(runs)} run{'' if len(runs) == 1 else 's'}")
 
 
 def _is_readable(events: LogUpkeep, run: str) -> bool:

@@ -10,8 +10,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from foundry.config.detect.node import node_commands
-from foundry.config.detect.project_files import read_text, read_toml
 from foundry.config.detect.python import python_commands
+from foundry.config.project_files import read_text, read_toml
 from foundry.events.values import Command, Value
 
 _NOT_PARTS = {"docs", "doc", "examples", "example", "node_modules", "third_party", "vendor", "venv"}

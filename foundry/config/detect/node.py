@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from foundry.config.detect.project_files import has_lock, read_json, read_text, strings, table
+from foundry.config.project_files import has_lock, read_json, read_text, strings, table
 
 _LOCKS = {
     "pnpm": ("pnpm-lock.yaml",),

@@ -9,7 +9,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from foundry.config.detect.project_files import has_lock, read_text, read_toml, strings, table
+from foundry.config.project_files import has_lock, read_text, read_toml, strings, table
 
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile", "tox.ini", "pytest.ini")
 _SPELLINGS = ("requirements-{}.txt", "requirements_{}.txt", "{}-requirements.txt", "requirements/{}.txt")

@@ -1,12 +1,10 @@
 """The Agent Client Protocol, version 1."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 from foundry.config.harnesses import program_in, program_of
 from foundry.events.spec import Harness
 from foundry.harness.acp.dialects import DIALECTS, UNKNOWN
-from foundry.harness.acp.opencode import SchemaStamps
 from foundry.harness.acp.wire import AcpWire
 from foundry.harness.wire import Launch, SessionSetup
 
@@ -16,7 +14,9 @@ def launch(harness: Harness, setup: SessionSetup, environ: Mapping[str, str]) ->
     # An unknown command may wrap a known agent, which says so only when its environment is settled.
     possible = list(DIALECTS.values()) if dialect is UNKNOWN else [dialect]
     env = {name: value for each in possible for name, value in each.environment(environ).items()}
-    stamps = SchemaStamps(Path(setup.cwd, name) for each in possible for name in each.stamped_files)
+    stamped = tuple(name for each in possible for name in each.stamped_files)
     # A wrapper need not take the arguments of the program behind it.
     arguments = dialect.arguments if program_in(harness.command) else ()
-    return Launch(harness.command + arguments, env, AcpWire(harness.name, dialect, setup, stamps.remove))
+    return Launch(
+        harness.command + arguments, env, AcpWire(harness.name, dialect, setup), stamped_files=stamped
+    )

@@ -1,17 +1,12 @@
 """The parts of an agent's frames that Foundry reads."""
 
 import json
-from typing import Annotated, Any
+from typing import Any
 
-from msgspec import Meta, Struct, convert, field
+from msgspec import Struct, convert, field
 
 from foundry.harness.framing import Json
-
-Count = Annotated[int, Meta(ge=0, le=2**53)]
-
-
-class Refused(Exception):
-    """The agent cannot do what the run needs. The message is for the user."""
+from foundry.harness.rpc import Count
 
 
 class Frame(Struct, rename="camel"):

@@ -1,10 +1,8 @@
-"""OpenCode's configuration: making it ask, and undoing its edit of the project's own."""
+"""OpenCode's configuration: where it is kept, and how to make it ask."""
 
 import json
 import re
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Mapping
 
 from foundry.errors import FoundryError
 from foundry.harness.framing import Json
@@ -17,7 +15,6 @@ _ASKED = ("edit", "bash", "webfetch", "external_directory")
 _STRING = r'("(?:[^"\\]|\\.)*")'
 _COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?\*/", re.DOTALL)
 _LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*[}}\]])")
-_STAMP = b'{\n  "$schema": "https://opencode.ai/config.json",'
 
 
 def environment(environ: Mapping[str, str]) -> dict[str, str]:
@@ -55,20 +52,3 @@ def _asking(rules: Json) -> Json:
 
 def _unless_denied(rule: object) -> str:
     return "deny" if rule == "deny" else "ask"
-
-
-class SchemaStamps:
-    """While it opens a session, OpenCode adds `$schema` to each configuration file that lacks it."""
-
-    def __init__(self, paths: Iterable[Path]) -> None:
-        self._before: dict[Path, bytes] = {}
-        for path in filter(Path.is_file, paths):
-            with suppress(OSError):
-                self._before[path] = path.read_bytes()
-
-    def remove(self) -> None:
-        """Undoes that edit and no other. What cannot be undone is left to the check of the boundary."""
-        for path, before in self._before.items():
-            with suppress(OSError):
-                if path.read_bytes() == _STAMP + before.partition(b"{")[2]:
-                    path.write_bytes(before)

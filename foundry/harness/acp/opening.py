@@ -15,6 +15,7 @@ from foundry.harness.acp import frames
 from foundry.harness.acp.dialects import UNKNOWN, Dialect, dialect_of
 from foundry.harness.acp.failures import SIGN_IN_CODES, explain
 from foundry.harness.framing import Json
+from foundry.harness.rpc import Refused
 from foundry.harness.text import bounded
 from foundry.harness.wire import SessionSetup
 
@@ -75,7 +76,7 @@ class Opening:
         }
         agent = convert(self._result((yield "initialize", params), "start"), frames.Initialized)
         if agent.protocol_version != PROTOCOL_VERSION:
-            raise frames.Refused(
+            raise Refused(
                 f"{self._name} speaks version {agent.protocol_version} of the Agent Client Protocol, and "
                 f"Foundry version {PROTOCOL_VERSION}. Install a release of the agent that speaks it too."
             )
@@ -152,9 +153,9 @@ class Opening:
             response = yield self.mode_request()
             self._update(response, f"enter mode {self.mode}, in which it asks before it acts")
             if (current := self._current("mode", response)) not in (None, self.mode):
-                raise frames.Refused(f"{self._name} stays in mode {current}, in which it may act unasked.")
+                raise Refused(f"{self._name} stays in mode {current}, in which it may act unasked.")
         elif offered and self.dialect is not UNKNOWN:
-            raise frames.Refused(
+            raise Refused(
                 f"{self._name} does not offer mode {self.dialect.asking_modes[0]}, in which it asks before "
                 f"it acts (it offers {', '.join(offered)}). Allow that mode in the agent's settings."
             )
@@ -181,7 +182,7 @@ class Opening:
     def _result(self, response: Json, purpose: str) -> Any:
         if failure := _failure(response):
             detail = f"{self._name} refused to {purpose}: {failure.words}"
-            raise frames.Refused(explain(detail, self.dialect, failure.code))
+            raise Refused(explain(detail, self.dialect, failure.code))
         return response.get("result") or {}
 
     def _warn(self, words: str) -> None:

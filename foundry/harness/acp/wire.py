@@ -1,9 +1,5 @@
 """One connection: it opens a session, and then runs one turn at a time."""
 
-import json
-from collections.abc import Callable
-from typing import Literal
-
 from msgspec import ValidationError, convert
 
 from foundry.events.record import AnyEvent
@@ -14,30 +10,22 @@ from foundry.harness.acp.dialects import Dialect
 from foundry.harness.acp.opening import Opening, Request, Steps
 from foundry.harness.acp.spend import CostMeter
 from foundry.harness.acp.turn import AcpTurn
-from foundry.harness.framing import Json, parse_frame
+from foundry.harness.framing import Json
+from foundry.harness.rpc import METHOD_NOT_FOUND, Failing, OnResponse, Refused, RpcWire
 from foundry.harness.text import bounded
 from foundry.harness.wire import SessionSetup
 
-METHOD_NOT_FOUND = -32601
 INVALID_PARAMS = -32602
 CANCELLED = {"outcome": {"outcome": "cancelled"}}
 
-OnResponse = Callable[[Json], list[AnyEvent]]
 
-
-class AcpWire:
-    """`after_opening` is called when the opening is over, however it went."""
-
+class AcpWire(RpcWire):
     # The protocol has no confirmation that every agent gives. They exit when their input ends.
     closed = False
 
-    def __init__(
-        self, name: str, dialect: Dialect, setup: SessionSetup, after_opening: Callable[[], None]
-    ) -> None:
-        self._name = name
+    def __init__(self, name: str, dialect: Dialect, setup: SessionSetup) -> None:
+        super().__init__(name, {"jsonrpc": "2.0"})
         self._reloading = bool(setup.session_id)
-        self._after_opening = after_opening
-        self._outgoing = bytearray()
         self._sent = 0
         self._awaited: dict[int, OnResponse] = {}
         # By the id that events give it: the agent's own id, and its options by kind.
@@ -49,19 +37,6 @@ class AcpWire:
         steps = self._session.steps()
         self._opening: Steps[None] | None = steps
         self._request(next(steps), self._on_step)
-
-    def outgoing(self) -> bytes:
-        waiting = bytes(self._outgoing)
-        self._outgoing.clear()
-        return waiting
-
-    def receive(self, line: bytes) -> list[AnyEvent]:
-        try:
-            return self._dispatch(parse_frame(line) or {})
-        except frames.Refused as refusal:
-            return self._fail("error", str(refusal))
-        except (ValidationError, RecursionError) as fault:
-            return self._fail("died", f"{self._name} sent a frame that Foundry cannot read: {fault}")
 
     def prompt(self, text: str) -> None:
         session = self._session
@@ -123,7 +98,6 @@ class AcpWire:
 
     def _leave_opening(self, last: SessionOpened | TurnEnded) -> list[AnyEvent]:
         self._opening = None
-        self._after_opening()
         return [*self._session.warnings, last]
 
     def _on_update(self, update: Json) -> list[AnyEvent]:
@@ -144,7 +118,7 @@ class AcpWire:
 
     def _on_mode_restored(self, response: Json) -> list[AnyEvent]:
         if response.get("error"):
-            raise frames.Refused(f"{self._name} left the mode in which it asks, and refused to return to it.")
+            raise Refused(f"{self._name} left the mode in which it asks, and refused to return to it.")
         return []
 
     def _on_permission(self, id: str | int, params: object) -> list[AnyEvent]:
@@ -177,8 +151,7 @@ class AcpWire:
         self._cancel()
         return events
 
-    def _fail(self, ending: Literal["error", "died", "interrupted"], detail: str) -> list[AnyEvent]:
-        """Ends the opening or the turn, if either is under way."""
+    def _fail(self, ending: Failing, detail: str) -> list[AnyEvent]:
         self._awaited.clear()
         if self._opening:
             return self._leave_opening(TurnEnded(ending, detail=bounded(detail, 5000)))
@@ -198,6 +171,3 @@ class AcpWire:
         self._sent += 1
         self._awaited[self._sent] = on_response
         self._send(id=self._sent, method=request[0], params=request[1])
-
-    def _send(self, **fields: object) -> None:
-        self._outgoing += json.dumps({"jsonrpc": "2.0", **fields}).encode() + b"\n"

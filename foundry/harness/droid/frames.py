@@ -6,13 +6,9 @@ import msgspec
 
 from foundry.events.values import Usage
 from foundry.harness.framing import Json
+from foundry.harness.rpc import Count
 
-Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 Amount = Annotated[float, msgspec.Meta(ge=0, le=2**53)]
-
-
-class Refused(Exception):
-    """droid will not do what Foundry needs."""
 
 
 class Part(msgspec.Struct, frozen=True, rename="camel"):

@@ -3,6 +3,7 @@
 from foundry.events.record import AnyEvent
 from foundry.events.run import Warned
 from foundry.harness.droid import frames as frames
+from foundry.harness.rpc import Refused
 
 
 def is_custom(model: str | None) -> bool:
@@ -23,7 +24,7 @@ def check_model(wanted: str | None, actual: str, models: list[frames.Model] | No
     unlisted = models is not None and wanted not in offered(models)
     if is_custom(wanted) and (unlisted or wanted != actual):
         known = ", ".join(filter(is_custom, offered(models))) or "none"
-        raise frames.Refused(
+        raise Refused(
             f"droid does not offer the model {wanted}. Add it to customModels in ~/.factory/settings.json, "
             f"or choose another (custom models there: {known})."
         )

@@ -5,19 +5,19 @@ from typing import Literal
 
 from msgspec import ValidationError, convert
 
+from foundry.config.sign_in import SIGN_INS
 from foundry.events.record import AnyEvent
 from foundry.events.run import Warned
 from foundry.events.session import AgentSpoke, ContextReported, TurnEnded, UsageReported
 from foundry.events.values import Usage
 from foundry.harness.droid import frames as frames
+from foundry.harness.droid.meter import UsageMeter
 from foundry.harness.droid.models import is_custom
 from foundry.harness.framing import Json
-from foundry.harness.meter import UsageMeter
 from foundry.harness.spans import ToolSpans
 from foundry.harness.text import bounded
 
 TITLE_ARGUMENTS = ("command", "file_path", "pattern", "directory_path", "path", "url", "query", "description")
-SIGN_IN = "To sign in, run `droid` and enter /login, or set FACTORY_API_KEY."
 
 
 class DroidTurn:
@@ -137,7 +137,7 @@ class DroidTurn:
         detail += f": {self._complaint}" if self._complaint else "."
         # A custom model has its own key, which no Factory login would mend.
         if reason == "model_authentication_failed" and not is_custom(self.model):
-            return f"{detail}\n{SIGN_IN}"
+            return f"{detail}\n{SIGN_INS['droid'].fix}"
         return detail
 
 

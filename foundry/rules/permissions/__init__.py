@@ -5,7 +5,6 @@ Nothing here looks at the disk, so a replay reaches the same verdict from the lo
 
 import posixpath
 import re
-import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -13,7 +12,7 @@ from typing import Literal
 
 from foundry.events.session import PermissionRequested
 from foundry.events.spec import Agent, Place, RunSpec, Settings
-from foundry.events.values import Action, Value
+from foundry.events.values import Action, Value, command_line
 from foundry.rules.boundary import Boundary
 from foundry.rules.permissions.parts import DEVICE, Part, parts_of
 from foundry.rules.permissions.risks import risk_of
@@ -118,8 +117,7 @@ class _Policy:
         found: set[int] = set()
         given = [(part.layers, part.writes, part.removes) for part in parts]
         for command in self.settings.commands.values():
-            line = command if isinstance(command, str) else shlex.join(command)
-            entry = parts_of(line, self.place.worktree, self.place.home)
+            entry = parts_of(command_line(command), self.place.worktree, self.place.home)
             wanted = [(part.layers, part.writes, part.removes) for part in entry]
             for start in range(len(parts)):
                 if given[start : start + len(wanted)] == wanted:

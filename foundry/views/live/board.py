@@ -5,7 +5,7 @@ from rich.text import Text
 from foundry.projections.documents import RunSummary
 from foundry.views import text
 from foundry.views.board import by_need, place, question_lines, tally
-from foundry.views.live.lines import MARKS, fitted, folded, rendered, style_of, words
+from foundry.views.live.lines import MARKS, fitted, folded, rendered, style_of, styled
 
 _WIDEST_PLACE = 20
 
@@ -25,9 +25,9 @@ def board(runs: list[RunSummary], now_ms: int, columns: int, rows: int) -> list[
             break
         below = _question(run, columns)
         if below and len(below) >= room:
-            below = [Text.assemble("  Answer in: ", words(f"foundry watch {run.id}", "bold"))]
+            below = [Text.assemble("  Answer in: ", styled(f"foundry watch {run.id}", "bold"))]
         elif not run.live:
-            below = [Text.assemble("  ", words(run.outcome_detail, "dim"))]
+            below = [Text.assemble("  ", styled(run.outcome_detail, "dim"))]
         lines += [row, *below][:room]
     return rendered(lines[:rows], columns)
 
@@ -39,17 +39,17 @@ def _question(run: RunSummary, columns: int) -> list[Text]:
     room = max(columns - 4, 2)
     quoted = [Text.assemble(("  │ ", "yellow"), part) for line in asked for part in folded(Text(line), room)]
     if len(command) > columns - 2:
-        return [*quoted, Text.assemble("  Answer in: ", words(f"foundry watch {run.id}", "bold")), Text()]
+        return [*quoted, Text.assemble("  Answer in: ", styled(f"foundry watch {run.id}", "bold")), Text()]
     return [*quoted, Text(f"  {command}", "bold"), Text()]
 
 
 def _rows(runs: list[RunSummary], now_ms: int, columns: int) -> list[Text]:
     cells = [
         (
-            words(run.id, "bold" if run.live else ""),
+            styled(run.id, "bold" if run.live else ""),
             Text("needs you" if run.pending else run.status, style_of(run.status)),
-            words(text.headline(place(run), _WIDEST_PLACE)),
-            Text(text.duration(run.duration_ms + (max(0, now_ms - run.active_at) if run.live else 0))),
+            styled(text.headline(place(run), _WIDEST_PLACE)),
+            Text(text.duration(run.worked_ms(now_ms))),
             Text(text.cost(run.usage, run.partial_usd) if run.usage else ""),
         )
         for run in runs
@@ -61,5 +61,5 @@ def _rows(runs: list[RunSummary], now_ms: int, columns: int) -> list[Text]:
         for cell, room in zip(row, widths, strict=True):
             if room and line.cell_len + room <= columns:
                 line += fitted(cell, room, pad=True) + "  "
-        rows.append(line + words(run.request, "dim") if columns - line.cell_len > 8 else line[:-2])
+        rows.append(line + styled(run.request, "dim") if columns - line.cell_len > 8 else line[:-2])
     return rows

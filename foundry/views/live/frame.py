@@ -7,11 +7,11 @@ from rich.text import Text
 
 from foundry.events import phase, run, session
 from foundry.events.record import Record
+from foundry.events.values import as_configured, command_line
 from foundry.projections.activity import SETUP, Activities, Activity
 from foundry.projections.documents import RunSummary
-from foundry.views import text
-from foundry.views import words as wording
-from foundry.views.live.lines import folded, rendered, spread, style_of, words
+from foundry.views import text, words
+from foundry.views.live.lines import folded, rendered, spread, style_of, styled
 from foundry.views.live.waterfall import waterfall
 from foundry.views.timeline import MERGE_STAGES, Timeline
 
@@ -92,7 +92,7 @@ class Scene:
             case run.QuestionAsked():
                 self._asked = event.text
             case run.QuestionAnswered():
-                answer = wording.answer(event.approved, event.by, event.text)
+                answer = words.answer(event.approved, event.by, event.text)
                 self._notes.append(_Note(label, f"{answer} ({text.headline(self._asked, 60)})", "dim"))
             case phase.GatesRun() if entry.colour:
                 self._notes.append(_Note(label, entry.words))
@@ -104,14 +104,14 @@ class Scene:
 def _heading(summary: RunSummary, ms: int, columns: int) -> list[Text]:
     status = "needs you" if summary.pending else summary.status
     badge = (f" {status.upper()} ", f"bold reverse {style_of(summary.status)}")
-    left = Text.assemble(badge, " ", words(summary.id, "bold"))
+    left = Text.assemble(badge, " ", styled(summary.id, "bold"))
     right = Text(text.duration(ms))
     spent = text.cost(summary.usage, summary.partial_usd) if summary.usage else ""
     if spent and left.cell_len + right.cell_len + len(spent) + 4 <= columns:
         right.append(f"  {spent}", "bold")
     if left.cell_len + right.cell_len + text.width(summary.pipeline) + 4 <= columns:
-        left = Text.assemble(left, "  ", words(summary.pipeline, "dim"))
-    return [spread(left, right, columns), words(summary.request)]
+        left = Text.assemble(left, "  ", styled(summary.pipeline, "dim"))
+    return [spread(left, right, columns), styled(summary.request)]
 
 
 def _notes(notes: list[_Note], most: int) -> list[Text]:
@@ -119,7 +119,7 @@ def _notes(notes: list[_Note], most: int) -> list[Text]:
     lines = [
         Text.assemble(
             ("! " if note.style == "yellow" else "· ", note.style),
-            words(f"{note.label}: {note.words}", note.style),
+            styled(f"{note.label}: {note.words}", note.style),
         )
         for note in shown
     ]
@@ -129,13 +129,13 @@ def _notes(notes: list[_Note], most: int) -> list[Text]:
 
 
 def _doing(summary: RunSummary, activity: Activity, columns: int) -> Text:
-    lane = words(activity.lane or "run", f"bold {style_of(summary.status)}")
+    lane = styled(activity.lane or "run", f"bold {style_of(summary.status)}")
     context = Text()
     if used := activity.context:
         share = used.used / used.limit if used.limit else 0
         figure = text.tokens(used.used) + (f" ({share:.0%})" if used.limit else "")
         context = Text(f"context {figure}", "yellow" if share >= 0.8 else "dim")
-    return spread(Text.assemble(lane, "  ", words(_busy_with(summary, activity))), context, columns)
+    return spread(Text.assemble(lane, "  ", styled(_busy_with(summary, activity))), context, columns)
 
 
 def _busy_with(summary: RunSummary, activity: Activity) -> str:
@@ -150,13 +150,13 @@ def _busy_with(summary: RunSummary, activity: Activity) -> str:
         case _ if summary.ending and not activity.output:
             return f"ending as {summary.ending}"
         case phase.TurnRequested():
-            return f"{step.agent} was {wording.brief(step.brief)}"
+            return f"{step.agent} was {words.brief(step.brief)}"
         case run.ProcessStarted():
-            return f"$ {wording.as_configured(step.command)}"
+            return f"$ {as_configured(step.command)}"
         case phase.CommandFinished():
-            return f"$ {text.command_line(step.command)} ({text.exit_words(step.exit_code)})"
+            return f"$ {command_line(step.command)} ({text.exit_words(step.exit_code)})"
         case session.TurnEnded():
-            return wording.turn_ending(step.ending, step.detail) or "checking the agent's work"
+            return words.turn_ending(step.ending, step.detail) or "checking the agent's work"
     return "preparing the worktree" if activity.lane == SETUP else "working"
 
 

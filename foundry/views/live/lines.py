@@ -27,7 +27,7 @@ def style_of(status: str) -> str:
     return text.STATUS_COLOURS.get(status, "dim")
 
 
-def words(said: str, style: str = "") -> Text:
+def styled(said: str, style: str = "") -> Text:
     """Anyone's text, as one line."""
     return Text(text.headline(said, 400), style)
 

@@ -8,7 +8,7 @@ from rich.text import Text
 from foundry.projections.activity import MERGE, SETUP, Activity, Span
 from foundry.projections.documents import PhaseSummary, RunSummary
 from foundry.views import text
-from foundry.views.live.lines import MARKS, fitted, style_of, words
+from foundry.views.live.lines import MARKS, fitted, style_of, styled
 
 _WIDEST_NAME, _WIDEST_MODEL, _NARROWEST_BAR = 20, 24, 22
 # A failed round differs in shape too, for terminals and eyes without colour.
@@ -33,7 +33,7 @@ def waterfall(
     name_width = min(max(5, *(text.width(lane.name) for lane in shown)), _WIDEST_NAME, columns // 3)
     facts = [_facts(lane, ms) for lane in shown]
     widths = {
-        title: max(len(title), 7 * (title == "TIME"), *(text.width(each[title]) for each in facts))
+        title: max(len(title), 7 if title == "TIME" else 0, *(text.width(each[title]) for each in facts))
         for title in facts[0]
         if title == "TIME" or any(each[title] for each in facts)
     }
@@ -66,7 +66,7 @@ def waterfall(
         weight = {"running": "bold", "waiting": "bold", "queued": "dim", "skipped": "dim"}.get(
             lane.status, ""
         )
-        name = fitted(words(lane.name, weight), name_width, pad=True)
+        name = fitted(styled(lane.name, weight), name_width, pad=True)
         mark = (MARKS[lane.status], style_of(lane.status))
         numbers = figures(values)
         if not lane.spans:

@@ -10,8 +10,10 @@ from importlib.resources import files
 import jinja2
 from markupsafe import Markup
 
+from foundry.events.values import command_line
 from foundry.projections.documents import RunSummary
 from foundry.projections.report import Account
+from foundry.text import shortened
 from foundry.views import text, words
 from foundry.views.report import charts, patches
 
@@ -45,9 +47,9 @@ def render_report(
         anchors={each.name: f"phase-{number}" for number, each in enumerate(run.phases, 1)},
         waterfall=charts.waterfall(run, account.lanes),
         costs=charts.cost_shares(run.phases),
-        diff=patches.bounded(patch, _RUN_DIFF_LINES),
+        diff=patches.parse(patch, _RUN_DIFF_LINES),
         phase_diffs={
-            name: [patches.bounded(each, lines_each) for each in rounds]
+            name: [patches.parse(each, lines_each) for each in rounds]
             for name, rounds in phase_patches.items()
         },
         tool_limit=max(_TOOL_CHARACTERS // max(calls, 1), _LEAST_PER_TOOL),
@@ -65,7 +67,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(text=text, words=words)
+    environment.globals.update(text=text, words=words, command_line=command_line)
     environment.filters.update(shortened=_shortened, kind=_kind, spelled_out=_spelled_out)
     return environment
 
@@ -76,11 +78,7 @@ def _plain(value: object) -> object:
 
 
 def _shortened(whole: str, limit: int = _TEXT_CHARACTERS) -> str:
-    whole = whole.strip("\n").rstrip()
-    if len(whole) <= limit:
-        return whole
-    half = limit // 2
-    return f"{whole[:half]}\n[{len(whole) - 2 * half:,} characters left out]\n{whole[-half:]}"
+    return shortened(whole.strip("\n").rstrip(), limit, "\n[{:,} characters left out]\n".format)
 
 
 def _kind(step: object) -> str:

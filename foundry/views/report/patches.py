@@ -43,7 +43,7 @@ class Diff(NamedTuple):
     files_left_out: int
 
 
-def bounded(patch: str | None, most_lines: int) -> Diff | None:
+def parse(patch: str | None, most_lines: int) -> Diff | None:
     if patch is None:
         return None
     sections = _FILE.split(patch)[1:]

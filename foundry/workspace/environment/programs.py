@@ -1,7 +1,8 @@
 """Whether a command's programs can be found, judged without running it.
 
 A false alarm would stop a good run, so judging ends at the first thing that could change the
-answer: shell syntax beyond simple commands, or a program that might install the next one.
+answer: shell syntax beyond simple commands, or a program that might install the next one. That is
+why the parser of the permission rules does not serve: it must read on, past `||` and the like.
 """
 
 import os
@@ -39,10 +40,6 @@ _INSTALL_NOTHING = {
 }
 _NO_MODULE = 42
 _FIND_MODULE = f"import sys, importlib.util as u; sys.exit(0 if u.find_spec(sys.argv[1]) else {_NO_MODULE})"
-
-
-def argv_of(command: Command) -> tuple[str, ...]:
-    return ("sh", "-c", command) if isinstance(command, str) else tuple(command)
 
 
 def missing_programs(

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from foundry.config.detect.project_files import read_text
+from foundry.config.project_files import read_text
 
 _DESCRIBE = """
 import json, os, site, sys, sysconfig

@@ -12,8 +12,8 @@ from foundry.events.store import Store
 from foundry.events.values import Change, Checkpoint
 from foundry.rules.boundary import Boundary
 from foundry.system import locks
+from foundry.text import printable
 from foundry.workspace import diffs
-from foundry.workspace.git import printable
 from foundry.workspace.worktree import (
     branch,
     commits,
@@ -66,11 +66,11 @@ class Worktree:
             scratch.erase_if_abandoned(layout.store, layout.place.checkout)
             return lifecycle.create(layout, start)
 
-    def keep(self, checkpoints: Iterable[Checkpoint]) -> None:
+    def pin(self, checkpoints: Iterable[Checkpoint]) -> None:
         """Holds another run's checkpoints under this run's refs."""
         with self._working(may_be_gone=True) as layout:
             for checkpoint in checkpoints:
-                layout.keep(trees=checkpoint.tree, commits=checkpoint.head)
+                layout.pin(trees=checkpoint.tree, commits=checkpoint.head)
 
     def snapshot(self) -> Checkpoint:
         """The content, without debris, tool caches and copied files."""

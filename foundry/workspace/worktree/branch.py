@@ -55,7 +55,7 @@ def come_back(layout: Layout, head: str) -> None:
     if layout.git.lookup("symbolic-ref", "--quiet", "HEAD") == layout.branch_ref:
         return
     tip = layout.git.commit_of(layout.branch_ref)
-    if tip and layout.git.lookup("merge-base", "--is-ancestor", tip, head) is None:
+    if tip and not layout.git.contains(head, tip):
         raise GitError(
             f"{layout.path} has left {layout.place.branch}, and lacks commits of it. "
             "Switch back to that branch there, then resume."
@@ -101,7 +101,7 @@ def _clear_shared_refs(layout: Layout) -> None:
             continue
         leaks = _with_copied_files(layout, [stash])
         if made_on == layout.place.branch and not leaks:
-            layout.keep(stashes=stash)
+            layout.pin(stashes=stash)
         if made_on == layout.place.branch or leaks:
             position = [name for name, _ in _reflog(layout, "refs/stash")].index(stash)
             layout.git.run("stash", "drop", "--quiet", f"stash@{{{position}}}")
@@ -121,7 +121,7 @@ def _clear_shared_refs(layout: Layout) -> None:
 def _rewind(layout: Layout, ref: str, leak: str) -> None:
     """Moves a ref back to where it was before it held `leak`, or deletes it if it always did."""
     for commit, _ in _reflog(layout, ref):
-        if layout.git.lookup("merge-base", "--is-ancestor", leak, commit) is None:
+        if not layout.git.contains(commit, leak):
             layout.git.run("update-ref", ref, commit)
             return
     layout.git.run("update-ref", "-d", ref)

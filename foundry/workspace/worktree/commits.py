@@ -10,7 +10,6 @@ from foundry.events.values import Checkpoint
 from foundry.workspace import diffs
 from foundry.workspace.files import copy_in
 from foundry.workspace.git import NO_DAEMONS, options
-from foundry.workspace.untracked import is_cache
 from foundry.workspace.worktree import branch, snapshots
 from foundry.workspace.worktree.layout import Layout
 
@@ -38,7 +37,7 @@ def settle(layout: Layout, before: Checkpoint, succeeded: bool) -> tuple[CommitR
     status = snapshots.scan(layout)
     head = status.head or before.head
     staged = diffs.differences(layout.git, before.tree, layout.git.text("write-tree"))
-    by_hook = [found for found in staged if found.kind != "added" or not _is_left_out(layout, found.path)]
+    by_hook = [found for found in staged if found.kind != "added" or not layout.is_incidental(found.path)]
     added = {found.path for found in by_hook if found.kind == "added"}
     layout.memory.set_debris(layout.memory.debris.union(status.untracked) - added)
     snapshots.stage(layout, status, added)
@@ -68,10 +67,6 @@ def settle(layout: Layout, before: Checkpoint, succeeded: bool) -> tuple[CommitR
 
 def tree_of(layout: Layout, commit: str) -> str:
     return layout.shared.text("rev-parse", "--verify", f"{commit}^{{tree}}")
-
-
-def _is_left_out(layout: Layout, path: str) -> bool:
-    return path in layout.memory.debris or is_cache(path) or layout.is_copy_path(path)
 
 
 def _provide_hooks(layout: Layout, checkpoint: Checkpoint) -> tuple[str, ...]:

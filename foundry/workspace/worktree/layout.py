@@ -10,7 +10,7 @@ from foundry.events.store import Store
 from foundry.rules.boundary import matches
 from foundry.workspace.files import folders_above, write_atomically
 from foundry.workspace.git import Git
-from foundry.workspace.untracked import CACHES
+from foundry.workspace.untracked import CACHES, is_cache
 from foundry.workspace.worktree.memory import Memory
 
 
@@ -52,7 +52,11 @@ class Layout:
     def is_copy_path(self, path: str) -> bool:
         return self.was_copied(path) or matches(self.copy, path)
 
-    def keep(self, **objects: str) -> None:
+    def is_incidental(self, path: str) -> bool:
+        """Whether an untracked path is debris, a cache or a copy, and so no work."""
+        return path in self.memory.debris or is_cache(path) or self.is_copy_path(path)
+
+    def pin(self, **objects: str) -> None:
         """Keeps objects from garbage collection, each as `<refs>/<keyword>/<id>`."""
         for kind, name in objects.items():
             (self.common_dir / self.refs / kind / f"{name}.lock").unlink(missing_ok=True)

@@ -15,7 +15,7 @@ from foundry.workspace.git import Git
 from foundry.workspace.repository import CHECKOUT_LINK
 from foundry.workspace.worktree import branch, commits, left_out, snapshots, submodules, tenure
 from foundry.workspace.worktree.layout import Layout
-from foundry.workspace.worktree.memory import State, Turn
+from foundry.workspace.worktree.memory import Remembered, TurnStart
 
 
 def create(layout: Layout, start: Checkpoint | None) -> Checkpoint:
@@ -81,9 +81,8 @@ def _carried_over(layout: Layout, start: Checkpoint, head: str) -> tuple[str, li
     if head == start.head:
         return start.tree, []
     work = layout.shared.text("commit-tree", "--no-gpg-sign", "-p", start.head, "-m", "Work", start.tree)
-    merge = ("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z")
-    tree, *conflicts = layout.shared.attempt(*merge, head, work)[1]
-    return tree, conflicts
+    merged = layout.shared.merge_trees(head, work)
+    return merged.tree, merged.conflicts
 
 
 def _start_afresh(layout: Layout, start: Checkpoint | None) -> None:
@@ -91,14 +90,16 @@ def _start_afresh(layout: Layout, start: Checkpoint | None) -> None:
     layout.private.mkdir(parents=True, exist_ok=True)
     if layout.memory.state.complete and layout.path.exists():
         move_out(layout.path.parent, layout.path.name, layout.private.parent / "undone")
-    layout.memory.state = State(checkpoint=start, turn=Turn(number=layout.memory.state.turn.number + 1))
+    layout.memory.state = Remembered(
+        checkpoint=start, turn=TurnStart(number=layout.memory.state.turn.number + 1)
+    )
     layout.memory.save()
     delete(layout.path)
     layout.index.with_suffix(".lock").unlink(missing_ok=True)
     with suppress(FileExistsError):
         (layout.private.parent / CHECKOUT_LINK).symlink_to(layout.place.checkout)
     if start:
-        layout.keep(trees=start.tree, commits=start.head)
+        layout.pin(trees=start.tree, commits=start.head)
 
 
 def _unregister(layout: Layout) -> None:

@@ -22,7 +22,7 @@ class Backup:
 
 
 @dataclass
-class Turn:
+class TurnStart:
     """How things outside git stood when the latest turn began, and what has been undone since.
 
     `began_ns` is 0 until a turn begins in this worktree.
@@ -39,7 +39,7 @@ class Turn:
 
 
 @dataclass
-class State:
+class Remembered:
     """`index_moved` is set while the private index may be ahead of `checkpoint`.
 
     `clean_index` is the stamp of the real index when it last equalled `clean_at`.
@@ -58,7 +58,7 @@ class State:
     setting_up: bool = False
     setup_edits: dict[str, Backup | None] = field(default_factory=dict)
     left_out: dict[str, str | None] = field(default_factory=dict)
-    turn: Turn = field(default_factory=Turn)
+    turn: TurnStart = field(default_factory=TurnStart)
 
 
 class Memory:
@@ -73,8 +73,12 @@ class Memory:
         return self._state_file.exists()
 
     @cached_property
-    def state(self) -> State:
-        return msgspec.convert(json.loads(self._state_file.read_bytes()), State) if self.exists else State()
+    def state(self) -> Remembered:
+        return (
+            msgspec.convert(json.loads(self._state_file.read_bytes()), Remembered)
+            if self.exists
+            else Remembered()
+        )
 
     @cached_property
     def debris(self) -> frozenset[str]:

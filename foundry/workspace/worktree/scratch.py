@@ -17,11 +17,14 @@ from foundry.workspace.files import write_atomically
 from foundry.workspace.worktree import lifecycle
 from foundry.workspace.worktree.layout import Layout
 
+# Added to the names of the run's worktree and branch.
+SCRATCH = "-merge"
+
 
 def reserve(store: Store, run: Place, commit: str) -> Place:
     """A place beside the run's, for the holder of the merge lock."""
     place = replace(
-        run, worktree=f"{run.worktree}-merge", branch=f"{run.branch}-merge", base=Base(commit, commit, None)
+        run, worktree=run.worktree + SCRATCH, branch=run.branch + SCRATCH, base=Base(commit, commit, None)
     )
     write_atomically(_note(store), msgspec.json.encode(place).decode())
     return place
@@ -43,13 +46,13 @@ def erase(store: Store, checkout: str, lock_fd: int) -> None:
 
 
 def erase_if_abandoned(store: Store, checkout: str) -> None:
-    if _note(store).exists() and (turn := locks.claim(store.lock_file("merge"))):
+    if _note(store).exists() and (lock := locks.claim(store.lock_file("merge"))):
         try:
             # This must not fail an unrelated run. The next merge tries again, and reports the error.
             with suppress(GitError, OSError):
-                erase(store, checkout, turn.fd)
+                erase(store, checkout, lock.fd)
         finally:
-            turn.release()
+            lock.release()
 
 
 def _note(store: Store) -> Path:

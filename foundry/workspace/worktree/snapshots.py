@@ -10,7 +10,6 @@ from foundry.events.values import Checkpoint
 from foundry.workspace import diffs
 from foundry.workspace.files import digest, folders_above, is_folder, is_special, stamp
 from foundry.workspace.status import Status, read_status
-from foundry.workspace.untracked import is_cache
 from foundry.workspace.worktree import guarded
 from foundry.workspace.worktree.layout import Layout
 from foundry.workspace.worktree.submodules import edits_inside
@@ -114,7 +113,7 @@ def record(layout: Layout, head: str | None, tree: str | None = None) -> Checkpo
     head = head or (last.head if last else layout.place.base.commit)
     tree = tree or current_tree(layout)
     if last is None or (last.tree, last.head) != (tree, head):
-        layout.keep(trees=tree, commits=head)
+        layout.pin(trees=tree, commits=head)
         same_content = last and last.tree == tree
         stat = last.stat if last and same_content else diffs.stat(layout.git, layout.place.base.commit, tree)
         last = Checkpoint(tree, head, stat)
@@ -139,12 +138,7 @@ def is_as_setup_left_it(layout: Layout, path: str) -> bool:
 
 
 def is_work(layout: Layout, path: str) -> bool:
-    return not (
-        path in layout.memory.debris
-        or is_cache(path)
-        or layout.is_copy_path(path)
-        or was_only_unignored(layout, path)
-    )
+    return not (layout.is_incidental(path) or was_only_unignored(layout, path))
 
 
 def _duplicates_of_copied(layout: Layout, paths: list[str]) -> set[str]:

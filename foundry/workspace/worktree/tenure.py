@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from foundry.errors import GitError, UsageError
-from foundry.workspace.git import printable
+from foundry.text import printable
 from foundry.workspace.repository import checkouts
 from foundry.workspace.worktree.layout import Layout
 

@@ -10,15 +10,15 @@ from pathlib import Path
 from foundry.errors import GitError
 from foundry.events.values import Change, Checkpoint
 from foundry.rules.boundary import Boundary
+from foundry.text import listed_paths, printable
 from foundry.workspace import diffs
 from foundry.workspace.diffs import SUBMODULE, Difference, Kind
 from foundry.workspace.files import drop_empty_folders, is_folder, move_out, obstacle
-from foundry.workspace.git import printable
 from foundry.workspace.status import Status
 from foundry.workspace.untracked import is_cache
 from foundry.workspace.worktree import branch, guarded, left_out, snapshots, submodules, tenure
 from foundry.workspace.worktree.layout import Layout
-from foundry.workspace.worktree.memory import Turn
+from foundry.workspace.worktree.memory import TurnStart
 
 # Each pass can uncover what a .gitignore hid from the one before.
 _PASSES = 20
@@ -42,7 +42,7 @@ def begin_turn(layout: Layout, boundary: Boundary) -> Checkpoint:
     # The file system's clock, which is what file times are compared with, lags the system's.
     clock = layout.private / "clock"
     clock.touch()
-    state.turn = Turn(
+    state.turn = TurnStart(
         number=state.turn.number + 1,
         open=True,
         began_ns=clock.stat().st_ctime_ns,
@@ -72,7 +72,7 @@ def _abandon_turn(layout: Layout, before: Checkpoint) -> None:
         return
     stray = tip if tip != before.head and not tenure.borrower(layout) else None
     if stray:
-        layout.keep(commits=stray)
+        layout.pin(commits=stray)
         layout.shared.run("update-ref", layout.branch_ref, before.head)
     turn.open = False
     layout.memory.save()
@@ -137,7 +137,7 @@ class TurnEnd:
                 break
             status, wanted = snapshots.scan(layout), []
         else:
-            names = printable(", ".join(sorted(turn.undone)[:10]))
+            names = listed_paths(sorted(turn.undone))
             raise GitError(f"Cannot put back {names} in {layout.path}. Is something still writing there?")
         left_out.note(layout, status, edited)
         turn.open = False

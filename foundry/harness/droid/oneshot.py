@@ -14,8 +14,9 @@ from foundry.events.run import Warned
 from foundry.events.session import RequestDecided, SessionOpened, TurnEnded, UsageReported
 from foundry.events.spec import Harness
 from foundry.events.values import Exchange, Usage
-from foundry.harness.droid.frames import Amount, Count
+from foundry.harness.droid.frames import Amount
 from foundry.harness.framing import parse_frame
+from foundry.harness.rpc import Count
 from foundry.harness.text import bounded
 from foundry.harness.wire import Launch, SessionSetup, SingleTurn
 

@@ -5,11 +5,11 @@ import itertools
 import trio
 
 from foundry.actors.crew import SUPERVISOR, Crew
-from foundry.actors.messages import Register
+from foundry.actors.messages import Report
 from foundry.events.run import Interim
 
 
-class Registrar:
+class Reporter:
     """Waits for each report to be recorded, so that a step's result never overtakes its processes."""
 
     def __init__(self, crew: Crew) -> None:
@@ -18,12 +18,12 @@ class Registrar:
         self._unconfirmed: dict[int, trio.Event] = {}
         self._closed = False
 
-    async def register(self, run_id: str, event: Interim) -> None:
+    async def report(self, run_id: str, event: Interim) -> None:
         if self._closed:
             return
         ticket = next(self._tickets)
         confirmation = self._unconfirmed[ticket] = trio.Event()
-        self._crew.tell(SUPERVISOR, Register(run_id, ticket, event))
+        self._crew.tell(SUPERVISOR, Report(run_id, ticket, event))
         with trio.CancelScope(shield=True):
             await confirmation.wait()
 

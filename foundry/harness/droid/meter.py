@@ -1,4 +1,4 @@
-"""From an agent's running totals to spend that is counted once."""
+"""From droid's running totals to spend that is counted once."""
 
 from foundry.events.values import Usage
 

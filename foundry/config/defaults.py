@@ -1,0 +1,3 @@
+"""What `--help` shows as well, so this imports nothing."""
+
+DEFAULT_PIPELINE = "plan-build-test"

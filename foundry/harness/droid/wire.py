@@ -1,0 +1,219 @@
+"""One connection: it opens a session (fresh, or loaded and then set up again), and runs one turn at a time.
+
+Autonomy is always `off`: at any other level droid writes and pushes without asking.
+"""
+
+from contextlib import suppress
+
+from msgspec import ValidationError, convert
+
+from foundry.events.record import AnyEvent
+from foundry.events.run import Warned
+from foundry.events.session import RequestDecided, SessionOpened, TurnEnded, UsageReported
+from foundry.harness.droid import frames
+from foundry.harness.droid.meter import UsageMeter
+from foundry.harness.droid.models import check_model, offered
+from foundry.harness.droid.requests import Permission, Questions
+from foundry.harness.droid.turn import DroidTurn
+from foundry.harness.framing import Json
+from foundry.harness.rpc import METHOD_NOT_FOUND, Failing, OnResponse, Refused, RpcWire
+from foundry.harness.text import bounded
+from foundry.harness.wire import SessionSetup
+
+ENVELOPE = {"jsonrpc": "2.0", "factoryApiVersion": "1.0.0", "factoryProtocolVersion": "1.220.0"}
+ASK_ABOUT_EVERYTHING = {"autonomyLevel": "off", "interactionMode": "auto"}
+REQUESTS: dict[str, type[Permission | Questions]] = {
+    "droid.request_permission": Permission,
+    "droid.ask_user": Questions,
+}
+SESSION_NOT_FOUND = -32004
+
+
+class DroidWire(RpcWire):
+    def __init__(self, setup: SessionSetup) -> None:
+        super().__init__("droid", ENVELOPE)
+        self._setup = setup
+        self._sent = 0
+        self._awaited: dict[str, OnResponse] = {}
+        self._asked: dict[str | int, Permission | Questions] = {}
+        self._session_id = setup.session_id or ""
+        self._model: str | None = None
+        self._meter = UsageMeter()
+        self._turn: DroidTurn | None = None
+        self._opening = True
+        self._closing = False
+        self.closed = False
+        if setup.session_id:
+            self._request("load_session", {"sessionId": setup.session_id}, self._on_loaded)
+        else:
+            self._start_session()
+
+    def prompt(self, text: str) -> None:
+        self._turn = DroidTurn(self._model, self._meter)
+        self._request("add_user_message", {"text": text}, self._on_prompted)
+        # Asked second and never waited for, so that it cannot delay the turn.
+        self._request("get_context_stats", {}, self._on_context)
+
+    def reply(self, decision: RequestDecided) -> None:
+        for id, request in self._asked.items():
+            if result := request.settle(decision):
+                if self._turn and result == Permission.CANCELLED:
+                    self._turn.note_denial()
+                self._send(type="response", id=id, result=result)
+                del self._asked[id]
+                return
+
+    def close(self) -> None:
+        if self._closing:
+            return
+        self._closing = True
+        if self._turn:
+            self._request("interrupt_session", {})
+        self._cancel_requests()
+        self._request("close_session", {}, self._on_closed)
+
+    def _on_closed(self, _: Json) -> list[AnyEvent]:
+        # An interrupted turn may still report its spend.
+        self.closed = self._turn is None
+        return []
+
+    def _dispatch(self, frame: Json) -> list[AnyEvent]:
+        match frame:
+            case {"method": "droid.session_notification"}:
+                return self._on_notice(frame.get("params"))
+            case {"method": str(method), "id": str() | int() as id}:
+                return self._on_request(id, method, frame.get("params"))
+            case {"id": str(id)} if id in self._awaited:
+                return self._awaited.pop(id)(frame)
+            case {"id": None, "error": error}:
+                words = convert(error, frames.Refusal).message
+                return self._fail("died", f"droid could not read Foundry's request: {words}")
+        return []
+
+    # Opening
+
+    def _start_session(self) -> None:
+        setup = self._setup
+        params: Json = {"machineId": "default", "cwd": setup.cwd, **self._settings(setup.model)}
+        # droid refuses a blank addition.
+        if setup.system.strip():
+            params["systemPrompt"] = {"type": "preset", "preset": "droid", "append": setup.system}
+        self._request("initialize_session", params, self._on_started)
+
+    def _settings(self, model: str | None) -> Json:
+        chosen = {"modelId": model, "reasoningEffort": self._setup.effort}
+        return ASK_ABOUT_EVERYTHING | {name: value for name, value in chosen.items() if value}
+
+    def _on_started(self, response: Json) -> list[AnyEvent]:
+        started = convert(_result(response, "open a session"), frames.Started)
+        self._session_id, self._model = started.session_id, started.settings.model_id
+        events = check_model(self._setup.model, self._model, started.available_models)
+        wanted, effort = self._setup.effort, started.settings.reasoning_effort
+        if wanted and effort and effort != wanted:
+            events.append(Warned(f"{self._model} does not offer effort {wanted}, so droid uses {effort}."))
+        self._opening = False
+        return [*events, SessionOpened(self._session_id, self._model)]
+
+    def _on_loaded(self, response: Json) -> list[AnyEvent]:
+        if self._closing:
+            return self._fail("interrupted", "")
+        if (error := response.get("error")) and convert(error, frames.Refusal).code == SESSION_NOT_FOUND:
+            self._start_session()
+            return [Warned(f"droid no longer has session {self._session_id}, so the agent starts afresh.")]
+        loaded = convert(_result(response, "reload the session"), frames.Loaded)
+
+        # droid goes on from its own total, even if it died before saving all that the log has.
+        self._meter = UsageMeter(loaded.total or self._setup.counted)
+        lost = UsageMeter(self._setup.counted).advance(self._meter.counted)
+        previous = loaded.settings.model_id
+        events: list[AnyEvent] = [UsageReported(lost, previous, recovered=True)] if lost else []
+
+        # An update accepts any model unchecked, so only a listed one is asked for.
+        wanted = self._setup.model
+        self._model = wanted if wanted and wanted in offered(loaded.available_models) else previous
+        try:
+            events += check_model(wanted, self._model, loaded.available_models)
+        except Refused as refusal:
+            return events + self._fail("error", str(refusal))
+        self._request("update_session_settings", self._settings(self._model), self._on_updated)
+        return events
+
+    def _on_updated(self, response: Json) -> list[AnyEvent]:
+        _result(response, "set up the reloaded session")
+        self._opening = False
+        return [SessionOpened(self._session_id, self._model, reloaded=True)]
+
+    # Turns
+
+    def _on_prompted(self, response: Json) -> list[AnyEvent]:
+        _result(response, "take the prompt")
+        return []
+
+    def _on_context(self, response: Json) -> list[AnyEvent]:
+        with suppress(ValidationError):
+            stats = convert(response.get("result"), frames.ContextStats)
+            return self._turn.note_context(stats) if self._turn else []
+        return []
+
+    def _on_notice(self, params: object) -> list[AnyEvent]:
+        if self._turn is None:
+            return []
+        notice = convert(params, frames.Notice)
+        # A subagent's reply and ending are not this turn's, and its spend is in the inclusive totals.
+        if (notice.session_id or notice.notification.get("sessionId")) not in (None, self._session_id):
+            return []
+        if notice.notification.get("type") != "agent_turn_completed":
+            return self._turn.fold(notice.notification)
+        events = self._turn.complete(convert(notice.notification, frames.TurnCompleted), self._closing)
+        self._leave_turn()
+        return events
+
+    def _on_request(self, id: str | int, method: str, params: object) -> list[AnyEvent]:
+        kind = REQUESTS.get(method)
+        if kind is None:
+            self._send(type="response", id=id, error={"code": METHOD_NOT_FOUND, "message": "Unknown method"})
+            return []
+        if self._turn is None or self._closing:
+            self._send(type="response", id=id, result=kind.CANCELLED)
+            return []
+        if id in self._asked:
+            return []
+        request = self._asked[id] = kind(str(id), params)
+        started = self._turn.start_tools(request.tools) if isinstance(request, Permission) else []
+        return started + request.events
+
+    def _fail(self, ending: Failing, detail: str) -> list[AnyEvent]:
+        self._awaited.clear()
+        if self._opening:
+            self._opening = False
+            return [TurnEnded(ending, detail=bounded(detail))]
+        if self._turn is None:
+            return []
+        events = self._turn.end(ending, detail)
+        if ending == "died":
+            # droid may still be at work, with nobody following it.
+            self._request("interrupt_session", {})
+        self._leave_turn()
+        return events
+
+    def _leave_turn(self) -> None:
+        self._turn = None
+        self._cancel_requests()
+
+    def _cancel_requests(self) -> None:
+        for id, request in self._asked.items():
+            self._send(type="response", id=id, result=request.CANCELLED)
+        self._asked.clear()
+
+    def _request(self, method: str, params: Json, on_response: OnResponse | None = None) -> None:
+        self._sent += 1
+        id = str(self._sent)
+        if on_response:
+            self._awaited[id] = on_response
+        self._send(type="request", id=id, method=f"droid.{method}", params=params)
+
+
+def _result(response: Json, purpose: str) -> object:
+    if error := response.get("error"):
+        raise Refused(f"droid refused to {purpose}: {convert(error, frames.Refusal).message}")
+    return response.get("result")
