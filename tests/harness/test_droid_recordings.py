@@ -69,7 +69,7 @@ def test_a_refusal_carries_the_providers_words(name, words, needs_login):
     [turn] = only(TurnEnded, play(name))
     assert turn.ending == "error"
     assert words in turn.detail
-    assert ("To sign in" in turn.detail) == needs_login
+    assert ("Run `droid` and sign in" in turn.detail) == needs_login
 
 
 def test_a_replaced_hosted_model_is_a_warning():

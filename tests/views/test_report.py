@@ -121,7 +121,7 @@ def test_a_report_masks_what_its_run_masked_even_after_the_checkout_has_moved(pr
     known, secret = "Kd83PqLw02ZxVn57Tb", "Jf53GsUe90WaKo17ViBx28Qy"
     project.repo.write({".env": f"A_PASSWORD={known}\nB_PASSWORD={secret}\n", ".git/info/exclude": ".env\n"})
     project.configure('copy = [".env"]')
-    project.pipeline('name = "leak"\nrun = "cat .env > leak"')
+    project.pipeline('name = "leak"\nrun = "(cat .env; echo more) > leak"')
     project.run(request=f"Work on {known}")
     report, moved = project.outside / "report.html", project.outside / "moved"
 
