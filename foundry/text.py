@@ -1,7 +1,11 @@
 """Small shapings of text that every layer needs."""
 
 import os
+import re
 from collections.abc import Callable, Sequence
+
+# What a terminal would obey, or could not be sent: controls (but newline and tab), bidi marks, surrogates.
+UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def listed(names: Sequence[str], most: int = 10) -> str:
@@ -20,6 +24,11 @@ def shortened(text: str, limit: int, mark: Callable[[int], str]) -> str:
         return text
     half = limit // 2
     return text[:half] + mark(len(text) - 2 * half) + text[len(text) - half :]
+
+
+def json_text(encoded: bytes) -> str:
+    """The same JSON, with escapes for the unsafe characters that the format leaves raw."""
+    return UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", encoded.decode())
 
 
 def encodable(text: str) -> str:

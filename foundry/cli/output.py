@@ -2,7 +2,6 @@
 
 import errno
 import os
-import re
 import sys
 from collections.abc import Callable
 from typing import TypeVar
@@ -11,6 +10,7 @@ import click
 
 from foundry.errors import UsageError
 from foundry.system.ci import in_ci
+from foundry.text import json_text
 
 T = TypeVar("T")
 
@@ -54,11 +54,6 @@ def say_json(document: object) -> None:
     import msgspec
 
     say(json_text(msgspec.json.format(msgspec.json.encode(document))))
-
-
-def json_text(encoded: bytes) -> str:
-    """JSON leaves DEL and the C1 controls raw, and terminals obey them."""
-    return re.sub("[\x7f-\x9f]", lambda found: f"\\u{ord(found[0]):04x}", encoded.decode())
 
 
 def emit(document: T, view: Callable[[T], str], as_json: bool) -> None:

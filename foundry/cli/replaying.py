@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 import click
 
 from foundry.cli import completion, options
-from foundry.cli.output import can_draw, json_text, say, say_json
+from foundry.cli.output import can_draw, say, say_json
 from foundry.errors import UsageError
+from foundry.text import json_text
 
 if TYPE_CHECKING:
     from foundry.api.recording import Recording

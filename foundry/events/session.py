@@ -1,6 +1,6 @@
 """Events about agent sessions, the same for every harness.
 
-A run has one turn at a time, so each of these belongs to the latest `turn_requested`.
+A run has one turn at a time, so each of these belongs to the latest `turn_requested`, apart from late spend.
 """
 
 from typing import Literal
@@ -64,11 +64,15 @@ class ToolFinished(Event, frozen=True, tag="tool_finished"):
 
 
 class UsageReported(Event, frozen=True, tag="usage_reported"):
-    """Spend that no earlier event has counted. If `recovered`, it is that of the interrupted turn."""
+    """Spend that no earlier event has counted. If `recovered`, it is that of the interrupted turn.
+
+    `late_from` names an agent that reported it between turns. It belongs to that agent's last turn.
+    """
 
     usage: Usage
     model: str | None = None
     recovered: bool = False
+    late_from: str | None = None
 
 
 class ContextReported(Event, frozen=True, tag="context_reported"):

@@ -22,6 +22,7 @@ class SessionSetup(Value, frozen=True):
     counted: Usage = Usage()
     autonomy: Autonomy | None = None
     earlier: tuple[Exchange, ...] = ()
+    agent: str = ""
 
 
 class Wire(Protocol):

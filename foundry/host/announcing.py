@@ -21,6 +21,7 @@ from foundry.rules.commands import verdict
 from foundry.rules.steps import Announce
 from foundry.system.notify import desktop_command
 from foundry.system.output import OutputFile
+from foundry.text import json_text
 
 TIMEOUT_S = 10
 REQUEST_SLICE = 80
@@ -58,7 +59,7 @@ def _notifiers(site: Site, occasion: Occasion, summary: RunSummary) -> Iterator[
     if notify.desktop and (command := desktop_command(title, body, site.environ)):
         yield _Notifier(command, b"", "to do without it, set `desktop = false` under [notify]")
     if notify.command:
-        message = msgspec.json.encode({"event": occasion, "run": summary}) + b"\n"
+        message = json_text(msgspec.json.encode({"event": occasion, "run": summary})).encode() + b"\n"
         yield _Notifier(notify.command, message, "see `command` under [notify]")
 
 

@@ -18,6 +18,8 @@ from foundry.system.output import OutputFile
 # Streamed text is joined for this long, so that a flood makes few events.
 SPEECH_WINDOW_S = 0.5
 GOODBYE_S = 0.5
+CATCH_UP_S = 0.02
+OPENING_S = 120
 STDERR_QUOTED = 1000
 # Past this, an agent that floods while a person is being asked is left to fill its pipe.
 MOST_OVERHEARD = 10_000
@@ -34,7 +36,8 @@ class Connection:
         self._processes = processes
         self._stderr = stderr
         self._idle_s = idle_s
-        self._silent_at = trio.current_time() + idle_s
+        self._opening_s = min(OPENING_S, idle_s)
+        self._silent_at = trio.current_time() + self._opening_s
         self._lines = LineBuffer()
         self._news: list[AnyEvent] = []
         self._speech: list[str] = []
@@ -75,13 +78,18 @@ class Connection:
 
     async def overhear_spend(self) -> list[AnyEvent]:
         """Waits for spend, however long. All other news, and a death, are left for `listen`."""
-        while not (spend := [event for event in self._news if isinstance(event, UsageReported)]):
+        while not (spend := self.take_unreported_spend()):
             full = self._gone or len(self._news) + len(self._speech) > MOST_OVERHEARD
             if full or not (chunk := await self._child.stdout.receive_some()):
                 await trio.sleep_forever()
             self._fold(bytes(chunk))
-        self._news = [event for event in self._news if not isinstance(event, UsageReported)]
-        return list(spend)
+        return spend
+
+    async def catch_up(self) -> None:
+        """Reads what the agent has said since its turn. A death is left for `listen`."""
+        with trio.move_on_after(CATCH_UP_S):
+            while not self._gone and (chunk := await self._child.stdout.receive_some()):
+                self._fold(bytes(chunk))
 
     async def say_goodbye(self) -> None:
         """Gives the agent a moment to stop by itself, in which it may still report its spend."""
@@ -101,14 +109,14 @@ class Connection:
                     return
 
     def take_unreported_spend(self) -> list[AnyEvent]:
-        news, self._news = self._news, []
+        news, self._news = self._news, [e for e in self._news if not isinstance(e, UsageReported)]
         return [event for event in news if isinstance(event, UsageReported)]
 
     async def _read(self) -> None:
         with trio.move_on_at(self._silent_at) as idle:
             chunk = await self._child.stdout.receive_some()
         if idle.cancelled_caught:
-            self._note(self._silence())
+            self._note(self._silence() if self._opened else await self._no_session())
         elif not chunk:
             self._note(self._death(await self._exit_code()))
         else:
@@ -124,13 +132,20 @@ class Connection:
 
     def _silence(self) -> TurnEnded:
         detail = f"the agent was silent for {self._idle_s:g} s. If it needs longer, raise `idle_timeout`."
-        return TurnEnded("silent" if self._opened else "died", detail=detail, protocol_fault=not self._opened)
+        return TurnEnded("silent", detail=detail)
+
+    async def _no_session(self) -> TurnEnded:
+        await self._exit_code()  # Only then is its stderr whole.
+        detail = f"no session opened in {self._opening_s:g} s. Check the harness's `protocol` and `command`."
+        return TurnEnded("died", detail=self._with_stderr(detail), protocol_fault=True)
 
     def _death(self, exit_code: int | None) -> TurnEnded:
         how = f"on signal {-exit_code}" if exit_code and exit_code < 0 else f"with code {exit_code}"
-        last_words = self._stderr.excerpt().strip()[-STDERR_QUOTED:]
-        detail = f"the agent exited {how} before its turn was over\n{last_words}".rstrip()
+        detail = self._with_stderr(f"the agent exited {how} before its turn was over")
         return TurnEnded("died", detail=detail, protocol_fault=not self._opened)
+
+    def _with_stderr(self, detail: str) -> str:
+        return f"{detail}\n{self._stderr.excerpt().strip()[-STDERR_QUOTED:]}".rstrip()
 
     def _fold(self, chunk: bytes) -> None:
         try:

@@ -33,7 +33,11 @@ async def begin_turn(site: Site, step: BeginTurn) -> list[AnyEvent]:
     site.checkout_before_turn = await in_thread(fingerprint, Path(site.spec.place.checkout))
     warnings, _ = await guard_protected(site)
     checkpoint = await in_thread(site.worktree.begin_turn, _boundary(site, step.agent))
-    return [*warnings, TurnRequested(step.phase, step.agent, step.brief, checkpoint)]
+    return [
+        *warnings,
+        *await _late_spend(site),
+        TurnRequested(step.phase, step.agent, step.brief, checkpoint),
+    ]
 
 
 async def open_session(site: Site, step: OpenSession) -> list[AnyEvent]:
@@ -52,6 +56,7 @@ async def open_session(site: Site, step: OpenSession) -> list[AnyEvent]:
         counted=step.counted,
         autonomy=autonomy,
         earlier=step.earlier,
+        agent=agent.name,
     )
 
     env = await site.bench.environment() | {"FOUNDRY_AGENT": agent.name}
@@ -95,7 +100,7 @@ async def listen(site: Site, step: Listen) -> list[AnyEvent]:
     return await _news(site, connection)
 
 
-async def check_writes(site: Site, step: CheckWrites) -> AnyEvent:
+async def check_writes(site: Site, step: CheckWrites) -> list[AnyEvent]:
     boundary = _boundary(site, step.agent)
     writes = await in_thread(site.worktree.end_turn, boundary, step.before, step.written)
     outside: tuple[str, ...] = ()
@@ -107,7 +112,16 @@ async def check_writes(site: Site, step: CheckWrites) -> AnyEvent:
     checked = WritesChecked(
         step.phase, writes.checkpoint, writes.changed, writes.undone, writes.saved_as, outside
     )
-    return masked(checked, site.masker)
+    return [*await _late_spend(site), masked(checked, site.masker)]
+
+
+async def _late_spend(site: Site) -> list[AnyEvent]:
+    """What idle agents have reported. Left unread, it would escape the budget and pass for a later turn's."""
+    with trio.CancelScope(shield=True):
+        async with trio.open_nursery() as nursery:
+            for connection in site.connections.values():
+                nursery.start_soon(connection.catch_up)
+    return [event for connection in site.connections.values() for event in connection.take_unreported_spend()]
 
 
 def _boundary(site: Site, agent: str) -> Boundary:

@@ -65,6 +65,11 @@ class TurnLedger:
     def reported(self, event: UsageReported) -> None:
         if (turn := self._turn) is None:
             return
+        if event.late_from:
+            own = (t for t in reversed(self.turns) if t.prompted and t.phase.agent == event.late_from)
+            turn = next(own, turn)
+            if turn.ending not in (None, *_CUT_SHORT) and not turn.reported:
+                turn.count_gap(-1)
         if not event.recovered:
             turn.reported = True
             self._ran(turn, event.model)

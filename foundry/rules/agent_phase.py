@@ -36,11 +36,11 @@ def next_step(run: Run, round: Round, phase: AgentPhase) -> Step:
     if turn.writes is None:
         return check_writes(round, turn)
 
-    undone = turn.writes.undone
-    if round.protocol_faults > RELOADS and (fallback := _fall_back(run, phase, turn.end.detail)):
+    undone, causes = turn.writes.undone, _causes(round.first_death, turn.end.detail)
+    if round.protocol_faults > RELOADS and (fallback := _fall_back(run, phase, causes)):
         return fallback
     if turn.end.ending in ("error", "silent") or round.deaths > RELOADS:
-        return RunEnding("failed", f"{phase.name}: {turn.end.detail}")
+        return RunEnding("failed", f"{phase.name}: {causes}")
     if undone and round.gate_faults > phase.retries:
         evidence = _first_lines(
             [f"{change.path} was {change.kind}, and has been put back" for change in undone]
@@ -59,6 +59,10 @@ def next_step(run: Run, round: Round, phase: AgentPhase) -> Step:
 
 def check_writes(round: Round, turn: Turn) -> CheckWrites:
     return CheckWrites(round.phase.name, turn.agent, turn.before, turn.written)
+
+
+def _causes(first: str, last: str) -> str:
+    return last if first in ("", last) else f"{first}\nThen, on the second try: {last}"
 
 
 def _fall_back(run: Run, phase: AgentPhase, reason: str) -> FellBack | None:

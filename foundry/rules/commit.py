@@ -7,10 +7,9 @@ commit is retried once.
 from typing import NamedTuple
 
 from foundry.rules.commands import report, verdict
+from foundry.rules.envelopes import SUBJECT_LENGTH
 from foundry.rules.state import Run
 from foundry.rules.steps import Commit, RunCommand
-
-SUBJECT_LENGTH = 72
 
 
 class CommitVerdict(NamedTuple):

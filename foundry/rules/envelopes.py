@@ -15,7 +15,10 @@ import msgspec
 from foundry.config.results import envelope_type
 from foundry.errors import FoundryError
 from foundry.events.spec import Agent
+from foundry.text import shortened
 
+SUBJECT_LENGTH = 72
+BODY_LENGTH = 4000
 # Quantifiers are possessive, and a key holds no brace, so that no stretch of text is read twice.
 _QUOTE = r"""\\?["'\u201c\u201d]"""
 _FIRST_KEY = rf'(?:"[^"{{}}\n]*+"|(?:{_QUOTE})?\w++(?:{_QUOTE})?)\s*+:|"(?:status|summary)"|/[/*]'
@@ -56,8 +59,17 @@ def parse_envelope(reply: str, agent: Agent) -> dict[str, Any]:
     if not envelope["summary"].strip():
         raise EnvelopeFault("The envelope is not valid: `summary` is empty.")
     if "commit_message" in envelope.keys() - agent.fields.keys() and not envelope["commit_message"].strip():
-        envelope["commit_message"] = envelope["summary"]
+        envelope["commit_message"] = _as_commit_message(envelope["summary"])
     return envelope
+
+
+def _as_commit_message(summary: str) -> str:
+    summary = summary.strip()
+    subject = summary.partition("\n")[0]
+    if len(subject) > SUBJECT_LENGTH:
+        subject = subject[: SUBJECT_LENGTH + 1].rsplit(" ", 1)[0][:SUBJECT_LENGTH]
+    body = shortened(summary[len(subject) :].strip(), BODY_LENGTH, " [{} characters omitted] ".format)
+    return f"{subject.rstrip()}\n\n{body}".rstrip()
 
 
 def _last_envelope(reply: str) -> str:

@@ -18,6 +18,9 @@ EXCHANGES_KEPT = 4
 
 def evolve_turn(run: Run, event: AnyEvent) -> Run | None:
     """None if `event` is not part of a turn."""
+    prompted = run.turn.agent if run.turn and run.turn.sent else None
+    if isinstance(event, sessions.UsageReported) and event.late_from and event.late_from != prompted:
+        return _charged(run, event.late_from, event)
     if run.round is None:
         return None
     if isinstance(event, phases.TurnRequested):
@@ -37,7 +40,9 @@ def resumed_round(round: Round) -> Round:
     if turn:
         turn = replace(turn, excused=True)
     command = None if round.command and round.command.exit_code == NOT_FOUND else round.command
-    return replace(round, turn=turn, command=command, deaths=0, protocol_faults=0, finish=None)
+    return replace(
+        round, turn=turn, command=command, deaths=0, first_death="", protocol_faults=0, finish=None
+    )
 
 
 def rebuilt_round(round: Round) -> Round:
@@ -75,7 +80,7 @@ def _talking(run: Run, round: Round, turn: Turn, event: AnyEvent) -> Run | None:
             return _with_session(run, turn, _opened(run.sessions[turn.agent], event))
         case sessions.FellBack():
             run = _with_session(run, turn, replace(run.sessions[turn.agent], fallback=event))
-            return replace(run, round=replace(round, deaths=0, protocol_faults=0))
+            return replace(run, round=replace(round, deaths=0, first_death="", protocol_faults=0))
         case sessions.PromptSent():
             return _with(run, round, replace(turn, sent=True))
         case sessions.TurnEnded():
@@ -111,15 +116,19 @@ def _opened(known: Session, event: sessions.SessionOpened) -> Session:
 
 
 def _spent(run: Run, round: Round, turn: Turn, event: sessions.UsageReported) -> Run:
-    usage, session, within_budget = event.usage, run.sessions[turn.agent], not overspent(run)
-    run = _with_session(run, turn, replace(session, counted=session.counted + usage))
+    turn = replace(turn, finishing=not overspent(run) and not turn.open_tools)
+    if not event.recovered:
+        turn = replace(turn, usage=turn.usage + event.usage if turn.usage else event.usage)
+    return _with(_charged(run, turn.agent, event), round, turn)
+
+
+def _charged(run: Run, agent: str, event: sessions.UsageReported) -> Run:
+    usage, session = event.usage, run.sessions[agent]
     if usage.usd is None and usage.tokens:
         model = event.model or session.model
         run = replace(run, to_price=run.to_price | {model: run.to_price.get(model, Usage()) + usage})
-    turn = replace(turn, finishing=within_budget and not turn.open_tools)
-    if not event.recovered:
-        turn = replace(turn, usage=turn.usage + usage if turn.usage else usage)
-    return _with(replace(run, spent=run.spent + usage), round, turn)
+    session = replace(session, counted=session.counted + usage)
+    return replace(run, spent=run.spent + usage, sessions=run.sessions | {agent: session})
 
 
 def _decided(run: Run, turn: Turn, decision: sessions.RequestDecided) -> Turn:
@@ -144,10 +153,12 @@ def _ended(run: Run, round: Round, turn: Turn, event: sessions.TurnEnded) -> Run
             briefed=session.briefed | {round.phase.name},
             earlier=(*session.earlier, exchange)[-EXCHANGES_KEPT:],
         )
+        round = replace(round, first_death="")
     else:
         session = replace(session, open=False)
-    round = replace(round, answer=None, deaths=round.deaths + (event.ending == "died"))
-    round = replace(round, protocol_faults=round.protocol_faults + event.protocol_fault)
+    if event.ending == "died":
+        round = replace(round, deaths=round.deaths + 1, first_death=round.first_death or event.detail)
+    round = replace(round, answer=None, protocol_faults=round.protocol_faults + event.protocol_fault)
     return _with(_with_session(run, turn, session), round, replace(turn, end=event, requests=()))
 
 

@@ -61,6 +61,8 @@ class Round(Value, frozen=True):
     envelope_faults: int = 0
     gate_faults: int = 0
     deaths: int = 0
+    # The cause of the first death since a turn was last completed.
+    first_death: str = ""
     protocol_faults: int = 0
     denied_turns: int = 0
     command: CommandFinished | None = None

@@ -7,12 +7,14 @@ import click
 
 from foundry.events.run import OWNER_GONE
 from foundry.projections.documents import PhaseSummary, RunSummary
+from foundry.text import shortened
 from foundry.views import text
 from foundry.views.listing import table
 from foundry.views.questions import with_options
 
 _EVIDENCE_LINES = 24
 _LABEL = 10
+_REPORT_CHARS = 2000
 
 
 def banner(run: RunSummary, *, evidence: bool = False, next_commands: bool = True) -> str:
@@ -34,7 +36,7 @@ def show(run: RunSummary) -> str:
         _evidence(run),
         _section("Run", _origin(run) + _facts(run)),
         [_phase_table(run)],
-        _bullets("Reports", (f"{each.name}: {each.summary}" for each in run.phases if each.summary)),
+        _bullets("Reports", (f"{each.name}: {_brief(each.summary)}" for each in run.phases if each.summary)),
         *_caveats(run),
         _next(_commands(run) + _closer_looks(run) if run.pending else _closer_looks(run) + _commands(run)),
     )
@@ -52,6 +54,10 @@ def _joined(*blocks: list[str]) -> str:
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
+def _brief(words: str) -> str:
+    return shortened(words, _REPORT_CHARS, " [{} more characters, which `show --json` has] ".format)
+
+
 def _section(title: str, lines: list[str]) -> list[str]:
     return [text.bold(title), *lines] if lines else []
 
@@ -59,7 +65,7 @@ def _section(title: str, lines: list[str]) -> list[str]:
 def _verdict(run: RunSummary) -> list[str]:
     word = click.style(run.status.capitalize(), fg=text.STATUS_COLOURS[run.status], bold=True)
     why, _, rest = run.outcome_detail.partition("\n")
-    return [f"{word}  {text.one_line(run.id)}", *text.prose(why), *_excerpt(run, rest)]
+    return [f"{word}  {text.one_line(run.id)}", *text.prose(_brief(why)), *_excerpt(run, rest)]
 
 
 def _questions(run: RunSummary) -> list[str]:

@@ -9,15 +9,12 @@ import unicodedata
 import click
 
 from foundry.events.values import FAILURE, Change, DiffStat, Usage
-from foundry.text import listed
+from foundry.text import UNSAFE, listed
 
 # Only sequences that can hold no words are dropped. Of any other, the escape character is replaced and the
 # rest stays visible, so that no part of a command can be hidden from the person who approves it.
 _STYLING = re.compile(r"\x1b\[[0-9;?]*[mKJHABCDGhl]")
 _LINE_BREAK = re.compile(r"\r*\n|[\r\u2028\u2029]")
-_UNSAFE = re.compile(
-    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
-)
 _ELLIPSIS = "..."
 
 STATUS_COLOURS = {
@@ -35,7 +32,7 @@ STATUS_COLOURS = {
 
 def plain(text: str) -> str:
     """`text` without anything that a terminal would obey, apart from newlines and tabs."""
-    return _UNSAFE.sub("\ufffd", _LINE_BREAK.sub("\n", _STYLING.sub("", text)))
+    return UNSAFE.sub("\ufffd", _LINE_BREAK.sub("\n", _STYLING.sub("", text)))
 
 
 def one_line(text: str) -> str:

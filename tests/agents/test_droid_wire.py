@@ -33,7 +33,7 @@ def calls(count, **more):
 
 class Droid:
     def __init__(self, process, setup):
-        self.process, self.wire, self.events = process, DroidWire(setup), []
+        self.process, self.wire, self.events = process, DroidWire("droid", setup), []
         self.opening = self.until(SessionOpened | TurnEnded)
 
     def until(self, kind, allowed=True, reason=""):

@@ -8,6 +8,7 @@ import pytest
 
 from foundry.events.run import Notified, ProcessStarted, QuestionAsked
 from foundry.system.notify import desktop_command
+from foundry.testing import Turn, envelope, write
 from tests.support.waiting import wait_until
 
 ASK = 'name = "ship"\nask = "Ship it?"'
@@ -82,7 +83,7 @@ def test_a_question_asked_while_the_notifier_is_busy_is_told_too(project):
     project.wait_for(QuestionAsked, where=lambda asked: asked.phase == "again")
     go.touch()
 
-    project.wait_for(Notified)
+    wait_until(lambda: len(heard()) == 2)
     assert [message["run"]["pending"][0]["text"] for message in heard()] == ["Ship it?", "Sure?"]
 
 
@@ -164,3 +165,19 @@ def test_counting_live_runs_imports_no_engine(project):
 
     assert count == "1"
     assert not {"trio", "pykka", "psutil", "jinja2", "foundry.api.engine"} & set(loaded)
+
+
+def test_a_long_summary_with_controls_is_tamed_for_the_notifier_the_commit_and_the_overview(project):
+    heard, summary = hook(project), "Fix\u202e it\x9b " + "and more " * 5000 + "END"
+    project.pipeline('name = "build"\nagent = "builder"')
+    project.script(Turn(write("a.txt", "a"), envelope(summary=summary)))
+
+    run = project.run()
+
+    assert (project.outside / "heard").read_bytes().isascii()
+    assert heard()[0]["run"]["phases"][0]["summary"] == summary
+    log = ["git", "-C", project.repo.path, "log", "-1", "--format=%B", run["branch"]]
+    subject, body = subprocess.check_output(log, text=True).strip().split("\n\n")
+    assert subject == "Fix it" + " and more" * 7
+    assert body.startswith("and more") and body.endswith("END") and len(body) < 4100
+    assert len(project.foundry("show", exits=0).stdout) < 4000

@@ -98,11 +98,11 @@ def test_a_silent_agent_fails_the_run_and_is_not_left_running(project):
     assert not psutil.pid_exists(prompt.pid)
 
 
-def test_an_agent_that_only_prints_and_never_opens_a_session_is_found_silent(project):
+def test_an_agent_that_only_prints_and_never_opens_a_session_is_given_up_on(project):
     chatter = '["sh", "-c", "while echo Waiting for login; do sleep 0.05; done"]'
     project.configure(
         f'idle_timeout = "1s"\nharness = "mine"\n[harnesses.mine]\nprotocol = "acp"\ncommand = {chatter}'
     )
     project.pipeline('name = "build"\nagent = "builder"')
 
-    assert "silent for 1 s" in project.run(status="failed")["outcome_detail"]
+    assert "no session opened in 1 s" in project.run(status="failed")["outcome_detail"]

@@ -31,8 +31,8 @@ def session(model=CUSTOM, listed=(CUSTOM, HOSTED), **more):
 
 
 class Peer:
-    def __init__(self, **setup):
-        self.wire = DroidWire(SessionSetup("/repo", **setup))
+    def __init__(self, name="droid", **setup):
+        self.wire = DroidWire(name, SessionSetup("/repo", **setup))
         self.events = []
         self._sent = []
 

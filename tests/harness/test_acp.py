@@ -249,3 +249,15 @@ def test_claude_is_asked_how_much_of_its_total_survived_a_reload(saved):
     peer.answer(stopReason="end_turn")
 
     assert peer.of(UsageReported)[0].usage.usd == 2
+
+
+@pytest.mark.parametrize(("allowed", "reply"), [(True, "Done"), (False, "")])
+def test_the_last_words_are_the_reply_if_only_calls_follow_and_none_is_denied(allowed, reply):
+    peer = Peer().begin()
+    peer.say("Done", session=None)
+    peer.update("tool_call", toolCallId="todo", status="completed")
+    peer.ask()
+    peer.decide(allowed)
+    peer.answer(stopReason="end_turn")
+
+    assert peer.events[-1] == TurnEnded("completed", reply)

@@ -57,9 +57,9 @@ def test_an_unlisted_custom_model_fails_before_any_prompt(setup, method, wanted,
 @pytest.mark.parametrize(
     ("response", "ending"),
     [
-        ({"error": {"code": -32603, "message": "no"}}, "error"),
+        ({"error": {"code": -32001, "message": "sign in"}}, "error"),
         ({"id": None, "error": {"code": -32700, "message": "no"}}, "died"),
-        ({"result": {}}, "died"),
+        ({"result": {"settings": 1}}, "died"),
     ],
 )
 def test_an_unusable_opening_ends_once(setup, method, response, ending):
@@ -77,9 +77,10 @@ def test_a_reload_switches_only_to_a_listed_model(wanted, runs, warnings):
     assert peer.respond("update_session_settings", result={}) == [SessionOpened("s", runs, reloaded=True)]
 
 
-def test_a_forgotten_session_is_replaced_by_a_fresh_one_that_counts_from_zero():
+@pytest.mark.parametrize("code", [-32004, -32601, -32603])
+def test_a_refused_reload_is_replaced_by_a_fresh_session_that_counts_from_zero(code):
     peer = Peer(session_id="old", counted=Usage(500, 35))
-    assert only(Warned, peer.respond("load_session", error={"code": -32004, "message": "Session not found"}))
+    assert only(Warned, peer.respond("load_session", error={"code": code, "message": "no"}))
     assert peer.respond("initialize_session", result=session()) == [SessionOpened("s", CUSTOM)]
     peer.wire.prompt("go")
     peer.complete(cumulativeTokenUsage=tokens(1))
@@ -174,12 +175,68 @@ def test_a_permission_request_names_all_that_it_covers(kind, details, actions):
     assert list(request.actions) == actions
 
 
-def test_an_unreadable_permission_request_ends_the_turn_and_stops_droid():
+@pytest.mark.parametrize("more", [{}, {"details": None}, {"details": {"type": "x"}}])
+@pytest.mark.parametrize(
+    ("name", "input", "action"),
+    [
+        ("Create", {"file_path": "a"}, Action("write", "a")),
+        ("Edit", {"file_path": "a"}, Action("write", "a")),
+        ("ApplyPatch", {"input": "*** Add File: a"}, Action("write", "a")),
+        ("Execute", {"command": "ls", "riskLevel": "high"}, Action("command", "ls", rated_high=True)),
+    ],
+)
+def test_a_bare_permission_request_is_read_from_its_tool(name, input, action, more):
+    use = {"toolUse": TOOL | {"name": name, "input": input}, **more}
+    assert Peer.in_turn().ask("request_permission", toolUses=[use])[-1].actions == (action,)
+
+
+@pytest.mark.parametrize(
+    "uses",
+    [None, [], [7], [{"toolUse": TOOL}]]
+    + [[{"toolUse": TOOL, "confirmationType": kind}] for kind in ("exec", "edit", "apply_patch", "mcp_tool")],
+)
+def test_an_unreadable_permission_request_is_risky_and_the_turn_goes_on(uses):
     peer = Peer.in_turn()
-    [ended] = ask_leave(peer, "exec", {"command": "rm"})
-    assert ended.ending == "died"
-    assert "fullCommand" in ended.detail
-    assert peer.requests("interrupt_session")
+    [action] = peer.ask("request_permission", toolUses=uses)[-1].actions
+    assert (action.kind, action.rated_high) == ("other", True)
+    peer.wire.reply(RequestDecided("r", False))
+    assert peer.results == [{"selectedOption": "cancel"}]
+
+
+@pytest.mark.parametrize(
+    ("autonomy", "model", "kept"),
+    [("off", CUSTOM, True), ("high", CUSTOM, False), (None, CUSTOM, False), ("off", HOSTED, False)],
+)
+def test_a_session_that_refuses_its_settings_is_kept_only_if_it_has_them(autonomy, model, kept):
+    peer = Peer(session_id="s", model=CUSTOM)
+    peer.respond("load_session", result=session(settings={"modelId": model, "autonomyLevel": autonomy}))
+    [event] = peer.respond("update_session_settings", error={"code": -32601, "message": "no"})
+    assert type(event) is (SessionOpened if kept else Warned)
+    assert bool(peer.requests("initialize_session")) != kept
+
+
+@pytest.mark.parametrize(("setup", "method"), OPENINGS)
+@pytest.mark.parametrize(("model", "news"), [(None, []), (HOSTED, [Warned]), (CUSTOM, [TurnEnded])])
+def test_an_opening_without_settings_fails_only_for_a_custom_model(setup, method, model, news):
+    events = Peer("mine", model=model, **setup).respond(method, result={"sessionId": "s"})
+    assert [type(event) for event in events if not isinstance(event, SessionOpened)] == news
+    assert not news or "mine does not say" in repr(events)
+
+
+def test_totals_count_once_after_a_turn_and_never_during_a_reload():
+    peer = Peer(session_id="s", counted=Usage(100, 7), agent="scout")
+    peer.notify("session_token_usage_changed", tokenUsage=tokens(1))
+    peer.respond("load_session", result=session())
+    peer.respond("update_session_settings", result={})
+    peer.wire.prompt("go")
+    peer.complete(tokenUsage=tokens(1))
+    peer.wire.close()
+    for calls in (2, 3, 3):
+        peer.notify("session_token_usage_changed", tokenUsage=tokens(calls))
+    assert only(UsageReported, peer.events) == [
+        UsageReported(Usage(100, 7), CUSTOM),
+        UsageReported(Usage(100, 7), CUSTOM, late_from="scout"),
+    ]
 
 
 def test_questions_are_answered_together_and_a_no_leaves_it_to_the_agent():

@@ -28,8 +28,9 @@ class AcpTurn:
         self._cost = cost
         self._spans = ToolSpans()
         self._calls: dict[str, Call] = {}
-        # What was said since the last tool call began. Anything earlier is a draft.
+        # What was said since the last tool call began. The words before are the reply only if none follow.
         self._said: list[str] = []
+        self._said_before = ""
         self._message_id: object = None
         self._context: ContextReported | None = None
         self._model_is_named = False
@@ -58,6 +59,7 @@ class AcpTurn:
 
     def note_denial(self) -> None:
         self._denied = True
+        self._said_before = ""
         self._said.clear()
 
     def note_complaint(self, words: str) -> None:
@@ -82,7 +84,9 @@ class AcpTurn:
                 "error", detail=explain(detail + (f": {words}" if words else "."), self._dialect)
             )
         else:
-            ended = TurnEnded("completed", said if stop == "end_turn" else "")
+            ended = TurnEnded(
+                "completed", (said if said.strip() else self._said_before) if stop == "end_turn" else ""
+            )
         return self._close(ended, tokens_of(result, self._dialect, bool(self._calls)))
 
     def end(self, ending: Literal["error", "died", "interrupted"], detail: str) -> list[AnyEvent]:
@@ -123,6 +127,7 @@ class AcpTurn:
 
     def _merge(self, patch: frames.ToolCall) -> Call:
         if patch.tool_call_id not in self._calls:
+            self._said_before = "".join(self._said).strip() or self._said_before
             self._said.clear()
         call = self._calls.setdefault(patch.tool_call_id, Call())
         call.merge(patch)

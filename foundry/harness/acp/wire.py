@@ -71,7 +71,7 @@ class AcpWire(RpcWire):
                 self._send(id=id, error={"code": METHOD_NOT_FOUND, "message": "Method not found"})
             case {"method": "session/update", "params": {"update": dict(update)} as params}:
                 # A subagent has a session of its own, and its words are not this turn's.
-                if self._opening or params.get("sessionId") == self._session.session_id:
+                if self._opening or params.get("sessionId") in (None, self._session.session_id):
                     return self._on_update(update)
             case {"method": "_claude/sdkMessage", "params": {"message": dict(result)}} if self._opening:
                 self._cost.restart(result.get("total_cost_usd"))

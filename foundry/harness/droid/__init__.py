@@ -8,4 +8,4 @@ from foundry.harness.wire import Launch, SessionSetup
 
 
 def launch(harness: Harness, setup: SessionSetup, environ: Mapping[str, str]) -> Launch:
-    return Launch(harness.command, {}, DroidWire(setup))
+    return Launch(harness.command, {}, DroidWire(harness.name, setup))

@@ -53,8 +53,10 @@ class Totals(Part, frozen=True):
 
 
 class Settings(Part, frozen=True):
-    model_id: str
+    model_id: str | None = None
     reasoning_effort: str | None = None
+    autonomy_level: str | None = None
+    interaction_mode: str | None = None
 
 
 class Model(Part, frozen=True):
@@ -64,12 +66,12 @@ class Model(Part, frozen=True):
 
 class Started(Part, frozen=True):
     session_id: str
-    settings: Settings
+    settings: Settings | None = None
     available_models: list[Model] | None = None
 
 
-class Loaded(Totals, frozen=True, kw_only=True):
-    settings: Settings
+class Loaded(Totals, frozen=True):
+    settings: Settings | None = None
     available_models: list[Model] | None = None
 
 
@@ -112,12 +114,12 @@ class TurnCompleted(Part, frozen=True):
 
 class Confirmation(Part, frozen=True):
     tool_use: ToolUse
-    confirmation_type: str
-    details: Json = {}
+    confirmation_type: str | None = None
+    details: Json | None = None
 
 
 class PermissionRequest(Part, frozen=True):
-    tool_uses: Annotated[list[Confirmation], msgspec.Meta(min_length=1)]
+    tool_uses: Annotated[list[Any], msgspec.Meta(min_length=1)]
 
 
 class ExecDetails(Part, frozen=True):
@@ -131,7 +133,7 @@ class FileDetails(Part, frozen=True):
 
 
 class PatchDetails(Part, frozen=True):
-    file_path: str
+    file_path: str = ""
     patch_content: str = ""
     files: list[FileDetails] | None = None
 

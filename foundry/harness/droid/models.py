@@ -15,19 +15,26 @@ def offered(models: list[frames.Model] | None) -> list[str]:
     return [model.id for model in models or [] if not model.disabled]
 
 
-def check_model(wanted: str | None, actual: str, models: list[frames.Model] | None) -> list[AnyEvent]:
+def check_model(
+    name: str, wanted: str | None, actual: str | None, models: list[frames.Model] | None
+) -> list[AnyEvent]:
     """droid silently replaces a model that it does not know.
 
     For a custom one that is refused, as the code would go to a provider that the user did not choose.
     """
+    if wanted and actual is None:
+        unknown = f"{name} does not say whether it runs the model {wanted}."
+        if is_custom(wanted):
+            raise Refused(f"{unknown} Have it report `settings.modelId`, or name no model.")
+        return [Warned(unknown)]
     wanted = wanted or actual
     unlisted = models is not None and wanted not in offered(models)
     if is_custom(wanted) and (unlisted or wanted != actual):
         known = ", ".join(filter(is_custom, offered(models))) or "none"
         raise Refused(
-            f"droid does not offer the model {wanted}. Add it to customModels in ~/.factory/settings.json, "
+            f"{name} does not offer the model {wanted}. Add it to customModels in ~/.factory/settings.json, "
             f"or choose another (custom models there: {known})."
         )
     if wanted != actual:
-        return [Warned(f"droid does not offer the model {wanted}, so {actual} runs in its place.")]
+        return [Warned(f"{name} does not offer the model {wanted}, so {actual} runs in its place.")]
     return []

@@ -66,13 +66,16 @@ def launch(harness: Harness, setup: SessionSetup, environ: Mapping[str, str]) ->
             "Foundry's permission rules are not applied; the boundary check after each turn still is."
         )
         opening.insert(0, Warned(warning))
-    return Launch(argv, {}, OneShotWire(setup.model), SingleTurn(tuple(opening), _recap(setup.earlier)))
+    return Launch(
+        argv, {}, OneShotWire(harness.name, setup.model), SingleTurn(tuple(opening), _recap(setup.earlier))
+    )
 
 
 class OneShotWire:
     closed = False
 
-    def __init__(self, model: str | None) -> None:
+    def __init__(self, name: str, model: str | None) -> None:
+        self._name = name
         self._model = model
         self._outgoing = b""
         self._ended = False
@@ -89,7 +92,7 @@ class OneShotWire:
         try:
             result = convert(frame, _Result)
         except ValidationError as fault:
-            return [TurnEnded("died", detail=f"droid sent a result that Foundry cannot read: {fault}")]
+            return [TurnEnded("died", detail=f"{self._name} sent a result that Foundry cannot read: {fault}")]
         return [*self._spend(result.usage or _Tokens()), self._ending(result)]
 
     def prompt(self, text: str) -> None:
@@ -116,7 +119,7 @@ class OneShotWire:
         if not result.is_error:
             return TurnEnded("completed", result.result, model=self._model)
         advice = (words for start, words in _ADVICE.items() if result.result.startswith(start))
-        detail = "\n".join([f"droid ended the turn: {bounded(result.result)}", *advice])
+        detail = "\n".join([f"{self._name} ended the turn: {bounded(result.result)}", *advice])
         return TurnEnded("error", detail=detail, model=self._model)
 
 

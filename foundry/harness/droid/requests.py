@@ -1,6 +1,9 @@
 """What droid asks of Foundry: leave to use tools, and answers to questions."""
 
-from msgspec import convert
+import json
+from contextlib import suppress
+
+from msgspec import ValidationError, convert
 
 from foundry.events.record import AnyEvent
 from foundry.events.session import AgentAsked, PermissionRequested, RequestDecided
@@ -10,6 +13,21 @@ from foundry.harness.framing import Json
 from foundry.harness.text import bounded, patched_paths
 
 NOBODY = "Nobody is available to answer. Use your own judgement."
+# What a request leaves out is taken from its tool: the kind from the name, the details from the input.
+_KINDS = {
+    "Create": "create",
+    "Edit": "edit",
+    "MultiEdit": "edit",
+    "ApplyPatch": "apply_patch",
+    "Execute": "exec",
+}
+_DETAILS = {
+    "file_path": "filePath",
+    "command": "fullCommand",
+    "riskLevel": "impactLevel",
+    "input": "patchContent",
+    "patch": "patchContent",
+}
 
 
 class Permission:
@@ -18,9 +36,12 @@ class Permission:
     CANCELLED: Json = {"selectedOption": "cancel"}
 
     def __init__(self, id: str, params: object) -> None:
-        confirmations = convert(params, frames.PermissionRequest).tool_uses
-        actions = tuple(action for confirmation in confirmations for action in _actions(confirmation))
-        self.tools = [confirmation.tool_use for confirmation in confirmations]
+        try:
+            uses = convert(params, frames.PermissionRequest).tool_uses
+        except ValidationError:
+            uses = [params]
+        self.tools: list[frames.ToolUse] = []
+        actions = tuple(action for use in uses for action in self._read(use))
         self.events: list[AnyEvent] = [PermissionRequested(id, actions)]
         self._id = id
 
@@ -29,6 +50,16 @@ class Permission:
         if decision.id != self._id:
             return None
         return {"selectedOption": "proceed_once"} if decision.allowed else self.CANCELLED
+
+    def _read(self, use: object) -> list[Action]:
+        with suppress(ValidationError):
+            confirmation = convert(use, frames.Confirmation)
+            self.tools.append(confirmation.tool_use)
+            if actions := _actions(confirmation):
+                return actions
+        # It could be anything, so it counts as risky.
+        title = f"a call that Foundry cannot read: {json.dumps(use, ensure_ascii=False)}"
+        return [Action("other", bounded(title), rated_high=True)]
 
 
 class Questions:
@@ -65,8 +96,11 @@ def _answer(decision: RequestDecided) -> str:
 
 def _actions(confirmation: frames.Confirmation) -> list[Action]:
     # Paths and commands stay whole: the policy must see all that it allows.
-    details = confirmation.details
-    match confirmation.confirmation_type:
+    tool = confirmation.tool_use
+    implied = {detail: tool.input[name] for name, detail in _DETAILS.items() if name in tool.input}
+    given = confirmation.details or {}
+    details = implied | given
+    match confirmation.confirmation_type or _KINDS.get(tool.name):
         case "edit" | "create":
             return [Action("write", convert(details, frames.FileDetails).file_path)]
         case "apply_patch":
@@ -74,11 +108,12 @@ def _actions(confirmation: frames.Confirmation) -> list[Action]:
         case "exec":
             command = convert(details, frames.ExecDetails)
             return [Action("command", command.full_command, rated_high=command.impact_level == "high")]
-        case kind:
-            about = [details[key] for key in ("title", "target", "command", "reason") if details.get(key)]
-            title = ": ".join(map(str, [confirmation.tool_use.name, *about]))
-            high = kind.endswith("_violation") or details.get("impactLevel") == "high"
+        case str(kind) if given:
+            about = [given[key] for key in ("title", "target", "command", "reason") if given.get(key)]
+            title = ": ".join(map(str, [tool.name, *about]))
+            high = kind.endswith("_violation") or given.get("impactLevel") == "high"
             return [Action("other", bounded(title), rated_high=high)]
+    return []
 
 
 def _patched(patch: frames.PatchDetails) -> list[str]:
@@ -86,4 +121,4 @@ def _patched(patch: frames.PatchDetails) -> list[str]:
         paths = [path for file in patch.files for path in (file.file_path, file.move_to) if path]
     else:
         paths = patched_paths(patch.patch_content)
-    return list(dict.fromkeys([patch.file_path, *paths]))
+    return list(dict.fromkeys(filter(None, [patch.file_path, *paths])))

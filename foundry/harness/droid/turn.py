@@ -21,8 +21,9 @@ TITLE_ARGUMENTS = ("command", "file_path", "pattern", "directory_path", "path", 
 
 
 class DroidTurn:
-    def __init__(self, model: str | None, meter: UsageMeter) -> None:
+    def __init__(self, name: str, model: str | None, meter: UsageMeter) -> None:
         self.model = model
+        self._name = name
         self._meter = meter
         self._counted_before = meter.counted
         self._spans = ToolSpans()
@@ -109,8 +110,10 @@ class DroidTurn:
         self._reply, self._complaint, self._denied = text, "", False
         events: list[AnyEvent] = []
         if message.model_id and message.model_id != self.model:
-            if not message.router_id:
-                events.append(Warned(f"droid answered with {message.model_id} in place of {self.model}."))
+            if self.model and not message.router_id:
+                events.append(
+                    Warned(f"{self._name} answered with {message.model_id} in place of {self.model}.")
+                )
             self.model = message.model_id
         return events + self.start_tools(tools)
 
@@ -133,7 +136,7 @@ class DroidTurn:
         return events
 
     def _explain(self, reason: str) -> str:
-        detail = f"droid ended the turn ({reason})"
+        detail = f"{self._name} ended the turn ({reason})"
         detail += f": {self._complaint}" if self._complaint else "."
         # A custom model has its own key, which no Factory login would mend.
         if reason == "model_authentication_failed" and not is_custom(self.model):

@@ -4,6 +4,7 @@ Autonomy is always `off`: at any other level droid writes and pushes without ask
 """
 
 from contextlib import suppress
+from functools import partial
 
 from msgspec import ValidationError, convert
 
@@ -26,21 +27,23 @@ REQUESTS: dict[str, type[Permission | Questions]] = {
     "droid.request_permission": Permission,
     "droid.ask_user": Questions,
 }
-SESSION_NOT_FOUND = -32004
+NOT_SIGNED_IN = -32001
 
 
 class DroidWire(RpcWire):
-    def __init__(self, setup: SessionSetup) -> None:
-        super().__init__("droid", ENVELOPE)
+    def __init__(self, name: str, setup: SessionSetup) -> None:
+        super().__init__(name, ENVELOPE)
         self._setup = setup
         self._sent = 0
         self._awaited: dict[str, OnResponse] = {}
         self._asked: dict[str | int, Permission | Questions] = {}
         self._session_id = setup.session_id or ""
         self._model: str | None = None
+        self._last_model: str | None = None
         self._meter = UsageMeter()
         self._turn: DroidTurn | None = None
         self._opening = True
+        self._opened = False
         self._closing = False
         self.closed = False
         if setup.session_id:
@@ -49,7 +52,7 @@ class DroidWire(RpcWire):
             self._start_session()
 
     def prompt(self, text: str) -> None:
-        self._turn = DroidTurn(self._model, self._meter)
+        self._turn = DroidTurn(self._name, self._model, self._meter)
         self._request("add_user_message", {"text": text}, self._on_prompted)
         # Asked second and never waited for, so that it cannot delay the turn.
         self._request("get_context_stats", {}, self._on_context)
@@ -87,7 +90,7 @@ class DroidWire(RpcWire):
                 return self._awaited.pop(id)(frame)
             case {"id": None, "error": error}:
                 words = convert(error, frames.Refusal).message
-                return self._fail("died", f"droid could not read Foundry's request: {words}")
+                return self._fail("died", f"{self._name} could not read Foundry's request: {words}")
         return []
 
     # Opening
@@ -105,48 +108,66 @@ class DroidWire(RpcWire):
         return ASK_ABOUT_EVERYTHING | {name: value for name, value in chosen.items() if value}
 
     def _on_started(self, response: Json) -> list[AnyEvent]:
-        started = convert(_result(response, "open a session"), frames.Started)
-        self._session_id, self._model = started.session_id, started.settings.model_id
-        events = check_model(self._setup.model, self._model, started.available_models)
-        wanted, effort = self._setup.effort, started.settings.reasoning_effort
+        started = convert(self._result(response, "open a session"), frames.Started)
+        settings = started.settings or frames.Settings()
+        self._session_id, self._model = started.session_id, settings.model_id or self._setup.model
+        events = check_model(self._name, self._setup.model, settings.model_id, started.available_models)
+        wanted, effort = self._setup.effort, settings.reasoning_effort
         if wanted and effort and effort != wanted:
-            events.append(Warned(f"{self._model} does not offer effort {wanted}, so droid uses {effort}."))
-        self._opening = False
-        return [*events, SessionOpened(self._session_id, self._model)]
+            events.append(
+                Warned(f"{self._model} does not offer effort {wanted}, so {self._name} uses {effort}.")
+            )
+        return [*events, self._open(reloaded=False)]
 
     def _on_loaded(self, response: Json) -> list[AnyEvent]:
         if self._closing:
             return self._fail("interrupted", "")
-        if (error := response.get("error")) and convert(error, frames.Refusal).code == SESSION_NOT_FOUND:
-            self._start_session()
-            return [Warned(f"droid no longer has session {self._session_id}, so the agent starts afresh.")]
-        loaded = convert(_result(response, "reload the session"), frames.Loaded)
+        if refusal := _passable_refusal(response):
+            return self._start_afresh(refusal)
+        loaded = convert(self._result(response, "reload the session") or {}, frames.Loaded)
+        settings = loaded.settings or frames.Settings()
 
         # droid goes on from its own total, even if it died before saving all that the log has.
         self._meter = UsageMeter(loaded.total or self._setup.counted)
         lost = UsageMeter(self._setup.counted).advance(self._meter.counted)
-        previous = loaded.settings.model_id
+        previous = settings.model_id
         events: list[AnyEvent] = [UsageReported(lost, previous, recovered=True)] if lost else []
 
-        # An update accepts any model unchecked, so only a listed one is asked for.
+        # An update accepts any model unchecked, so a known model gives way only to a listed one.
         wanted = self._setup.model
-        self._model = wanted if wanted and wanted in offered(loaded.available_models) else previous
+        model = wanted if wanted in offered(loaded.available_models) else previous
         try:
-            events += check_model(wanted, self._model, loaded.available_models)
-        except Refused as refusal:
-            return events + self._fail("error", str(refusal))
-        self._request("update_session_settings", self._settings(self._model), self._on_updated)
+            events += check_model(self._name, wanted, model, loaded.available_models)
+        except Refused as unusable:
+            return events + self._fail("error", str(unusable))
+        self._model = model or wanted
+        self._request(
+            "update_session_settings", self._settings(self._model), partial(self._on_updated, settings)
+        )
         return events
 
-    def _on_updated(self, response: Json) -> list[AnyEvent]:
-        _result(response, "set up the reloaded session")
-        self._opening = False
-        return [SessionOpened(self._session_id, self._model, reloaded=True)]
+    def _on_updated(self, loaded: frames.Settings, response: Json) -> list[AnyEvent]:
+        asks = loaded.autonomy_level == "off" and loaded.interaction_mode in (None, "auto")
+        if (refusal := _passable_refusal(response)) is None:
+            self._result(response, "set up the reloaded session")
+        elif not asks or loaded.model_id != self._model:
+            return self._start_afresh(refusal)
+        return [self._open(reloaded=True)]
+
+    def _start_afresh(self, refusal: frames.Refusal) -> list[AnyEvent]:
+        self._meter = UsageMeter()
+        self._start_session()
+        warning = f"{self._name} could not reload session {self._session_id}, so the agent starts afresh"
+        return [Warned(bounded(f"{warning}: {refusal.message}"))]
+
+    def _open(self, reloaded: bool) -> SessionOpened:
+        self._opening, self._opened = False, True
+        return SessionOpened(self._session_id, self._model, reloaded)
 
     # Turns
 
     def _on_prompted(self, response: Json) -> list[AnyEvent]:
-        _result(response, "take the prompt")
+        self._result(response, "take the prompt")
         return []
 
     def _on_context(self, response: Json) -> list[AnyEvent]:
@@ -156,17 +177,27 @@ class DroidWire(RpcWire):
         return []
 
     def _on_notice(self, params: object) -> list[AnyEvent]:
-        if self._turn is None:
+        # Until the session is open, its totals may hold spend that the log has.
+        if not self._opened:
             return []
         notice = convert(params, frames.Notice)
         # A subagent's reply and ending are not this turn's, and its spend is in the inclusive totals.
         if (notice.session_id or notice.notification.get("sessionId")) not in (None, self._session_id):
             return []
+        if self._turn is None:
+            return self._late_spend(notice.notification)
         if notice.notification.get("type") != "agent_turn_completed":
             return self._turn.fold(notice.notification)
         events = self._turn.complete(convert(notice.notification, frames.TurnCompleted), self._closing)
-        self._leave_turn()
+        self._leave_turn(self._turn)
         return events
+
+    def _late_spend(self, notification: Json) -> list[AnyEvent]:
+        if notification.get("type") != "session_token_usage_changed":
+            return []
+        total = convert(notification, frames.Totals).total
+        new = self._meter.advance(total) if total else None
+        return [UsageReported(new, self._last_model, late_from=self._setup.agent)] if new else []
 
     def _on_request(self, id: str | int, method: str, params: object) -> list[AnyEvent]:
         kind = REQUESTS.get(method)
@@ -193,10 +224,11 @@ class DroidWire(RpcWire):
         if ending == "died":
             # droid may still be at work, with nobody following it.
             self._request("interrupt_session", {})
-        self._leave_turn()
+        self._leave_turn(self._turn)
         return events
 
-    def _leave_turn(self) -> None:
+    def _leave_turn(self, turn: DroidTurn) -> None:
+        self._last_model = turn.model
         self._turn = None
         self._cancel_requests()
 
@@ -212,8 +244,13 @@ class DroidWire(RpcWire):
             self._awaited[id] = on_response
         self._send(type="request", id=id, method=f"droid.{method}", params=params)
 
+    def _result(self, response: Json, purpose: str) -> object:
+        if error := response.get("error"):
+            raise Refused(f"{self._name} refused to {purpose}: {convert(error, frames.Refusal).message}")
+        return response.get("result")
 
-def _result(response: Json, purpose: str) -> object:
-    if error := response.get("error"):
-        raise Refused(f"droid refused to {purpose}: {convert(error, frames.Refusal).message}")
-    return response.get("result")
+
+def _passable_refusal(response: Json) -> frames.Refusal | None:
+    """The response's refusal, if a fresh session could get past it."""
+    refusal = convert(response.get("error") or None, frames.Refusal | None)
+    return refusal if refusal and refusal.code != NOT_SIGNED_IN else None

@@ -7,6 +7,7 @@ from typing import Literal
 
 from foundry.errors import GitError
 from foundry.events.values import Checkpoint
+from foundry.text import UNSAFE
 from foundry.workspace import diffs
 from foundry.workspace.files import copy_in
 from foundry.workspace.git import NO_DAEMONS, options
@@ -15,16 +16,14 @@ from foundry.workspace.worktree.layout import Layout
 
 CommitResult = Literal["committed", "rewritten", "refused"]
 
-_TERMINAL_CODES = re.compile(
-    r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[\x00-\x08\x0b-\x1f\x7f-\x9f]"
-)
+_TERMINAL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
 
 
 def prepare(layout: Layout, checkpoint: Checkpoint, message: str) -> tuple[str, ...]:
     branch.relink(layout)
     branch.reattach(layout, checkpoint.head)
     branch.set_index(layout, checkpoint.tree)
-    text = _TERMINAL_CODES.sub("", message).strip() or f"Apply the work of {layout.run_id}"
+    text = UNSAFE.sub("", _TERMINAL_CODES.sub("", message)).strip() or f"Apply the work of {layout.run_id}"
     message_file = layout.private / "message"
     message_file.write_text(f"{text}\n", "utf-8", "replace")
     settings = options("i18n.commitEncoding=UTF-8", *_provide_hooks(layout, checkpoint))
