@@ -42,7 +42,7 @@ def test_a_file_reads_back_however_it_was_saved(tmp_path, content):
         (LINES[2][:60], "cut short"),
         (b'{"level": "info"}', "not a line of a Foundry export"),
         (b"\xff\xfe[", "not a line of a Foundry export"),
-        (b'{"a":' + b"[" * 100_000, "not a line of a Foundry export"),
+        (b'{"a":' + b"[" * 500_000, "not a line of a Foundry export"),
         (LINES[2].replace(b'"format":1', b'"format":2'), "format 2.*Upgrade"),
         (LINES[2].replace(b"phase_started", b"phase_dreamt"), "phase_dreamt"),
         (LINES[2].replace(RUN.encode(), b"run_other"), "of run_other.*one run in a file"),

@@ -58,7 +58,8 @@ def test_the_last_envelope_is_found(reply):
         ('{"status": "fail", "summary": "x", "n": NaN}', "NaN"),
         ('{"status": "fail", "summary": "x", "n": 1e999}', "too large"),
         pytest.param('{"status": "fail", "n": ' + "9" * 5000 + "}", "too large", id="huge"),
-        pytest.param('{"status": ' + "[" * 20_000 + "]" * 20_000 + "}", "too deeply", id="deep"),
+        # How deep a parser can go depends on the Python and its stack, but none goes this far.
+        pytest.param('{"status": ' + "[" * 500_000 + "]" * 500_000 + "}", "too deeply", id="deep"),
     ],
 )
 def test_a_broken_envelope_is_named_and_never_replaced_by_a_draft(final, fault):
