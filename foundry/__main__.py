@@ -1,18 +1,25 @@
 """The entry point of the `foundry` command, and of `python -m foundry`."""
 
-import atexit
 import gc
+import os
+import sys
 
 
 def main() -> None:
-    # Most of a short command is importing, and what that builds is never garbage. Searching it for cycles,
-    # again and again at first and once more at exit, would take a fifth of the time.
+    # Most of a short command is importing, and what that builds is never garbage. Searching it for cycles
+    # again and again, and taking it apart at exit, would take a fifth of the time.
     gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
 
     from foundry import cli
 
-    cli.main(prog_name="foundry")
+    try:
+        cli.main(prog_name="foundry")
+    except SystemExit as done:
+        if not isinstance(done.code, int):
+            raise
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            stream.flush()
+        os._exit(done.code)
 
 
 if __name__ == "__main__":

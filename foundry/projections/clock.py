@@ -19,19 +19,15 @@ class RunClock:
 
     def tick(self, record: Record) -> None:
         event = record.event
-        if type(event) is RunStarted or type(event) is RunResumed:
-            self._running = True
-            self.at = record.at
-        elif type(event) is RunEnding:
-            if event.status != "failed":
-                self._advance(record.at)
-            self._running = False
-        else:
-            self._advance(record.at)
-
-    def _advance(self, at: int) -> None:
-        if self._running:
+        kind = type(event)
+        if kind is RunStarted or kind is RunResumed:
+            self._running, self.at = True, record.at
+        elif self._running:
+            if isinstance(event, RunEnding):
+                self._running = False
+                if event.status == "failed":
+                    return
             # The system's clock can be set back.
-            if at > self.at:
-                self.ms += at - self.at
-            self.at = at
+            if record.at > self.at:
+                self.ms += record.at - self.at
+            self.at = record.at

@@ -18,6 +18,17 @@ from foundry.projections.wording import UNDERCOUNTED, fallback, landing, step_fa
 from foundry.rules.excuses import with_earlier_excuses
 from foundry.text import listed
 
+# Nearly all events of a long run. They have no checkpoint, and say nothing of checks.
+_MID_TURN = {
+    session.AgentSpoke,
+    session.ContextReported,
+    session.PermissionRequested,
+    session.RequestDecided,
+    session.ToolFinished,
+    session.ToolStarted,
+    session.UsageReported,
+}
+
 
 class Summary:
     """Folds a run into its `RunSummary`."""
@@ -71,11 +82,12 @@ class Summary:
     def apply(self, record: Record) -> None:
         self.clock.tick(record)
         self._seq = record.seq
-        self._checking.apply(record.event)
-        self._checkpoint = getattr(record.event, "checkpoint", self._checkpoint)
-        handler = self._handlers.get(type(record.event))
-        if handler is not None:
-            handler(record.event)
+        event = record.event
+        if type(event) not in _MID_TURN:
+            self._checking.apply(event)
+            self._checkpoint = getattr(event, "checkpoint", self._checkpoint)
+        if handler := self._handlers.get(type(event)):
+            handler(event)
 
     def result(self) -> RunSummary:
         summary, checkpoint = self._run, self._checkpoint

@@ -123,6 +123,8 @@ class Git:
         return self.lookup("rev-parse", "--quiet", "--verify", "--end-of-options", f"{ref}^{{commit}}")
 
     def belongs_to(self, common_dir: Path) -> bool:
+        if self.folder / ".git" == common_dir:
+            return True
         done = self._spawn(("rev-parse", "--path-format=absolute", "--git-common-dir"), b"")
         return done.returncode == 0 and Path(os.fsdecode(done.stdout[:-1])).resolve() == common_dir
 
