@@ -18,14 +18,14 @@ sent just before that says that the child itself needs no grace.
 Usage: python -I -S keeper.py LOCK_FD subreaper|portable IMPORT_PATH...
 """
 
-import _socket  # `socket` and `typing` take longer to import than all the rest.
+import _socket  # `socket` and `typing` are slow to import.
 import errno
 import marshal
 import os
 import select
 import signal
+import subprocess
 import sys
-import warnings  # noqa: F401 (os.execvpe would import it anew for every child)
 from collections.abc import Callable
 
 TYPE_CHECKING = False
@@ -36,9 +36,7 @@ else:
     import tree
 
 PR_SET_CHILD_SUBREAPER = 36
-IGNORED_SIGNALS = (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGTERM)
-# An ignored signal stays ignored across exec: those above, Python's own, and any that Foundry inherited.
-RESETTABLE_SIGNALS = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
+SURVIVED_SIGNALS = (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGTERM, signal.SIGPIPE)
 
 
 class Reaper:
@@ -128,24 +126,21 @@ class Keeper:
             return  # Foundry died, and said nothing.
 
     def _start(self, argv: list[bytes], cwd: bytes, env: dict[bytes, bytes], stdio: list[int]) -> int | None:
-        failures, failure = os.pipe()
+        stdin, stdout, stderr = stdio
         try:
-            pid = os.fork()
+            # Kept, since a Popen that is dropped would reap its child behind the reaper's back.
+            self._popen = subprocess.Popen(
+                argv, stdin=stdin, stdout=stdout, stderr=stderr, cwd=cwd, env=env, start_new_session=True
+            )
         except OSError as error:
-            report(self._link, f"failed {error.errno} program")
+            report(self._link, f"failed {error.errno} {'cwd' if error.filename == cwd else 'program'}")
             return None
-        if pid == 0:
-            try:
-                os.write(failure, become(argv, cwd, env, stdio).encode())
-            finally:
-                os._exit(127)
-        for fd in (failure, *stdio):
+        except ValueError:  # A NUL byte, or a variable's name with "=" in it.
+            report(self._link, f"failed {errno.EINVAL} program")
+            return None
+        for fd in stdio:
             os.close(fd)
-        if reason := os.read(failures, 64):  # A successful exec closes the pipe.
-            os.waitpid(pid, 0)
-            report(self._link, f"failed {reason.decode()}")
-            return None
-        return pid
+        return self._popen.pid
 
     def _on_exit(self, pid: int, status: int) -> None:
         if pid == self._child:
@@ -158,24 +153,6 @@ def report(link: int, line: str) -> None:
         os.write(link, f"{line}\n".encode())
     except OSError:
         return  # Foundry is gone, and the tree must still be ended.
-
-
-def become(argv: list[bytes], cwd: bytes, env: dict[bytes, bytes], stdio: list[int]) -> str:
-    """Replaces this process with the child, or returns why it could not."""
-    os.setsid()
-    for number in RESETTABLE_SIGNALS:
-        signal.signal(number, signal.SIG_DFL)
-    for target, fd in enumerate(stdio):
-        os.dup2(fd, target)
-    culprit = "cwd"
-    try:
-        os.chdir(cwd)
-        culprit = "program"
-        os.execvpe(argv[0], argv, env)
-    except OSError as error:
-        return f"{error.errno} {culprit}"
-    except ValueError:  # A NUL byte, or a variable's name with "=" in it.
-        return f"{errno.EINVAL} {culprit}"
 
 
 def receive(control: _socket.socket) -> list[int]:
@@ -228,8 +205,9 @@ def main() -> None:
     lock_fd, mode = sys.argv[1:3]
     os.set_inheritable(int(lock_fd), False)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
-    for number in IGNORED_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
+    # Exec resets a handler but keeps a signal ignored, so none is left ignored, even if it came that way.
+    for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
+        signal.signal(number, (lambda *_: None) if number in SURVIVED_SIGNALS else signal.SIG_DFL)
     if mode == "subreaper":
         import ctypes
 
