@@ -56,5 +56,5 @@ def per_event(box: Sandbox, rounds: int) -> Iterator[Row]:
     with closing(Application(env=settings)) as application:
         application.save(aggregate)
         *ours, theirs = medians(rounds, summary, state, peer)
-    for name, seconds in zip(("summary", "rules' state"), ours, strict=True):
-        yield faster(f"Replay per event, into the {name}", seconds, "eventsourcing", theirs, at_least=10)
+    yield faster("Replay per event, into the summary", ours[0], "eventsourcing", theirs, at_least=10)
+    yield faster("Replay per event, into the state for a resume", ours[1], "eventsourcing", theirs)

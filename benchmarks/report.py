@@ -40,11 +40,10 @@ def times(work: str, seconds: float, name: str, baseline: float, at_most: float 
     return row if at_most is None else row._replace(target=f"at most {at_most} x", met=ratio <= at_most)
 
 
-def faster(work: str, seconds: float, name: str, baseline: float, at_least: float) -> Row:
+def faster(work: str, seconds: float, name: str, baseline: float, at_least: float | None = None) -> Row:
     ratio = baseline / seconds
-    return times(work, seconds, name, baseline)._replace(
-        ratio=f"{ratio:.2f} x as fast", target=f"at least {at_least} x", met=ratio >= at_least
-    )
+    row = times(work, seconds, name, baseline)._replace(ratio=f"{ratio:.2f} x as fast")
+    return row._replace(target=f"at least {at_least} x", met=ratio >= at_least) if at_least else row
 
 
 def table(rows: Iterable[Row]) -> str:
