@@ -1,6 +1,7 @@
 """Every test gets its own HOME and git identity, so none sees or touches the developer's."""
 
 import os
+import signal
 
 import pytest
 from hypothesis import settings
@@ -10,6 +11,11 @@ from tests.support.repos import GitRepo
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
+
+# A background job or nohup starts with signals ignored, and the processes under test would inherit that.
+for number in (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, signal.default_int_handler if number == signal.SIGINT else signal.SIG_DFL)
 
 INHERITED = ("GIT_", "XDG_", "FOUNDRY_", "FACTORY_", "VIRTUAL_ENV", "CONDA_", "PYTHONPATH")
 TERMINAL = (
