@@ -3,16 +3,14 @@
 import trio
 
 from foundry.events.record import AnyEvent
+from foundry.host.connection import Connection
 from foundry.host.site import Site
 from foundry.rules.steps import KillTrees
 
 
 async def cancel_work(site: Site) -> list[AnyEvent]:
     await site.cancel_steps()
-    async with trio.open_nursery() as nursery:
-        for connection in site.connections.values():
-            nursery.start_soon(connection.say_goodbye)
-    return [event for connection in site.connections.values() for event in connection.take_unreported_spend()]
+    return await site.collect_spend(Connection.say_goodbye)
 
 
 async def kill_trees(site: Site, step: KillTrees) -> list[AnyEvent]:

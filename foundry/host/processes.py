@@ -18,8 +18,7 @@ class Processes:
         self.keepers = Keepers(lock_fd, run_id)
         self._run_id = run_id
         self._report = report
-        self._children: dict[int, Child] = {}
-        self._roles: dict[int, ProcessRole] = {}
+        self._children: dict[int, tuple[Child, ProcessRole]] = {}
 
     async def spawn(
         self,
@@ -34,7 +33,7 @@ class Processes:
         await trio.lowlevel.checkpoint()
         with trio.CancelScope(shield=True):
             child = await self.keepers.spawn(argv, cwd=cwd, env=env, talk=role in ("agent", "notify"))
-            self._children[child.pid], self._roles[child.pid] = child, role
+            self._children[child.pid] = child, role
             await self._report(
                 ProcessStarted(child.pid, child.identity, child.command, role, phase, str(output))
             )
@@ -48,11 +47,11 @@ class Processes:
         return exit_code
 
     async def end_all(self, role: ProcessRole) -> None:
-        for child in [child for pid, child in self._children.items() if self._roles[pid] == role]:
+        for child in [child for child, its_role in self._children.values() if its_role == role]:
             await self.end(child)
 
     async def kill(self, recorded: ProcessStarted) -> None:
-        child = self._children.get(recorded.pid)
+        child, _ = self._children.get(recorded.pid, (None, None))
         if child and child.identity == recorded.identity:
             await self.end(child)
             return

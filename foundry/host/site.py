@@ -1,7 +1,7 @@
 """Everything that the host holds for one run."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from functools import cached_property
 from pathlib import Path
 
@@ -9,6 +9,7 @@ import trio
 from msgspec.structs import replace
 
 from foundry.events.log import Log
+from foundry.events.record import AnyEvent
 from foundry.events.spec import RunSpec
 from foundry.events.store import Store
 from foundry.host.bench import Bench
@@ -83,6 +84,13 @@ class Site:
             scope.cancel()
         for left in running.values():
             await left.wait()
+
+    async def collect_spend(self, hear: Callable[[Connection], Awaitable[None]]) -> list[AnyEvent]:
+        """Hears all agents at once, and takes what they have reported that no event counts yet."""
+        async with trio.open_nursery() as nursery:
+            for connection in self.connections.values():
+                nursery.start_soon(hear, connection)
+        return [event for each in self.connections.values() for event in each.take_unreported_spend()]
 
     async def aclose(self) -> None:
         self.background.cancel_scope.cancel()

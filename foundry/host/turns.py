@@ -117,11 +117,10 @@ async def check_writes(site: Site, step: CheckWrites) -> list[AnyEvent]:
 
 async def _late_spend(site: Site) -> list[AnyEvent]:
     """What idle agents have reported. Left unread, it would escape the budget and pass for a later turn's."""
+    spend: list[AnyEvent] = []
     with trio.CancelScope(shield=True):
-        async with trio.open_nursery() as nursery:
-            for connection in site.connections.values():
-                nursery.start_soon(connection.catch_up)
-    return [event for connection in site.connections.values() for event in connection.take_unreported_spend()]
+        spend += await site.collect_spend(Connection.catch_up)
+    return spend
 
 
 def _boundary(site: Site, agent: str) -> Boundary:
