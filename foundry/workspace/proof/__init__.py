@@ -1,0 +1,1 @@
+"""What the proof needs from outside: trees to run tests on, clean checkouts, and per-test results."""
