@@ -1,6 +1,11 @@
 """The reasons that an agent gives for the tests it removed."""
 
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import Any
+
+_SEPARATOR = re.compile(r"::| > |[./ ]")
 
 
 def excuses_in(envelope: dict[str, Any]) -> list[dict[str, str]]:
@@ -13,3 +18,50 @@ def with_earlier_excuses(envelope: dict[str, Any], earlier: dict[str, Any]) -> d
     """A test stays removed when a later envelope does not mention it, so its reason stays too."""
     old, new = excuses_in(earlier), excuses_in(envelope)
     return envelope | {"tests_removed": [each for each in old if each not in new] + new} if old else envelope
+
+
+def excused(tests: Iterable[str], excuses: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """The reason for each of these ids that an excuse, a name and a reason, covers. The last reason holds.
+
+    A name is an id, its start (a file, a class, a test without its row), or a shorter name that fits only one
+    definition, with any usual separator.
+    """
+    reasons = {name.strip(): reason.strip() for name, reason in excuses if name.strip() and reason.strip()}
+    short = {_parts(name): name for name in reasons}
+    endings = {parts[-1] for parts in short}
+    covered: dict[str, list[str]] = defaultdict(list)
+    fitting: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for test in tests:
+        for start in _starts(test):
+            if start in reasons:
+                covered[start].append(test)
+            elif _parts(start.rpartition("::")[2])[-1] in endings:
+                for parts in short.keys() & _short_names(start):
+                    fitting[short[parts]][start].append(test)
+    for name, definitions in fitting.items():
+        if name not in covered and len(definitions) == 1:
+            [covered[name]] = definitions.values()
+    return {test: reason for name, reason in reasons.items() for test in covered.get(name, ())}
+
+
+def _starts(test: str) -> Iterator[str]:
+    """The unit, each scope, the definition, and the row if there is one."""
+    unit, separator, rest = test.partition("::")
+    definition = unit + separator + (rest.partition("[")[0] if rest.endswith("]") else rest)
+    yield from (definition[: found.start()] for found in re.finditer("::|$", definition))
+    if definition != test:
+        yield test
+
+
+def _short_names(start: str) -> Iterator[tuple[str, ...]]:
+    """Outer folders and scopes may be left out, and so may the file's extension, but no word of a title."""
+    unit, *names = start.split("::")
+    folders = unit.split("/")
+    files = ["/".join(folders[at:]) for at in range(len(folders))]
+    for file in ("", *files, *(each.rpartition(".")[0] for each in files)):
+        for at in range(len(names) or 1):
+            yield _parts(" ".join((file, *names[at:])))
+
+
+def _parts(name: str) -> tuple[str, ...]:
+    return tuple(filter(None, _SEPARATOR.split(name))) or (name,)
