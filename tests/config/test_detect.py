@@ -2,16 +2,27 @@ import json
 
 import pytest
 
-from foundry.config.detect import Project, detect_project
+from foundry.config.detect import Project, detect_project, other_projects
 from tests.support.projects import CALC_TEST
 
 PYTEST = "python -m pytest"
 PIP = "python -m pip install"
+OFFLINE = f"{PIP} --isolated --no-index -q"
 PLACEHOLDER = 'echo "Error: no test specified" && exit 1'
 
 
 def package(test=None, **fields):
     return json.dumps({"name": "x", "scripts": {"test": test} if test else {}, **fields})
+
+
+def at(folder, files):
+    return {f"{folder}/{name}": text for name, text in files.items()}
+
+
+def lay_out(root, files, **saved):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text, **saved)
 
 
 NODE = {"package.json": package("jest", devDependencies={"jest": "1"})}
@@ -21,16 +32,22 @@ GROUPS = (
     '[dependency-groups]\ntest = ["pytest>=8", {include-group = "a"}]\na = ["six", {include-group = "test"}]'
 )
 WORKSPACE = {"package.json": package(workspaces=["p/*"]), "p/a/package.json": package("jest")}
+WEB = at("web", NODE | {"package-lock.json": "{}"})
+PYTHON = {"pytest.ini": "[pytest]\ntestpaths = tests\n"}
+GO = {"go.mod": "module x", "a_test.go": ""}
+MODULE = at("x/y", GO)
+CRATE = {"Cargo.toml": "[package]\n", "src/lib.rs": "#[test]\nfn a() {}\n"}
+API = at("api", {"pyproject.toml": GROUPS, "tests/test_a.py": ""})
 
 PROJECTS = {
     "empty": ({}, None, None),
-    "uv": ({"pyproject.toml": WITH_EXTRA, "uv.lock": "x"}, "uv sync --frozen --extra test", PYTEST),
+    "uv": ({"pyproject.toml": WITH_EXTRA, "uv.lock": "x"}, "uv sync --locked --extra test", PYTEST),
     "poetry": ({"pyproject.toml": PACKAGE, "poetry.lock": "x"}, "poetry install --no-interaction", None),
-    "pdm": ({"pyproject.toml": WITH_EXTRA, "pdm.lock": "x"}, "pdm sync", PYTEST),
-    "pipenv": ({"Pipfile": 'pytest = "*"', "Pipfile.lock": "{}"}, "pipenv sync --dev", PYTEST),
+    "pdm": ({"pyproject.toml": WITH_EXTRA, "pdm.lock": "x"}, "pdm install --check", PYTEST),
+    "pipenv": ({"Pipfile": 'pytest = "*"', "Pipfile.lock": "{}"}, "pipenv install --dev --deploy", PYTEST),
     "pip": (
         {"pyproject.toml": WITH_EXTRA},
-        f"({PIP} --isolated --no-index -q 'calc[test]' 2>/dev/null || {PIP} -e '.[test]')",
+        f"({OFFLINE} calc pytest 2>/dev/null || {PIP} -e '.[test]')",
         PYTEST,
     ),
     "setup.py": ({"setup.py": "setup(name=NAME, install_requires=['six'])"}, f"{PIP} -e .", None),
@@ -85,8 +102,63 @@ PROJECTS = {
     ),
     "subfolders": (
         {"api/pyproject.toml": WITH_EXTRA, "api/pdm.lock": "x", "my cli/go.mod": "module x"},
-        "(cd ./api && pdm sync)",
+        "(cd ./api && pdm install --check)",
         f"(cd ./api && pdm run {PYTEST}) && (cd './my cli' && go test ./...)",
+    ),
+    "nested members": (
+        {"package.json": package(workspaces=["p/**", "!p/old/**"]), "bun.lock": "{}"}
+        | {f"p/{name}/package.json": package("jest") for name in ("a", "b/c", "old/d", "a/node_modules/e")},
+        "bun install --frozen-lockfile",
+        "(cd ./p/a && bun run test) && (cd ./p/b/c && bun run test)",
+    ),
+    "pnpm members": (
+        {"package.json": package(), "pnpm-lock.yaml": "x", "p/a/b/package.json": package("jest")}
+        | {"pnpm-workspace.yaml": "packages: # ours\n  - './p/**'\nother:\n  - '!p/**'\n"},
+        "pnpm install --frozen-lockfile",
+        "pnpm --recursive run test",
+    ),
+    "go workspace": (
+        {
+            "go.work": 'go 1.22\nuse .\nuse (\n\t./a // one\n\t"./b/c"\n\t../outside\n)\n',
+            "go.mod": "module x",
+        },
+        None,
+        "go test ./... ./a/... ./b/c/...",
+    ),
+    "locked crate": (CRATE | {"Cargo.lock": "x"}, None, "cargo test --locked"),
+    "lock ignored from above": (
+        at("cli", CRATE | {"Cargo.lock": "x"}) | {".gitignore": "*.lock\n"},
+        None,
+        "(cd ./cli && cargo test)",
+    ),
+    "phony beside a folder": ({"Makefile": ".PHONY: a \\\n test\ntest:\n", "test/x": ""}, None, "make test"),
+    "not phony beside a folder": ({"Makefile": "test:\n", "test/x": ""}, None, "make -B test"),
+    "make runs a nested project": (
+        {"Makefile": "test:\n\tcd web && npm test\n"} | WEB | MODULE,
+        "(cd ./web && npm ci)",
+        "make test",
+    ),
+    "unittest cannot import it": ({"tests/test-a.py": CALC_TEST}, None, PYTEST),
+    "unittest has only a helper": ({"testing.py": "class Base(TestCase): pass"}, None, PYTEST),
+    "setup.cfg": (
+        {"setup.cfg": "[metadata]\nname = calc\n[options]\ninstall_requires =\n  six>1 # why\n  attrs\n"},
+        f"({OFFLINE} calc 'six>1' attrs 2>/dev/null || {PIP} -e .)",
+        None,
+    ),
+    "literal requirements": (
+        {"setup.py": "setup(name='calc', install_requires=['six'])"},
+        f"({OFFLINE} calc six 2>/dev/null || {PIP} -e .)",
+        None,
+    ),
+    "computed requirements": (
+        {"setup.py": "setup(name='calc', install_requires=read())"},
+        f"({OFFLINE} --no-build-isolation -e . 2>/dev/null || {PIP} -e .)",
+        None,
+    ),
+    "an extra that includes another": (
+        {"pyproject.toml": PACKAGE + '[project.optional-dependencies]\ntest = ["calc[a]"]\na = ["six"]\n'},
+        f"({OFFLINE} calc 'calc[a]' six 2>/dev/null || {PIP} -e '.[test]')",
+        None,
     ),
     "broken": ({"package.json": "{", "pyproject.toml": "[", "Cargo.toml/x": ""}, None, None),
     "wrong shapes": (
@@ -105,7 +177,78 @@ PROJECTS = {
 )
 @pytest.mark.parametrize(("files", "setup", "test"), PROJECTS.values(), ids=PROJECTS)
 def test_commands_follow_from_project_files(tmp_path, files, setup, test, saved):
-    for name, text in files.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text, **saved)
+    lay_out(tmp_path, files, **saved)
     assert detect_project(tmp_path) == Project(setup=setup, test=test)
+
+
+def members(script):
+    return WORKSPACE | {"package.json": package(script, workspaces=["p/*"]), "yarn.lock": "# v1"}
+
+
+UV_WORKSPACE = {"pyproject.toml": '[tool.uv.workspace]\nmembers = ["a*"]\n', "uv.lock": "x"}
+# The files, the folder of the change, and the setup and the test that it adds.
+UNCOVERED = {
+    "another language": (PYTHON | WEB, "web", "npm ci", "npm test"),
+    "a nested module": (GO | MODULE, "x/y", None, "go test ./..."),
+    "a module outside go.work": (GO | MODULE | {"go.work": "use ."}, "x/y", None, "GOWORK=off go test ./..."),
+    "a crate outside the workspace": (
+        {"Cargo.toml": '[workspace]\nmembers = ["c/*"]\nexclude = ["c/b"]\n'} | at("c/b", CRATE),
+        "c/b",
+        None,
+        "cargo test",
+    ),
+    "a Makefile that names others": (
+        {"Makefile": "test: # not web\n\tcheck webs apps/web\n"} | PYTHON | WEB,
+        "web",
+        "npm ci",
+        "npm test",
+    ),
+    "a member that the script misses": (members("node --test test/"), "p/a", None, "yarn test"),
+    "a member that is filtered out": (members("turbo run test --filter=b"), "p/a", None, "yarn test"),
+    "outside testpaths": (PYTHON | API, "api", f"{PIP} 'pytest>=8' six", PYTEST),
+    "a uv member": (PYTHON | UV_WORKSPACE | API, "api", None, f"uv run --no-sync {PYTEST}"),
+}
+COVERED = {
+    "by default, one folder down": (WEB, "web"),
+    "by go.work": (MODULE | {"go.work": "use ./x/y"}, "x/y"),
+    "by a workspace": ({"Cargo.toml": '[workspace]\nmembers = ["c/*"]\n'} | at("c/b", CRATE), "c/b"),
+    "by make": ({"Makefile": "test:\n\t$(MAKE) -C ./x/y\n"} | MODULE, "x/y"),
+    "by the members' scripts": (WORKSPACE, "p/a"),
+    "by the root's script": (members("yarn workspaces run test"), "p/a"),
+    "by pytest": ({"pytest.ini": ""} | API, "api"),
+    "a fixture": (GO | at("a/testdata/b", GO), "a/testdata/b"),
+    "vendored": (GO | at("vendor/b", GO), "vendor/b"),
+    "no go tests": (GO | {"b/go.mod": "module b"}, "b"),
+    "no python tests": (GO | {"b/pyproject.toml": GROUPS}, "b"),
+    "no node tests": (GO | {"b/package.json": package(PLACEHOLDER, dependencies={"a": "1"})}, "b"),
+}
+
+
+@pytest.mark.parametrize(("files", "folder", "setup", "test"), UNCOVERED.values(), ids=UNCOVERED)
+def test_a_changed_project_adds_its_commands(tmp_path, files, folder, setup, test):
+    lay_out(tmp_path, files)
+    default = detect_project(tmp_path)
+
+    assert other_projects(tmp_path, ["README.md"]) == ()
+    assert other_projects(tmp_path, [f"{folder}/src/a", f"{folder}/b"]) == (folder,)
+    assert detect_project(tmp_path, [folder, "missing"]) == Project(
+        setup=f"(cd ./{folder} && {setup})" if setup else default.setup,
+        test=f"{default.test} && (cd ./{folder} && {test})",
+    )
+
+
+@pytest.mark.parametrize(("files", "folder"), COVERED.values(), ids=COVERED)
+def test_a_change_that_is_covered_or_has_no_tests_adds_nothing(tmp_path, files, folder):
+    lay_out(tmp_path, files)
+    assert other_projects(tmp_path, [f"{folder}/a"]) == ()
+
+
+def test_a_nested_workspace_covers_its_members_once(tmp_path):
+    lay_out(tmp_path, PYTHON | at("web", WORKSPACE))
+    assert other_projects(tmp_path, ["web/p/a/index.js"]) == ("web",)
+    assert detect_project(tmp_path, ["web/p/a", "web"]) == detect_project(tmp_path, ["web"])
+
+
+def test_deleting_a_manifest_does_not_hide_its_project(tmp_path):
+    lay_out(tmp_path, PYTHON)
+    assert other_projects(tmp_path, ["web/package.json", "tests/sample/go.mod"]) == ("web",)

@@ -4,17 +4,18 @@ This only reads files. One that is missing or broken counts as empty: the projec
 explain the fault better when they run.
 """
 
-import re
-import shlex
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple, Protocol
 
-from foundry.config.detect.node import node_commands
-from foundry.config.detect.python import python_commands
-from foundry.config.project_files import read_text, read_toml
+from foundry.config.detect import go, node, python, rust
+from foundry.config.detect.make import make_command, makefile
+from foundry.config.detect.part import Part, all_of, inside, names
+from foundry.config.project_files import VENDORED
 from foundry.events.values import Command, Value
 
-_NOT_PARTS = {"docs", "doc", "examples", "example", "node_modules", "third_party", "vendor", "venv"}
+_ASIDES = {"docs", "doc", "examples", "example", *VENDORED}
+_FIXTURES = {"test", "tests", "__tests__", "testdata", "fixtures", "__fixtures__"}
 
 
 class Project(Value, frozen=True):
@@ -22,37 +23,94 @@ class Project(Value, frozen=True):
     test: Command | None = None
 
 
-def detect_project(checkout: Path) -> Project:
+class _Language(Protocol):
+    @property
+    def MANIFESTS(self) -> tuple[str, ...]: ...
+
+    def part(self, root: Path, folder: Path) -> Part:
+        """Its `setup` is run from `root`, since a workspace member's is elsewhere. Its `test` is not."""
+
+    def has_tests(self, folder: Path) -> bool: ...
+
+
+_LANGUAGES: tuple[_Language, ...] = (python, node, rust, go)
+
+
+class _Found(NamedTuple):
+    folder: Path
+    language: _Language
+    part: Part
+
+    def covers(self, other: "_Found") -> bool:
+        if self.language is not other.language or not self.part.test:
+            return False
+        below = self.folder in other.folder.parents
+        return self.folder == other.folder or (below and self.part.reaches(other.folder))
+
+
+def detect_project(checkout: Path, also: Sequence[str] = ()) -> Project:
+    """The default commands, and then those of the folders in `also` that this tree has tests in."""
+    plan = _Plan(checkout)
+    for folder in sorted(also):
+        plan.add(checkout / folder)
+    return plan.project()
+
+
+def other_projects(checkout: Path, changed: Sequence[str]) -> tuple[str, ...]:
+    """The folders of the projects that hold a changed path, and that the default commands do not cover."""
+    paths = [Path(path) for path in changed]
+    manifests = {name for language in _LANGUAGES for name in language.MANIFESTS}
+    # Only the base can tell whether these had tests.
+    gone = {path.parent for path in paths if path.name in manifests and not (checkout / path).exists()}
+    plan, others = _Plan(checkout), []
+    for folder in sorted({folder for path in paths for folder in path.parents[:-1]}):
+        if (_FIXTURES | VENDORED).isdisjoint(folder.parts) and (
+            plan.add(checkout / folder) or folder in gone
+        ):
+            others.append(str(folder))
+    return tuple(sorted(others))
+
+
+class _Plan:
     """Every language at the root counts. If none has a command, those one folder down do."""
-    parts = _parts(checkout, nested=False) or [
-        (_inside(folder, setup), _inside(folder, test))
-        for folder in sorted(checkout.glob("[!.]*"))
-        if folder.name not in _NOT_PARTS
-        for setup, test in _parts(folder, nested=True)
-    ]
-    # A Makefile's test target is the project's own word on how to test, so it beats a guess.
-    tests = _make(checkout, "test") or _all_of(test for _, test in parts) or _make(checkout, "check")
-    return Project(setup=_all_of(setup for setup, _ in parts), test=tests)
 
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        below = [folder for folder in sorted(root.glob("[!.]*/")) if folder.name not in _ASIDES]
+        self._set_up = list(self._find(root)) or [found for folder in below for found in self._find(folder)]
+        self._tested = [found for found in self._set_up if found.part.test]
+        # A Makefile's test target is the project's own word on how to test, so it beats a guess.
+        self._make = make_command(root, "test") or (None if self._tested else make_command(root, "check"))
+        self._makefile = makefile(root) if self._make else ""
+        if self._make:
+            self._tested = []
+            for folder in filter(self._is_left_to_make, below):
+                self.add(folder)
 
-def _parts(folder: Path, *, nested: bool) -> list[tuple[str | None, str | None]]:
-    found = [python_commands(folder, nested=nested), node_commands(folder)]
-    if cargo := read_toml(folder / "Cargo.toml"):
-        found.append((None, "cargo test --workspace" if "workspace" in cargo else "cargo test"))
-    if read_text(folder / "go.mod"):
-        found.append((None, "go test ./..."))
-    return [commands for commands in found if any(commands)]
+    def add(self, folder: Path) -> bool:
+        """Takes in the projects in `folder`, and says whether that made more tests run."""
+        new = [
+            found
+            for found in self._find(folder)
+            if found.part.test
+            and not any(known.covers(found) for known in self._tested)
+            and found.language.has_tests(folder)
+        ]
+        self._set_up += new
+        if self._is_left_to_make(folder):
+            return False
+        self._tested += new
+        return bool(new)
 
+    def project(self) -> Project:
+        tests = (inside(self._root, found.folder, found.part.test) for found in self._tested)
+        return Project(all_of(found.part.setup for found in self._set_up), all_of([self._make, *tests]))
 
-def _make(folder: Path, target: str) -> str | None:
-    text = next(filter(None, (read_text(folder / n) for n in ("GNUmakefile", "makefile", "Makefile"))), "")
-    rule = rf"^(?:[\w./-]+ +)*{target}(?: +[\w./-]+)* *:(?!:*=)"
-    return f"make {target}" if re.search(rule, text, re.MULTILINE) else None
+    def _find(self, folder: Path) -> Iterator[_Found]:
+        for language in _LANGUAGES:
+            part = language.part(self._root, folder)
+            if part.setup or part.test:
+                yield _Found(folder, language, part)
 
-
-def _inside(folder: Path, command: str | None) -> str | None:
-    return command and f"(cd {shlex.quote(f'./{folder.name}')} && {command})"
-
-
-def _all_of(commands: Iterable[str | None]) -> str | None:
-    return " && ".join(filter(None, commands)) or None
+    def _is_left_to_make(self, folder: Path) -> bool:
+        return names(self._makefile, folder.relative_to(self._root))

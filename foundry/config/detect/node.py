@@ -1,12 +1,13 @@
 """Setup and test commands of a Node project."""
 
 import re
-import shlex
 from pathlib import Path
 from typing import Any
 
-from foundry.config.project_files import has_lock, read_json, read_text, strings, table
+from foundry.config.detect.part import Part, above, all_of, inside, names
+from foundry.config.project_files import files_below, has_lock, read_json, read_text, strings, table
 
+MANIFESTS = ("package.json",)
 _LOCKS = {
     "pnpm": ("pnpm-lock.yaml",),
     "yarn": ("yarn.lock",),
@@ -22,38 +23,56 @@ _INSTALL = {
     "bun": ("bun install --frozen-lockfile", "bun install --no-save"),
 }
 _TEST_EVERY_MEMBER = {"npm": "npm test --workspaces --if-present", "pnpm": "pnpm --recursive run test"}
+_FANS_OUT = re.compile(
+    r"--workspaces|\s-ws\b|\bpnpm\b.*\s(-r|--recursive)\b|\b(workspaces|turbo|lerna|run-many)\s"
+)
+_NARROWS = re.compile(r"\s(-F|--(filter|scope|include|exclude|ignore|since|affected|projects))\b")
 
 
-def node_commands(folder: Path) -> tuple[str | None, str | None]:
+def part(root: Path, folder: Path) -> Part:
     package = read_json(folder / "package.json")
     if not package:
-        return None, None
-    locked = [tool for tool, names in _LOCKS.items() if any(has_lock(folder, name) for name in names)]
+        return Part()
+    # A member is installed with its workspace, by that one's tool.
+    home = next((parent for parent in above(root, folder) if folder in _members(parent)), folder)
+    tool, install = _installer(root, home)
+    setup, members = inside(root, home, install), _members(folder)
+    # `bun test` is bun's own runner, not the script.
+    run = "bun run test" if tool == "bun" else f"{tool} test"
+    if _has_tests(package):
+        return Part(setup, run, lambda other: _runs(package, other.relative_to(folder), other in members))
+
+    tested = [path for path, member in members.items() if _has_tests(member)]
+    scripted = sum("test" in table(each, "scripts") for each in (package, *members.values()))
+    if tested and len(tested) == scripted and tool in _TEST_EVERY_MEMBER:
+        return Part(setup, _TEST_EVERY_MEMBER[tool], tested.__contains__)
+    return Part(setup, all_of(inside(folder, path, run) for path in tested), tested.__contains__)
+
+
+def has_tests(folder: Path) -> bool:
+    return any(map(_has_tests, (read_json(folder / "package.json"), *_members(folder).values())))
+
+
+def _installer(root: Path, folder: Path) -> tuple[str, str | None]:
+    """The package manager, and its command if there is anything to install."""
+    package = read_json(folder / "package.json")
+    locked = [tool for tool, locks in _LOCKS.items() if any(has_lock(root, folder / lock) for lock in locks)]
     declared, _, version = str(package.get("packageManager")).partition("@")
     tool = declared if declared in _LOCKS else next(iter(locked), "npm")
-    members = _members(folder, package)
-
     berry = tool == "yarn" and (
         re.match(r"[2-9]", version) or "\n__metadata:" in read_text(folder / "yarn.lock")
     )
     frozen, loose = _INSTALL["berry" if berry else tool]
-    needs_install = members or package.get("dependencies") or package.get("devDependencies")
-    setup = frozen if tool in locked else loose if needs_install else None
-    return setup, _test(tool, package, members)
+    needs_install = package.get("dependencies") or package.get("devDependencies") or _members(folder)
+    return tool, frozen if tool in locked else loose if needs_install else None
 
 
-def _test(tool: str, package: dict[str, Any], members: dict[str, dict[str, Any]]) -> str | None:
-    # `bun test` is bun's own runner, not the script.
-    run = "bun run test" if tool == "bun" else f"{tool} test"
-    if _has_tests(package):
-        return run
-    tested = [name for name, member in members.items() if _has_tests(member)]
-    if not tested:
-        return None
-    no_placeholders = len(tested) == sum("test" in table(member, "scripts") for member in members.values())
-    if no_placeholders and tool in _TEST_EVERY_MEMBER and "test" not in table(package, "scripts"):
-        return _TEST_EVERY_MEMBER[tool]
-    return " && ".join(f"(cd {shlex.quote(f'./{name}')} && {run})" for name in tested)
+def _runs(package: dict[str, Any], other: Path, is_member: bool) -> bool:
+    """Whether the test script is seen to test `other`. If in doubt, it is better tested twice."""
+    script = package["scripts"]["test"]
+    return names(script, other) or bool(
+        is_member and _FANS_OUT.search(script) and not _NARROWS.search(script)
+    )
 
 
 def _has_tests(package: dict[str, Any]) -> bool:
@@ -61,17 +80,32 @@ def _has_tests(package: dict[str, Any]) -> bool:
     return isinstance(script, str) and bool(script.strip()) and "no test specified" not in script
 
 
-def _members(folder: Path, package: dict[str, Any]) -> dict[str, dict[str, Any]]:
+def _members(folder: Path) -> dict[Path, dict[str, Any]]:
     """The package.json of each workspace member, by its folder."""
+    package = read_json(folder / "package.json")
+    pnpm = re.sub(r"#.*", "", read_text(folder / "pnpm-workspace.yaml"))
+    listed = "".join(re.findall(r"^packages:(.*?)(?=^\w|\Z)", pnpm, re.MULTILINE | re.DOTALL))
     patterns = [
         *strings(package.get("workspaces")),
         *strings(table(package, "workspaces").get("packages")),
-        *re.findall(r"""^\s*-\s*['"]?([^'"#\s]+)""", read_text(folder / "pnpm-workspace.yaml"), re.MULTILINE),
+        *re.findall(r"""[^-\s'",[\]][^\s'",[\]]*""", listed),
     ]
     found: set[Path] = set()
     for pattern in patterns:
-        # A recursive pattern would walk every node_modules, so it is followed one level only.
-        matches = folder.glob(re.sub(r"\*+", "*", pattern.lstrip("!/") or ".") + "/package.json")
-        found = found - set(matches) if pattern.startswith("!") else found | set(matches)
-    found.discard(folder / "package.json")
-    return {str(path.parent.relative_to(folder)): read_json(path) for path in sorted(found)}
+        matches = _matching(folder, pattern.lstrip("!/"))
+        found = found - matches if pattern.startswith("!") else found | matches
+    return {path: read_json(path / "package.json") for path in sorted(found - {folder})}
+
+
+def _matching(folder: Path, pattern: str) -> set[Path]:
+    pattern = str(Path(pattern, "package.json"))
+    if "**" not in pattern:
+        return {file.parent for file in folder.glob(pattern) if ".." not in file.relative_to(folder).parts}
+    # A glob would walk every node_modules.
+    steps = (
+        "(.*/)?" if step == "**" else re.escape(step).replace(r"\*", "[^/]*") + "/"
+        for step in pattern.split("/")
+    )
+    shape = re.compile("".join(steps))
+    files = files_below(folder, "package.json")
+    return {file.parent for file in files if shape.fullmatch(f"{file.relative_to(folder)}/")}

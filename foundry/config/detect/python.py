@@ -5,19 +5,32 @@ In a run, `python` is a private virtualenv, or the worktree's .venv once a tool 
 
 import re
 import shlex
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from foundry.config.project_files import has_lock, read_text, read_toml, strings, table
+from foundry.config.detect.part import Part, above, inside
+from foundry.config.detect.python_package import dependencies, package_name
+from foundry.config.project_files import (
+    files_below,
+    has_lock,
+    is_member,
+    read_text,
+    read_toml,
+    strings,
+    table,
+)
 
-_PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile", "tox.ini", "pytest.ini")
+MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile")
+_PROJECT_FILES = (*MANIFESTS, "tox.ini", "pytest.ini")
 _SPELLINGS = ("requirements-{}.txt", "requirements_{}.txt", "{}-requirements.txt", "requirements/{}.txt")
 _DEV_REQUIREMENTS = tuple(name.format("dev") for name in _SPELLINGS)
 _TEST_REQUIREMENTS = tuple(name.format(purpose) for purpose in ("test", "tests") for name in _SPELLINGS)
 _REQUIREMENTS = ("requirements.txt", *_DEV_REQUIREMENTS, *_TEST_REQUIREMENTS)
 _FOR_TESTS = ("test", "tests", "testing", "dev")
-_PIP_INSTALL = ("python", "-m", "pip", "install")
+_PIP = "python -m pip install"
+_PYTEST = "python -m pytest"
 
 
 def uses_python(folder: Path) -> bool:
@@ -27,58 +40,69 @@ def uses_python(folder: Path) -> bool:
     return any(any(folder.glob(pattern)) for pattern in patterns) or bool(_test_files(folder))
 
 
-def package_name(folder: Path) -> str | None:
-    """The name that the project in `folder` is installed under, if it is a package."""
-    pyproject = read_toml(folder / "pyproject.toml")
-    name = table(pyproject, "project").get("name") or table(pyproject, "tool", "poetry").get("name")
-    if isinstance(name, str):
-        return name
-    found = re.search(r"""\bname\s*=\s*['"]([\w.-]+)['"]""", read_text(folder / "setup.py")) or re.search(
-        r"^name\s*=\s*([\w.-]+)", read_text(folder / "setup.cfg"), re.MULTILINE
-    )
-    return found[1] if found else None
-
-
-def python_commands(folder: Path, *, nested: bool) -> tuple[str | None, str | None]:
+def part(root: Path, folder: Path) -> Part:
+    nested = folder != root
     if nested and not any(read_text(folder / name) for name in (*_PROJECT_FILES, *_REQUIREMENTS)):
-        return None, None
-    pyproject = read_toml(folder / "pyproject.toml")
+        return Part()
     test = _test(folder)
-    if managed := _managed_setup(folder, pyproject):
+    collects = partial(_collects, folder, test)
+    # A member of a uv workspace is installed with it.
+    home = next((parent for parent in above(root, folder) if _has_member(parent, folder)), folder)
+    if managed := _managed_setup(root, home):
         setup, runner = managed
         # Only the root's .venv is on PATH.
-        return setup, f"{runner} {test}" if test and nested else test
-    return _pip_setup(folder, pyproject), test
+        return Part(inside(root, home, setup), f"{runner} {test}" if test and nested else test, collects)
+    # The root's .venv has no pip if uv made it.
+    return Part(inside(root, folder, _pip_setup(folder, uv=has_lock(root, root / "uv.lock"))), test, collects)
 
 
-def _managed_setup(folder: Path, pyproject: dict[str, Any]) -> tuple[str, str] | None:
+def has_tests(folder: Path) -> bool:
+    return any(files_below(folder, "test*.py", "*_test.py"))
+
+
+def _has_member(folder: Path, member: Path) -> bool:
+    return is_member(table(read_toml(folder / "pyproject.toml"), "tool", "uv", "workspace"), folder, member)
+
+
+def _collects(folder: Path, test: str | None, other: Path) -> bool:
+    """pytest goes into every folder, unless its settings say where to look."""
+    settings = "".join(read_text(folder / name) for name in _PROJECT_FILES) + read_text(
+        folder / "conftest.py"
+    )
+    narrowed = re.search("testpaths|norecursedirs|--ignore|collect_ignore", settings)
+    return test == _PYTEST and not narrowed
+
+
+def _managed_setup(root: Path, folder: Path) -> tuple[str, str] | None:
     """How a project manager installs from its lock file, and how it runs a command."""
+    pyproject = read_toml(folder / "pyproject.toml")
     extra = _for_tests(table(pyproject, "project", "optional-dependencies"))
     group = _for_tests(table(pyproject, "dependency-groups"))
-    if has_lock(folder, "uv.lock"):
+    if has_lock(root, folder / "uv.lock"):
         options = " --all-packages" if "workspace" in table(pyproject, "tool", "uv") else ""
         options += f" --extra {extra}" if extra else ""
         options += f" --group {group}" if group and group != "dev" else ""
-        return f"uv sync --frozen{options}", "uv run --no-sync"
+        return f"uv sync --locked{options}", "uv run --no-sync"
     poetry = table(pyproject, "tool", "poetry")
-    if has_lock(folder, "poetry.lock") or (poetry and "project" not in pyproject):
+    if has_lock(root, folder / "poetry.lock") or (poetry and "project" not in pyproject):
         extra = extra or _for_tests(table(poetry, "extras"))
         return "poetry install --no-interaction" + (f" --extras {extra}" if extra else ""), "poetry run"
-    if has_lock(folder, "pdm.lock"):
-        return "pdm sync", "pdm run"
-    if has_lock(folder, "Pipfile.lock"):
-        return "pipenv sync --dev", "pipenv run"
+    if has_lock(root, folder / "pdm.lock"):
+        return "pdm install --check", "pdm run"
+    if has_lock(root, folder / "Pipfile.lock"):
+        return "pipenv install --dev --deploy", "pipenv run"
     if read_text(folder / "Pipfile"):
         return "pipenv install --dev --skip-lock", "pipenv run"
     return None
 
 
-def _pip_setup(folder: Path, pyproject: dict[str, Any]) -> str | None:
+def _pip_setup(folder: Path, *, uv: bool) -> str | None:
     """Needs no network where the user's environment already has everything."""
+    pyproject, pip = read_toml(folder / "pyproject.toml"), "uv pip install" if uv else _PIP
     groups = table(pyproject, "dependency-groups")
     wanted = [word for name in _requirements(folder) for word in ("-r", name)]
     wanted += _group(groups, _for_tests(groups))
-    steps = [shlex.join([*_PIP_INSTALL, *wanted])] if wanted else []
+    steps = [f"{pip} {shlex.join(wanted)}"] if wanted else []
 
     project = table(pyproject, "project")
     legacy = read_text(folder / "setup.py") + read_text(folder / "setup.cfg")
@@ -89,10 +113,12 @@ def _pip_setup(folder: Path, pyproject: dict[str, Any]) -> str | None:
     declared = any(project.get(key) for key in ("dependencies", "dynamic", "scripts", "entry-points"))
     if extra or declared or re.search("install_requires|entry_points|ext_modules", legacy):
         extras = f"[{extra}]" if extra else ""
-        install = shlex.join([*_PIP_INSTALL, "-e", f".{extras}"])
-        if name := package_name(folder):
-            satisfied = shlex.join([*_PIP_INSTALL, "--isolated", "--no-index", "-q", name + extras])
-            install = f"({satisfied} 2>/dev/null || {install})"
+        install = f"{pip} -e {shlex.quote(f'.{extras}')}"
+        if not uv and (name := package_name(folder)):
+            # An installed copy may be older than this tree, so its metadata cannot say what is needed.
+            needs = dependencies(folder, extra)
+            offline = ["--no-build-isolation", "-e", f".{extras}"] if needs is None else [name, *needs]
+            install = f"({pip} --isolated --no-index -q {shlex.join(offline)} 2>/dev/null || {install})"
         steps.append(install)
     return " && ".join(steps) or None
 
@@ -130,15 +156,16 @@ def _test(folder: Path) -> str | None:
     settings = "".join(read_text(folder / name) for name in (*_PROJECT_FILES, *_REQUIREMENTS))
     markers = ("pytest.ini", "conftest.py", "tests/conftest.py")
     if "pytest" in settings or any(any(folder.glob(name)) for name in markers):
-        return "python -m pytest"
+        return _PYTEST
     if "django" in read_text(folder / "manage.py"):
         return "python manage.py test"
     if not files:
         return None
     # pytest runs unittest's tests too, while unittest passes over pytest's in silence.
     start = files[0].parent
-    if not all(file.parent == start and _is_unittest(file) for file in files):
-        return "python -m pytest"
+    has_methods = any(re.search(r"^[ \t]+(async )?def test", read_text(file), re.MULTILINE) for file in files)
+    if not has_methods or not all(file.parent == start and _is_unittest(file) for file in files):
+        return _PYTEST
     if start == folder or (start.parent == folder and (start / "__init__.py").exists()):
         return "python -m unittest"
     return f"python -m unittest discover -s {shlex.quote(str(start.relative_to(folder)))}"
@@ -147,7 +174,8 @@ def _test(folder: Path) -> str | None:
 def _is_unittest(file: Path) -> bool:
     text = read_text(file)
     plain = re.search(r"^(async )?def test|pytest", text, re.MULTILINE)
-    return file.name.startswith("test") and "TestCase" in text and not plain
+    has_case = re.search(r"^[^#\n]*TestCase", text, re.MULTILINE)
+    return file.name.startswith("test") and file.stem.isidentifier() and bool(has_case) and not plain
 
 
 def _test_files(folder: Path) -> list[Path]:

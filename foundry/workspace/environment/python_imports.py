@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from foundry.config.detect.python import package_name
+from foundry.config.detect.python_package import package_name
 from foundry.config.project_files import read_json, read_text, table
 from foundry.workspace.environment.python_base import BasePython
 from foundry.workspace.environment.redirect import Redirect
