@@ -1,0 +1,81 @@
+"""The writing of one runner's report. Foundry's `reports.py` gives the format."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from json import dumps, load
+from typing import TextIO
+
+VARIABLE = "FOUNDRY_RESULTS"
+
+
+class Selection:
+    """The tests to run. Rows are not told apart, since a row's id may differ from one run to the next."""
+
+    def __init__(self, only: dict[str, list[str]] | None) -> None:
+        self.only = only
+        self.names = {
+            unit: {name.partition("[")[0] for name in names} for unit, names in (only or {}).items()
+        }
+        self.folders = tuple(unit + os.sep for unit, names in self.names.items() if "" in names)
+
+    def has_unit(self, unit: str) -> bool:
+        return self.only is None or unit in self.names or unit.startswith(self.folders)
+
+    def has(self, unit: str, name: str) -> bool:
+        if unit in self.names:
+            return not self.names[unit].isdisjoint(("", name.partition("[")[0]))
+        return self.has_unit(unit)
+
+
+class Report:
+    def __init__(self, file: TextIO, selection: Selection) -> None:
+        self.file = file
+        self.selection = selection
+        self.count = 0
+        self.failed = False
+        self.stopped = False
+
+    def write(self, *line: object) -> None:
+        self.file.write(dumps(line) + "\n")
+        self.file.flush()
+
+    def add(self, result: str, unit: str, name: str = "", message: str = "") -> None:
+        self.write(result, unit, name, message[:2000])
+        self.count += 1
+        self.failed |= result == "failed"
+
+    def stop(self, cause: str) -> None:
+        self.write("stopped", cause)
+        self.stopped = True
+
+    @property
+    def tells_all(self) -> bool:
+        """Whether the runner should exit 0, whatever its own verdict."""
+        return not self.stopped and (self.failed or self.selection.only is not None)
+
+
+@contextmanager
+def claim(runner: str) -> Iterator[Report | None]:
+    """Gives a report to the outermost runner only: what that starts no longer finds the variable."""
+    folder = os.environ.pop(VARIABLE, None)
+    if not folder:
+        yield None
+        return
+    with open(os.path.join(folder, "only.json")) as file:
+        selection = Selection(load(file))
+    with open(os.path.join(folder, "reports", f"{time.time_ns()}-{os.getpid()}"), "a") as file:
+        report = Report(file, selection)
+        report.write("began", runner)
+        try:
+            yield report
+        except BaseException as error:
+            report.stop(f"it was ended by {error!r}")
+            raise
+        else:
+            report.write("finished", report.count)
+        finally:
+            os.environ[VARIABLE] = folder

@@ -1,0 +1,80 @@
+"""Installs the real test runners that these tests drive: `python -m tests.runners.install`.
+
+They go into FOUNDRY_RUNNER_CACHE, by default .cache/runners. Running it again changes nothing.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.agents import install as agents
+
+CACHE = Path(os.environ.get("FOUNDRY_RUNNER_CACHE") or Path(__file__).parents[2] / ".cache/runners").resolve()
+
+PACKAGES = ("vitest@5.1.2", "jest@30.5.2", "mocha@12.0.3", "c8@12.0.0")
+NODE_MODULES = CACHE / "_".join(PACKAGES) / "node_modules"
+
+# Links to each toolchain's own folder: a version manager's shim would not work with the tests' HOME.
+NODE, GO, RUST = CACHE / "node", CACHE / "go", CACHE / "rust"
+
+
+def answer(*command):
+    return subprocess.check_output(command, text=True).strip()
+
+
+def from_conda(package):
+    if not shutil.which("micromamba"):
+        sys.exit(
+            f"These tests need {package}. Put that on your PATH, or micromamba, "
+            "which then fetches it from conda-forge, and run this again."
+        )
+    prefix = CACHE / package.replace("=", "-")
+    shutil.rmtree(prefix, ignore_errors=True)
+    create = ["micromamba", "create", "--yes", "--quiet", "--prefix", prefix, "--channel", "conda-forge"]
+    if subprocess.run([*create, "--override-channels", package]).returncode:
+        sys.exit(f"micromamba could not install {package}.")
+    return prefix
+
+
+def find_node():
+    return Path(agents.NODE.resolve() if agents.NODE.exists() else agents.find_node()).parents[1]
+
+
+def find_go():
+    return answer("go", "env", "GOROOT") if shutil.which("go") else from_conda("go-nocgo=1.26.3")
+
+
+def find_rust():
+    return answer("rustc", "--print", "sysroot") if shutil.which("cargo") else from_conda("rust=1.96.0")
+
+
+def install_packages():
+    # The folder gets its name last, so that an interrupted install is never taken for a whole one.
+    partial = CACHE / "partial"
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir()
+    flags = ["--ignore-scripts", "--no-audit", "--no-fund", "--no-package-lock"]
+    env = {**os.environ, "PATH": f"{NODE / 'bin'}{os.pathsep}{os.environ['PATH']}"}
+    if subprocess.run(["npm", "install", "--prefix", partial, *flags, *PACKAGES], env=env).returncode:
+        sys.exit(f"npm could not install {', '.join(PACKAGES)}.")
+    partial.rename(NODE_MODULES.parent)
+
+
+def main():
+    if not shutil.which("npm"):
+        sys.exit("npm was not found. Install Node.js, then run this again.")
+    CACHE.mkdir(parents=True, exist_ok=True)
+    for link, find in ((NODE, find_node), (GO, find_go), (RUST, find_rust)):
+        if not link.exists():
+            link.unlink(missing_ok=True)
+            link.symlink_to(find())
+        print(f"{link.name}: {link.resolve()}")
+    if not NODE_MODULES.exists():
+        install_packages()
+    print(f"{', '.join(PACKAGES)}: {NODE_MODULES}")
+
+
+if __name__ == "__main__":
+    main()
