@@ -4,12 +4,13 @@ import argparse
 import importlib
 import sys
 import time
+from pathlib import Path
 
 from benchmarks import report
 from benchmarks.measure import Failed, Unavailable
 from benchmarks.sandbox import sandbox
 
-# Each is a function of a sandbox and a number of rounds, which yields rows.
+# Each is a function of a sandbox and a number of rounds, which yields rows, and notes as text.
 BENCHMARKS = {
     "run": "startup.one_phase",
     "run-20": "startup.twenty_phases",
@@ -24,13 +25,29 @@ BENCHMARKS = {
     "scale-output": "scaling.output",
     "kill": "kill.during_flood",
     "idle": "idle.waiting",
+    "proof-size": "proof_size.large_suite",
+    "history": "history.benchmark.real_releases",
 }
+DEFAULT = [name for name in BENCHMARKS if name != "history"]
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(BENCHMARKS)} (default: all)")
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help=f"{', '.join(BENCHMARKS)} (default: all but history)"
+    )
     parser.add_argument("--rounds", type=int, default=7, metavar="N", help="samples per median (default: 7)")
+    history = parser.add_argument_group("history")
+    history.add_argument(
+        "--only",
+        action="append",
+        default=[],
+        metavar="PROJECT[@VERSION]",
+        help="a project, or its step to that version; may be repeated",
+    )
+    history.add_argument(
+        "--keep", type=Path, metavar="FOLDER", help="leave each step's repository and JSON there"
+    )
     options = parser.parse_args()
     if unknown := [name for name in options.names if name not in BENCHMARKS]:
         parser.error(f"there is no benchmark {unknown[0]!r}. Choose from: {', '.join(BENCHMARKS)}")
@@ -39,13 +56,16 @@ def main() -> int:
 
     setting = report.setting(options.rounds)
     rows, notes, failed = [], [], False
-    for name in options.names or BENCHMARKS:
-        module, function = BENCHMARKS[name].split(".")
+    for name in options.names or DEFAULT:
+        module, function = BENCHMARKS[name].rsplit(".", 1)
+        own = {"only": options.only, "keep": options.keep} if name == "history" else {}
         began = time.monotonic()
         try:
             benchmark = getattr(importlib.import_module(f"benchmarks.{module}"), function)
             with sandbox() as box:
-                rows += list(benchmark(box, options.rounds))
+                results = list(benchmark(box, options.rounds, **own))
+            rows += [each for each in results if isinstance(each, report.Row)]
+            notes += [each for each in results if isinstance(each, str)]
         except ModuleNotFoundError as error:
             notes.append(f"`{name}` was not measured: {error}. Install the `bench` extra.")
         except Unavailable as error:

@@ -20,6 +20,9 @@ FOUNDRY = Path(sys.executable).with_name("foundry")
 STOPWATCH = Path(__file__).with_name("stopwatch.py")
 SCOUT = 'name = "scout"\nagent = "scout"'
 REQUEST = "Do the job"
+EXITS = {"accepted": 0, "unproven": 4, "rejected": 1, "failed": 3}
+# As it was before any sandbox replaced it.
+USERS_ENVIRONMENT = dict(os.environ)
 
 
 class Process(NamedTuple):
@@ -55,8 +58,8 @@ class Sandbox:
     def script(self, *turns: Turn) -> None:
         Script(*turns).save(os.environ["FOUNDRY_SCRIPT"])
 
-    def process(self, *command: str | Path, cwd: Path | None = None) -> Process:
-        """A command from its start to its exit, which must be a success. Its output is piped."""
+    def process(self, *command: str | Path, cwd: Path | None = None, exits: int = 0) -> Process:
+        """A command from its start to its exit, which must be with that code. Its output is piped."""
         figures = self.home / "stopwatch"
         done = subprocess.run(
             [sys.executable, "-I", "-S", STOPWATCH, figures, *command],
@@ -66,7 +69,8 @@ class Sandbox:
             text=True,
         )
         words = " ".join(map(str, command))
-        require(done.returncode == 0, f"`{words}` exited with {done.returncode}\n{done.stdout}{done.stderr}")
+        complaint = f"`{words}` exited with {done.returncode}\n{done.stdout}{done.stderr}"
+        require(done.returncode == exits, complaint)
         seconds, peak = map(float, figures.read_text().split())
         return Process(seconds, peak / 1e6, done.stdout)
 

@@ -1,0 +1,33 @@
+"""Public releases, each downloaded and unpacked once."""
+
+import shutil
+import tarfile
+import tempfile
+from pathlib import Path
+
+from benchmarks.history.projects import Project
+from benchmarks.toolchain import CACHE, VIRTUALENV, fetch
+
+GENERATED = shutil.ignore_patterns("PKG-INFO", "*.egg-info")
+
+
+def folder(project: Project, version: str) -> Path:
+    return CACHE / "releases" / project.label / version
+
+
+def download(project: Project, version: str) -> None:
+    if (release := folder(project, version)).exists():
+        return
+    release.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=CACHE) as name:
+        scratch = Path(name)
+        if project.runner == "pytest":
+            sdist = ("--no-deps", "--no-build-isolation", "--no-binary", project.name, "--dest", scratch)
+            fetch(VIRTUALENV / "bin/pip", "download", *sdist, f"{project.name}=={version}")
+        else:
+            fetch("npm", "pack", "--pack-destination", scratch, f"{project.name}@{version}")
+        (archive,) = scratch.iterdir()
+        with tarfile.open(archive) as tar:
+            tar.extractall(scratch / "unpacked", filter="data")
+        (top,) = (scratch / "unpacked").iterdir()
+        shutil.copytree(top, scratch / "stripped", ignore=GENERATED).rename(release)
