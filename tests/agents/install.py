@@ -1,12 +1,15 @@
-"""Installs the real agent CLIs that these tests drive. It needs npm and the network, which the tests lack.
+"""Installs the real agent CLIs that these tests drive, and two public projects for them to work on.
 
-They go into FOUNDRY_AGENT_CACHE, by default .cache/agents. Running it again changes nothing.
+It needs npm and the network, which the tests lack. All goes into FOUNDRY_AGENT_CACHE, by default
+.cache/agents. Running it again changes nothing.
 """
 
 import os
 import shutil
 import subprocess
 import sys
+import tarfile
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -49,6 +52,12 @@ NODE_MAJOR = 22
 CONDA_NODE = "22.22.3"
 NODE = CACHE / "node"
 
+# Each holds the release as `source`, beside what its setup needs without a network.
+PYTHON_PROJECT = CACHE / "cachetools-6.2.6"
+NODE_PROJECT = CACHE / "object-path-0.11.8"
+WHEELS = ("pytest==8.4.2", "setuptools==80.9.0", "wheel==0.45.1")
+NPM_FLAGS = ("--ignore-scripts", "--no-audit", "--no-fund", "--no-package-lock")
+
 
 def is_new_enough(node):
     version = subprocess.run([node, "--version"], capture_output=True, text=True, check=True).stdout
@@ -72,17 +81,71 @@ def find_node():
     return prefix / "bin/node"
 
 
-def install(package):
-    # The folder gets its name last, so that an interrupted install is never taken for a whole one.
-    partial = package.folder.with_name(f"{package.folder.name}.partial")
+@contextmanager
+def filling(folder):
+    """The folder gets its name last, so that an interrupted install is never taken for a whole one."""
+    partial = folder.with_name(f"{folder.name}.partial")
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(parents=True)
-    pinned = f"{package.name}@{package.version}"
-    flags = ["--ignore-scripts", "--no-audit", "--no-fund", "--no-package-lock"]
-    if subprocess.run(["npm", "install", "--prefix", partial, *flags, pinned, *package.beside]).returncode:
-        sys.exit(f"npm could not install {pinned}.")
-    (partial / package.program.relative_to(package.folder)).chmod(0o755)
-    partial.rename(package.folder)
+    yield partial
+    partial.rename(folder)
+
+
+def call(*command):
+    if subprocess.run(command).returncode:
+        sys.exit(f"This failed, for the reason above: {' '.join(map(str, command))}")
+
+
+def install(package):
+    with filling(package.folder) as folder:
+        call(
+            "npm",
+            "install",
+            "--prefix",
+            folder,
+            *NPM_FLAGS,
+            f"{package.name}@{package.version}",
+            *package.beside,
+        )
+        (folder / package.program.relative_to(package.folder)).chmod(0o755)
+
+
+def unpack(folder):
+    """Turns the one archive in `folder` into `source`."""
+    (archive,) = folder.iterdir()
+    with tarfile.open(archive) as tar:
+        tar.extractall(folder, filter="data")
+    archive.unlink()
+    (top,) = folder.iterdir()
+    return top.rename(folder / "source")
+
+
+def download_python_project():
+    name, _, version = PYTHON_PROJECT.name.rpartition("-")
+    download = (sys.executable, "-m", "pip", "download", "--quiet", "--dest")
+    with filling(PYTHON_PROJECT) as folder:
+        call(*download, folder, "--no-deps", "--no-binary", name, f"{name}=={version}")
+        unpack(folder)
+        call(*download, folder / "wheels", *WHEELS)
+
+
+def download_node_project():
+    with filling(NODE_PROJECT) as folder:
+        call(
+            "npm",
+            "pack",
+            "--silent",
+            "--pack-destination",
+            folder,
+            "@".join(NODE_PROJECT.name.rsplit("-", 1)),
+        )
+        source = unpack(folder)
+        call(
+            "npm", "install", "--prefix", source, "--cache", folder / "cache", "--loglevel=error", *NPM_FLAGS
+        )
+        shutil.rmtree(source / "node_modules")
+        # npm files its cache under the registry's address.
+        (folder / "registry").write_bytes(subprocess.check_output(["npm", "config", "get", "registry"]))
 
 
 def main():
@@ -96,6 +159,13 @@ def main():
         if not package.folder.exists():
             install(package)
         print(f"{name} {package.version}: {package.program}")
+    for folder, download in (
+        (PYTHON_PROJECT, download_python_project),
+        (NODE_PROJECT, download_node_project),
+    ):
+        if not folder.exists():
+            download()
+        print(f"{folder.name}: {folder}")
 
 
 if __name__ == "__main__":
