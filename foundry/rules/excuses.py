@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-_SEPARATOR = re.compile(r"::| > |[./ ]")
+_SEPARATOR = re.compile(r"::| > |[][./ ]")
 
 
 def excuses_in(envelope: dict[str, Any]) -> list[dict[str, str]]:

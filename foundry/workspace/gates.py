@@ -2,16 +2,14 @@
 
 import json
 import os
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
 from foundry.events.values import Change, Check, GateResult
-from foundry.rules.excuses import excuses_in
+from foundry.rules.excuses import excused, excuses_in
 from foundry.text import encodable
-from foundry.workspace.suites.found import Found
 
 
 @dataclass(frozen=True)
@@ -110,22 +108,19 @@ def verdict_consistent(context: GateContext) -> Iterator[Check]:
 
 def tests_kept(context: GateContext) -> Iterator[Check]:
     """No test of the base is deleted or newly skipped, unless tests_removed gives a reason."""
-    from foundry.workspace.suites.losses import losses  # Four scanners, which would slow every start.
+    from foundry.workspace.proof.losses import compare  # It would slow every start.
 
     paths = (change.path for change in context.run_changes)
-    lost = list(losses(paths, context.read_base, lambda path: _read_file(context.worktree / path)))
-    reasons = _reasons((*context.envelopes, context.envelope))
-    bearers = Counter(
-        name for test in {loss.test.id: loss.test for loss in lost}.values() for name in _names(test)
-    )
+    lost = list(compare(paths, context.read_base, lambda path: _read_file(context.worktree / path)).losses())
+    excuses = (each for envelope in (*context.envelopes, context.envelope) for each in excuses_in(envelope))
+    reasons = excused((loss.test for loss in lost), ((each["test"], each["reason"]) for each in excuses))
     for loss in lost:
-        excuses = [reasons[name] for name in _names(loss.test) if name in reasons and bearers[name] == 1]
-        if excuses:
-            yield Check(loss.test.id, True, f"{loss.how}; excused: {excuses[0]}")
+        if loss.test in reasons:
+            yield Check(loss.test, True, f"{loss.how}; excused: {reasons[loss.test]}")
         else:
-            entry = json.dumps({"test": loss.test.id, "reason": "<why>"}, ensure_ascii=False)
+            entry = json.dumps({"test": loss.test, "reason": "<why>"}, ensure_ascii=False)
             advice = f"Restore it or, if the request makes it obsolete, add to tests_removed: {entry}"
-            yield Check(loss.test.id, False, f"{loss.how}. {advice}")
+            yield Check(loss.test, False, f"{loss.how}. {advice}")
 
 
 BUILTIN_GATES: dict[str, GateFunction] = {
@@ -180,18 +175,6 @@ def _is_json(path: Path) -> tuple[bool, str]:
 
 def _read_file(path: Path) -> bytes | None:
     return path.read_bytes() if path.is_file() and not path.is_symlink() else None
-
-
-def _reasons(envelopes: Iterable[dict[str, Any]]) -> dict[str, str]:
-    excuses = (each for envelope in envelopes for each in excuses_in(envelope))
-    return {each["test"].strip(): reason for each in excuses if (reason := each["reason"].strip())}
-
-
-def _names(test: Found) -> list[str]:
-    """The ways to name a test, fullest first."""
-    scoped = (separator.join((*test.scope, test.name)) for separator in ("::", ".", " > ", " "))
-    names = (test.id, f"{test.path}::{test.name}", *scoped, test.name)
-    return list(dict.fromkeys(name.strip() for name in names))
 
 
 def _refuse_constant(name: str) -> NoReturn:

@@ -4,7 +4,8 @@ import pytest
 
 from foundry.events.values import Change
 from foundry.workspace import gates
-from foundry.workspace.suites.losses import losses
+from foundry.workspace.proof.losses import compare, gutted
+from foundry.workspace.proof.results import name_of, unit_of
 
 PYTHON = """\
 import pytest
@@ -120,7 +121,9 @@ def reader(files):
 
 
 def lost(old, new):
-    return " ".join(sorted(each.test.name for each in losses(old | new, reader(old), reader(new))))
+    return " ".join(
+        sorted(name_of(each.test) for each in compare(old | new, reader(old), reader(new)).losses())
+    )
 
 
 @pytest.mark.parametrize(
@@ -150,8 +153,8 @@ def test_a_file_may_move_but_only_to_where_it_is_collected(path, hidden, names):
 @pytest.mark.parametrize("path", FILES)
 def test_a_deletion_does_not_hide_behind_a_namesake(path):
     twin = {f"other/{path}": FILES[path]}
-    found = losses([path, *twin], reader({path: FILES[path]} | twin), reader(twin))
-    assert [each.test.path for each in found] == [path, path]
+    found = compare([path, *twin], reader({path: FILES[path]} | twin), reader(twin)).losses()
+    assert [unit_of(each.test) for each in found] == [path, path]
 
 
 def test_a_test_that_sometimes_ran_is_guarded():
@@ -176,3 +179,101 @@ def test_an_excuse_names_one_test_and_gives_a_reason(tmp_path, name, reason, exc
     checks = list(gates.tests_kept(gates.GateContext(tmp_path, envelope, (), (), changes, reader(base))))
     assert len(checks) == 3
     assert [check.item for check in checks if check.ok] == excused
+
+
+ROWS = "it.each<Row>([{a: 1}])('adds $a', ({a}) => { expect(add(a)).toBe(2) })\n"
+JSX = "it('greets', () => { expect(show(<p>Don't go, it's {n} o'clock :)</p>)).toBe(1) })\n"
+
+
+@pytest.mark.parametrize(("kept", "names"), [(JSX + ROWS, ""), (JSX, "adds $a"), (ROWS, "greets")])
+def test_type_arguments_and_jsx_text_are_read(kept, names):
+    assert lost({"a.test.tsx": ROWS + JSX}, {"a.test.tsx": kept}) == names
+
+
+def test_syntax_that_the_grammar_lacks_loses_nothing():
+    old = "it('a', () => { expect(f()).toBe(1) })"
+    assert lost({"a.test.js": old}, {"a.test.js": "it('a', (x: ?number): void => { (f(): any) })"}) == ""
+
+
+TWO = "def test_one():\n    assert total([1]) == 1\ndef test_two():\n    assert total([1, 2]) == 3\n"
+TABLE = "@pytest.mark.parametrize('xs, n', [{}])\ndef test_all(xs, n):\n    assert {}(xs) == n\n"
+
+
+@pytest.mark.parametrize(
+    ("new", "names"),
+    [
+        (TABLE.format("([1], 1), ([1, 2], 3)", "total"), ""),
+        (TABLE.format("([1], 1)", "total"), "test_two"),
+        (TABLE.format("([1], 1), ([1, 2], 3)", "discount"), "test_one test_two"),
+        ("@pytest.mark.skip\n" + TABLE.format("([1], 1), ([1, 2], 3)", "total"), "test_one test_two"),
+        ("def test_renamed():\n    assert total([1, 2]) == 3\n", "test_one"),
+    ],
+)
+def test_only_a_test_that_holds_nearly_all_of_another_carries_it_on(new, names):
+    assert lost({"test_x.py": TWO}, {"test_x.py": new}) == names
+
+
+RED = {
+    "t/test_x.py": (
+        "t/test_x.py::test_a[1]",
+        "def test_a():\n    x = f(100)\n    assert x == 90\n    assert g(x)\n",
+    ),
+    "x.test.js": (
+        "x.test.js::s::is 4",
+        "describe('s', () => { it.each([4])('is %i', n => { expect(f(n)).toBe(90) }) })",
+    ),
+    "p/x_test.go": (
+        "p::TestA[sub]",
+        'package p\nfunc TestA(t *testing.T) { if f() != 90 { t.Fatal("no") } }',
+    ),
+    "src/cart.rs": (
+        "src/lib.rs::cart::tests::a",
+        "#[cfg(test)] mod tests { #[test] fn a() { assert_eq!(f(), 90); } }",
+    ),
+}
+REPAIRS = {
+    "t/test_x.py": [
+        ("== 90", "== 80", False),
+        ("== 90", "is None", False),
+        ("test_a", "test_b", False),
+        ("assert x == 90", "want = 90\n    assert x == want", False),
+        ("def test_a():\n", "def test_a(): same()\ndef same():\n", False),
+        ("== 90", "is not None", True),
+        ("assert g(x)", "assert True", True),
+        ("    assert x", "    return\n    assert x", True),
+        ("    assert x", "    if x: return\n    assert x", True),
+        ("assert g(x)", "try: assert g(x)\n    except AssertionError: pass", True),
+        ("assert g(x)", "try: assert g(x)\n    finally: close()", False),
+        ("def", "@pytest.mark.xfail\ndef", True),
+        ("test_a", "a", True),
+    ],
+    "x.test.js": [
+        ("90", "80", False),
+        ("toBe(90)", "toBeDefined()", True),
+        ("it.each", "it.skip.each", True),
+        ("expect(f(n)).toBe(90)", "try { expect(f(n)).toBe(90) } catch {}", True),
+    ],
+    "p/x_test.go": [
+        ("90", "80", False),
+        ('t.Fatal("no")', "t.FailNow()", False),
+        ("t.Fatal", "t.Log", True),
+        ("!= 90", "!= f()", True),
+        ("{ if", "{ if slow { return }; if", True),
+    ],
+    "src/cart.rs": [
+        ("90", "80", False),
+        ("assert_eq!(f(), 90)", "assert!(f().is_some())", True),
+        ("{ assert", "{ return; assert", True),
+        ("#[test]", "#[test] #[ignore]", True),
+    ],
+}
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "is_gutted"), [(path, *row) for path, rows in REPAIRS.items() for row in rows]
+)
+def test_a_repair_may_correct_a_red_test_but_not_gut_it(path, old, new, is_gutted):
+    test, source = RED[path]
+    assert old in source
+    then, now = reader({path: source}), reader({path: source.replace(old, new, 1)})
+    assert gutted([test, "other/" + test, "A.java::a"], [path, "A.java"], then, now) == [test] * is_gutted

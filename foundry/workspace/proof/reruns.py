@@ -1,0 +1,69 @@
+"""Which of the base's tests a change to test code can affect."""
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable
+
+from foundry.workspace.proof.roles import Read, is_test_code
+from foundry.workspace.proof.syntax import language_of
+from foundry.workspace.proof.syntax.outline import Outline, Support
+
+
+def only_adds_tests(old: Outline, new: Outline) -> bool:
+    """Whether every old test stands as it was, in surroundings that mean what they meant."""
+    tests = [Counter((test.id, test.code, test.skips) for test in each.tests) for each in (old, new)]
+    scopes = {each.scope for each in old.support} | {()}
+    bound = {name for name, _ in new.imports - old.imports} | (_defined(new) - _defined(old))
+    return (
+        not (old.unsure or new.unsure)
+        and tests[0] <= tests[1]
+        and old.support == [each for each in new.support if each.scope in scopes]
+        and old.imports <= new.imports
+        and not bound & (old.names | {name for name, _ in old.imports})
+    )
+
+
+def changed_support(old: Outline, new: Outline) -> list[Support]:
+    """The old statements that are edited or gone."""
+    return list(Counter(old.support) - Counter(new.support))
+
+
+def unit_for(path: str) -> str | None:
+    """None for a module of a Cargo target, whose root may be anywhere."""
+    folder = posixpath.dirname(path)
+    if path.endswith(".rs") and posixpath.basename(folder) != "tests":
+        return None
+    return folder or "." if path.endswith(".go") else path
+
+
+def is_imported(files: Collection[str], paths: Iterable[str], read: Read) -> bool:
+    """Whether other test code imports one of these. Nothing can import a Go test."""
+    stems = {file: posixpath.splitext(file)[0] for file in files if not file.endswith(".go")}
+    for path in paths:
+        wanted = [
+            stem for file, stem in stems.items() if file != path and language_of(file) == language_of(path)
+        ]
+        source = read(path) or b"" if wanted and is_test_code(path) else b""
+        if any(
+            posixpath.basename(stem).encode() in source and _imports(path, source, stem) for stem in wanted
+        ):
+            return True
+    return False
+
+
+def _imports(path: str, source: bytes, stem: str) -> bool:
+    name = re.escape(posixpath.basename(stem))
+    if language_of(path) != "javascript":
+        statement = r"(?m)^\W*(from|import|(pub )?mod|pytest_plugins)\b([^\n(]*|[^\n(]*\([^)]*)"
+        return bool(re.search(rf"{statement}\b{name}\b".encode(), source))
+    specifiers = re.findall(rf"""["'](\.[^"'\n]*{name})(?:\.[cm]?[jt]sx?)?["']""".encode(), source)
+    return any(
+        posixpath.normpath(posixpath.join(path, "..", each.decode(errors="replace"))) == stem
+        for each in specifiers
+    )
+
+
+def _defined(outline: Outline) -> set[str]:
+    """The names that tests and their classes take. A JavaScript title takes none."""
+    return {(*test.scope, test.name)[0] for test in outline.tests if test.path.endswith(".py")}

@@ -1,0 +1,161 @@
+"""What a file is to the test suite."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import cached_property
+from pathlib import PurePosixPath
+
+from foundry.workspace.proof import manifests
+from foundry.workspace.proof.syntax import language_of, outline_of
+
+Read = Callable[[str], bytes | None]
+
+
+class Role(Enum):
+    SOURCE = auto()
+    TEST = auto()
+    HELPER = auto()
+    SETTINGS = auto()
+    MANIFEST = auto()
+    # A script or setup file that only the work's settings name. Product code may need it too.
+    ADOPTED = auto()
+
+
+_TEST = re.compile(
+    r"(^|/)(?![_.])[^/]*_test\.go$|\.(test|spec|cy|e2e-spec|test-d)\.[cm]?[jt]sx?$|\.(bats|t|feature|phpt)$"
+    r"|^(?!(.*/)?src/main/).*[a-z0-9]Tests?\.(java|kt|scala|groovy|cs|fs|php|swift)$"
+    r"|(^|/)(\w+_)?tests\.rs$|^tests?\.(py|[cm]?[jt]s)$"
+    r"|(^|/)(tests?|test[_-][^/]*|[^/]*[_.-](test|spec|unittest))\.(sh|rb|exs|lua|dart|c|cc|cpp|php|pl|R)$"
+)
+# Product code has such names too, so these need a test inside.
+_MAYBE_TEST = re.compile(
+    r"(^|/)(test[^/]*|[^/]*_test)\.py$|((^|[/._-])(tests?|spec)|(^|/)(test[._-][^/]*|specs/.*))\.[cm]?[jt]sx?$"
+)
+_FOLDER = re.compile(r"(^|/)(tests?|spec|e2e|testdata|__(tests|snapshots|mocks|fixtures)__)/")
+_HELPER = re.compile(
+    r"(^|/)((conftest|sitecustomize|usercustomize)\.py|(setupTests|(jest|vitest|test)[.-]setup)\.[^/]*)$"
+    r"|\.(snap|snapshot|ambr)$|^(_?pytest|unittest|doctest)(\.py$|/)"
+)
+_SETTINGS = re.compile(
+    r"(^|/)(\.?pytest\.(ini|toml)|tox\.(ini|toml)|noxfile\.py|\.coveragerc|\.rspec|phpunit\.xml(\.dist)?"
+    r"|(jest|vitest|playwright|cypress|ava|nyc|karma)(\.[\w-]+)*\.(config|conf|workspace|projects)(\.\w+)+"
+    r"|\.(mocha|nyc|c8|tap)rc(\.\w+)?|\.cargo/config(\.toml)?|\.config/nextest\.toml)$"
+)
+_SETUP_KEY = re.compile(
+    r"\b(?:setupFiles\w*|global(?:Setup|Teardown)|test(?:Environment|Runner|ResultsProcessor|Sequencer)"
+    r"""|runner|preset|reporters?|snapshotSerializers|require|import|file)"""
+    r"""["']?\s*:\s*(\[[^\]]*|(?:\s*- .*)+|.*)"""
+)
+_SETUP_FLAG = re.compile(
+    r"(?<![\w-])(?:--(?:require|import|file|config|setupFiles\w*|loader)|-[rp])[ =]([\w./-]+)"
+)
+_RUN = re.compile(
+    r"""(?m)(?:^|[;&|("']|\b(?:then|do|exec|source|(?:ba|z|da)?sh|python[\d.]*|node|tsx|ruby|perl|run)\s)"""
+    r"(?=[\s@]*(?:(?:\w+=\S*|-[\w-]+|\.)\s+)*-?(?:\S*[)}]/|\$\w+/)?([\w./-]+))"
+)
+# A test rule may also run the product, or a script that builds it.
+_RUNS_TESTS = re.compile(r"(?i)test|check|verify|suite|(^|/)(\.?ci|scripts?|tools|hack)[/.]")
+_BUILDS = re.compile(r"(?i)(^|/)(build|compile|bundle|gen|codegen|install|migrate)[^/]*$")
+
+
+def is_named_as_test(path: str) -> bool:
+    """Whether a runner may collect it, by its path alone."""
+    if path.endswith(".go"):
+        return bool(_TEST.search(path)) and not re.search(r"(^|/)([_.][^/]*|testdata)/", path)
+    return bool(
+        _TEST.search(path) or _MAYBE_TEST.search(path) or (_FOLDER.search(path) and not path.endswith(".py"))
+    )
+
+
+def is_test_code(path: str) -> bool:
+    return bool(is_named_as_test(path) or _FOLDER.search(path) or _HELPER.search(path))
+
+
+@dataclass(frozen=True)
+class Roles:
+    base: Read
+    work: Read
+    paths: Collection[str]
+    command: str
+    units: Collection[str]
+    _run: dict[tuple[str, Read], set[str]] = field(default_factory=dict)
+
+    def of(self, path: str) -> Role:
+        if manifests.is_manifest(path) and not _FOLDER.search(path):
+            return Role.MANIFEST
+        if _SETTINGS.search(path):
+            return Role.SETTINGS
+        if self._is_test(path):
+            return Role.TEST
+        if _FOLDER.search(path) or _HELPER.search(path):
+            return Role.HELPER
+        if self._is_run(path, self.base):
+            return Role.SETTINGS
+        return Role.ADOPTED if self._is_run(path, self.work) else Role.SOURCE
+
+    def _is_test(self, path: str) -> bool:
+        if _TEST.search(path):
+            return not path.endswith(".go") or is_named_as_test(path)
+        if not language_of(path):
+            return path in self.units
+        if is_named_as_test(path):
+            return path in self.units or self._defines_tests(path)
+        if path not in self.units or path.endswith(".rs"):
+            return False
+        source = self.base(path) or b""
+        return b">>> " not in source and b"import.meta.vitest" not in source and self._defines_tests(path)
+
+    def _defines_tests(self, path: str) -> bool:
+        # Product code does not become a test by gaining one.
+        has_base = self.base(path) is not None and not _FOLDER.search(path)
+        return any(
+            outline_of(path, read(path)).tests
+            for read in ([self.base] if has_base else [self.base, self.work])
+        )
+
+    def _is_run(self, path: str, read: Read) -> bool:
+        """Whether it is a script of the test command, or a setup file of a runner."""
+        names = {path, posixpath.splitext(path)[0]}
+        return any(names & self._run_from(str(folder), read) for folder in PurePosixPath(path).parents)
+
+    def _run_from(self, folder: str, read: Read) -> set[str]:
+        if (folder, read) not in self._run:
+            files = self._settings.get(folder, ())
+            texts = [
+                self.command,
+                *(manifests.runner_text(each, read(each) or b"", self.command) for each in files),
+            ]
+            scripts = self._scripts(folder, texts, read)
+            said = "\n".join(texts).replace("<rootDir>", ".")
+            words = re.findall(r"[\w./-]+", " ".join(_SETUP_KEY.findall(said) + _SETUP_FLAG.findall(said)))
+            modules = (word.replace(".", "/") for word in words)
+            self._run[folder, read] = scripts | {_inside(folder, word) for word in (*words, *modules)}
+        return self._run[folder, read]
+
+    def _scripts(self, folder: str, texts: list[str], read: Read) -> set[str]:
+        """Those that the texts run. The text of each shell script is appended, and so followed too."""
+        scripts: set[str] = set()
+        for text in texts:
+            for script in {_inside(folder, word) for word in _RUN.findall(text)} - scripts:
+                is_shell = not language_of(script)
+                is_for_tests = _RUNS_TESTS.search(script) or (is_shell and text == self.command)
+                if script in self.paths and is_for_tests and not _BUILDS.search(script):
+                    scripts.add(script)
+                    texts += [manifests.decoded(read(script) or b"")] if is_shell else []
+        return scripts
+
+    @cached_property
+    def _settings(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for path in self.paths:
+            if _SETTINGS.search(path) or (manifests.is_manifest(path) and not path.endswith("Cargo.toml")):
+                found[posixpath.dirname(path) or "."].append(path)
+        return found
+
+
+def _inside(folder: str, word: str) -> str:
+    return posixpath.normpath(posixpath.join(folder, word))

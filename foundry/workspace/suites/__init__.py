@@ -1,1 +1,0 @@
-"""Finds the tests in source files without running them, and tells which ones a change has lost."""
