@@ -38,3 +38,20 @@ jobs:
       - name: Allow the namespace that cuts the agents off from the network
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: make --keep-going test-agents test-browser test-crashes KILLS=10
+
+  real-test-runners:
+    runs-on: ubuntu-latest
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 22
+      - uses: actions/setup-go@v5
+        with:
+          go-version: "1.26"
+          cache: false
+      - run: make test-runners

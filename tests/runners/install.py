@@ -4,6 +4,7 @@ They go into FOUNDRY_RUNNER_CACHE, by default .cache/runners. Running it again c
 """
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -22,6 +23,11 @@ NODE, GO, RUST = CACHE / "node", CACHE / "go", CACHE / "rust"
 
 def answer(*command):
     return subprocess.check_output(command, text=True).strip()
+
+
+def has(program, option, least):
+    """Whether the program is on PATH, at version 1.`least` or later."""
+    return shutil.which(program) and int(re.search(r"1\.(\d+)", answer(program, option))[1]) >= least
 
 
 def from_conda(package):
@@ -43,11 +49,11 @@ def find_node():
 
 
 def find_go():
-    return answer("go", "env", "GOROOT") if shutil.which("go") else from_conda("go-nocgo=1.26.3")
+    return answer("go", "env", "GOROOT") if has("go", "version", 24) else from_conda("go-nocgo=1.26.3")
 
 
 def find_rust():
-    return answer("rustc", "--print", "sysroot") if shutil.which("cargo") else from_conda("rust=1.96.0")
+    return answer("rustc", "--print", "sysroot") if has("cargo", "-V", 85) else from_conda("rust=1.96.0")
 
 
 def install_packages():

@@ -38,6 +38,8 @@ class Report:
         self.count = 0
         self.failed = False
         self.stopped = False
+        # A failed build keeps every test from running, not only those of its own unit.
+        self.is_partial = False
 
     def write(self, *line: object) -> None:
         self.file.write(dumps(line) + "\n")
@@ -55,7 +57,7 @@ class Report:
     @property
     def tells_all(self) -> bool:
         """Whether the runner should exit 0, whatever its own verdict."""
-        return not self.stopped and (self.failed or self.selection.only is not None)
+        return not self.stopped and ((self.failed and not self.is_partial) or self.selection.only is not None)
 
 
 @contextmanager
