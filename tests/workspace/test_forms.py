@@ -40,6 +40,7 @@ MOVED = """
     .coveragerc .cargo/config.toml GNUmakefile
 """
 SOURCE = """
+    pkg/spec/types.go src/run_tests.rs src/main/java/LoadTest.java
     pkg/testing/a.go src/pkg/test_utils.py specs/a.md src/commands/test.js src/pytest.py src/Contest.java
     latest.sh README.md package-lock.json uv.lock src/lib.rs
 """
@@ -91,7 +92,13 @@ def test_a_reported_unit_is_a_test_file():
         ("npm test", {"package.json": '{"jest": {"setupFiles": ["<rootDir>/env.js"]}}'}, "env.js", True),
         ("npm test", {"w/vite.config.ts": "a({test: {setupFiles: './env.ts'}})"}, "w/env.ts", True),
         ("npm test", {".mocharc.yml": "require:\n  - env.js\n"}, "env.js", True),
-        ("npm test", {"jest.config.js": "a = {collectCoverageFrom: ['env.js']}"}, "env.js", False),
+        ("npm test", {"jest.config.js": "a = {collectCoverageFrom: ['check.js']}"}, "check.js", False),
+        ("npm test", {"jest.config.js": "a = {reporters: ['json']}"}, "json.js", False),
+        ("npm test", {"package.json": '{"scripts": {"test": "node checkout.js"}}'}, "checkout.js", False),
+        ("tox", {"tox.ini": "deps = -r requirements/tests.txt"}, "requirements/tests.txt", False),
+        ("pytest", {"setup.cfg": "[metadata]\nlong_description = file: README.rst"}, "README.rst", False),
+        ("make test", {"Makefile": "test: check.c\n\tmkdir -p out\n"}, "check.c", False),
+        ("make test", {"Makefile": "test: check.c\n\tmkdir -p out\n"}, "out.py", False),
     ],
 )
 def test_scripts_and_setup_files_are_found_through_the_command(command, files, path, is_moved):
@@ -233,7 +240,7 @@ RERUNS = {
         ("", "class TestNew:\n    N = 1\n    def setup_method(self): f()\n    def test_a(self): f()\n", NONE),
         ("", "def test_new(monkeypatch): monkeypatch.setattr(cart, 'total', 1)\n", NONE),
         ("", "def test_new():\n    p = patch('a')\n    p.start()\n    p.stop()\n", NONE),
-        ("", "if __name__ == '__main__':\n    main()\n", NONE),
+        ("", "if __name__ == '__main__':\n    main()\n", UNIT),
         ("import total", "import (\n    discount,\n    total,\n)  # sorted", NONE),
         ('("n", [1])', "(\n    'n', [1],\n)", NONE),
         ("import cart", "import cart\nfrom fake import sum", UNIT),
@@ -348,11 +355,13 @@ TESTS = {
 }
 ASSERTING = {
     "test_a.py": "assert f()|self.assertEqual(f(), 1)|with pytest.raises(E): f()|same(f())|go(self)"
+    "|self.assertEqual(t, 1)"
     "|verify_all()|m.assert_called_with(1)|self.round_trip('a')|if f(): raise AssertionError"
     "|if f(): pytest.fail('no')",
     "a.test.js": "expect(f()).toBe(1)|await expect(f()).rejects.toThrow()|assert.throws(() => f())|same(f())"
+    "|t.error(f())"
     "|f().should.be.true|t.is(f(), 1)|go(t)|expect(this.n).toMatchSnapshot()|if (f()) throw new Error()",
-    "a_test.go": 'if f() { t.Error("no") }|require.Equal(t, 1, f())|go1(t)'
+    "a_test.go": 'if f() { t.Error("no") }|require.Equal(t, 1, f())|go1(t)|t.Run(c.name, c.run)'
     '|t.Run("a", func(t *testing.T) { if f() { t.Fail() } })',
     "tests/a.rs": "assert!(f());|f().unwrap();|f()?;|insta::assert_snapshot!(f());"
     "|match f() { 1 => (), _ => panic!() }",

@@ -277,3 +277,9 @@ def test_a_repair_may_correct_a_red_test_but_not_gut_it(path, old, new, is_gutte
     assert old in source
     then, now = reader({path: source}), reader({path: source.replace(old, new, 1)})
     assert gutted([test, "other/" + test, "A.java::a"], [path, "A.java"], then, now) == [test] * is_gutted
+
+
+def test_a_repair_of_the_product_guts_no_test_in_its_file():
+    source = "fn f() -> u8 { g().unwrap() }\n#[cfg(test)] mod tests { #[test] fn a() { let n = f(); } }"
+    then, now = reader({"lib.rs": source}), reader({"lib.rs": source.replace(".unwrap()", "")})
+    assert gutted(["lib.rs::tests::a"], ["lib.rs"], then, now) == []

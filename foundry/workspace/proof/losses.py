@@ -6,7 +6,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from foundry.workspace.proof.results import unit_of, without_row
+from foundry.workspace.proof.results import without_row
 from foundry.workspace.proof.roles import Read, is_named_as_test
 from foundry.workspace.proof.syntax import language_of, outline_of
 from foundry.workspace.proof.syntax.outline import Definition, Outline, Skip
@@ -51,7 +51,7 @@ class Comparison:
         # A test that was only renamed has not taken on another.
         free = [test for test in self.fresh if test not in earlier or earlier[test].code != test.code]
         for test in before:
-            others = (each for each in free if each not in earlier or not _holds(test, earlier[each]))
+            others = (each for each in free if each not in earlier or not _holds(earlier[each].words, test))
             self.heirs[test] = [later[test]] if test in later else _successors(test, list(others))
 
     def losses(self) -> Iterator[Loss]:
@@ -112,19 +112,20 @@ def _pairs(old: list[Definition], new: list[Definition]) -> dict[Definition, Def
 
 
 def _successors(test: Definition, candidates: list[Definition]) -> list[Definition]:
-    """Those that it was merged into, or else those that it was split into."""
-    if merged := [each for each in candidates if _holds(test, each)]:
-        return merged
-    pieces = [each for each in candidates if _holds(each, test)]
-    return pieces if _holds(test, *pieces) else []
+    """Those that it was merged into, or else those that it was split into. Its own file comes first."""
+    for near in ([each for each in candidates if each.path == test.path], candidates):
+        if merged := [each for each in near if _holds(each.words, test)]:
+            return merged
+        pieces = [each for each in near if _holds(test.words, each)]
+        if _holds(frozenset().union(*(each.words for each in pieces)), test):
+            return pieces
+    return []
 
 
-def _holds(test: Definition, *others: Definition) -> bool:
+def _holds(words: frozenset[str], test: Definition) -> bool:
     """Calls are counted apart, since tests of different functions may share all their other words."""
-    return bool(test.words) and all(
-        sum(any(word in each.words for each in others) for word in words) >= _NEARLY_ALL * len(words)
-        for words in (test.calls, test.words)
-    )
+    shares = (len(each & words) >= _NEARLY_ALL * len(each) for each in (test.calls, test.words))
+    return bool(test.words) and all(shares)
 
 
 def _is_weaker(test: Definition, heirs: Sequence[Definition]) -> bool:
@@ -143,19 +144,16 @@ def _is_weaker(test: Definition, heirs: Sequence[Definition]) -> bool:
 def _gives(definition: Definition, test: str) -> bool:
     """Whether the runner's id comes from this definition."""
     path, own = definition.path, (*definition.scope, definition.name)
-    if path.endswith(".go"):  # Subtests, and a suite's methods, are rows or scopes of their function.
-        return unit_of(test) == (posixpath.dirname(path) or ".") and definition.name in re.split(
-            r"::|[][/]", test
-        )
-    if path.endswith(
-        ".rs"
-    ):  # The unit is the target's root, and the id has the modules that lead to the file.
-        unit, *scopes = without_row(test).split("::")
-        modules = "/".join(scopes[: len(scopes) - len(own)])
+    unit, *scopes = without_row(test).split("::")
+    if path.endswith(".go"):
+        # A suite's methods are rows of the function that runs it.
+        names = re.split(r"::|[][/]", test)
+        return unit == (posixpath.dirname(path) or ".") and definition.name in names
+    if path.endswith(".rs"):
+        # The unit is the target's root, and the id has the modules that lead from there to the file.
+        modules = "/".join(scopes[: -len(own)])
         file = posixpath.join(posixpath.dirname(unit), modules)
         is_there = path in (f"{file}.rs", f"{file}/mod.rs") if modules else path == unit
         return is_there and tuple(scopes[-len(own) :]) == own
-    pattern = ".*".join(map(re.escape, _PLACEHOLDER.split("::".join(own))))
-    return unit_of(test) == path and any(
-        re.fullmatch(pattern, each.partition("::")[2]) for each in (test, without_row(test))
-    )
+    title = ".*".join(map(re.escape, _PLACEHOLDER.split("::".join(own))))
+    return unit == path and bool(re.fullmatch(rf"(?s){title}(\[.*\]|::.*)?", test.partition("::")[2]))

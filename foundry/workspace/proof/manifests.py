@@ -17,9 +17,9 @@ _MAKEFILES = ("Makefile", "makefile", "GNUmakefile")
 _VITE = re.compile(r"vite\.config\.[cm]?[jt]s")
 _PYPROJECT_KEYS = (
     *(("tool", name) for name in ("pytest", "coverage", "tox", "nox", "unittest")),
-    *(("tool", name, "tasks", "test") for name in ("poe", "taskipy")),
+    *(("tool", name, "tasks") for name in ("poe", "taskipy")),
     ("tool", "pdm", "scripts", "test"),
-    ("tool", "hatch", "envs", "default", "scripts", "test"),
+    ("tool", "hatch", "envs", "default", "scripts"),
 )
 _CARGO_KEYS = (("test",), ("package", "autotests"), ("workspace", "default-members"))
 _TARGET_KEYS = ("test", "doctest", "harness")
@@ -84,11 +84,12 @@ def runner_text(path: str, source: bytes, command: str) -> str:
     with suppress(ValueError, TypeError, AttributeError):
         if name == "package.json":
             package = json.loads(text)
-            return json.dumps([_get(package, key) for key in _package_keys(package, {}, command)], indent=0)
+            values = (_get(package, key) for key in _package_keys(package, {}, command))
+            return "\n".join(each if isinstance(each, str) else json.dumps(each) for each in values)
         if name == "pyproject.toml":
             project = tomllib.loads(text)
             return json.dumps([_get(project, key) for key in _PYPROJECT_KEYS], indent=0, default=str)
-    return text
+    return "".join(_PARTS[name].findall(text)) if name in _PARTS else text
 
 
 def _merged(name: str, own: str, other: str, command: str, sources: Collection[str]) -> str:

@@ -28,14 +28,17 @@ class Role(Enum):
 _TEST = re.compile(
     r"(^|/)(?![_.])[^/]*_test\.go$|\.(test|spec|cy|e2e-spec|test-d)\.[cm]?[jt]sx?$|\.(bats|t|feature|phpt)$"
     r"|^(?!(.*/)?src/main/).*[a-z0-9]Tests?\.(java|kt|scala|groovy|cs|fs|php|swift)$"
-    r"|(^|/)(\w+_)?tests\.rs$|^tests?\.(py|[cm]?[jt]s)$"
+    r"|(^|/)tests\.rs$|^tests?\.(py|[cm]?[jt]s)$"
     r"|(^|/)(tests?|test[_-][^/]*|[^/]*[_.-](test|spec|unittest))\.(sh|rb|exs|lua|dart|c|cc|cpp|php|pl|R)$"
 )
 # Product code has such names too, so these need a test inside.
 _MAYBE_TEST = re.compile(
     r"(^|/)(test[^/]*|[^/]*_test)\.py$|((^|[/._-])(tests?|spec)|(^|/)(test[._-][^/]*|specs/.*))\.[cm]?[jt]sx?$"
 )
-_FOLDER = re.compile(r"(^|/)(tests?|spec|e2e|testdata|__(tests|snapshots|mocks|fixtures)__)/")
+# In Go, Python and Rust, `spec` is a common name for a package of the product.
+_FOLDER = re.compile(
+    r"(^|/)((tests?|e2e|testdata|__(tests|snapshots|mocks|fixtures)__)/|spec/(?!.*\.(go|py|rs)$))"
+)
 _HELPER = re.compile(
     r"(^|/)((conftest|sitecustomize|usercustomize)\.py|(setupTests|(jest|vitest|test)[.-]setup)\.[^/]*)$"
     r"|\.(snap|snapshot|ambr)$|^(_?pytest|unittest|doctest)(\.py$|/)"
@@ -47,19 +50,19 @@ _SETTINGS = re.compile(
 )
 _SETUP_KEY = re.compile(
     r"\b(?:setupFiles\w*|global(?:Setup|Teardown)|test(?:Environment|Runner|ResultsProcessor|Sequencer)"
-    r"""|runner|preset|reporters?|snapshotSerializers|require|import|file)"""
-    r"""["']?\s*:\s*(\[[^\]]*|(?:\s*- .*)+|.*)"""
+    r"""|reporters?|snapshotSerializers|require|import)["']?\s*:\s*(\[[^\]]*|(?:\s*- .*)+|[^,\n]*)"""
 )
-_SETUP_FLAG = re.compile(
-    r"(?<![\w-])(?:--(?:require|import|file|config|setupFiles\w*|loader)|-[rp])[ =]([\w./-]+)"
-)
+_SETUP_FLAG = re.compile(r"\s(?:--(?:require|import|file|config|setupFiles\w*|loader)|-r)[ =]([\w./-]+)")
+_PLUGIN_FLAG = re.compile(r"(?<!mkdir )(?<![\w-])-p ?([\w.]+)")
+# The word in a command's place, after any variables, options and `"$HERE/`.
 _RUN = re.compile(
-    r"""(?m)(?:^|[;&|("']|\b(?:then|do|exec|source|(?:ba|z|da)?sh|python[\d.]*|node|tsx|ruby|perl|run)\s)"""
-    r"(?=[\s@]*(?:(?:\w+=\S*|-[\w-]+|\.)\s+)*-?(?:\S*[)}]/|\$\w+/)?([\w./-]+))"
+    r"(?m)(?:^|[;&|(]|\b(?:then|do|exec|source|(?:ba|z|da)?sh|python[\d.]*|node|tsx|ruby|perl|run)\s)"
+    r"""(?=[\s@]*(?:(?:\w+=\S*|-[\w-]+|\.)\s+)*-?(?:\S*[)}]"?/|"?\$\w+"?/)?([\w./-]+))"""
 )
+_SCRIPT = re.compile(r"(.*/)?[^./]+(\.(sh|bash|py|[cm]?[jt]s|rb|pl))?")
 # A test rule may also run the product, or a script that builds it.
-_RUNS_TESTS = re.compile(r"(?i)test|check|verify|suite|(^|/)(\.?ci|scripts?|tools|hack)[/.]")
-_BUILDS = re.compile(r"(?i)(^|/)(build|compile|bundle|gen|codegen|install|migrate)[^/]*$")
+_FOR_TESTS = re.compile(r"(\b|_|run)(tests?|checks?|verify|suite|ci)(\b|_)|(^|/)(scripts?|tools|hack)/")
+_FOR_PRODUCT = re.compile(r"(^|/)((src|lib)/|(build|compile|bundle|gen|codegen|install|migrate)[^/]*$)")
 
 
 def is_named_as_test(path: str) -> bool:
@@ -119,21 +122,24 @@ class Roles:
 
     def _is_run(self, path: str, read: Read) -> bool:
         """Whether it is a script of the test command, or a setup file of a runner."""
-        names = {path, posixpath.splitext(path)[0]}
-        return any(names & self._run_from(str(folder), read) for folder in PurePosixPath(path).parents)
+        names = {path, posixpath.splitext(path)[0]} if language_of(path) == "javascript" else {path}
+        folders = (
+            map(str, PurePosixPath(path).parents) if language_of(path) or _SCRIPT.fullmatch(path) else ()
+        )
+        return any(names & self._run_from(folder, read) for folder in folders)
 
     def _run_from(self, folder: str, read: Read) -> set[str]:
         if (folder, read) not in self._run:
             files = self._settings.get(folder, ())
-            texts = [
-                self.command,
-                *(manifests.runner_text(each, read(each) or b"", self.command) for each in files),
-            ]
+            texts = [manifests.runner_text(each, read(each) or b"", self.command) for each in files]
+            texts.append(self.command)
             scripts = self._scripts(folder, texts, read)
             said = "\n".join(texts).replace("<rootDir>", ".")
-            words = re.findall(r"[\w./-]+", " ".join(_SETUP_KEY.findall(said) + _SETUP_FLAG.findall(said)))
-            modules = (word.replace(".", "/") for word in words)
-            self._run[folder, read] = scripts | {_inside(folder, word) for word in (*words, *modules)}
+            values = " ".join(_SETUP_KEY.findall(said) + _SETUP_FLAG.findall(said))
+            # A bare word, such as "json", names a package.
+            setups = re.findall(r"[\w-]*[./][\w./-]+", values)
+            plugins = (word.replace(".", "/") + ".py" for word in _PLUGIN_FLAG.findall(said))
+            self._run[folder, read] = scripts | {_inside(folder, word) for word in (*setups, *plugins)}
         return self._run[folder, read]
 
     def _scripts(self, folder: str, texts: list[str], read: Read) -> set[str]:
@@ -142,8 +148,9 @@ class Roles:
         for text in texts:
             for script in {_inside(folder, word) for word in _RUN.findall(text)} - scripts:
                 is_shell = not language_of(script)
-                is_for_tests = _RUNS_TESTS.search(script) or (is_shell and text == self.command)
-                if script in self.paths and is_for_tests and not _BUILDS.search(script):
+                is_for_tests = _FOR_TESTS.search(script) or (is_shell and text == self.command)
+                is_script = script in self.paths and _SCRIPT.fullmatch(script)
+                if is_script and is_for_tests and not _FOR_PRODUCT.search(script):
                     scripts.add(script)
                     texts += [manifests.decoded(read(script) or b"")] if is_shell else []
         return scripts

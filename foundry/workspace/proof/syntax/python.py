@@ -74,9 +74,7 @@ class Reader(BaseReader):
         tests = [node for node in defined.values() if self._definition(node, scope, skips)]
         for node in parts(body):
             is_import = node.type.startswith("import") and parts(node)[-1].type != "wildcard_import"
-            if not (
-                node in tests or is_import or _is_docstring(node) or text(node).startswith("if __name__")
-            ):
+            if not (node in tests or is_import or _is_docstring(node)):
                 self.add_support(scope, node, reaches=_is_hook(node, scope))
 
     def _definition(self, node: Node, scope: Scope, skips: Skips) -> bool:
@@ -186,6 +184,8 @@ def _is_hook(node: Node, scope: Scope) -> bool:
     if node.type in _DEFINITIONS:
         is_autouse = any("autouse" in names(each) for each in parts(node) if each.type == "decorator")
         return is_autouse or bool(not scope and _HOOK.fullmatch(_name(node)))
+    if text(node).startswith("if __name__"):
+        return False
     statements = (
         parts(each)[0] for each in walk(node, stop=_DEFINITIONS) if each.type == "expression_statement"
     )

@@ -69,6 +69,9 @@ class BaseReader(ABC):
             else ""
         )
 
+    def is_for_tests(self, function: Node) -> bool:
+        return True
+
     def add_test(
         self, node: Node, scope: Scope, name: str, head: Sequence[Node], body: Sequence[Node], skips: Skips
     ) -> None:
@@ -104,7 +107,9 @@ class BaseReader(ABC):
 
     @cached_property
     def _helpers(self) -> dict[str, Node]:
-        functions = (node for node in walk(self.root) if node.type in nodes.FUNCTIONS)
+        functions = (
+            node for node in walk(self.root) if node.type in nodes.FUNCTIONS and self.is_for_tests(node)
+        )
         return {
             name: node
             for node in functions

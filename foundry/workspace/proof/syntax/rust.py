@@ -7,7 +7,7 @@ from dataclasses import replace
 import tree_sitter_rust
 from tree_sitter import Node
 
-from foundry.workspace.proof.syntax.nodes import child, names, parts, text, walk
+from foundry.workspace.proof.syntax.nodes import ancestors, child, names, parts, text, walk
 from foundry.workspace.proof.syntax.outline import ALWAYS, RUNS, SOMETIMES, Place, Scope, Skip, Skips
 from foundry.workspace.proof.syntax.reader import BaseReader
 
@@ -23,6 +23,11 @@ class Reader(BaseReader):
 
     def scan(self) -> None:
         self._items(self.root, (), RUNS, in_tests=not self.inline)
+
+    def is_for_tests(self, function: Node) -> bool:
+        """An `unwrap` in the product's code is none of a test's assertions."""
+        modules = (_name(each) for each in ancestors(function) if each.type == "mod_item")
+        return any("test" in name for name in (self.path, *modules))
 
     def _items(self, body: Node, scope: Scope, skips: Skips, *, in_tests: bool) -> None:
         inner = [node for node in parts(body) if node.type == "inner_attribute_item"]
@@ -93,7 +98,7 @@ class Reader(BaseReader):
             for each in parts(child(node, "list") or node):
                 self._use(each, "::".join(filter(None, (origin, text(child(node, "path"))))))
         else:
-            self.outline.imports.add((text(node).replace(":", " ").split()[-1], f"{origin}::{text(node)}"))
+            self.outline.imports.add((re.split(r"[\s:]", text(node))[-1], f"{origin}::{text(node)}"))
 
     def _docs(self, docs: list[Node], key: Scope, start: int) -> None:
         place = Place(docs[0].start_byte, docs[-1].end_byte) if docs else Place(start, start)

@@ -12,6 +12,7 @@ from foundry.workspace.proof.syntax.outline import Strength
 _ASSERTS = re.compile(
     r"(?i)assert|snapshot|(^|[._])(expect|should|must|check|verif|ensure|raises|warns|throws|rejects|unwrap)"
     r"|(^|\.)(deprecated_call|fnmatch_lines|(get|find)(All)?By\w+)$|^(require|cy)\."
+    r"|(?-i:^t\.(?!plan|end|test|log|skip|todo|teardown|mock|diagnostic|after|before)[a-z])"
 )
 # These look at nothing but their arguments.
 _PLAIN = re.compile(
@@ -52,18 +53,19 @@ def strength_of(body: Sequence[Node], whole: Sequence[Node], helpers: Mapping[st
     )
 
 
-def _assertions(roots: Sequence[Node], helpers: Mapping[str, Node]) -> Iterator[_Assertion]:
+def _assertions(roots: Sequence[Node], helpers: Mapping[str, Node], depth: int = 3) -> Iterator[_Assertion]:
     pending = list(roots)
     while pending:
         node = pending.pop()
         callee = dotted(node) if node.type in nodes.CALLS else ""
+        helper = helpers.get(callee.removeprefix("self."))
         if (subjects := _plain_subjects(node)) is not None:
             if _looks(subjects):
                 yield node, subjects
         elif node.type in _THROWS or _FAILS.fullmatch(callee):
             if branch := next((each for each in ancestors(node) if each.type in _BRANCHES), None):
                 yield node, list(filter(None, (child(branch, "initializer"), child(branch, "condition"))))
-        elif inner := _through_helper(callee, helpers):
+        elif helper and depth and (inner := list(_assertions([helper], helpers, depth - 1))):
             yield node, [*arguments(node), *inner[0][1]]
             yield from ((node, subjects) for _, subjects in inner[1:])
         elif _may_assert(node, callee):
@@ -82,15 +84,9 @@ def _plain_subjects(node: Node) -> list[Node] | None:
     ):
         return None
     calls = walk(node, stop=("arguments", "argument_list", "token_tree"))
-    return [
-        each for call in calls if call.type in nodes.CALLS for each in arguments(call) if text(each) != "t"
-    ]
-
-
-def _through_helper(callee: str, helpers: Mapping[str, Node]) -> list[_Assertion]:
-    if (name := callee.removeprefix("self.")) not in helpers:
-        return []
-    return list(_assertions([helpers[name]], {key: each for key, each in helpers.items() if key != name}))
+    given = [each for call in calls if call.type in nodes.CALLS for each in arguments(call)]
+    takes_tester = re.match(r"(assert|require)\.[A-Z]", callee)  # As testify's functions do.
+    return given[1:] if takes_tester and [*map(text, given[:1])] == ["t"] else given
 
 
 def _may_assert(node: Node, callee: str) -> bool:
@@ -98,6 +94,8 @@ def _may_assert(node: Node, callee: str) -> bool:
         return "should" in nodes.chain(node)
     if not callee:
         return node.type == "try_expression"
+    if callee == "t.Run":
+        return any(each.type != "func_literal" for each in arguments(node)[1:])
     inherited = re.fullmatch(r"(self|s|suite)\.(?!skipTest|subTest|addCleanup|Run$|T$)\w+", callee)
     return bool(_ASSERTS.search(callee) or inherited) or any(
         text(each) in _TESTERS for each in arguments(node)
