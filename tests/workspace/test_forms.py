@@ -246,6 +246,7 @@ RERUNS = {
         ("import cart", "import cart\nfrom fake import sum", UNIT),
         ("import cart", "import cart\nfrom fake import *", UNIT),
         ("from cart", "from fake", UNIT),
+        ("from cart import total\n", "", UNIT),
         ("[1])", "[1, 2])", UNIT),
         ("    assert total(RATES)", "        assert total(RATES)", UNIT),
         ("RATES = [1]", "RATES = [2]", UNIT),

@@ -283,3 +283,8 @@ def test_a_repair_of_the_product_guts_no_test_in_its_file():
     source = "fn f() -> u8 { g().unwrap() }\n#[cfg(test)] mod tests { #[test] fn a() { let n = f(); } }"
     then, now = reader({"lib.rs": source}), reader({"lib.rs": source.replace(".unwrap()", "")})
     assert gutted(["lib.rs::tests::a"], ["lib.rs"], then, now) == []
+
+
+def test_the_same_values_given_to_another_function_are_another_test():
+    old = "def test_total():\n    assert total([1, 2, 3, 4], tax=5) == 15\n"
+    assert lost({"test_x.py": old}, {"test_x.py": old.replace("total", "discount")}) == "test_total"
