@@ -83,6 +83,11 @@ PROJECTS = {
     ),
     "pnpm": (NODE | {"pnpm-lock.yaml": "x"}, "pnpm install --frozen-lockfile", "pnpm test"),
     "yarn": (NODE | {"yarn.lock": "# v1\n"}, "yarn install --frozen-lockfile", "yarn test"),
+    "yarn workspace": (
+        WORKSPACE | {"yarn.lock": "# v1\n"},
+        "yarn install --frozen-lockfile && yarn check --integrity",
+        "(cd ./p/a && yarn test)",
+    ),
     "berry": (NODE | {"yarn.lock": "#\n__metadata:\n"}, "yarn install --immutable", "yarn test"),
     "bun": (NODE | {"bun.lock": "{}"}, "bun install --frozen-lockfile", "bun run test"),
     "placeholder": ({"package.json": package(PLACEHOLDER)}, None, None),

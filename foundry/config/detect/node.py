@@ -63,6 +63,8 @@ def _installer(root: Path, folder: Path) -> tuple[str, str | None]:
         re.match(r"[2-9]", version) or "\n__metadata:" in read_text(folder / "yarn.lock")
     )
     frozen, loose = _INSTALL["berry" if berry else tool]
+    if tool == "yarn" and not berry and _members(folder):
+        frozen += " && yarn check --integrity"  # Its install compares only the root's manifest with the lock.
     needs_install = package.get("dependencies") or package.get("devDependencies") or _members(folder)
     return tool, frozen if tool in locked else loose if needs_install else None
 
