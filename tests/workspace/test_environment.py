@@ -53,11 +53,11 @@ def root(tmp_path):
     return tmp_path.resolve() / "café's projects"
 
 
-def write_wheel(folder, name):
+def write_wheel(folder, name, metadata=""):
     path, info = folder / f"{name}-2.0-py3-none-any.whl", f"{name}-2.0.dist-info"
     with zipfile.ZipFile(path, "w") as wheel:
         wheel.writestr(f"{name}.py", "print('new')\n")
-        wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 2.0\n")
+        wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 2.0\n{metadata}")
         wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
         wheel.writestr(f"{info}/RECORD", "")
     return shlex.quote(str(path))
@@ -170,6 +170,27 @@ def test_pip_changes_only_the_overlay_and_a_resume_keeps_it(root):
     assert resumed.env == run.env
     assert resumed.output("python -m dep") == "new"
     assert virtualenv.fingerprint() == before
+
+
+def test_setup_installs_what_is_newly_declared_though_an_older_install_is_satisfied(root):
+    pytest.importorskip("ensurepip")
+    repo, virtualenv = editable_project(root / "repo")
+    write_wheel(root, "dep")
+    run = Run(repo, virtualenv.activated() | {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": root.as_uri()})
+
+    # A build backend that needs no download.
+    wheel = Path(shlex.split(write_wheel(root, "calc", "Requires-Dist: dep\n"))[0])
+    copy = f"shutil.copy({str(wheel)!r}, to); return {wheel.name!r}"
+    backend = f"import shutil\ndef build_editable(to, *_, **__): {copy}\n"
+    declared = '[project]\nname = "calc"\nversion = "2.0"\ndependencies = ["dep"]\n'
+    built = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+    GitRepo(run.worktree).write({"pyproject.toml": declared + built, "backend.py": backend})
+    run.output(detect_project(run.worktree).setup)
+    assert run.output("python -m dep") == "new"
+
+    # Now that all is satisfied, nothing is built or fetched.
+    (run.worktree / "backend.py").unlink()
+    run.output(detect_project(run.worktree).setup)
 
 
 def test_a_virtualenv_that_setup_makes_in_the_worktree_takes_over(root):

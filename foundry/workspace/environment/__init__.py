@@ -8,6 +8,7 @@ from foundry.config.detect.python import uses_python
 from foundry.workspace.environment.python_base import find_python
 from foundry.workspace.environment.python_overlay import make_overlay
 from foundry.workspace.environment.redirect import Redirect
+from foundry.workspace.environment.sharing import unshared
 from foundry.workspace.git import REPOSITORY_VARIABLES
 
 _DROPPED = {
@@ -18,7 +19,8 @@ _DROPPED = {
     # Where installers and builds write. Unset, they choose the worktree's .venv, or else `python` on PATH.
     *("VIRTUAL_ENV", "VIRTUAL_ENV_PROMPT", "CONDA_PREFIX", "CONDA_DEFAULT_ENV", "__PYVENV_LAUNCHER__"),
     *("POETRY_ACTIVE", "PIPENV_ACTIVE", "PDM_PYTHON", "UV_PROJECT_ENVIRONMENT", "UV_SYSTEM_PYTHON"),
-    *("PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_PYTHON", "CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR"),
+    *("PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_PYTHON"),
+    *("CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"),
 }
 _DROPPED_PREFIXES = ("DIRENV_", "npm_package_", "npm_lifecycle_")
 _CODE_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH")
@@ -33,6 +35,8 @@ _FIXED = {
     "COREPACK_ENABLE_DOWNLOAD_PROMPT": "0",
     "PIP_NO_INPUT": "1",
     "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+    # Jobs end with their turn. Claude Code would answer the end of one of its own with a turn unasked.
+    "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
     # A .pyc is checked by size and whole seconds, so it can hide a quick edit.
     "PYTHONDONTWRITEBYTECODE": "1",
     # Packages go to the run's own virtualenvs, or nowhere.
@@ -68,7 +72,7 @@ def run_environment(
         # The first two do not exist yet. They take over if setup makes them.
         ahead = (worktree / ".venv", worktree / "venv", overlay)
         env["PATH"] = os.pathsep.join([*(str(folder / "bin") for folder in ahead), env["PATH"]])
-    return env
+    return unshared(env, worktree, private)
 
 
 def _is_dropped(name: str, value: str, redirect: Redirect) -> bool:
