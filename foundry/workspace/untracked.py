@@ -2,14 +2,14 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from fnmatch import fnmatchcase, translate
 from pathlib import Path
 
 from foundry.rules.boundary import matches
 
 # Names that only tools write. Folders like `build` and `vendor` are not here, since people write those too.
-CACHES = (
+_CACHES = (
     "__pycache__",
     "*.pyc",
     "*.egg-info",
@@ -25,7 +25,6 @@ CACHES = (
     ".ipynb_checkpoints",
     ".coverage",
     ".coverage.*.*",
-    "coverage.xml",
     "htmlcov",
     "node_modules",
     ".eslintcache",
@@ -36,7 +35,24 @@ CACHES = (
     ".gradle",
     ".DS_Store",
 )
-_CACHE_NAME = re.compile("|".join(translate(name) for name in CACHES))
+_CACHE_NAME = re.compile("|".join(translate(name) for name in _CACHES))
+# Names that test tools write, but that people give to fixtures too.
+_REPORTS = (
+    *("junit.xml", "junit-*.xml", "*.junit.xml", "TEST-*.xml", "nosetests.xml", "test-results.xml"),
+    *("coverage.xml", "coverage.json", "coverage-final.json", "cobertura.xml", "clover.xml"),
+    *("lcov.info", "*.lcov", "cover.out", "coverage.out", "*.coverprofile", "*.profraw"),
+    *("test-results", "playwright-report"),
+)
+_REPORT_NAME = re.compile("|".join(translate(name) for name in _REPORTS))
+_FIXTURES = re.compile(r"(__)?(tests?|specs?|(test[-_]?)?data|fixtures?|examples?|samples?|snapshots)(__)?")
+# Source folders have these names too, so one of these files must give the tool away.
+_TELLTALES = {
+    "coverage": (
+        *("lcov.info", "lcov-report", "coverage-final.json", "coverage-summary.json", "sorter.js"),
+        *("clover.xml", "cobertura-coverage.xml", ".resultset.json"),
+    ),
+    "target": ("CACHEDIR.TAG", ".rustc_info.json", "../Cargo.toml", "../pom.xml"),
+}
 _BULKY = frozenset({"venv", "vendor", "target", "build", "dist", "Pods", ".next", ".terraform", ".git"})
 _OUTPUT = (
     *_BULKY,
@@ -72,7 +88,44 @@ _OUTPUT_NAME = re.compile("|".join(translate(name) for name in _OUTPUT))
 
 
 def is_cache(path: str) -> bool:
-    return any(_CACHE_NAME.match(name) for name in path.split("/"))
+    """Whether the path alone shows a tool's cache or report."""
+    return any(_named_by_tools(path.split("/")))
+
+
+def is_byproduct(root: Path, path: str, tracked: Collection[str]) -> bool:
+    """Whether a new file is a tool's cache, report or build output.
+
+    `tracked` are the folders that git holds files in. The project keeps those on purpose, whatever their
+    name, and with them their namesakes inside, as in node_modules/a/node_modules.
+    """
+    names, kept = path.split("/"), set()
+    for depth, (name, by_tool) in enumerate(zip(names, _named_by_tools(names), strict=True), 1):
+        if not (by_tool or name in _TELLTALES):
+            continue
+        if (folder := "/".join(names[:depth])) in tracked:
+            kept.add(name)
+        elif name not in kept and (
+            by_tool or any(os.path.lexists(root / folder / t) for t in _TELLTALES[name])
+        ):
+            return True
+    return False
+
+
+def cache_patterns(tracked: Iterable[str]) -> list[str]:
+    """Ignore rules that keep git out of caches, but for those among the `tracked` folders."""
+    patterns = list(_CACHES)
+    for folder in tracked:
+        if _CACHE_NAME.match(folder.rpartition("/")[2]):
+            literal = re.sub(r"[][*?\\]", r"\\\g<0>", folder)
+            patterns += [f"!/{literal}/", f"!/{literal}/**/{literal.rpartition('/')[2]}/"]
+    return patterns
+
+
+def _named_by_tools(names: list[str]) -> Iterator[bool]:
+    among_fixtures = False
+    for name in names:
+        yield bool(_CACHE_NAME.match(name) or (_REPORT_NAME.match(name) and not among_fixtures))
+        among_fixtures = among_fixtures or bool(_FIXTURES.fullmatch(name))
 
 
 def is_output(path: str) -> bool:

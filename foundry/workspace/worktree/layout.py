@@ -10,7 +10,7 @@ from foundry.events.store import Store
 from foundry.rules.boundary import matches
 from foundry.workspace.files import folders_above, write_atomically
 from foundry.workspace.git import Git
-from foundry.workspace.untracked import CACHES, is_cache
+from foundry.workspace.untracked import cache_patterns, is_byproduct
 from foundry.workspace.worktree.memory import Memory
 
 
@@ -42,8 +42,15 @@ class Layout:
         users = self.path / configured if configured else _default_excludes()
         patterns = users.read_text("utf-8-sig", "surrogateescape") if users.is_file() else ""
         excludes = self.private / "excludes"
-        write_atomically(excludes, "\n".join((patterns, *CACHES, "")))
+        # The user's rules come last, so that what they ignore stays ignored.
+        write_atomically(excludes, "\n".join((*cache_patterns(self._base_folders), patterns, "")))
         return replace(self.git, index=self.index).configured(f"core.excludesFile={excludes}")
+
+    @cached_property
+    def _base_folders(self) -> frozenset[str]:
+        return frozenset(
+            self.shared.fields("ls-tree", "-r", "-d", "-z", "--name-only", self.place.base.commit)
+        )
 
     def was_copied(self, path: str) -> bool:
         copied = self.memory.state.copied
@@ -53,8 +60,12 @@ class Layout:
         return self.was_copied(path) or matches(self.copy, path)
 
     def is_incidental(self, path: str) -> bool:
-        """Whether an untracked path is debris, a cache or a copy, and so no work."""
-        return path in self.memory.debris or is_cache(path) or self.is_copy_path(path)
+        """Whether an untracked path is debris, a tool's output or a copy, and so no work."""
+        return (
+            path in self.memory.debris
+            or self.is_copy_path(path)
+            or is_byproduct(self.path, path, self._base_folders)
+        )
 
     def pin(self, **objects: str) -> None:
         """Keeps objects from garbage collection, each as `<refs>/<keyword>/<id>`."""
