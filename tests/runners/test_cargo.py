@@ -35,6 +35,7 @@ SUITE = {
     "Cargo.toml": '[workspace]\nmembers = ["crates/*"]\nresolver = "2"\n',
     "crates/cart/Cargo.toml": manifest("the-cart", "2024"),
     "crates/cart/src/lib.rs": LIBRARY,
+    "crates/cart/src/main.rs": "fn main() {}",
     "crates/cart/tests/crash.rs": "#[test] fn aborts() { std::process::abort() }",
     "crates/till/Cargo.toml": manifest("till"),
     "crates/till/src/main.rs": "fn main() {}\n#[test] fn opens() {}",
@@ -113,6 +114,15 @@ def test_only_the_outermost_runner_reports(checkout):
     for threads in (1, 2):
         run = checkout.record(f"cargo test -- --test-threads={threads}")
         assert (run.tests, run.fault, run.code) == ({"src/lib.rs::nests": "passed"}, "", 0)
+
+
+def test_a_target_without_a_harness_is_judged_by_its_exit_code(checkout):
+    files = crate("") | {"tests/good.rs": "fn main() {}", "tests/bad.rs": "fn main() { panic!() }"}
+    files["Cargo.toml"] += "".join(
+        f'[[test]]\nname = "{name}"\nharness = false\n' for name in ("good", "bad")
+    )
+    run = checkout.write(files).record("cargo test")
+    assert (run.tests, run.fault, run.code) == ({"tests/bad.rs": "failed"}, "", 0)
 
 
 def test_other_subcommands_are_left_alone(checkout):

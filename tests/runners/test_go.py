@@ -70,8 +70,9 @@ def test_json_output_and_other_subcommands_are_as_without_foundry(checkout):
 
 
 def test_results_are_never_cached(checkout):
-    checkout.write(SUITE).run("go test .")
-    assert "(cached)" in checkout.run("go test .").stdout
+    checkout.write(SUITE).run("go test -json .")
+    assert "(cached)" in checkout.run("go test -json .").stdout
+    checkout.record("go test .")
     assert "(cached)" not in checkout.record("go test .").output
 
 

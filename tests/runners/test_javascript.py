@@ -77,6 +77,10 @@ def test_only_runs_the_files_that_are_asked_for(checkout, runner):
     assert (run.tests, run.fault, run.code) == ({}, "", 0)
 
 
+def test_only_may_name_a_folder(checkout):
+    assert project(checkout, "node:test", TWO).record("cd web && node --test", ["web"]).tests == TWO_RESULTS
+
+
 @pytest.mark.parametrize("runner", ["vitest", "jest", "mocha"])
 def test_finding_no_tests_fails_except_under_only(checkout, runner):
     project(checkout, runner, {})

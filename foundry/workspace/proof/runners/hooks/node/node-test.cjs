@@ -5,7 +5,9 @@
 const { Readable, Stream } = require("node:stream");
 const { atExit, childrenTellAll, claim } = require("./report.cjs");
 
-const isChild = Boolean(process.env.NODE_TEST_CONTEXT);
+// How node:test words an error that comes after its test has ended.
+const LATE_ERROR = /^(Error|Warning): .* asynchronous activity/;
+const isChild = Boolean(process.env.NODE_TEST_CONTEXT && process.argv[1]);
 
 module.exports = function hook() {
   const isolated = !/test-isolation[= ]none/.test(process.execArgv.join(" "));
@@ -53,7 +55,7 @@ class Run {
       this.add(type === "test:pass" ? "passed" : "failed", data);
     } else if (type === "test:plan" && data.nesting === 0) {
       this.isEnded = true;
-    } else if (type === "test:diagnostic" && /^(Error|Warning): .* asynchronous activity/.test(data.message)) {
+    } else if (type === "test:diagnostic" && LATE_ERROR.test(data.message)) {
       this.report.add("failed", this.file, [], this.uncaught ?? data.message);
     }
   }

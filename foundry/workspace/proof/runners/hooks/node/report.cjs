@@ -3,6 +3,7 @@
 
 // Taken now, since tests may replace them.
 const { openSync, readFileSync, readdirSync, writeSync } = require("node:fs");
+const { dirname } = require("node:path");
 const { stringify } = JSON;
 
 const folder = process.env.FOUNDRY_RESULTS;
@@ -42,8 +43,10 @@ class Report {
     writeSync(this.file, `${stringify(line)}\n`);
   }
 
+  /** A failure that belongs to no file is filed under a folder, which then stands for all that it holds. */
   wants(unit) {
-    return !this.only || unit in this.only;
+    const parent = dirname(unit);
+    return !this.only || unit in this.only || (parent !== unit && this.wants(parent));
   }
 
   add(result, unit, titles = [], error = "") {

@@ -50,6 +50,8 @@ def run(cargo: str, options: list[str], for_tests: list[str], report: Report) ->
     command = [cargo, *options, "--no-fail-fast", "--message-format=json", "--", *for_tests]
     code = follow(command, output.hear, stderr=subprocess.STDOUT)
     output.end_target()
+    if output.is_built and output.programs:
+        report.stop(f"it was not seen to run the tests of {min(output.programs.values())}")
     report.is_partial = not output.is_built
     return code
 
@@ -69,8 +71,9 @@ class Output:
         self.as_json = as_json
         self.is_building = True
         self.is_built = False
-        # Each target's root file, by the name of its test program, or of its library for doctests.
-        self.units: dict[str, str] = {}
+        # Targets' root files: by the name of a test program yet to run, and of a library with doctests.
+        self.programs: dict[str, str] = {}
+        self.libraries: dict[str, str] = {}
         self.target: Target | None = None
 
     def hear(self, line: str) -> str:
@@ -79,9 +82,10 @@ class Output:
             return line if self.as_json else shown
         text = COLOUR.sub("", line).rstrip("\r\n")
         heading = re.match(r" +(?:Running .*?/([\w-]+-[0-9a-f]{16})[)` ]|Doc-tests (\S+)$)", text)
-        if heading and (name := heading[1] or heading[2].replace("-", "_")) in self.units:
+        units = self.programs if heading and heading[1] else self.libraries
+        if heading and (name := heading[1] or heading[2].replace("-", "_")) in units:
             self.end_target()
-            self.target = Target(self.report, self.units.pop(name), is_docs=bool(heading[2]))
+            self.target = Target(self.report, units.pop(name), is_docs=bool(heading[2]))
         elif self.target:
             self.target.hear(text)
         return line
@@ -91,10 +95,10 @@ class Output:
             self.is_building, self.is_built = False, event["success"]
         elif event["reason"] == "compiler-artifact":
             target = event["target"]
-            if event["executable"]:
-                self.units[os.path.basename(event["executable"])] = target["src_path"]
-            elif target.get("doctest") and event["package_id"].count("path+file:"):
-                self.units[target["name"].replace("-", "_")] = target["src_path"]
+            if event["executable"] and event["profile"]["test"]:
+                self.programs[os.path.basename(event["executable"])] = target["src_path"]
+            elif target.get("doctest") and "path+file:" in event["package_id"]:
+                self.libraries[target["name"].replace("-", "_")] = target["src_path"]
         elif event["reason"] == "compiler-message":
             rendered = str(event["message"]["rendered"] or "")
             if event["message"]["level"] == "error":
@@ -159,6 +163,7 @@ class Target:
             self.current, text = test.groups()
         if self.current and (verdict := VERDICT.fullmatch(text) or re.search(r"(ok|FAILED)$", text)):
             self.results[self.current] = RESULTS[verdict[1]]
+            self.current = ""
 
     def end(self) -> None:
         for test in sorted(self.results, key=place_of):

@@ -128,7 +128,8 @@ class Events:
         if test.startswith("Benchmark") and action != "fail":
             return text  # One that passes has no event for its end.
         if action not in RESULTS:
-            package.output[test].append(text)
+            # Output may name a test that has already ended.
+            package.output[test if action == "run" or test in package.output else ""].append(text)
             if text.startswith("panic: unexpected call to os.Exit(0)"):
                 self.report.stop(f"{test or path} called os.Exit(0)")
             if not test and text in ("PASS\n", "FAIL\n"):
