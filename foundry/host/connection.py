@@ -13,7 +13,9 @@ from foundry.harness.wire import Wire
 from foundry.host.processes import Processes
 from foundry.host.streams import DRAIN_S, pump
 from foundry.system.children import Child
+from foundry.system.jobs import Jobs
 from foundry.system.output import OutputFile
+from foundry.system.threads import in_thread
 
 # Streamed text is joined for this long, so that a flood makes few events.
 SPEECH_WINDOW_S = 0.5
@@ -23,6 +25,8 @@ OPENING_S = 120
 STDERR_QUOTED = 1000
 # Past this, an agent that floods while a person is being asked is left to fill its pipe.
 MOST_OVERHEARD = 10_000
+# The programs that run an agent's commands. Its own process may be only an adapter or a launcher.
+ENGINES = ("claude", "codex", "droid", "gemini", "opencode")
 
 
 class Connection:
@@ -45,6 +49,7 @@ class Connection:
         self._stderr_drained = trio.Event()
         self._opened = False
         self._gone = False
+        self._jobs: Jobs | None = None
         self._flush()
 
     def start(self, nursery: trio.Nursery) -> None:
@@ -56,6 +61,14 @@ class Connection:
         self._wire.prompt(text)
         self._flush()
         return text
+
+    async def watch_jobs(self) -> None:
+        """For before a prompt. What the agent has started ahead of its first is its own."""
+        self._jobs = self._jobs or await self._child.watch_jobs(ENGINES)
+
+    async def end_jobs(self) -> list[int]:
+        """Ends what the agent's commands left running. Returns the processes that could not be ended."""
+        return await in_thread(self._jobs.end) if self._jobs else []
 
     def reply(self, decision: RequestDecided) -> None:
         self._wire.reply(decision)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from foundry.events.phase import TurnRequested, WritesChecked
 from foundry.events.record import AnyEvent
+from foundry.events.run import Warned
 from foundry.events.session import PermissionRequested, PromptSent, SessionOpened, ToolStarted, TurnEnded
 from foundry.events.spec import AgentPhase
 from foundry.harness.registry import launch
@@ -90,6 +91,7 @@ async def send_prompt(site: Site, step: SendPrompt) -> PromptSent:
         diff = await in_thread(site.worktree.patch, spec.place.base.commit, step.tree)
     text = prompts.turn_prompt(spec, phase, step.brief, results=step.results, diff=diff, briefed=step.briefed)
     site.bench.write_context(step.results)
+    await site.connections[step.agent].watch_jobs()
     return PromptSent(site.masker.text(site.connections[step.agent].prompt(text)))
 
 
@@ -101,6 +103,7 @@ async def listen(site: Site, step: Listen) -> list[AnyEvent]:
 
 
 async def check_writes(site: Site, step: CheckWrites) -> list[AnyEvent]:
+    warnings = await _end_jobs(site, step.agent)
     boundary = _boundary(site, step.agent)
     writes = await in_thread(site.worktree.end_turn, boundary, step.before, step.written)
     outside: tuple[str, ...] = ()
@@ -112,7 +115,15 @@ async def check_writes(site: Site, step: CheckWrites) -> list[AnyEvent]:
     checked = WritesChecked(
         step.phase, writes.checkpoint, writes.changed, writes.undone, writes.saved_as, outside
     )
-    return [*await _late_spend(site), masked(checked, site.masker)]
+    return [*warnings, *await _late_spend(site), masked(checked, site.masker)]
+
+
+async def _end_jobs(site: Site, agent: str) -> list[AnyEvent]:
+    """A job could go on writing, hold a port that the tests need, or serve them old code."""
+    connection = site.connections.get(agent)
+    if connection and (survivors := await connection.end_jobs()):
+        return [Warned(f"Could not end processes {survivors}, which {agent} left running. End them by hand.")]
+    return []
 
 
 async def _late_spend(site: Site) -> list[AnyEvent]:

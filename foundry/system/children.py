@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sys
 from array import array
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,6 +17,7 @@ import trio
 from trio.lowlevel import FdStream
 
 from foundry.system import tree
+from foundry.system.jobs import Jobs
 from foundry.system.threads import in_thread
 
 # Set to anything, this makes Linux do without a subreaper as macOS must, so that tests can cover both.
@@ -63,6 +64,12 @@ class Child:
         with suppress(OSError, trio.ClosedResourceError):  # It has ended already.
             await self._link.send(b"!")
         await self.end()
+
+    async def watch_jobs(self, engines: Collection[str]) -> Jobs:
+        """What runs by now is never taken for a job."""
+        return await in_thread(
+            Jobs, self.pid, self.identity, None if _adopts_orphans() else self._mark, engines
+        )
 
     async def aclose(self) -> None:
         """Ends the tree if need be, and closes our ends of its pipes."""
@@ -156,7 +163,7 @@ class Keepers:
         if self._server:
             return
         here = Path(__file__).absolute().parent
-        mode = "subreaper" if sys.platform == "linux" and not os.environ.get(FORCE_PORTABLE) else "portable"
+        mode = "subreaper" if _adopts_orphans() else "portable"
         psutil = find_spec("psutil")
         assert psutil and psutil.origin
         arguments = [str(self._lock_fd), mode, here, Path(psutil.origin).parent.parent]
@@ -220,6 +227,10 @@ class Keepers:
                 if not (answers := await _receive(control)):
                     raise _keepers_gone()
                 self._unanswered -= len(answers)
+
+
+def _adopts_orphans() -> bool:
+    return sys.platform == "linux" and not os.environ.get(FORCE_PORTABLE)
 
 
 def _hang_up(connection: trio.socket.SocketType) -> None:

@@ -50,17 +50,15 @@ def test_debris_that_the_agent_fixed_is_named_but_tool_output_is_not(project):
 
 
 @pytest.mark.parametrize("then", [(), ('name = "next"\nrun = "true"',), ('name = "next"\nagent = "scout"',)])
-def test_an_agents_background_job_cannot_change_a_protected_file(project, then):
-    go = project.outside / "go"
+def test_a_process_that_outlives_a_turn_cannot_change_a_protected_file(project, then):
     project.repo.commit({"ci/x": "ok\n"})
     project.configure('protected = ["ci/"]')
     project.pipeline(BUILD, 'name = "approve"\nask = "Ship?"', *then)
-    job = f"(until [ -e {go} ]; do sleep .1; done; echo bad > ci/x; rm {go}) >/dev/null 2>&1 &"
-    project.script(Turn(sneak(job), *WORK), Turn(envelope()))
+    project.script(Turn(*WORK), Turn(envelope()))
     process = project.start("run", "Do the job", "-p", "test")
     project.wait_for(QuestionAsked)
-    go.touch()
-    wait_until(lambda: not go.exists())
+    # As an MCP server could.
+    (Path(project.json("show", "last")["worktree"]) / "ci/x").write_text("bad\n")
     project.foundry("answer", "last", "--approve", exits=0)
     process.communicate()
 
