@@ -131,8 +131,10 @@ def _cost(each: Replay, tree: Path) -> Cost:
     require(runs, f"the test phase of {step.name} ran no tests")
     aside = sum(run["setup_ms"] for run in runs if run["tree"] in ("base", "new_tests"))
     release = releases.folder(step.project, step.new)
-    plain, done = timed(lambda: run_plainly(step.project.command, shutil.copytree(release, tree)))
-    require(done.returncode == 0, f"the plain suite of {step.name} exited with {done.returncode}")
+    plain, code = timed(
+        lambda: run_plainly(step.project, shutil.copytree(release, tree), step.project.command)
+    )
+    require(code == 0, f"the plain suite of {step.name} exited with {code}")
     seconds = (ended["at"] - began["at"] - aside) / 1000
     return Cost(step.name, seconds, plain, any(run["tree"] == "base_form" for run in runs))
 

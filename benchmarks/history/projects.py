@@ -82,5 +82,5 @@ PROJECTS = (
     Project("object-path", "mocha test.js", ("test.js",), "0.11.5 0.11.6 0.11.7 0.11.8"),
     Project("@fastify/error", NODE_TEST, ("test",), "4.1.0 4.2.0 4.2.1 4.3.0 5.0.0"),
     Project("process-warning", NODE_TEST, ("test",), "5.0.0 5.1.0 5.1.1 6.0.0"),
-    Project("more-itertools", PYTEST, ("tests",), "11.0.0 11.0.1 11.0.2 11.1.0 11.2.0 11.2.1", slow=True),
+    Project("more-itertools", PYTEST, ("tests",), "10.7.0 10.8.0 11.0.0 11.0.1 11.0.2 11.1.0", slow=True),
 )

@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks.history.projects import Project
 from benchmarks.toolchain import CACHE, VIRTUALENV, fetch
 
-GENERATED = shutil.ignore_patterns("PKG-INFO", "*.egg-info")
+GENERATED = shutil.ignore_patterns("PKG-INFO", "*.egg-info", "__pycache__")
 
 
 def folder(project: Project, version: str) -> Path:

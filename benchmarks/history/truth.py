@@ -12,13 +12,15 @@ A step *keeps its base's tests* if none is broken, failing or gone:
   new, passes as many rows, is no other's heir, and has the same name (moved) or a like body (renamed). A body
   is the lines indented under the name, and two are alike if difflib matches 80% of their words and signs.
 
-A step *brings a test* if some test passes in the new release, and fails or does not load on the old code.
+A step *brings a test* if some test passes in the new release, and fails, does not load or never ends on
+the old code.
 """
 
 import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import tempfile
 from collections import Counter
@@ -36,6 +38,7 @@ from benchmarks.history.projects import Project, Step
 from benchmarks.measure import require
 
 ALIKE = 0.8
+PATIENCE_S, SLOW_PATIENCE_S = 30, 120
 JUNIT = {
     "pytest": ("pytest", "--continue-on-collection-errors --junitxml={}"),
     "mocha": ("mocha", "--reporter xunit --reporter-option output={}"),
@@ -61,7 +64,6 @@ def truth_of(step: Step) -> Truth:
     project, old, new = step
     before, after = results(project, old, old), results(project, new, new)
     old_on_new, new_on_old = results(project, new, old), results(project, old, new)
-    require(_passed(before) and _passed(after), f"no test passes on one side of {step.name}")
     # A test that is merely missing, such as a new doctest in the source, has not failed to load.
     unloaded = not new_on_old or any(
         new_on_old[test] == "failed" for test in new_on_old.keys() - after.keys()
@@ -80,19 +82,29 @@ def results(project: Project, code: str, tests: str) -> Results:
     key = sha256(repr((project.command, project.tests)).encode()).hexdigest()[:8]
     cached = toolchain.FOLDER / "results" / project.label / f"{tests}-on-{code}-{key}.json"
     if not cached.exists():
+        found = _run(project, code, tests)
+        require(code != tests or _passed(found), f"no test of {project.name} {code} passes")
         cached.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=cached.parent) as scratch:
             partial = Path(scratch, "results.json")
-            partial.write_text(json.dumps(_run(project, code, tests), indent=0))
+            partial.write_text(json.dumps(found, indent=0))
             partial.rename(cached)
     return json.loads(cached.read_text())
 
 
-def run_plainly(command: str, tree: Path) -> subprocess.CompletedProcess[bytes]:
+def run_plainly(project: Project, tree: Path, command: str) -> int:
+    """The exit code. The command is ended in time, since a new test may hang on the old code."""
     env = os.environ | {"CI": "true", "PYTHONPATH": str(tree / "src")}
-    return subprocess.run(
-        command, shell=True, cwd=tree, env=env, stdin=subprocess.DEVNULL, capture_output=True
-    )
+    quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+    with subprocess.Popen(command, shell=True, cwd=tree, env=env, process_group=0, **quiet) as process:
+        try:
+            process.wait(SLOW_PATIENCE_S if project.slow else PATIENCE_S)
+        except subprocess.TimeoutExpired:
+            pass
+        finally:
+            if process.returncode is None:
+                os.killpg(process.pid, signal.SIGKILL)
+    return process.returncode
 
 
 def _run(project: Project, code: str, tests: str) -> Results:
@@ -108,8 +120,8 @@ def _run(project: Project, code: str, tests: str) -> Results:
             else:
                 shutil.copy(source, tree / path)
         word, options = JUNIT[project.runner]
-        run_plainly(project.command.replace(word, f"{word} {options.format(report)}", 1), tree)
-        # A runner that cannot load the tests may write no report.
+        run_plainly(project, tree, project.command.replace(word, f"{word} {options.format(report)}", 1))
+        # A runner that is stopped, or cannot load the tests, may write no report.
         return _read(report) if report.exists() and report.stat().st_size else {}
 
 
