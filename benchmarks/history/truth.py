@@ -122,13 +122,14 @@ def _run(project: Project, code: str, tests: str) -> Results:
         word, options = JUNIT[project.runner]
         run_plainly(project, tree, project.command.replace(word, f"{word} {options.format(report)}", 1))
         # A runner that is stopped, or cannot load the tests, may write no report.
-        return _read(report) if report.exists() and report.stat().st_size else {}
+        return _read(report, tree) if report.exists() and report.stat().st_size else {}
 
 
-def _read(report: Path) -> Results:
+def _read(report: Path, tree: Path) -> Results:
     found: Results = {}
     seen: Counter[str] = Counter()
-    for suite in ElementTree.parse(report).iter():
+    # node:test names a file that has no test of its own by its whole path.
+    for suite in ElementTree.fromstring(report.read_bytes().replace(bytes(tree.resolve()), b".")).iter():
         for case in suite.findall("testcase"):
             test = f"{suite.get('name', '')}/{case.get('classname')}::{case.get('name')}"
             seen[test] += 1
