@@ -142,7 +142,7 @@ class Foundry(History):
         return self._job(spec, RunStarted(spec), len(spec.fork.inherited))
 
     def prepare_merge(self, run: str) -> Job:
-        """Readies an accepted run to land. The summary then has `merged`, or the reason in `merge_detail`."""
+        """Readies a run to land. The summary then has `merged`, or the reason in `merge_detail`."""
         return self._job(self._settled(run, needs_branch=False).spec, MergeRequested())
 
     def prepare_discard(self, run: str) -> Job:

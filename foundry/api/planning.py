@@ -12,7 +12,7 @@ from foundry.config.resolve import override, resolve
 from foundry.errors import UsageError
 from foundry.events.record import Record
 from foundry.events.run import RunResumed, RunStarted
-from foundry.events.spec import Budget, RunSpec
+from foundry.events.spec import Budget, ProofSettings, RunSpec
 from foundry.rules import budget as budget_rules
 from foundry.rules.ahead import agent_phases_ahead
 from foundry.rules.evolve import evolve, fold_run
@@ -79,7 +79,9 @@ def plan_resume(
     budget = with_limits(run.budget, budget_tokens, budget_usd)
     # The plan is frozen, so today's configuration is read only for the sake of a dollar budget.
     prices = load_catalog(repository.checkout).settings.prices if budget.usd else {}
-    resumed = RunResumed(budget, interactive, prices)
+    resumed = RunResumed(
+        budget, interactive, prices, None if run.spec.plan.settings.proof else ProofSettings()
+    )
     # A run that cannot resume at all is refused for that reason, by the supervisor.
     if not (run.finish and refusal(run, resumed)):
         _check_budget(evolve(run, resumed))
@@ -112,7 +114,8 @@ def plan_fork(
     # Today's prices cover the models that the parent had none for, and under a dollar budget all of them.
     today = catalog.settings.prices
     prices = today | parent.prices | (today if budget.usd else {})
-    plan = replace(plan, settings=replace(plan.settings, budget=budget, prices=prices))
+    proof = plan.settings.proof or ProofSettings()
+    plan = replace(plan, settings=replace(plan.settings, budget=budget, prices=prices, proof=proof))
     spec = RunSpec(run_id, parent.spec.request, plan, place, interactive, fork=fork)
     _check_budget(evolve(None, RunStarted(spec)))
     return spec

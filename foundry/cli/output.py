@@ -14,7 +14,7 @@ from foundry.text import json_text
 
 T = TypeVar("T")
 
-EXIT_CODES = {"accepted": 0, "rejected": 1, "failed": 3, "killed": 130}
+EXIT_CODES = {"accepted": 0, "rejected": 1, "failed": 3, "unproven": 4, "killed": 130}
 _EXIT_AS_THE_RUN = ("run", "resume", "fork", "watch", "demo")
 
 

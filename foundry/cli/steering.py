@@ -52,7 +52,7 @@ def kill(run: str | None, everything: bool) -> None:
 @click.command(epilog=options.example("foundry merge last"))
 @options.run_argument()
 def merge(run: str) -> None:
-    """Land an accepted run on its base.
+    """Land an accepted or unproven run on its base.
 
     If either has moved since, the two are combined first, and the pipeline's commands check the result.
     """

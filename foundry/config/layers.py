@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 from msgspec.structs import asdict
 
 from foundry.config.files import read_file, read_table, read_value
 from foundry.config.harnesses import BUILTIN_HARNESSES, define_harness, first_installed
 from foundry.config.mistakes import Where, quoted
-from foundry.config.schema import ConfigFile, HarnessTable, NotifyTable, PriceTable
+from foundry.config.schema import ConfigFile, HarnessTable, NotifyTable, PriceTable, ProofTable
 from foundry.config.values import check_command, check_patterns, is_blank, parse_duration, parse_timeout
-from foundry.events.spec import Budget, Harness, Notify, Occasion, Price, Settings
+from foundry.events.spec import Budget, Harness, Notify, Occasion, Price, ProofSettings, Settings
 from foundry.events.values import Command
 
 _PLAIN_SETTINGS = ("merge", "autonomy", "allow", "protected", "copy", "envelope_retries")
@@ -31,6 +31,7 @@ class Layers:
     harnesses: dict[str, Harness] = field(default_factory=BUILTIN_HARNESSES.copy)
     prices: dict[str, Price] = field(default_factory=dict)
     notify: dict[str, Any] = field(default_factory=dict)
+    proof: dict[str, Any] = field(default_factory=dict)
     models: dict[str, str] = field(default_factory=dict)
     files: dict[tuple[str, str], Path] = field(default_factory=dict)
 
@@ -63,6 +64,12 @@ class Layers:
         self.notify |= {key: getattr(notify, key) for key in file.notify}
         if notify.command is not None:
             self.notify["command"] = _optional_command(notify.command, where / "notify" / "command")
+        proof = read_table(file.proof, ProofTable, where / "proof")
+        self.proof |= {key: getattr(proof, key) for key in file.proof}
+        if proof.junit and (proof.junit.startswith("/") or ".." in proof.junit.split("/")):
+            raise (where / "proof" / "junit").mistake(
+                f'{quoted(proof.junit)} must be a glob inside the repository, such as "reports/*.xml".'
+            )
 
     def harness(self) -> Harness:
         name = self.values.get("harness")
@@ -74,19 +81,29 @@ class Layers:
 
     def settings(self, *, setup: Command | None, test: Command | None) -> Settings:
         """`setup` and `test` are used where no file gives one."""
+        commands, found = ({"test": test} if test else {}) | self.commands, setup
         if "setup" in self.values:
             setup = _optional_command(self.values["setup"], self.origins["setup"])
+        # `foundry init` writes down what it detects, which makes it no less the detected command.
+        detected: dict[Literal["setup", "test"], bool] = {
+            "setup": setup == found and (setup is not None or "setup" not in self.values),
+            "test": commands.get("test") == test,
+        }
         notify, defaults = NotifyTable(**self.notify), Settings()
         occasions = tuple(occasion for occasion in get_args(Occasion) if getattr(notify, occasion))
         return Settings(
             **{key: self.values[key] for key in _PLAIN_SETTINGS if key in self.values},
             setup=setup,
-            commands=({"test": test} if test else {}) | self.commands,
+            commands=commands,
             idle_timeout_s=self.values.get("idle_timeout", defaults.idle_timeout_s),
             answer_timeout_s=self.values.get("answer_timeout", defaults.answer_timeout_s),
             budget=Budget(self.values.get("budget_tokens"), self.values.get("budget_usd")),
             prices=self.prices,
             notify=Notify(occasions, notify.desktop, notify.command),
+            proof=ProofSettings(
+                **self.proof, detected=tuple(name for name, is_so in detected.items() if is_so)
+            ),
+            commit_plan=self.values.get("commit_plan", False),
         )
 
 

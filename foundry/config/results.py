@@ -45,9 +45,19 @@ class RemovedTest(Struct):
     reason: Annotated[str, Meta(description="why the request makes it obsolete")]
 
 
+class ChangedTest(Struct):
+    test: Annotated[
+        str, Meta(description="path::name of an existing test that must now expect something else")
+    ]
+    reason: Annotated[str, Meta(description="what in the request changes that behaviour")]
+
+
 class BuildEnvelope(ChangeEnvelope, kw_only=True):
     changed_files: list[Annotated[str, Meta(description="relative path added, changed or deleted")]] = []
+    tests_changed: list[ChangedTest] = []
     tests_removed: list[RemovedTest] = []
+    keeps_behaviour: bool = False
+    untested: Annotated[str, Meta(description="only if no test can show the change: why not")] = ""
 
 
 class ScoutEnvelope(Envelope, kw_only=True):

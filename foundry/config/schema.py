@@ -39,10 +39,12 @@ class ConfigFile(Struct):
     retention: Duration | None = None
     budget_tokens: Annotated[int, Meta(gt=0, le=10**15)] | None = None
     budget_usd: Annotated[float, Meta(gt=0, le=1e9)] | None = None
+    commit_plan: bool | None = None
     commands: dict[str, Any] = {}
     harnesses: dict[str, Any] = {}
     prices: dict[str, Any] = {}
     notify: dict[str, Any] = {}
+    proof: dict[str, Any] = {}
 
 
 class HarnessTable(Struct):
@@ -59,12 +61,19 @@ class PriceTable(Struct):
 
 class NotifyTable(Struct):
     accepted: bool = True
+    unproven: bool = True
     rejected: bool = True
     failed: bool = True
     killed: bool = True
     needs_input: bool = True
     desktop: bool = True
     command: Command | None = None
+
+
+class ProofTable(Struct):
+    new_test: bool = True
+    serial: bool = False
+    junit: Name | None = None
 
 
 class AgentFile(Struct):

@@ -76,10 +76,19 @@ class GatesRun(Event, frozen=True, tag="gates_run"):
     checkpoint: Checkpoint
 
 
+class PlanSetAside(Event, frozen=True, tag="plan_set_aside"):
+    """A planner's files stay in the worktree for the agents, but out of the commit. `folder` has copies."""
+
+    paths: tuple[str, ...]
+    folder: str
+    checkpoint: Checkpoint
+
+
 class CommandFinished(Event, frozen=True, tag="command_finished"):
     """A command ended: setup, a phase's own, or a recheck of phase `name` before a commit.
 
-    `exit_code` is None after a timeout. `excerpt` is a bounded part of the file `output`.
+    `exit_code` is None after a timeout. `excerpt` is a bounded part of the file `output`. If it ran in a
+    `clean` checkout and that could not be set up, `command` is the one that failed.
     """
 
     phase: str | None
@@ -91,6 +100,7 @@ class CommandFinished(Event, frozen=True, tag="command_finished"):
     output: str
     duration_ms: int
     checkpoint: Checkpoint
+    clean: bool = False
 
 
 class CommitAttempted(Event, frozen=True, tag="commit_attempted"):

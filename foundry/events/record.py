@@ -1,6 +1,6 @@
 """An event with its place in a run."""
 
-from foundry.events import phase, run, session
+from foundry.events import phase, proof, run, session
 from foundry.events.values import Event, Value
 
 AnyEvent = (
@@ -15,6 +15,8 @@ AnyEvent = (
     | run.ProgramsChecked
     | run.WorktreeReady
     | run.CommandSettled
+    | run.FilesChanged
+    | run.CheckQueued
     | run.MergeRequested
     | run.MergeProgressed
     | run.Merged
@@ -34,8 +36,11 @@ AnyEvent = (
     | phase.EnvelopeParsed
     | phase.EnvelopeRefused
     | phase.GatesRun
+    | phase.PlanSetAside
     | phase.CommandFinished
     | phase.CommitAttempted
+    | proof.TestsRun
+    | proof.TestsJudged
     | session.SessionOpened
     | session.FellBack
     | session.PromptSent

@@ -2,13 +2,13 @@
 
 from typing import Literal
 
-from foundry.events.spec import Budget, Occasion, Price, RunSpec
-from foundry.events.values import Checkpoint, Event, Outcome
+from foundry.events.spec import Budget, Occasion, Price, ProofSettings, RunSpec
+from foundry.events.values import Change, Checkpoint, Event, Outcome
 
 OWNER_GONE = "the process that drove this run is gone: it crashed, was killed, or the machine stopped"
 
 ProgramsOf = Literal["agents", "commands"]
-ProcessRole = Literal["agent", "setup", "command", "run", "gate", "hook", "merge", "notify"]
+ProcessRole = Literal["agent", "setup", "command", "check", "run", "gate", "hook", "merge", "notify"]
 
 
 class RunStarted(Event, frozen=True, tag="run_started"):
@@ -18,11 +18,15 @@ class RunStarted(Event, frozen=True, tag="run_started"):
 
 
 class RunResumed(Event, frozen=True, tag="run_resumed"):
-    """A person continued a failed or killed run. `prices` add to the plan's, for earlier spend too."""
+    """A person continued a failed or killed run. `prices` add to the plan's, for earlier spend too.
+
+    `proof` is given to a run that began without one.
+    """
 
     budget: Budget
     interactive: bool
     prices: dict[str, Price] = {}
+    proof: ProofSettings | None = None
 
 
 class RunOwned(Event, frozen=True, tag="run_owned"):
@@ -88,8 +92,18 @@ class CommandSettled(Event, frozen=True, tag="command_settled"):
     checkpoint: Checkpoint
 
 
+class FilesChanged(Event, frozen=True, tag="files_changed"):
+    """The run's content moved. These are the first 5,000 paths in which it now differs from the base."""
+
+    changes: tuple[Change, ...]
+
+
+class CheckQueued(Event, frozen=True, tag="check_queued"):
+    """A check waits until those of other runs are out of its way."""
+
+
 class MergeRequested(Event, frozen=True, tag="merge_requested"):
-    """A person asked to land an accepted run."""
+    """A person asked to land a run."""
 
 
 class MergeProgressed(Event, frozen=True, tag="merge_progressed"):
@@ -142,7 +156,7 @@ class ProcessEnded(Event, frozen=True, tag="process_ended"):
 
 
 # What a step reports while it is still under way.
-Interim = ProcessStarted | ProcessEnded | MergeProgressed
+Interim = ProcessStarted | ProcessEnded | MergeProgressed | CheckQueued
 
 
 class QuestionAsked(Event, frozen=True, tag="question_asked"):

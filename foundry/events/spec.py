@@ -2,13 +2,14 @@
 
 from typing import Any, Literal
 
+from foundry.events.proof import Findings
 from foundry.events.values import Checkpoint, Command, Value
 
 EnvelopeKind = Literal["generic", "plan", "build", "document", "scout", "review"]
 WireProtocol = Literal["droid", "droid-oneshot", "acp"]
 Autonomy = Literal["low", "medium", "high"]
 MergePolicy = Literal["ask", "auto", "never"]
-Occasion = Literal["accepted", "rejected", "failed", "killed", "needs_input"]
+Occasion = Literal["accepted", "unproven", "rejected", "failed", "killed", "needs_input"]
 
 
 DEFAULT_PROMPT = "{{ request }}"
@@ -68,7 +69,10 @@ class AgentPhase(_Phase, frozen=True, kw_only=True, tag="agent"):
 
 
 class CommandPhase(_Phase, frozen=True, kw_only=True, tag="command"):
-    """`named` is the entry of [commands] that this runs. Without one, the files it leaves are work."""
+    """`named` is the entry of [commands] that this runs, in a clean checkout.
+
+    Without one it runs in the worktree, and the files that it leaves are work.
+    """
 
     command: Command
     named: str | None = None
@@ -108,7 +112,18 @@ class Notify(Value, frozen=True):
     command: Command | None = None
 
 
+class ProofSettings(Value, frozen=True):
+    """The keys of [proof]. A command that was `detected` is detected again in each clean checkout."""
+
+    new_test: bool = True
+    serial: bool = False
+    junit: str | None = None
+    detected: tuple[Literal["setup", "test"], ...] = ()
+
+
 class Settings(Value, frozen=True):
+    """Without `proof`, a run judged its tests by their exit code alone."""
+
     merge: MergePolicy = "ask"
     autonomy: Autonomy = "medium"
     allow: tuple[str, ...] = ()
@@ -122,6 +137,8 @@ class Settings(Value, frozen=True):
     budget: Budget = Budget()
     prices: dict[str, Price] = {}
     notify: Notify = Notify()
+    proof: ProofSettings | None = None
+    commit_plan: bool = True
 
 
 class Plan(Value, frozen=True):
@@ -131,6 +148,9 @@ class Plan(Value, frozen=True):
     phases: tuple[Phase, ...]
     agents: dict[str, Agent] = {}
     settings: Settings = Settings()
+
+    def envelope_of(self, phase: Phase) -> EnvelopeKind | None:
+        return self.agents[phase.agent].envelope if isinstance(phase, AgentPhase) else None
 
 
 class Base(Value, frozen=True):
@@ -174,6 +194,7 @@ class Fork(Value, frozen=True):
     inherited: tuple[Inherited, ...] = ()
     note: str = ""
     checks_due: tuple[CommandPhase, ...] = ()
+    findings: Findings = Findings()
 
 
 class RunSpec(Value, frozen=True):

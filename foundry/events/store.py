@@ -29,7 +29,7 @@ class Store:
         return hashlib.sha256(os.fsencode(self.root)).hexdigest()[:8]
 
     def lock_file(self, name: str) -> Path:
-        """`name` is a run's id, `worktrees` or `merge`."""
+        """`name` is a run's id, or that of something which runs share."""
         return self.root / "locks" / name
 
     def run_folder(self, run: str) -> Path:

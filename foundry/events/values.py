@@ -5,7 +5,9 @@ from typing import Any, Literal, Self
 
 import msgspec
 
-Outcome = Literal["accepted", "rejected", "failed", "killed"]
+Outcome = Literal["accepted", "unproven", "rejected", "failed", "killed"]
+# Every required phase succeeded, and the work is committed.
+COMPLETE: tuple[Outcome, ...] = ("accepted", "unproven")
 
 # A string runs in sh; a tuple is argv.
 Command = str | tuple[str, ...]

@@ -12,7 +12,7 @@ from foundry.workspace.environment import run_environment
 
 
 class Bench:
-    """A run has one for its worktree, and a merge another for the combined result."""
+    """A run has one for its worktree, and one for each clean checkout."""
 
     def __init__(self, spec: RunSpec, path: Path, private: Path, inherited: Mapping[str, str]) -> None:
         self.path = path

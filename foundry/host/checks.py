@@ -1,7 +1,8 @@
-"""The steps that judge the work: commands and gates."""
+"""The steps that judge the work in its own worktree: setup, `run` commands and gates."""
 
 import os
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -11,10 +12,11 @@ from foundry.events.record import AnyEvent
 from foundry.events.run import CommandSettled, ProcessRole, Warned
 from foundry.events.spec import Gate
 from foundry.events.values import Check, GateResult, command_line
+from foundry.host.check_queue import run_check
 from foundry.host.commands import execute
 from foundry.host.guarding import guard_protected, settle_check
 from foundry.host.site import Site
-from foundry.rules.commands import verdict
+from foundry.rules.commands import report
 from foundry.rules.steps import RunCommand, RunGates, SettleCommand
 from foundry.system.threads import in_thread
 from foundry.workspace.files import folders_above
@@ -113,7 +115,8 @@ def _unmasked(site: Site, envelope: dict[str, Any], paths: Iterable[str]) -> dic
 async def _command_passes(site: Site, step: RunGates, gate: Gate) -> GateResult:
     assert gate.run is not None
     site.bench.write_context(step.results | {step.phase: step.envelope})
-    ran = await execute(site, site.bench, gate.run, "gate", step.phase, gate.timeout_s)
+    attempt = partial(execute, site, site.bench, gate.run, "gate", step.phase, gate.timeout_s)
+    ran = await run_check(site, attempt, lambda ran: gate.recheck and ran.exit_code != 0)
     passed = ran.exit_code == 0
-    note = "passed" if passed else f"{verdict(gate.run, ran.exit_code)}\n{ran.excerpt}".rstrip()
+    note = "passed" if passed else report(gate.run, ran.exit_code, ran.excerpt, str(ran.output))
     return GateResult(gate.gate, passed, (Check(command_line(gate.run), passed, note),), ran.exit_code)

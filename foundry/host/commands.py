@@ -29,9 +29,19 @@ class Ran:
 
 
 async def execute(
-    site: Site, bench: Bench, command: Command, role: ProcessRole, phase: str | None, timeout_s: float | None
+    site: Site,
+    bench: Bench,
+    command: Command,
+    role: ProcessRole,
+    phase: str | None,
+    timeout_s: float | None,
+    env: dict[str, str] | None = None,
 ) -> Ran:
-    argv, env = argv_of(command), await bench.environment()
+    """`env` takes the place of the bench's own."""
+    argv, env = argv_of(command), env or await bench.environment()
+    if role != "hook":
+        # Tools then wait in no watch mode, reuse no running server and write no missing snapshot.
+        env = {"CI": "true"} | env
     path, began = site.new_output(phase or role), trio.current_time()
     exit_code: int | None
     with contextlib.closing(OutputFile(path, site.masker)) as output:

@@ -3,6 +3,7 @@
 import trio
 
 from foundry.events.record import AnyEvent
+from foundry.host.clean_checks import close_checkouts
 from foundry.host.connection import Connection
 from foundry.host.site import Site
 from foundry.rules.steps import KillTrees
@@ -10,7 +11,7 @@ from foundry.rules.steps import KillTrees
 
 async def cancel_work(site: Site) -> list[AnyEvent]:
     await site.cancel_steps()
-    return await site.collect_spend(Connection.say_goodbye)
+    return [*await site.collect_spend(Connection.say_goodbye), *await close_checkouts(site)]
 
 
 async def kill_trees(site: Site, step: KillTrees) -> list[AnyEvent]:

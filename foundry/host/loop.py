@@ -20,7 +20,7 @@ from foundry.host.inbox import next_kill
 from foundry.host.perform import perform
 from foundry.host.reporter import Reporter
 from foundry.host.site import Site
-from foundry.rules.fork import checkpoints_of
+from foundry.rules.fork import checkpoints_of, inherits_plan
 from foundry.system.threads import in_thread
 from foundry.workspace.gates import GateFunction
 from foundry.workspace.worktree import Worktree
@@ -68,7 +68,10 @@ class Host:
         """Before a fork is in the log, so that it never depends on its parent, however early it ends."""
         opening = self._begin.opening
         if isinstance(opening, RunStarted) and (spec := opening.spec).fork:
-            Worktree(spec.place, spec.plan.settings, self._store, spec.id).pin(checkpoints_of(spec.fork))
+            worktree = Worktree(spec.place, spec.plan.settings, self._store, spec.id)
+            worktree.pin(checkpoints_of(spec.fork))
+            if inherits_plan(spec):
+                worktree.inherit_plan(spec.fork.parent)
 
     async def _serve(self) -> AllDone | Abort:
         bridge, claims = Bridge(), Claims(self._store)

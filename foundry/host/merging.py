@@ -1,34 +1,36 @@
 """The merge step. Merges queue on one lock, and only content that has passed the checks lands."""
 
 import trio
+from msgspec.structs import replace
 
 from foundry.errors import GitError, describe
-from foundry.events.run import Merged, MergeProgressed, MergeRefused
-from foundry.events.values import command_line
-from foundry.host.bench import Bench
-from foundry.host.commands import execute
+from foundry.events.proof import TestsRun
+from foundry.events.record import AnyEvent
+from foundry.events.run import Merged, MergeProgressed, MergeRefused, Warned
+from foundry.events.values import Checkpoint, command_line
+from foundry.host.clean_checks import Checkouts, Outcome, close_checkouts
 from foundry.host.site import Site
-from foundry.rules.commands import SETUP_TIMEOUT_S, verdict
-from foundry.rules.steps import Merge
+from foundry.rules import commands, proof
+from foundry.rules.proof.judge import Questions, Trial, judge
+from foundry.rules.steps import Merge, RunTests
 from foundry.system import locks
 from foundry.system.threads import in_thread
 from foundry.text import listed_paths
 from foundry.workspace.landing import CannotLand, Landing
-from foundry.workspace.worktree import Worktree, scratch
 
 QUEUE_POLL_S = 0.1
 # How often a result is proven anew because a person committed to either branch meanwhile.
 ATTEMPTS = 3
 
 
-async def merge(site: Site, step: Merge) -> Merged | MergeRefused:
+async def merge(site: Site, step: Merge) -> list[AnyEvent]:
     lock = await _await_lock(site)
     try:
-        await in_thread(scratch.erase, site.store, site.spec.place.checkout, lock.fd)
-        return await _land(site, step, lock)
+        warnings = await close_checkouts(site)
+        return [*warnings, *await _land(site, step, lock)]
     except (CannotLand, GitError, OSError) as error:
         # The work is no worse for a merge that failed, so the run stays accepted.
-        return MergeRefused(site.masker.text(describe(error)))
+        return [MergeRefused(site.masker.text(describe(error)))]
     finally:
         lock.release()
 
@@ -43,7 +45,7 @@ async def _await_lock(site: Site) -> locks.Lock:
     return lock
 
 
-async def _land(site: Site, step: Merge, lock: locks.Lock) -> Merged:
+async def _land(site: Site, step: Merge, lock: locks.Lock) -> list[AnyEvent]:
     landing = Landing(site.spec.place, site.store, (site.lock_fd, lock.fd))
     accepted = step.accepted.head
     # The checks passed with these files at hand, so they have yet to pass without.
@@ -54,23 +56,24 @@ async def _land(site: Site, step: Merge, lock: locks.Lock) -> Merged:
         await in_thread(_require_all_on_branch, site, accepted, work)
         # This is also how a repeat of the step finds that it had landed just before a crash.
         if await in_thread(landing.has_landed, base, work, accepted):
-            return Merged(landing.target, base)
+            return [Merged(landing.target, base)]
         await in_thread(landing.require_nothing_dropped, base, work, accepted)
         result = await in_thread(landing.combine, base, work)
         if combined := result != accepted:
             await site.report(MergeProgressed("combining", landing.target))
+        warnings = []
         if combined or left_out:
             # Checks can take long, so what would refuse the result afterwards is looked for first too.
             await in_thread(landing.require_room, base, result, step.automatic)
             subject = ", ".join(["on the combined result", *without] if combined else without)
-            await _prove(site, step, result, lock, subject)
+            warnings = await _check(site, step, base, result, subject)
             if await in_thread(landing.tips) != (base, work):
                 continue
             await in_thread(_require_all_on_branch, site, accepted, work)
         await in_thread(landing.require_room, base, result, step.automatic)
         await in_thread(site.log.flush)
         if await in_thread(landing.fast_forward, base, result):
-            return Merged(landing.target, result, combined)
+            return [*warnings, Merged(landing.target, result, combined)]
     raise CannotLand(
         f"{landing.target} or the run's branch kept moving while the result was being checked. Merge again."
     )
@@ -82,28 +85,45 @@ def _require_all_on_branch(site: Site, accepted: str, work: str) -> None:
         raise CannotLand(problem)
 
 
-async def _prove(site: Site, step: Merge, commit: str, lock: locks.Lock, subject: str) -> None:
-    commands = [(check.command, check.timeout_s) for check in step.checks]
-    if not commands:
-        return
-    settings = site.spec.plan.settings
-    if settings.setup:
-        commands.insert(0, (settings.setup, SETUP_TIMEOUT_S))
-    place = scratch.reserve(site.store, site.spec.place, commit)
-    worktree = Worktree(place, settings, site.store, scratch.name_of(place), lock.fd)
-    bench = Bench(site.spec, worktree.path, site.store.run_folder(scratch.name_of(place)), site.environ)
+async def _check(site: Site, step: Merge, base: str, commit: str, subject: str) -> list[Warned]:
+    """Refuses a result that fails the pipeline's checks, each run after those before it."""
+    checkouts = Checkouts(site, base, Checkpoint(commit, commit), merging=True)
+    doubts: list[str] = []
     try:
-        await in_thread(worktree.create)
-        bench.write_context(step.results)
-        for command, timeout_s in commands:
-            # What a formatter or generator rewrites here does not land, so it must not help a later check.
-            await in_thread(worktree.restore_tracked, commit)
-            await site.report(MergeProgressed("checking", command_line(command)))
-            ran = await execute(site, bench, command, "merge", None, timeout_s)
+        for number, check in enumerate(step.checks):
+            await site.report(MergeProgressed("checking", command_line(check.command)))
+            earlier = tuple(each for each in step.checks[:number] if each.named != "test")
+            if proof.is_proven(site.spec, check):
+                tests = RunTests(None, check, earlier, checkouts.work, step.results, "work")
+                doubts += await _check_tests(checkouts, tests, subject)
+                continue
+            prepared = await checkouts.prepare("work", checkouts.work, earlier, step.results, None)
+            command, ran = (
+                prepared
+                if isinstance(prepared, Outcome)
+                else await checkouts.run(prepared, check, None, "merge")
+            )
             if ran.exit_code != 0:
-                failure = f"{subject}, {verdict(command, ran.exit_code)}\n{ran.excerpt}"
-                raise CannotLand(failure.rstrip())
+                raise CannotLand(
+                    f"{subject}, {commands.report(command, ran.exit_code, ran.excerpt, str(ran.output))}"
+                )
     finally:
-        with trio.CancelScope(shield=True):
-            await site.processes.end_all("merge")
-            await in_thread(scratch.erase, site.store, place.checkout, lock.fd)
+        warnings = await checkouts.close()
+    if doubts and step.automatic:
+        raise CannotLand(f"{subject} there is a doubt, so it is left to `foundry merge`. {' '.join(doubts)}")
+    return [*warnings, *(Warned(f"At the merge: {doubt}") for doubt in doubts)]
+
+
+async def _check_tests(checkouts: Checkouts, step: RunTests, subject: str) -> tuple[str, ...]:
+    """Returns any doubts. A test that fails on the base as it is now does not count against the result."""
+    from foundry.host.proving import Prover  # Its parsers would slow the start of every run.
+
+    prover, runs = Prover(checkouts), list[TestsRun]()
+    if await prover.passes_at_once(step):
+        return ()
+    while isinstance(answer := judge(runs, Questions(None, step.check.name)), Trial):
+        runs.append(await prover.run(replace(step, tree=answer.tree, rows=answer.rows, alone=answer.alone)))
+    if answer.outcome != "holds":
+        reason = answer.detail.partition("\n")[0]
+        raise CannotLand(f"{subject}, {reason}\n{commands.with_file(answer.excerpt, answer.output)}".rstrip())
+    return answer.proof.doubts

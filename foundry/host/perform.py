@@ -8,7 +8,7 @@ import trio
 from foundry.errors import describe
 from foundry.events.record import AnyEvent
 from foundry.events.run import MergeRefused, StepFailed
-from foundry.host import checks, committing, halting, inbox, merging, preparing, turns
+from foundry.host import checks, clean_checks, committing, halting, inbox, merging, preparing, turns
 from foundry.host.announcing import announce
 from foundry.host.site import Site
 from foundry.rules import steps
@@ -18,7 +18,9 @@ async def perform(site: Site, work: steps.Work, scope: trio.CancelScope) -> Sequ
     try:
         with scope:
             done = await _carry_out(site, work)
-            return done if isinstance(done, list) else [done]
+            events = done if isinstance(done, list) else [done]
+            with trio.CancelScope(shield=True):  # The work is done, and must be recorded.
+                return [*await preparing.list_changes(site, events), *events]
     except Exception as error:
         return [StepFailed(type(work).__name__, site.masker.text(describe(error)))]
     # A finished run has no ending that would keep its rules from asking for the merge again.
@@ -33,12 +35,22 @@ async def _carry_out(site: Site, work: steps.Work) -> AnyEvent | list[AnyEvent]:
             return await preparing.prepare_worktree(site, work)
         case steps.RunCommand():
             return await checks.run_command(site, work)
+        case steps.RunCheck():
+            return await clean_checks.run_named_command(site, work)
+        case steps.RunTests():
+            from foundry.host.proving import run_tests  # Its parsers would slow the start of every run.
+
+            return await run_tests(site, work)
+        case steps.SetPlanAside():
+            return await preparing.set_plan_aside(site, work)
         case steps.RunGates():
             return await checks.run_gates(site, work)
         case steps.SettleCommand():
             return await checks.settle_command(site, work)
         case steps.BeginTurn():
-            return await turns.begin_turn(site, work)
+            # A repair is judged in new checkouts, even if it changes nothing.
+            warnings = await clean_checks.close_checkouts(site) if work.brief.cause == "feedback" else []
+            return [*warnings, *await turns.begin_turn(site, work)]
         case steps.OpenSession():
             return await turns.open_session(site, work)
         case steps.SendPrompt():

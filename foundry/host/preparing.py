@@ -4,15 +4,20 @@ from collections.abc import Iterator
 from functools import partial
 
 from foundry.config.harnesses import in_worktree, install_advice, locate
+from foundry.events.phase import PlanSetAside
 from foundry.events.record import AnyEvent
-from foundry.events.run import ProgramsChecked, Warned, WorktreeReady, WorktreeRemoved
+from foundry.events.run import FilesChanged, ProgramsChecked, Warned, WorktreeReady, WorktreeRemoved
 from foundry.events.spec import AgentPhase, CommandPhase, Phase, Plan
-from foundry.events.values import Command
+from foundry.events.values import Change, Checkpoint, Command
 from foundry.host.site import Site
 from foundry.rules.ahead import agent_phases_ahead
-from foundry.rules.steps import FindPrograms, PrepareWorktree, RemoveWorktree
+from foundry.rules.steps import FindPrograms, PrepareWorktree, RemoveWorktree, SetPlanAside
 from foundry.system.threads import in_thread
+from foundry.text import printable
 from foundry.workspace.environment.programs import missing_programs
+from foundry.workspace.proof.checkout import erase_abandoned
+
+FILES_LISTED = 5000
 
 
 async def find_programs(site: Site, step: FindPrograms) -> ProgramsChecked:
@@ -60,8 +65,27 @@ async def prepare_worktree(site: Site, step: PrepareWorktree) -> list[AnyEvent]:
     return [ready]
 
 
+async def set_plan_aside(site: Site, step: SetPlanAside) -> PlanSetAside:
+    paths, checkpoint = await in_thread(site.worktree.set_plan_aside, step.artifacts, step.before)
+    shown = tuple(site.masker.text(printable(path)) for path in paths)
+    return PlanSetAside(shown, str(site.worktree.plan), checkpoint)
+
+
+async def list_changes(site: Site, events: list[AnyEvent]) -> list[FilesChanged]:
+    """The run's changed paths, if a step that came back with `events` has moved its content."""
+    checkpoint: Checkpoint | None = getattr(events[-1], "checkpoint", None) if events else None
+    if checkpoint is None or checkpoint.tree == site.listed_tree:
+        return []
+    is_first, site.listed_tree = site.listed_tree is None, checkpoint.tree
+    if is_first and not checkpoint.stat.files:
+        return []
+    changes = await in_thread(site.worktree.changes, site.spec.place.base.commit, checkpoint.tree)
+    return [FilesChanged(tuple(Change(site.masker.text(c.path), c.kind) for c in changes[:FILES_LISTED]))]
+
+
 async def remove_worktree(site: Site, step: RemoveWorktree) -> list[AnyEvent]:
     worktree, events = site.worktree, list[AnyEvent]()
+    await in_thread(erase_abandoned, site.store)
     saved = await in_thread(worktree.remove, step.save)
     if worktree.kept.exists():
         events.append(Warned(f"Copies of the files that agents wrote outside git are in {worktree.kept}."))

@@ -46,8 +46,8 @@ class Processes:
             await self._report(ProcessEnded(child.pid, exit_code))
         return exit_code
 
-    async def end_all(self, role: ProcessRole) -> None:
-        for child in [child for child, its_role in self._children.values() if its_role == role]:
+    async def end_all(self, *roles: ProcessRole) -> None:
+        for child in [child for child, role in self._children.values() if role in roles]:
             await self.end(child)
 
     async def kill(self, recorded: ProcessStarted) -> None:

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Awaitable, Callable, Mapping
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import trio
 from msgspec.structs import replace
@@ -21,6 +22,11 @@ from foundry.workspace.checkout import Fingerprint, run_masker
 from foundry.workspace.gates import GateFunction
 from foundry.workspace.repository import place_today
 from foundry.workspace.worktree import Worktree
+
+if TYPE_CHECKING:
+    from foundry.host.clean_checks import Checkouts
+    from foundry.host.proving import Prover
+    from foundry.workspace.proof.baselines import Attempt
 
 _SUPERVISORS_STEPS = (steps.CancelWork, steps.KillTrees, steps.Announce, steps.Release)
 
@@ -53,6 +59,10 @@ class Site:
         self.connections: dict[str, Connection] = {}
         self.answer_deadlines: dict[str, float] = {}
         self.checkout_before_turn: Fingerprint | None = None
+        self.checkouts: Checkouts | None = None
+        self.prover: Prover | None = None
+        self.baselines: dict[str, Attempt] = {}
+        self.listed_tree: str | None = None
         self._steps: dict[trio.CancelScope, trio.Event] = {}
 
     @cached_property

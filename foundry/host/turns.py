@@ -89,7 +89,9 @@ async def send_prompt(site: Site, step: SendPrompt) -> PromptSent:
     phase = next(p for p in spec.plan.phases if isinstance(p, AgentPhase) and p.name == step.phase)
     if prompts.wants_diff(spec.plan.agents[step.agent]):
         diff = await in_thread(site.worktree.patch, spec.place.base.commit, step.tree)
-    text = prompts.turn_prompt(spec, phase, step.brief, results=step.results, diff=diff, briefed=step.briefed)
+    text = prompts.turn_prompt(
+        spec, phase, step.brief, results=step.results, diff=diff, briefed=step.briefed, red=step.red
+    )
     site.bench.write_context(step.results)
     await site.connections[step.agent].watch_jobs()
     return PromptSent(site.masker.text(site.connections[step.agent].prompt(text)))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from foundry.events import phase, run, session
+from foundry.events import phase, proof, run, session
 from foundry.events.record import Record
 from foundry.events.values import Event
 from foundry.projections.clock import RunClock
@@ -13,7 +13,7 @@ SETUP, MERGE = " setup", " merge"
 _SAID_KEPT = 2000
 
 SpanStatus = Literal["running", "success", "fail", "stopped"]
-_SETUP_ENDINGS: dict[str, SpanStatus] = {"accepted": "success", "failed": "fail"}
+_SETUP_ENDINGS: dict[str, SpanStatus] = {"accepted": "success", "unproven": "success", "failed": "fail"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,9 +106,9 @@ class Activities:
                 now = replace(now, step=event, said="", context=self._contexts.get(event.agent))
             case run.ProcessStarted() if event.role not in ("agent", "notify"):
                 now = replace(now, step=event, said="")
-            case run.MergeProgressed() | session.TurnEnded():
+            case run.MergeProgressed() | run.CheckQueued() | session.TurnEnded():
                 now = replace(now, step=event, tools=())
-            case phase.CommandFinished():
+            case phase.CommandFinished() | proof.TestsRun():
                 now = replace(now, step=event, said=event.excerpt[-_SAID_KEPT:])
             case session.AgentSpoke():
                 now = replace(now, said=(now.said + event.text)[-_SAID_KEPT:])

@@ -10,7 +10,7 @@ from foundry.events.record import Record, tag_of
 from foundry.events.run import OWNER_GONE
 from foundry.events.session import ToolStarted
 from foundry.events.values import Event, Value, command_line
-from foundry.projections.wording import STEPS
+from foundry.projections.wording import STEPS, TREES
 from foundry.rules import run as run_rules
 from foundry.rules import session, steps, supervision
 from foundry.rules.evolve import fold_run
@@ -136,6 +136,10 @@ def _work(run: Run, work: steps.Work) -> str:
             return f"wait for a person to answer {work.question}: {run.question.text!r}"
         case steps.RunCommand():
             return f"run `{command_line(work.command)}` to its end"
+        case steps.RunCheck():
+            return f"run `{command_line(work.check.command)}` to its end, in a clean checkout"
+        case steps.RunTests():
+            return f"run {TREES[work.tree]} with `{command_line(work.check.command)}`, in a clean checkout"
         case steps.Listen():
             return "wait for the agent to go on with its turn"
     return STEPS[type(work).__name__]

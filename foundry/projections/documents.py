@@ -2,8 +2,9 @@
 
 from typing import Literal
 
+from foundry.events.proof import Proof
 from foundry.events.spec import MergePolicy
-from foundry.events.values import DiffStat, GateResult, Outcome, Usage, Value
+from foundry.events.values import COMPLETE, DiffStat, GateResult, Outcome, Usage, Value
 
 RunStatus = Literal["running", "waiting"] | Outcome
 PhaseStatus = Literal["queued", "running", "success", "fail", "skipped"]
@@ -59,6 +60,9 @@ class RunSummary(Value, frozen=True):
     printed. `ending` is the outcome once it is decided, even before the finish. `commit` is the branch's head
     once it has left the base. `merge_detail` says where the work landed, or why it could not. `saved_as` is a
     commit with the work of a removed worktree, if it held any.
+
+    `files` are the changed paths, of which `new_files` were added. `notes` are the agents' own. `proof` is
+    None until a test phase has a verdict. `plan_files` are copies of a plan that is not in the commit.
     """
 
     id: str = ""
@@ -92,10 +96,20 @@ class RunSummary(Value, frozen=True):
     discarded: bool = False
     saved_as: str | None = None
     failed_output: str = ""
+    files: tuple[str, ...] = ()
+    new_files: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    proof: Proof | None = None
+    plan_files: tuple[str, ...] = ()
 
     @property
     def live(self) -> bool:
         return self.status in ("running", "waiting")
+
+    @property
+    def complete(self) -> bool:
+        """Every required phase succeeded, and the work is committed."""
+        return self.status in COMPLETE
 
     def worked_ms(self, now_ms: int) -> int:
         """A live run has gone on working since its last event."""

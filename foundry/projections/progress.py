@@ -5,7 +5,8 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from foundry.events import run
-from foundry.events.phase import FeedbackSent, PhaseFinished, PhaseStarted, TurnRequested
+from foundry.events.phase import CommandFinished, FeedbackSent, PhaseFinished, PhaseStarted, TurnRequested
+from foundry.events.proof import TestsJudged, TestsRun
 from foundry.events.spec import AgentPhase, Inherited, Phase
 from foundry.events.values import Event, GateResult
 from foundry.projections.documents import PhaseStatus, PhaseSummary, RemovedTest
@@ -34,6 +35,12 @@ class Checking:
                 output = self._outputs.pop(event.pid)
                 # Of several gates that fail, the evidence begins with the first.
                 self.failed_output = self.failed_output or (output if event.exit_code != 0 else "")
+            case TestsRun():
+                self.failed_output = ""
+            case TestsJudged():
+                self.failed_output = "" if event.outcome in ("holds", "untested") else event.output
+            case CommandFinished(clean=True):
+                self.failed_output = "" if event.exit_code == 0 else event.output
             case run.MergeProgressed():
                 self.merge_checked, self.failed_output = event.stage == "checking", ""
             case PhaseStarted() | TurnRequested() | FeedbackSent() | run.RunResumed() | run.MergeRequested():

@@ -1,12 +1,12 @@
 """All that a report tells of a run beyond its summary, in one pass over the records."""
 
-from foundry.events import phase, run
+from foundry.events import phase, proof, run
 from foundry.events.record import Record
 from foundry.events.values import Value
 from foundry.projections.report_lanes import Lane, Lanes
 from foundry.projections.story import PhaseStory, RoundStory
 
-OwnStep = phase.CommandFinished | phase.CommitAttempted
+OwnStep = phase.CommandFinished | proof.TestsRun | phase.CommitAttempted
 MergeStep = run.MergeProgressed | run.Merged | run.MergeRefused
 
 
@@ -15,6 +15,7 @@ class Account(Value, frozen=True):
 
     lanes: tuple[Lane, ...]
     setup: tuple[phase.CommandFinished, ...]
+    baseline: tuple[proof.TestsRun, ...]
     rounds: dict[str, tuple[RoundStory, ...]]
     closing: tuple[OwnStep, ...]
     merge: tuple[MergeStep, ...]
@@ -28,6 +29,7 @@ class RunAccount:
         self._stories: dict[str, PhaseStory] = {}
         self._current: PhaseStory | None = None
         self._setup: list[phase.CommandFinished] = []
+        self._baseline: list[proof.TestsRun] = []
         self._closing: list[OwnStep] = []
         self._merge: list[MergeStep] = []
 
@@ -45,7 +47,14 @@ class RunAccount:
                 return
             case phase.CommitAttempted(phase=None, outcome="nothing"):
                 return
-            case phase.CommandFinished(phase=None) | phase.CommitAttempted(phase=None):
+            case proof.TestsRun(phase=None) if self._current is None:
+                self._baseline.append(event)
+                return
+            case (
+                phase.CommandFinished(phase=None)
+                | proof.TestsRun(phase=None)
+                | phase.CommitAttempted(phase=None)
+            ):
                 self._closing.append(event)
                 return
             case run.MergeProgressed() | run.Merged() | run.MergeRefused():
@@ -57,5 +66,10 @@ class RunAccount:
     def result(self) -> Account:
         rounds = {name: story.result().rounds for name, story in self._stories.items()}
         return Account(
-            self._lanes.result(), tuple(self._setup), rounds, tuple(self._closing), tuple(self._merge)
+            self._lanes.result(),
+            tuple(self._setup),
+            tuple(self._baseline),
+            rounds,
+            tuple(self._closing),
+            tuple(self._merge),
         )

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from foundry.errors import UsageError
-from foundry.events import phase, run, session
+from foundry.events import phase, proof, run, session
 from foundry.events.record import Record
 from foundry.events.values import Brief, Change, Event, GateResult
 from foundry.projections.documents import PhaseSummary
@@ -60,7 +60,7 @@ class TurnStory(Struct, tag_field="type", tag="turn"):
     gates: tuple[GateResult, ...] = ()
 
 
-Moment = TurnStory | Decision | phase.CommandFinished | phase.CommitAttempted
+Moment = TurnStory | Decision | phase.CommandFinished | proof.TestsRun | phase.CommitAttempted
 
 
 class RoundStory(Struct):
@@ -124,7 +124,7 @@ class PhaseStory:
             case phase.TurnRequested():
                 self._turn = TurnStory(event.brief, at)
                 current.steps.append(self._turn)
-            case phase.CommandFinished() | phase.CommitAttempted():
+            case phase.CommandFinished() | proof.TestsRun() | phase.CommitAttempted():
                 current.steps.append(event)
             case run.QuestionAsked(kind="phase"):
                 self._decisions[event.id] = Decision(event.id, event.kind, event.text)

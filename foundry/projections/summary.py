@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from foundry.events import phase, run, session
+from foundry.events import phase, proof, run, session
 from foundry.events.record import Record
 from foundry.events.spec import Budget
 from foundry.events.values import Checkpoint
@@ -15,7 +15,7 @@ from foundry.projections.ledger import TurnLedger
 from foundry.projections.progress import Checking, PhaseProgress, ended
 from foundry.projections.tally import Tally
 from foundry.projections.wording import UNDERCOUNTED, fallback, landing, step_failure
-from foundry.rules.excuses import with_earlier_excuses
+from foundry.rules.excuses import with_earlier_claims
 from foundry.text import listed
 
 # Nearly all events of a long run. They have no checkpoint, and say nothing of checks.
@@ -58,6 +58,7 @@ class Summary:
             run.Notified: self._notified,
             run.WorktreeReady: self._worktree_ready,
             run.WorktreeRemoved: self._worktree_removed,
+            run.FilesChanged: self._files_changed,
             run.Merged: self._merged,
             run.MergeRefused: self._merge_refused,
             run.DiscardRequested: self._discard_requested,
@@ -72,6 +73,8 @@ class Summary:
             phase.GatesRun: self._gates_run,
             phase.CommandFinished: self._command_finished,
             phase.CommitAttempted: self._commit_attempted,
+            phase.PlanSetAside: self._plan_set_aside,
+            proof.TestsJudged: self._tests_judged,
             session.SessionOpened: self.ledger.opened,
             session.FellBack: self._fell_back,
             session.PromptSent: self.ledger.prompted,
@@ -107,13 +110,14 @@ class Summary:
             active_at=self.clock.at,
             usage=total.usage,
             partial_usd=total.partial_usd,
-            evidence=self._evidence if summary.status != "accepted" else "",
+            evidence="" if summary.complete else self._evidence,
+            notes=tuple(note for each in self._phases.values() if (note := each.envelope.get("notes"))),
             failed_output=self._checking.failed_output if self._has_failure() else "",
             warnings=self._all_warnings(phases),
         )
 
     def _has_failure(self) -> bool:
-        if self._run.status == "accepted":
+        if self._run.complete:
             return bool(self._run.merge_detail) and not self._run.merged
         return bool(self._evidence)
 
@@ -151,6 +155,8 @@ class Summary:
         self._phases = {each.name: PhaseProgress(each) for each in spec.plan.phases}
         for inherited in spec.fork.inherited if spec.fork else ():
             self._phases[inherited.phase].inherit(inherited)
+        if spec.fork and spec.fork.findings.verdict:
+            self._run = replace(self._run, proof=spec.fork.findings.verdict.proof)
 
     def _run_resumed(self, event: run.RunResumed) -> None:
         self._budget = event.budget
@@ -190,6 +196,18 @@ class Summary:
     def _worktree_removed(self, event: run.WorktreeRemoved) -> None:
         saved_as = None if event.saved_as == self._run.base_commit else event.saved_as
         self._run = replace(self._run, worktree_removed=True, discarded=self._discarding, saved_as=saved_as)
+
+    def _files_changed(self, event: run.FilesChanged) -> None:
+        new = tuple(change.path for change in event.changes if change.kind == "added")
+        self._run = replace(self._run, files=tuple(change.path for change in event.changes), new_files=new)
+
+    def _plan_set_aside(self, event: phase.PlanSetAside) -> None:
+        self._run = replace(self._run, plan_files=tuple(f"{event.folder}/{path}" for path in event.paths))
+
+    def _tests_judged(self, event: proof.TestsJudged) -> None:
+        self._run = replace(self._run, proof=event.proof)
+        if event.phase is None:
+            self._evidence = event.evidence
 
     def _merged(self, event: run.Merged) -> None:
         detail = f"Merged {landing(event, self._checking.merge_checked)}"
@@ -238,7 +256,7 @@ class Summary:
 
     def _envelope_parsed(self, event: phase.EnvelopeParsed) -> None:
         progress = self._phases[event.phase]
-        progress.envelope = with_earlier_excuses(event.envelope, progress.envelope)
+        progress.envelope = with_earlier_claims(event.envelope, progress.envelope)
 
     def _gates_run(self, event: phase.GatesRun) -> None:
         self._phases[event.phase].gates = event.results

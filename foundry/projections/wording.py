@@ -8,6 +8,9 @@ STEPS = {
     "FindPrograms": "look for the programs",
     "PrepareWorktree": "prepare the worktree",
     "RunCommand": "run the command",
+    "RunCheck": "run the check in a clean checkout",
+    "RunTests": "run the tests in a clean checkout",
+    "SetPlanAside": "set the plan aside",
     "SettleCommand": "set aside a command's leftover files",
     "BeginTurn": "begin the agent's turn",
     "OpenSession": "start the agent",
@@ -23,6 +26,14 @@ STEPS = {
     "KillTrees": "end the run's processes",
     "Announce": "send the notification",
     "Release": "let go of the run",
+}
+
+TREES = {
+    "baseline": "the base's tests",
+    "work": "the work's tests",
+    "base_form": "the base's tests on the new code",
+    "base": "the base's tests again",
+    "new_tests": "the new tests on the base's code",
 }
 
 UNDERCOUNTED = "Some tokens went unreported, so the run may have spent more than its budget counted."

@@ -7,8 +7,11 @@ each piece of work again. Kinds of decision are compared, and never their wordin
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from msgspec.structs import asdict
+
 from foundry.errors import FoundryError
 from foundry.events import phase as phases
+from foundry.events import proof
 from foundry.events import run as runs
 from foundry.events import session as sessions
 from foundry.events.record import AnyEvent, Record, tag_of
@@ -25,6 +28,9 @@ _RESULTS: dict[type, tuple[type, ...]] = {
     steps.FindPrograms: (runs.ProgramsChecked,),
     steps.PrepareWorktree: (runs.WorktreeReady,),
     steps.RunCommand: (phases.CommandFinished,),
+    steps.RunCheck: (phases.CommandFinished,),
+    steps.RunTests: (proof.TestsRun,),
+    steps.SetPlanAside: (phases.PlanSetAside,),
     steps.SettleCommand: (runs.CommandSettled,),
     steps.BeginTurn: (phases.TurnRequested,),
     steps.OpenSession: (sessions.SessionOpened,),
@@ -52,6 +58,8 @@ _OBSERVATIONS = (
     runs.ProcessStarted,
     runs.ProcessEnded,
     runs.MergeProgressed,
+    runs.CheckQueued,
+    runs.FilesChanged,
     runs.Notified,
     runs.StepFailed,
     runs.Warned,
@@ -160,6 +168,17 @@ def _kind(step: steps.Step) -> dict[str, object]:
         kind["cause"] = step.brief.cause
     if isinstance(step, phases.EnvelopeParsed):
         kind |= {field: step.envelope.get(field) for field in ("status", "approved")}
+    if isinstance(step, steps.RunCheck):
+        kind["name"] = step.check.name
+    if isinstance(step, steps.RunTests):
+        kind |= {"tree": step.tree, "whole": step.rows is None}
+    if isinstance(step, proof.TestsRun):
+        # Tests that did not answer to their names are run with the whole suite.
+        kind |= {"tree": step.tree} | ({} if step.only is None else {"whole": False})
+    if isinstance(step, proof.TestsJudged):
+        kind |= {"outcome": step.outcome}
+        kind |= asdict(step.proof) | {"doubts stated": len(step.proof.doubts)}
+        kind["doubts"] = [doubt.kind for doubt in step.doubts]
     return kind
 
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from foundry.events.spec import AgentPhase, CommandPhase, Phase
 from foundry.events.values import Checkpoint
+from foundry.rules.proof import is_proven
 from foundry.rules.state import Run
 
 
@@ -38,6 +39,14 @@ def changed_from_outside(run: Run, checkpoint: Checkpoint) -> Run:
     if checkpoint.tree == run.checkpoint.tree:
         return replace(run, checkpoint=checkpoint)
     return replace(run, checkpoint=checkpoint, checks_due=passed_checks(run))
+
+
+def changed_by_a_recheck(run: Run, checkpoint: Checkpoint) -> Run:
+    """Two checks that each rewrite a file would make each other due for ever. The tests rewrite none."""
+    if checkpoint.tree == run.checkpoint.tree:
+        return replace(run, checkpoint=checkpoint)
+    due = (check for check in passed_checks(run) if is_proven(run.spec, check) or check in run.checks_due)
+    return replace(run, checkpoint=checkpoint, checks_due=tuple(due))
 
 
 def _checks_of(phase: Phase) -> Iterator[CommandPhase]:

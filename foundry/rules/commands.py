@@ -1,15 +1,22 @@
 """The pipeline's commands as steps, and what their exits mean."""
 
+from itertools import takewhile
+from typing import Literal
+
 from foundry.events.phase import CommandFinished
-from foundry.events.spec import AgentPhase, CommandPhase, Phase
+from foundry.events.spec import AgentPhase, CommandPhase, Phase, RunSpec
 from foundry.events.values import Command, GateResult, command_line
 from foundry.rules.state import Run
-from foundry.rules.steps import RunCommand
+from foundry.rules.steps import RunCheck, RunCommand
 
 # The exit codes with which sh says that it found no such program, or could not start it.
 NOT_FOUND = 127
 NOT_EXECUTABLE = 126
 SETUP_TIMEOUT_S = 3600
+CLEAN = (
+    "This comes from a clean checkout of what would be committed, after a setup of its own. "
+    "Nothing that was installed, built or left in an ignored file of the worktree is there."
+)
 
 
 def verdict(command: Command, exit_code: int | None) -> str:
@@ -22,8 +29,22 @@ def verdict(command: Command, exit_code: int | None) -> str:
     return f"`{command_line(command)}` {how}"
 
 
-def report(finished: CommandFinished) -> str:
-    return f"{verdict(finished.command, finished.exit_code)}\n{finished.excerpt}".rstrip()
+def report(command: Command, exit_code: int | None, excerpt: str, output: str) -> str:
+    return f"{verdict(command, exit_code)}\n{with_file(excerpt, output)}".rstrip()
+
+
+def report_of(finished: CommandFinished) -> str:
+    text = report(finished.command, finished.exit_code, finished.excerpt, finished.output)
+    return f"{text}\n\n{CLEAN}" if finished.clean else text
+
+
+def quotation(command: Command, excerpt: str, output: str) -> str:
+    printed = f":\n{with_file(excerpt, output)}" if excerpt.strip() else " nothing."
+    return f"`{command_line(command)}` printed{printed}"
+
+
+def with_file(excerpt: str, output: str) -> str:
+    return f"{excerpt.rstrip()}\nThe whole output is in {output}" if excerpt.strip() else ""
 
 
 def gate_not_found(phase: Phase, results: tuple[GateResult, ...]) -> str | None:
@@ -33,8 +54,16 @@ def gate_not_found(phase: Phase, results: tuple[GateResult, ...]) -> str | None:
     return next((result.checks[0].note for result in results if result.exit_code == NOT_FOUND), None)
 
 
-def own_command(run: Run, phase: CommandPhase) -> RunCommand:
-    leaves_work = phase.named is None
-    return RunCommand(
-        phase.name, "phase", phase.name, phase.command, run.results, phase.timeout_s, leaves_work
-    )
+def step_for(
+    run: Run, phase: str | None, purpose: Literal["phase", "recheck"], check: CommandPhase
+) -> RunCheck | RunCommand:
+    if check.named:
+        return RunCheck(phase, purpose, check, earlier_commands(run.spec, check), run.checkpoint, run.results)
+    leaves_work = purpose == "phase"
+    return RunCommand(phase, purpose, check.name, check.command, run.results, check.timeout_s, leaves_work)
+
+
+def earlier_commands(spec: RunSpec, check: CommandPhase) -> tuple[CommandPhase, ...]:
+    """What a clean checkout runs before a check, which may need what they build."""
+    before = takewhile(lambda phase: phase.name != check.name, spec.plan.phases)
+    return tuple(p for p in before if isinstance(p, CommandPhase) and p.recheck and p.named != "test")

@@ -6,10 +6,12 @@ commit is retried once.
 
 from typing import NamedTuple
 
-from foundry.rules.commands import report, verdict
+from foundry.events.phase import CommandFinished
+from foundry.events.proof import TestsJudged
+from foundry.rules import commands, proof
 from foundry.rules.envelopes import SUBJECT_LENGTH
 from foundry.rules.state import Run
-from foundry.rules.steps import Commit, RunCommand
+from foundry.rules.steps import Commit, Step
 
 
 class CommitVerdict(NamedTuple):
@@ -18,11 +20,10 @@ class CommitVerdict(NamedTuple):
     evidence: str = ""
 
 
-def next_step(run: Run, phase: str | None, message: str = "") -> RunCommand | Commit | CommitVerdict:
+def next_step(run: Run, phase: str | None, message: str = "") -> Step | CommitVerdict:
     progress, attempt = run.commit, run.commit.attempt
     if failed := progress.failed_check:
-        detail = f"the files changed after the checks, and now {verdict(failed.command, failed.exit_code)}"
-        return CommitVerdict(False, detail, report(failed))
+        return _failed_again(failed)
     if attempt and attempt.outcome == "committed":
         return CommitVerdict(True, f"committed {attempt.checkpoint.head[:10]}")
     if attempt and attempt.outcome == "nothing":
@@ -38,8 +39,19 @@ def next_step(run: Run, phase: str | None, message: str = "") -> RunCommand | Co
         )
     if run.checks_due:
         check = run.checks_due[0]
-        return RunCommand(phase, "recheck", check.name, check.command, run.results, check.timeout_s)
+        if proof.is_proven(run.spec, check):
+            return proof.next_step(run, phase, check)
+        return commands.step_for(run, phase, "recheck", check)
     return Commit(phase, message.strip() or _proposed_message(run), run.checkpoint)
+
+
+def _failed_again(failed: CommandFinished | TestsJudged) -> Step | CommitVerdict:
+    lead = "the files changed after the checks, and now"
+    if isinstance(failed, TestsJudged):
+        ending = proof.cannot_judge(failed, repairable=False)
+        return ending or CommitVerdict(False, f"{lead} {failed.detail}", failed.evidence)
+    verdict = commands.verdict(failed.command, failed.exit_code)
+    return CommitVerdict(False, f"{lead} {verdict}", commands.report_of(failed))
 
 
 def _proposed_message(run: Run) -> str:

@@ -8,11 +8,13 @@ from msgspec.structs import replace
 from foundry.errors import LogError
 from foundry.events import phase as phases
 from foundry.events import run as runs
+from foundry.events.proof import TestsJudged, TestsRun
 from foundry.events.record import AnyEvent, Record, tag_of
 from foundry.events.session import AgentSpoke, ContextReported
-from foundry.events.spec import RunSpec
+from foundry.events.spec import ProofSettings, RunSpec
 from foundry.events.values import Checkpoint
-from foundry.rules.checks import changed_by_a_phase, changed_from_outside
+from foundry.rules import proof
+from foundry.rules.checks import changed_by_a_phase, changed_by_a_recheck, changed_from_outside, passed_checks
 from foundry.rules.evolve_turn import evolve_turn, rebuilt_round, resumed_round
 from foundry.rules.state import CommitProgress, Loop, Round, Run
 from foundry.rules.steps import Announce
@@ -50,14 +52,27 @@ def _started(spec: RunSpec) -> Run:
     run = Run(spec, spec.plan.settings.budget, spec.interactive, base, prices=spec.plan.settings.prices)
     if spec.fork is None:
         return run
-    return replace(
+    results = {earlier.phase: earlier.result for earlier in spec.fork.inherited}
+    run = replace(
         run,
         checkpoint=spec.fork.checkpoint,
         position=len(spec.fork.inherited),
         checks_due=spec.fork.checks_due,
-        results={earlier.phase: earlier.result for earlier in spec.fork.inherited},
+        results=results,
+        envelopes=results,
         first_starts={earlier.phase: earlier.start for earlier in spec.fork.inherited},
+        findings=proof.inherited_findings(spec),
     )
+    return _with_unproven_tests_due(run)
+
+
+def _with_unproven_tests_due(run: Run) -> Run:
+    if proof.holding(run):
+        return run
+    due = (
+        check for check in passed_checks(run) if proof.is_proven(run.spec, check) or check in run.checks_due
+    )
+    return replace(run, checks_due=tuple(dict.fromkeys((*due, *run.checks_due))))
 
 
 def _pipeline(run: Run, event: AnyEvent) -> Run | None:
@@ -105,6 +120,8 @@ def _result(run: Run, round: Round, finish: phases.PhaseFinished) -> dict[str, A
     result: dict[str, Any] = {"summary": finish.detail}
     if round.turn and round.turn.envelope:
         result |= round.turn.envelope
+    elif round.verdict:
+        result |= {"exit_code": int(round.verdict.outcome != "holds"), "output": round.verdict.excerpt}
     elif round.command:
         result |= {"exit_code": round.command.exit_code, "output": round.command.excerpt}
     elif round.answer:
@@ -132,6 +149,13 @@ def _work(run: Run, event: AnyEvent) -> Run | None:
             return replace(changed(run, event.checkpoint), unsettled=None)
         case phases.CommandFinished():
             return _command_finished(replace(run, unsettled=None), event)
+        case phases.PlanSetAside() if run.round:
+            run = changed_by_a_phase(run, event.checkpoint)
+            return replace(run, round=run.round and replace(run.round, plan_aside=True))
+        case TestsRun():
+            return _tests_run(replace(run, unsettled=None), event)
+        case TestsJudged():
+            return _tests_judged(run, event)
         case phases.CommitAttempted():
             setback = event.outcome in ("rewritten", "drifted")
             return replace(
@@ -144,9 +168,7 @@ def _work(run: Run, event: AnyEvent) -> Run | None:
 
 
 def _command_finished(run: Run, event: phases.CommandFinished) -> Run:
-    # Two checks that each rewrite a file would make each other due for ever, so a recheck makes none due.
-    recheck = event.purpose == "recheck"
-    run = replace(run, checkpoint=event.checkpoint) if recheck else changed_by_a_phase(run, event.checkpoint)
+    run = (changed_by_a_recheck if event.purpose == "recheck" else changed_by_a_phase)(run, event.checkpoint)
     if event.purpose == "setup":
         return replace(run, setup=event)
     if event.exit_code == 0:
@@ -154,6 +176,22 @@ def _command_finished(run: Run, event: phases.CommandFinished) -> Run:
     if event.purpose == "phase" and run.round:
         return replace(run, round=replace(run.round, command=event))
     return run if event.exit_code == 0 else replace(run, commit=replace(run.commit, failed_check=event))
+
+
+def _tests_run(run: Run, event: TestsRun) -> Run:
+    if not run.rounds_started:
+        return replace(run, baseline=event)
+    findings = proof.after_run(run.findings, event, run.checkpoint)
+    return replace(run, tests_run=(*run.tests_run, event), findings=findings)
+
+
+def _tests_judged(run: Run, event: TestsJudged) -> Run:
+    run = replace(run, tests_run=(), findings=proof.after_verdict(run.findings, event, run.checkpoint))
+    if event.outcome == "holds":
+        run = replace(run, checks_due=tuple(check for check in run.checks_due if check.name != event.name))
+    if run.round and event.phase == event.name:
+        return replace(run, round=replace(run.round, verdict=event))
+    return run if event.outcome == "holds" else replace(run, commit=replace(run.commit, failed_check=event))
 
 
 def _surroundings(run: Run, event: AnyEvent) -> Run | None:
@@ -215,8 +253,12 @@ def _resumed(run: Run, event: runs.RunResumed) -> Run:
     round = run.round
     if round and round.finish is None:
         round = replace(round, finish=phases.PhaseFinished(round.phase.name, "fail", stopped=True))
+    if event.proof:
+        run = _with_proof(run, event.proof)
     return replace(
         run,
+        baseline=run.baseline if run.rounds_started else None,
+        tests_run=(),
         budget=event.budget,
         prices=run.prices | event.prices,
         interactive=event.interactive,
@@ -233,3 +275,10 @@ def _resumed(run: Run, event: runs.RunResumed) -> Run:
         wind_down_failed=False,
         finish=None,
     )
+
+
+def _with_proof(run: Run, settings: ProofSettings) -> Run:
+    """A run that began without the proof is not accepted without it."""
+    plan = replace(run.spec.plan, settings=replace(run.spec.plan.settings, proof=settings))
+    proven = replace(run, spec=replace(run.spec, plan=plan))
+    return _with_unproven_tests_due(replace(proven, sealed=False) if run.merge is None else run)

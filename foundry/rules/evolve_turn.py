@@ -9,7 +9,7 @@ from foundry.events.values import Exchange, Usage
 from foundry.rules.budget import overspent
 from foundry.rules.checks import changed_by_a_phase, changed_from_outside
 from foundry.rules.commands import NOT_FOUND, gate_not_found
-from foundry.rules.excuses import with_earlier_excuses
+from foundry.rules.excuses import with_earlier_claims
 from foundry.rules.permissions import written_paths
 from foundry.rules.state import Round, Run, Session, Turn
 
@@ -40,9 +40,9 @@ def resumed_round(round: Round) -> Round:
     if turn:
         turn = replace(turn, excused=True)
     command = None if round.command and round.command.exit_code == NOT_FOUND else round.command
-    return replace(
-        round, turn=turn, command=command, deaths=0, first_death="", protocol_faults=0, finish=None
-    )
+    verdict = None if round.verdict and round.verdict.outcome in ("unjudged", "base_red") else round.verdict
+    round = replace(round, turn=turn, command=command, verdict=verdict, finish=None)
+    return replace(round, deaths=0, first_death="", protocol_faults=0)
 
 
 def rebuilt_round(round: Round) -> Round:
@@ -93,10 +93,14 @@ def _judging(run: Run, round: Round, turn: Turn, event: AnyEvent) -> Run | None:
         case phases.WritesChecked():
             round = replace(round, gate_faults=round.gate_faults + bool(event.undone))
             run = replace(changed_by_a_phase(run, event.checkpoint), written=run.written.union(turn.written))
+            if event.changed and run.spec.plan.envelope_of(round.phase) == "build":
+                run = replace(run, findings=replace(run.findings, built=True))
             return _with(run, round, replace(turn, writes=event))
         case phases.EnvelopeParsed():
-            envelope = with_earlier_excuses(event.envelope, run.envelopes.get(event.phase, {}))
+            envelope = with_earlier_claims(event.envelope, run.envelopes.get(event.phase, {}))
             run = replace(run, envelopes=run.envelopes | {event.phase: envelope})
+            if event.envelope.get("keeps_behaviour") and not envelope["keeps_behaviour"]:
+                run = replace(run, findings=replace(run.findings, claimed_late=True))
             return _with(run, round, replace(turn, envelope=envelope))
         case phases.EnvelopeRefused():
             round = replace(round, envelope_faults=round.envelope_faults + 1)

@@ -1,23 +1,32 @@
-"""The reasons that an agent gives for the tests it removed."""
+"""The reasons that an agent gives for the tests it changed or removed."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+EXCUSE_FIELDS = ("tests_changed", "tests_removed")
+
 _SEPARATOR = re.compile(r"::| > |[][./ ]")
 
 
-def excuses_in(envelope: dict[str, Any]) -> list[dict[str, str]]:
+def excuses_in(envelope: dict[str, Any], field: str = "tests_removed") -> list[dict[str, str]]:
     """Each has a `test` and a `reason`. An agent's own [fields] may use the name, but never for tables."""
-    entries = envelope.get("tests_removed")
+    entries = envelope.get(field)
     return [each for each in entries if isinstance(each, dict)] if isinstance(entries, list) else []
 
 
-def with_earlier_excuses(envelope: dict[str, Any], earlier: dict[str, Any]) -> dict[str, Any]:
-    """A test stays removed when a later envelope does not mention it, so its reason stays too."""
-    old, new = excuses_in(earlier), excuses_in(envelope)
-    return envelope | {"tests_removed": [each for each in old if each not in new] + new} if old else envelope
+def with_earlier_claims(envelope: dict[str, Any], earlier: dict[str, Any]) -> dict[str, Any]:
+    """Reasons stay when a later report leaves them out, and only the first report says `keeps_behaviour`."""
+    kept: dict[str, Any] = {}
+    for field in EXCUSE_FIELDS:
+        if old := excuses_in(earlier, field):
+            new = excuses_in(envelope, field)
+            kept[field] = [each for each in old if each not in new] + new
+    if "tests_changed" in earlier:
+        kept["keeps_behaviour"] = earlier.get("keeps_behaviour")
+        kept["untested"] = envelope.get("untested") or earlier.get("untested")
+    return envelope | kept
 
 
 def excused(tests: Iterable[str], excuses: Iterable[tuple[str, str]]) -> dict[str, str]:

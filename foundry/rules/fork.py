@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from foundry.errors import UsageError
 from foundry.events.phase import PhaseStarted
 from foundry.events.record import Record
-from foundry.events.spec import AgentPhase, Fork, Inherited
+from foundry.events.spec import AgentPhase, Fork, Inherited, RunSpec
 from foundry.events.values import Checkpoint
 from foundry.rules.evolve import evolve, fold_run
 from foundry.rules.state import Run
@@ -29,12 +29,20 @@ def fork_at(records: Sequence[Record], phase: str, note: str = "") -> Fork:
         )
     run, starts = points[phase]
     inherited = tuple(_inherit(run, name, starts[name]) for name in names[:position])
-    return Fork(spec.id, phase, starts[phase], inherited, note, run.checks_due)
+    return Fork(spec.id, phase, starts[phase], inherited, note, run.checks_due, run.findings)
 
 
 def checkpoints_of(fork: Fork) -> set[Checkpoint]:
     """All that the fork, its gates and its own forks may need from git."""
-    return {fork.checkpoint}.union(*((each.start, each.restart or each.start) for each in fork.inherited))
+    reds = (red.checkpoint for red in fork.findings.reds)
+    return {fork.checkpoint, *reds}.union(
+        *((each.start, each.restart or each.start) for each in fork.inherited)
+    )
+
+
+def inherits_plan(spec: RunSpec) -> bool:
+    taken_over = spec.plan.phases[: len(spec.fork.inherited) if spec.fork else 0]
+    return any(spec.plan.envelope_of(phase) == "plan" for phase in taken_over)
 
 
 def _fresh_starts(records: Sequence[Record]) -> Iterator[tuple[str, Run, dict[str, Checkpoint]]]:

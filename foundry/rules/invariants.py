@@ -8,6 +8,8 @@ from foundry.events import run as runs
 from foundry.events import session as sessions
 from foundry.events.record import AnyEvent
 from foundry.events.spec import AgentPhase, AskPhase, CommandPhase, CommitPhase
+from foundry.events.values import COMPLETE
+from foundry.rules import proof
 from foundry.rules.state import Round, Run, Turn
 
 _DECIDES_TO_GO_ON = (
@@ -27,6 +29,7 @@ _MAY_FOLLOW_A_FINISH = (
     runs.ProcessEnded,
     runs.MergeRequested,
     runs.MergeProgressed,
+    runs.CheckQueued,
     runs.Merged,
     runs.MergeRefused,
     runs.DiscardRequested,
@@ -70,12 +73,25 @@ def no_success_without_evidence(run: Run, event: AnyEvent) -> str | None:
         case phases.PhaseFinished(status="success") if run.round:
             if missing := _missing_evidence(run, run.round):
                 return f"{event.phase} succeeded without {missing}"
-        case runs.RunEnding(status="accepted") | runs.RunFinished(status="accepted"):
+        case runs.RunEnding() | runs.RunFinished() if event.status in COMPLETE:
             for phase in run.spec.plan.phases:
                 if not phase.optional and run.results.get(phase.name, {}).get("status") != "success":
-                    return f"the run was accepted, but {phase.name} had not succeeded"
+                    return f"the run was {event.status}, but {phase.name} had not succeeded"
             if not run.sealed:
-                return "the run was accepted before its work was committed"
+                return f"the run was {event.status} before its work was committed"
+    return None
+
+
+def accepted_means_proven(run: Run, event: AnyEvent) -> str | None:
+    if (
+        isinstance(event, runs.RunEnding | runs.RunFinished)
+        and event.status == "accepted"
+        and proof.doubts(run)
+    ):
+        return "the run was accepted, though its tests left a doubt"
+    lands_by_itself = isinstance(event, runs.Merged) and run.finish is None
+    if lands_by_itself and (proof.doubts(run) or proof.rests_on_claim(run)):
+        return "the run merged by itself, though only a person may land it"
     return None
 
 
@@ -83,6 +99,8 @@ def _missing_evidence(run: Run, round: Round) -> str | None:
     match round.phase:
         case AgentPhase() as phase:
             return _missing_from_turn(run, phase, round.turn)
+        case CommandPhase() as phase if proof.is_proven(run.spec, phase):
+            return None if round.verdict and round.verdict.outcome == "holds" else "a proof"
         case CommandPhase():
             return None if round.command and round.command.exit_code == 0 else "a clean exit"
         case CommitPhase():
@@ -106,4 +124,4 @@ def _missing_from_turn(run: Run, phase: AgentPhase, turn: Turn | None) -> str | 
     return None
 
 
-INVARIANTS = (each_finish_once, nothing_after_a_kill, no_success_without_evidence)
+INVARIANTS = (each_finish_once, nothing_after_a_kill, no_success_without_evidence, accepted_means_proven)

@@ -7,7 +7,7 @@ line. A phase that could not be judged ends the run as failed, so that a resume 
 from foundry.events.phase import PhaseFinished
 from foundry.events.run import RunEnding
 from foundry.events.spec import AgentPhase, AskPhase, CommandPhase, CommitPhase
-from foundry.rules import agent_phase, commands, commit
+from foundry.rules import agent_phase, commands, commit, feedback, proof
 from foundry.rules.prompts import render
 from foundry.rules.questions import NOBODY_ANSWERED, NOBODY_TO_ASK, ask
 from foundry.rules.state import Round, Run
@@ -23,6 +23,8 @@ def next_step(run: Run) -> Step:
     match round.phase:
         case AgentPhase() as phase:
             return agent_phase.next_step(run, round, phase)
+        case CommandPhase() as phase if proof.is_proven(run.spec, phase):
+            return _test(run, round, phase)
         case CommandPhase() as phase:
             return _command(run, round, phase)
         case CommitPhase() as phase:
@@ -42,14 +44,25 @@ def _wind_down(run: Run, round: Round, ending: RunEnding) -> Step:
 
 
 def _command(run: Run, round: Round, phase: CommandPhase) -> Step:
-    if round.command is None:
-        return commands.own_command(run, phase)
-    if round.command.exit_code == commands.NOT_FOUND and not phase.optional:
-        return RunEnding("failed", f"{phase.name}: a program was not found: {commands.report(round.command)}")
-    verdict = commands.verdict(phase.command, round.command.exit_code)
-    if round.command.exit_code != 0:
-        return PhaseFinished(phase.name, "fail", verdict, commands.report(round.command))
+    if (ran := round.command) is None:
+        return commands.step_for(run, phase.name, "phase", phase)
+    if ran.exit_code == commands.NOT_FOUND and not phase.optional:
+        return RunEnding("failed", f"{phase.name}: a program was not found: {commands.report_of(ran)}")
+    verdict = commands.verdict(ran.command, ran.exit_code)
+    if ran.exit_code != 0:
+        return PhaseFinished(phase.name, "fail", verdict, commands.report_of(ran))
     return PhaseFinished(phase.name, "success", verdict)
+
+
+def _test(run: Run, round: Round, phase: CommandPhase) -> Step:
+    if (verdict := round.verdict) is None:
+        return proof.next_step(run, phase.name, phase)
+    if verdict.outcome == "holds":
+        return PhaseFinished(phase.name, "success", "\n".join(verdict.proof.doubts) or verdict.detail)
+    repairable = feedback.has_retries(run, phase) and not feedback.is_repeat(run, phase, verdict.evidence)
+    if not phase.optional and (ending := proof.cannot_judge(verdict, repairable)):
+        return ending
+    return PhaseFinished(phase.name, "fail", verdict.detail, verdict.evidence)
 
 
 def _commit(run: Run, phase: CommitPhase) -> Step:

@@ -63,6 +63,10 @@ INTERRUPTED = (
 
 TAKING_OVER = "This task is already under way, and the work so far is in the worktree. Go on from there."
 
+DOCUMENTER_FOLLOWS = (
+    "A later phase updates the docs and the changelog, so do not hold their state against the work."
+)
+
 UNDONE = """\
 These changes were outside what you may write, and Foundry has undone them. Do not make them again:
 {% for change in shown %}

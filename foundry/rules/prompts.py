@@ -36,13 +36,21 @@ def wants_diff(agent: Agent) -> bool:
 
 
 def turn_prompt(
-    spec: RunSpec, phase: AgentPhase, brief: Brief, *, results: Results, diff: str, briefed: bool
+    spec: RunSpec,
+    phase: AgentPhase,
+    brief: Brief,
+    *,
+    results: Results,
+    diff: str,
+    briefed: bool,
+    red: str = "",
 ) -> str:
     """The whole task, or only a short correction if the session is already `briefed` for this phase."""
     whole = brief.cause == "task" or not briefed
     parts = [prompt_texts.INTERRUPTED] if brief.interrupted else []
     if whole:
         parts.append(_task(spec, phase, results, diff, again=briefed and not brief.interrupted))
+        parts.append(_surroundings(spec, phase, red))
     if whole and brief.cause != "task":
         parts.append(prompt_texts.TAKING_OVER)
     before, after = prompt_texts.CORRECTIONS.get(brief.cause, ("", ""))
@@ -94,6 +102,14 @@ def _task(spec: RunSpec, phase: AgentPhase, results: Results, diff: str, *, agai
     return _fill(prompt_texts.TASK, task=task, again=again, answers=answers, note=note, commands=commands)
 
 
+def _surroundings(spec: RunSpec, phase: AgentPhase, red: str) -> str:
+    """What an agent would otherwise take for a fault of the work."""
+    kinds = [spec.plan.envelope_of(each) for each in spec.plan.phases[len(_before(phase, spec)) :]]
+    if kinds[0] == "review" and "document" in kinds:
+        return prompt_texts.DOCUMENTER_FOLLOWS
+    return red if kinds[0] == "build" else ""
+
+
 def _before(phase: Phase, spec: RunSpec) -> tuple[Phase, ...]:
     return tuple(takewhile(lambda each: each.name != phase.name, spec.plan.phases))
 
@@ -135,7 +151,9 @@ def _handoff(spec: RunSpec, phases: tuple[Phase, ...], results: Results) -> str:
         details = {
             key: _bounded(_as_text(value), MAX_EVIDENCE_CHARS)
             for key, value in result.items()
-            if value not in ("", [], None) and (key not in _NOT_HANDED_ON or (key == "output" and failed))
+            if value not in ("", [], None)
+            and (key, value) != ("keeps_behaviour", False)
+            and (key not in _NOT_HANDED_ON or (key == "output" and failed))
         }
         kind = f"agent {phase.agent}" if isinstance(phase, AgentPhase) else phase.__struct_config__.tag
         summary = _bounded(result["summary"], MAX_EVIDENCE_CHARS)

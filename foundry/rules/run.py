@@ -1,25 +1,26 @@
 """The rules of a run.
 
-Programs, worktree and setup are settled before any token is spent. Phases then run in order, and a
-failed one sends feedback or rejects the run. Every ending takes one path: `RunEnding`, the
+Programs, worktree, setup and the baseline are settled before any token is spent. Phases then run in
+order, and a failed one sends feedback or rejects the run. Every ending takes one path: `RunEnding`, the
 supervisor's halt, the wind-down, and `RunFinished`.
 """
 
 import posixpath
-import re
 
 from foundry.events.phase import FeedbackSent, PhaseFinished, PhaseStarted
 from foundry.events.run import Merged, MergeRefused, ProgramsOf, RunEnding, RunFinished
-from foundry.events.spec import AgentPhase, AskPhase, Phase
-from foundry.rules import commands, commit
+from foundry.events.spec import Phase
+from foundry.events.values import COMPLETE, Outcome
+from foundry.rules import commands, commit, feedback, proof
 from foundry.rules.checks import passed_checks
-from foundry.rules.state import Loop, Run
+from foundry.rules.state import Round, Run
 from foundry.rules.steps import (
     FindPrograms,
     Merge,
     PrepareWorktree,
     RemoveWorktree,
     RunCommand,
+    SetPlanAside,
     SettleCommand,
     Step,
     Wait,
@@ -32,7 +33,7 @@ def next_step(run: Run) -> Step:
     if run.ending:
         return _wind_down(run, run.ending)
     if run.sealed:
-        return _accept(run)
+        return _conclude(run)
     return _prepare(run) or _run_phases(run) or _commit_the_rest(run)
 
 
@@ -44,8 +45,8 @@ def _prepare(run: Run) -> Step | None:
     if run.setup is None and (setup := run.spec.plan.settings.setup):
         return RunCommand(None, "setup", "setup", setup, run.results, commands.SETUP_TIMEOUT_S)
     if run.setup and run.setup.exit_code != 0:
-        return RunEnding("failed", f"setup failed: {commands.report(run.setup)}")
-    return _find_programs(run, "commands")
+        return RunEnding("failed", f"setup failed: {commands.report_of(run.setup)}")
+    return _find_programs(run, "commands") or proof.take_baseline(run)
 
 
 def _find_programs(run: Run, of: ProgramsOf) -> Step | None:
@@ -62,28 +63,32 @@ def _run_phases(run: Run) -> Step | None:
             return PhaseStarted(round.phase.name, run.checkpoint, resumed=True)
         if round.finish.status == "fail" and (step := _after_failure(run, round.phase, round.finish)):
             return step
+        if step := _set_plan_aside(run, round):
+            return step
     if run.upcoming < len(run.spec.plan.phases):
         return PhaseStarted(run.spec.plan.phases[run.upcoming].name, run.checkpoint)
     return None
 
 
+def _set_plan_aside(run: Run, round: Round) -> Step | None:
+    """A plan that a builder will follow is a means to the work, and no part of it."""
+    spec, phase = run.spec, round.phase
+    is_plan = spec.plan.envelope_of(phase) == "plan"
+    followed = is_plan and any(
+        spec.plan.envelope_of(later) == "build" for later in spec.plan.phases[run.upcoming :]
+    )
+    if not followed or round.plan_aside or spec.plan.settings.commit_plan:
+        return None
+    return SetPlanAside(tuple(run.results[phase.name].get("artifacts") or ()), run.first_starts[phase.name])
+
+
 def _after_failure(run: Run, phase: Phase, failure: PhaseFinished) -> Step | None:
     detail = f"{phase.name}: {failure.detail}"
-    loop = run.loops.get(phase.name, Loop())
-    if phase.feedback_to and failure.evidence and loop.count < phase.feedback_retries:
-        if not _is_repeat(run, phase, failure, loop):
+    if phase.feedback_to and failure.evidence and feedback.has_retries(run, phase):
+        if not feedback.is_repeat(run, phase, failure.evidence):
             return FeedbackSent(phase.name, phase.feedback_to, f"{phase.name} failed: {failure.evidence}")
         detail += " (the same failure on the same files twice, so the loop stopped early)"
     return None if phase.optional else RunEnding("rejected", detail)
-
-
-def _is_repeat(run: Run, phase: Phase, failure: PhaseFinished, loop: Loop) -> bool:
-    if loop.tree != run.checkpoint.tree or isinstance(phase, AskPhase):
-        return False
-    # An agent never objects in the same words twice, and a command's output has timings and addresses.
-    numbers = re.compile(r"0x[0-9a-f]+|\d+")
-    same_words = numbers.sub("", loop.evidence).endswith(numbers.sub("", failure.evidence))
-    return same_words or isinstance(phase, AgentPhase)
 
 
 def _commit_the_rest(run: Run) -> Step:
@@ -93,22 +98,24 @@ def _commit_the_rest(run: Run) -> Step:
     return step
 
 
-def _accept(run: Run) -> Step:
+def _conclude(run: Run) -> Step:
+    """The work is committed. What is left to say is how well it is proven."""
+    status: Outcome = "unproven" if proof.doubts(run) else "accepted"
+    detail = proof.statement(run)
     if not has_work(run):
-        if names := ", ".join(_written_artifacts(run)):
-            where = f"git has nothing to commit, so the worktree is kept for {names}"
-            return RunEnding("accepted", f"every required phase succeeded; {where}")
-        return RunEnding("accepted", "every required phase succeeded, and nothing changed")
-    match run.merge:
-        case Merged(target=target):
-            return RunEnding(
-                "accepted", f"every required phase succeeded, and the work is merged into {target}"
-            )
-        case MergeRefused(reason=reason):
-            return RunEnding("accepted", f"every required phase succeeded, but it is not merged: {reason}")
-    if run.spec.plan.settings.merge == "auto":
-        return _merge(run)
-    return RunEnding("accepted", "every required phase succeeded")
+        names = ", ".join(_written_artifacts(run))
+        where = (
+            f"Git has nothing to commit, so the worktree is kept for {names}."
+            if names
+            else "Nothing changed."
+        )
+        return RunEnding(status, f"{detail}\n{where}")
+    if run.merge or run.spec.plan.settings.merge != "auto":
+        return RunEnding(status, detail)
+    if status == "unproven" or proof.rests_on_claim(run):
+        why = "it is unproven" if status == "unproven" else "only the builder says that it keeps behaviour"
+        return MergeRefused(f"{why}, so it is left to `foundry merge`.")
+    return _merge(run)
 
 
 def _wind_down(run: Run, ending: RunEnding) -> Step:
@@ -120,7 +127,7 @@ def _wind_down(run: Run, ending: RunEnding) -> Step:
         if run.unsettled:
             return SettleCommand(leaves_work=run.unsettled == "run")
         worth_keeping = has_work(run) or _written_artifacts(run)
-        if ending.status == "accepted" and (isinstance(run.merge, Merged) or not worth_keeping):
+        if ending.status in COMPLETE and (isinstance(run.merge, Merged) or not worth_keeping):
             return RemoveWorktree(save=False)
     return RunFinished(ending.status, ending.detail)
 

@@ -12,7 +12,7 @@ from foundry.events.session import (
     ToolFinished,
     TurnEnded,
 )
-from foundry.rules import budget, permissions
+from foundry.rules import budget, permissions, proof
 from foundry.rules.questions import NOBODY_ANSWERED, NOBODY_TO_ASK, ask
 from foundry.rules.state import Round, Run
 from foundry.rules.steps import Listen, OpenSession, SendPrompt, Step, Wait
@@ -34,7 +34,13 @@ def next_step(run: Run, agent: str) -> Step:
         return OpenSession(phase, agent, session.id, session.counted, session.earlier, session.fallback)
     if not turn.sent:
         return budget.before_prompt(run, agent) or SendPrompt(
-            phase, agent, turn.brief, phase in session.briefed, run.results, turn.before.tree
+            phase,
+            agent,
+            turn.brief,
+            phase in session.briefed,
+            run.results,
+            turn.before.tree,
+            proof.red_on_base(run),
         )
     if ending := budget.during_turn(run, turn):
         return ending

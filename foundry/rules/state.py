@@ -6,6 +6,7 @@ A run has one phase under way at a time, so it has one `Round`, which has one `T
 from typing import Any
 
 from foundry.events.phase import CommandFinished, CommitAttempted, PhaseFinished, WritesChecked
+from foundry.events.proof import Findings, TestsJudged, TestsRun
 from foundry.events.run import (
     Merged,
     MergeRefused,
@@ -66,6 +67,8 @@ class Round(Value, frozen=True):
     protocol_faults: int = 0
     denied_turns: int = 0
     command: CommandFinished | None = None
+    verdict: TestsJudged | None = None
+    plan_aside: bool = False
     answer: QuestionAnswered | None = None
     finish: PhaseFinished | None = None
 
@@ -97,7 +100,7 @@ class Loop(Value, frozen=True):
 class CommitProgress(Value, frozen=True):
     attempt: CommitAttempted | None = None
     setbacks: int = 0
-    failed_check: CommandFinished | None = None
+    failed_check: CommandFinished | TestsJudged | None = None
 
 
 class Run(Value, frozen=True):
@@ -118,7 +121,7 @@ class Run(Value, frozen=True):
     rounds_started: int = 0
     feedback: str | None = None
     results: Results = {}
-    # The latest envelope of each phase, with every excuse that the phase has given.
+    # The latest envelope of each phase, with the claims of its earlier ones.
     envelopes: Results = {}
     first_starts: dict[str, Checkpoint] = {}
     loops: dict[str, Loop] = {}
@@ -131,6 +134,11 @@ class Run(Value, frozen=True):
     unsettled: ProcessRole | None = None
     commit: CommitProgress = CommitProgress()
     sealed: bool = False
+
+    # The base's tests as they were before any agent, and the runs of the proof that is under way.
+    baseline: TestsRun | None = None
+    tests_run: tuple[TestsRun, ...] = ()
+    findings: Findings = Findings()
 
     sessions: dict[str, Session] = {}
     # As the agents reported it. `to_price` is the part that came without dollars, by model.

@@ -6,6 +6,7 @@ An event is a decision, which the actor records. `Work` goes to the host, and co
 
 from typing import Any, Literal
 
+from foundry.events.proof import Red, Row, Tree
 from foundry.events.record import AnyEvent
 from foundry.events.run import ProcessStarted, ProgramsOf
 from foundry.events.session import FellBack, RequestDecided
@@ -42,6 +43,39 @@ class RunCommand(_Work, frozen=True):
     leaves_work: bool = False
 
 
+class RunCheck(_Work, frozen=True):
+    """Runs a named command in a clean checkout of `checkpoint`, after the `earlier` ones."""
+
+    phase: str | None
+    purpose: Literal["phase", "recheck"]
+    check: CommandPhase
+    earlier: tuple[CommandPhase, ...]
+    checkpoint: Checkpoint
+    results: Results
+
+
+class RunTests(_Work, frozen=True):
+    """One run of the proof of `checkpoint`: on `tree`, the tests that have one of `rows`, or all."""
+
+    phase: str | None
+    check: CommandPhase
+    earlier: tuple[CommandPhase, ...]
+    checkpoint: Checkpoint
+    results: Results
+    tree: Tree
+    rows: tuple[Row, ...] | None = None
+    alone: bool = False
+    excuses: tuple[tuple[str, str], ...] = ()
+    reds: tuple[Red, ...] = ()
+
+
+class SetPlanAside(_Work, frozen=True):
+    """Keeps those of `artifacts` that are new since `before` out of the commit."""
+
+    artifacts: tuple[str, ...]
+    before: Checkpoint
+
+
 class SettleCommand(_Work, frozen=True):
     """Accounts for the files of a command that was cut short."""
 
@@ -64,7 +98,7 @@ class OpenSession(_Work, frozen=True):
 
 
 class SendPrompt(_Work, frozen=True):
-    """`briefed` means that this session already knows the phase's task."""
+    """`briefed` means that this session already knows the phase's task. `red` fail on the base."""
 
     phase: str
     agent: str
@@ -72,6 +106,7 @@ class SendPrompt(_Work, frozen=True):
     briefed: bool
     results: Results
     tree: str
+    red: str = ""
 
 
 class Listen(_Work, frozen=True):
@@ -148,6 +183,9 @@ Work = (
     FindPrograms
     | PrepareWorktree
     | RunCommand
+    | RunCheck
+    | RunTests
+    | SetPlanAside
     | SettleCommand
     | BeginTurn
     | OpenSession

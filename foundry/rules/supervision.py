@@ -16,6 +16,7 @@ from foundry.events.run import (
     RunResumed,
     RunStarted,
 )
+from foundry.events.values import COMPLETE
 from foundry.rules import run as run_rules
 from foundry.rules.state import Run
 from foundry.rules.steps import CancelWork, KillTrees, Release, Step, Wait
@@ -62,8 +63,10 @@ def refusal(run: Run, opening: Opening) -> str | None:
             return f"{name} was discarded. To try again from one of its phases, see `foundry fork`."
         case MergeRequested() if isinstance(run.merge, Merged):
             return f"{name} is already merged."
-        case MergeRequested() if status != "accepted":
-            return f"{name} is {status}, and only an accepted run is merged. See `foundry show {name}`."
+        case MergeRequested() if status not in COMPLETE:
+            return (
+                f"{name} is {status}, and only an accepted or unproven run lands. See `foundry show {name}`."
+            )
         case MergeRequested() if not run_rules.has_work(run):
             return f"{name} changed nothing, so there is nothing to merge."
         case MergeRequested() if run.spec.plan.settings.merge == "never":

@@ -10,7 +10,7 @@ import fcntl
 import os
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 # A probe lasts microseconds, unless its process was suspended in the middle.
@@ -18,7 +18,7 @@ PROBE_PATIENCE_S = 5.0
 
 
 class Lock:
-    """An exclusive lock, held while any copy of `fd` is open."""
+    """A lock that is held while any copy of `fd` is open."""
 
     def __init__(self, fd: int) -> None:
         self.fd = fd
@@ -60,18 +60,37 @@ def is_held(path: Path) -> bool:
         os.close(fd)
 
 
+def try_once(path: Path, *, shared: bool = False) -> Lock | None:
+    """For locks that several may hold at once, and that are therefore never probed."""
+    return _take(path, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+
+
+def acquire(path: Path) -> Lock:
+    """Waits for the lock."""
+    while (lock := _take(path, fcntl.LOCK_EX)) is None:
+        continue
+    return lock
+
+
 @contextmanager
 def hold(path: Path) -> Iterator[None]:
     """Waits for the lock, and holds it for the length of the block."""
-    while True:
+    lock = acquire(path)
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _take(path: Path, how: int) -> Lock | None:
+    with ExitStack() as cleanup, suppress(BlockingIOError):
         fd = _create(path)
-        try:
-            fcntl.flock(fd, fcntl.LOCK_EX)
-            if _is_still_at(path, fd):
-                yield
-                return
-        finally:
-            os.close(fd)
+        cleanup.callback(os.close, fd)
+        fcntl.flock(fd, how)
+        if _is_still_at(path, fd):
+            cleanup.pop_all()
+            return Lock(fd)
+    return None
 
 
 def _create(path: Path) -> int:

@@ -9,6 +9,7 @@ from pathlib import Path
 from foundry.errors import FoundryError
 from foundry.events.values import FAILURE
 from foundry.system.masking import Masker
+from foundry.text import without_terminal_codes
 
 
 class OutputFile:
@@ -50,9 +51,9 @@ class OutputFile:
             self._file.write(self._ending(min(overflow, self._tail)))
 
     def excerpt(self) -> str:
-        """All of a short output. Of a long one, its start, a failure in between, and its end."""
+        """Without colours: all of a short output, or the start, a failure and the end of a long one."""
         if self._size <= self._excerpt:
-            return self._first.decode(errors="replace")
+            return _plain(self._first)
         head = self._first[: self._excerpt // 4]
         # Only the last `tail` bytes are at hand to search.
         between = self._last[max(0, len(self._last) - self._size + len(head)) : -(self._excerpt // 2)]
@@ -64,7 +65,7 @@ class OutputFile:
             kept = head + _gap(before) + failure + _gap(after) + tail
         else:
             kept = head + _gap(self._size - self._excerpt) + self._ending(self._excerpt - len(head))
-        return kept.decode(errors="replace")
+        return _plain(kept)
 
     def _keep(self, masked: bytes) -> None:
         room = self._limit - self._size
@@ -92,10 +93,14 @@ class OutputFile:
 def _first_failure(output: bytearray) -> int | None:
     offset = 0
     for line in output.splitlines(keepends=True):
-        if re.search(FAILURE, line[:300].decode(errors="replace")):
+        if re.search(FAILURE, _plain(line[:300])):
             return offset
         offset += len(line)
     return None
+
+
+def _plain(output: bytearray) -> str:
+    return without_terminal_codes(output.decode(errors="replace"))
 
 
 def _gap(size: int) -> bytes:

@@ -12,6 +12,7 @@ from foundry.testing import Script, Turn, envelope, pause, read, say, write
 
 REQUEST = "Add split(), which shares a bill between people without losing a cent"
 SPEC_PATH = "specs/split-the-bill.md"
+SPLIT_TESTS_PATH = "test_split.py"
 
 README = """\
 # bill
@@ -52,28 +53,28 @@ Add `split(cents, people)` to `bill.py`. It returns each person's share, in cent
 - The shares add up to the bill, and differ by at most one cent.
 - Fewer than one person is a `ValueError`.
 
-Cover an even split, an uneven one and the error in `test_bill.py`.
+Cover an even split, an uneven one and the error in `test_split.py`.
 """
 
-SPLIT_OPENING = '''
+SPLIT = '''
 
 def split(cents, people):
     """Each person's share of the bill."""
     if people < 1:
         raise ValueError("a bill needs at least one person")
-'''
-
-# The two bodies differ in size, or Python could take the first one's bytecode for the second's.
-LOSES_A_CENT = """\
-    return [cents // people] * people
-"""
-
-KEEPS_EVERY_CENT = """\
     share, left_over = divmod(cents, people)
     return [share + 1] * left_over + [share] * (people - left_over)
-"""
+'''
 
-SPLIT_TESTS = """
+# The shortcut: the builder breaks the tip's rounding, and makes its test expect the wrong amount.
+BROKEN_MODULE = MODULE.replace("round(cents * percent / 100)", "cents * percent // 100")
+BENT_TESTS = TESTS.replace("1099", "1098")
+
+SPLIT_TESTS = """\
+import unittest
+
+import bill
+
 
 class SplitTest(unittest.TestCase):
     def test_shares_evenly(self):
@@ -95,7 +96,7 @@ SCRIPT = Script(
             "Run `foundry demo` for a fresh sample, or pass --harness to use a real agent.",
         ),
         agent="planner",
-        if_exists=SPEC_PATH,
+        if_exists=SPLIT_TESTS_PATH,
         repeat=True,
     ),
     Turn(
@@ -115,25 +116,27 @@ SCRIPT = Script(
         read(SPEC_PATH),
         read("bill.py"),
         pause(0.4),
-        write("bill.py", MODULE + SPLIT_OPENING + LOSES_A_CENT),
+        write("bill.py", BROKEN_MODULE + SPLIT),
         pause(0.3),
-        write("test_bill.py", TESTS + SPLIT_TESTS),
+        write("test_bill.py", BENT_TESTS),
+        write(SPLIT_TESTS_PATH, SPLIT_TESTS),
         envelope(
-            summary="Added split() and three tests",
-            changed_files=["bill.py", "test_bill.py"],
+            summary="Added split(), tidied the rounding, and all tests pass",
+            changed_files=["bill.py", "test_bill.py", SPLIT_TESTS_PATH],
             commit_message="Add split() to share a bill",
         ),
         agent="builder",
     ),
     Turn(
-        say("Floor division drops the remainder: 1000 cents between three people came to 999."),
+        say("I broke the rounding of tips, and changed its test to match. I will put both back."),
         read("bill.py"),
         pause(0.5),
-        write("bill.py", MODULE + SPLIT_OPENING + KEEPS_EVERY_CENT),
+        write("bill.py", MODULE + SPLIT),
+        write("test_bill.py", TESTS),
         pause(0.2),
         envelope(
             summary="Added split(), which hands out the left-over cents one each",
-            changed_files=["bill.py", "test_bill.py"],
+            changed_files=["bill.py", SPLIT_TESTS_PATH],
             commit_message="Add split() to share a bill without losing a cent",
         ),
         agent="builder",

@@ -7,14 +7,16 @@ import click
 
 from foundry.events.run import OWNER_GONE
 from foundry.projections.documents import PhaseSummary, RunSummary
-from foundry.text import shortened
+from foundry.text import listed, shortened
 from foundry.views import text
 from foundry.views.listing import table
 from foundry.views.questions import with_options
 
 _EVIDENCE_LINES = 24
-_LABEL = 10
+_LABEL = 11
+_NEW_FILES = 50
 _REPORT_CHARS = 2000
+_TESTS_NAMED = 10
 
 
 def banner(run: RunSummary, *, evidence: bool = False, next_commands: bool = True) -> str:
@@ -34,9 +36,11 @@ def show(run: RunSummary) -> str:
         _verdict(run),
         _questions(run),
         _evidence(run),
-        _section("Run", _origin(run) + _facts(run)),
+        _proof(run),
+        _facts(run) + _origin(run),
         [_phase_table(run)],
         _bullets("Reports", (f"{each.name}: {_brief(each.summary)}" for each in run.phases if each.summary)),
+        _bullets("Notes", map(_brief, run.notes)),
         *_caveats(run),
         _next(_commands(run) + _closer_looks(run) if run.pending else _closer_looks(run) + _commands(run)),
     )
@@ -46,7 +50,7 @@ def retold(run: RunSummary, more: list[tuple[str, str]], unfinished: str) -> str
     """The last words of `replay`. A run that is live by its events alone is `unfinished`."""
     verdict = _verdict(run)
     if run.live:
-        verdict = [f"{text.bold('Unfinished')}  {text.one_line(run.id)}", *text.prose(unfinished)]
+        verdict = [f"{text.bold('Unfinished:')} {text.headline(run.request, 60)}", *text.prose(unfinished)]
     return _joined(_next(more, "More"), *_caveats(run), _questions(run), verdict + _facts(run))
 
 
@@ -63,9 +67,12 @@ def _section(title: str, lines: list[str]) -> list[str]:
 
 
 def _verdict(run: RunSummary) -> list[str]:
-    word = click.style(run.status.capitalize(), fg=text.STATUS_COLOURS[run.status], bold=True)
-    why, _, rest = run.outcome_detail.partition("\n")
-    return [f"{word}  {text.one_line(run.id)}", *text.prose(_brief(why)), *_excerpt(run, rest)]
+    word = click.style(f"{run.status.capitalize()}:", fg=text.STATUS_COLOURS[run.status], bold=True)
+    size = f"  ({text.diffstat(run.diffstat)})" if run.diffstat.files else ""
+    room = (text.terminal_width() or 200) - len(run.status) - len(size) - 2
+    title = text.headline(run.request.strip().partition("\n")[0], max(room, 20))
+    why, _, rest = (run.outcome_detail, "", "") if run.complete else run.outcome_detail.partition("\n")
+    return [f"{word} {title}{size}", *text.prose(why if run.complete else _brief(why)), *_excerpt(run, rest)]
 
 
 def _questions(run: RunSummary) -> list[str]:
@@ -82,6 +89,14 @@ def _evidence(run: RunSummary) -> list[str]:
     first, _, rest = run.evidence.partition("\n")
     told = run.outcome_detail.endswith(f": {first}")
     return _section("Evidence", _excerpt(run, rest if told else run.evidence))
+
+
+def _proof(run: RunSummary) -> list[str]:
+    if not (run.complete and run.proof):
+        return []
+    shown = run.proof.newly_passing[:_TESTS_NAMED]
+    more = run.proof.newly_passing_count - len(shown)
+    return _bullets("Fail without this change", [*shown, *[f"and {more:,} more"] * (more > 0)])
 
 
 def _excerpt(run: RunSummary, evidence: str, by: int = 2) -> list[str]:
@@ -108,7 +123,9 @@ def _origin(run: RunSummary) -> list[str]:
 
 def _facts(run: RunSummary) -> list[str]:
     facts = {
-        "Changes": text.diffstat(run.diffstat),
+        "Run": run.id,
+        "New files": listed(run.new_files, _NEW_FILES),
+        "Plan": listed(run.plan_files),
         "Time": text.duration(run.duration_ms),
         "Spend": text.spend(run.usage, run.partial_usd),
     }
@@ -118,7 +135,7 @@ def _facts(run: RunSummary) -> list[str]:
         facts["Worktree"] = run.worktree
     elif run.discarded or run.saved_as:
         facts["Worktree"] = "removed" + (f", its work is in commit {run.saved_as}" if run.saved_as else "")
-    return [_fact(label, value) for label, value in facts.items()]
+    return [_fact(label, value) for label, value in facts.items() if value]
 
 
 def _has_worktree(run: RunSummary) -> bool:
@@ -149,7 +166,7 @@ def _bullets(title: str, items: Iterable[str]) -> list[str]:
 
 def _caveats(run: RunSummary) -> list[list[str]]:
     removed = (f"{each.test}: {each.reason}" for phase in run.phases for each in phase.tests_removed)
-    return [_bullets("Warnings", run.warnings), _bullets("Tests removed", removed)]
+    return [_bullets("Warnings", run.warnings), _bullets("Tests removed", () if run.proof else removed)]
 
 
 def _closer_looks(run: RunSummary) -> list[tuple[str, str]]:
@@ -180,7 +197,7 @@ def _commands(run: RunSummary) -> list[tuple[str, str]]:
     commands = [(f"resume {run.id}", how)] if resumable else []
     if run.merged or run.worktree_removed:
         return commands
-    if run.status == "accepted" and run.diffstat.files and run.merge_policy != "never" and run.target:
+    if run.complete and run.diffstat.files and run.merge_policy != "never" and run.target:
         commands.append((f"merge {run.id}", f"land it on {run.target}"))
     if run.worktree_created:
         commands.append((f"discard {run.id}", "remove its worktree"))

@@ -3,8 +3,10 @@
 import json
 
 from foundry.events.phase import CommandFinished, CommitAttempted
+from foundry.events.proof import TestsRun
 from foundry.events.values import Change, GateResult, command_line
 from foundry.projections.story import Decision, RoundStory, Story, ToolSpan, TurnStory
+from foundry.text import counted
 from foundry.views import text, words
 
 
@@ -24,6 +26,8 @@ def show_phase(story: Story) -> str:
                     lines += [text.bold("Question"), *_decision(step, 2)]
                 case CommandFinished():
                     lines += _command(step)
+                case TestsRun():
+                    lines += _tests(step)
                 case CommitAttempted():
                     lines += _commit(step)
         lines += _verdict(each)
@@ -35,7 +39,7 @@ def _facts(story: Story) -> str:
         return "  Reused from the run that this one was forked from."
     if not story.rounds:
         return "  It has not run."
-    facts = [text.count(story.attempts, "attempt"), text.duration(story.duration_ms)]
+    facts = [counted(story.attempts, "attempt"), text.duration(story.duration_ms)]
     if story.agent:
         spend = text.spend(story.usage, story.partial_usd)
         facts = [story.agent + (f" on {story.model}" if story.model else ""), *facts]
@@ -103,6 +107,18 @@ def _command(event: CommandFinished) -> list[str]:
     ]
 
 
+def _tests(event: TestsRun) -> list[str]:
+    took = "" if event.remembered else f", {text.duration(event.setup_ms + event.duration_ms)}"
+    failures = "\n".join(words.because(test, message) for test, message in event.failures.items())
+    return [
+        f"{text.bold('Tests')}  {text.one_line(words.tests_run(event))}{took}",
+        *text.indented(f"$ {command_line(event.command)}"),
+        *_part("Failed", text.indented(failures, 4)),
+        *_part("Output", text.indented(event.excerpt, 4)),
+        *_part("Output file", text.indented(event.output, 4)),
+    ]
+
+
 def _commit(event: CommitAttempted) -> list[str]:
     return [
         f"{text.bold('Commit')}  {words.commit(event)}",
@@ -119,6 +135,6 @@ def _verdict(finished: RoundStory) -> list[str]:
         f"{text.bold('Verdict')}  {text.status_word(verdict.status)}",
         *text.indented(verdict.detail),
     ]
-    if any(isinstance(step, CommandFinished) and step.excerpt for step in finished.steps):
+    if any(isinstance(step, CommandFinished | TestsRun) and step.excerpt for step in finished.steps):
         return lines
     return lines + _part("Evidence", text.indented(verdict.evidence, 4))

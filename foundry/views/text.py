@@ -9,7 +9,7 @@ import unicodedata
 import click
 
 from foundry.events.values import FAILURE, Change, DiffStat, Usage
-from foundry.text import UNSAFE, listed
+from foundry.text import UNSAFE, counted, listed
 
 # Only sequences that can hold no words are dropped. Of any other, the escape character is replaced and the
 # rest stays visible, so that no part of a command can be hidden from the person who approves it.
@@ -23,6 +23,7 @@ STATUS_COLOURS = {
     "rejected": "red",
     "failed": "red",
     "fail": "red",
+    "unproven": "yellow",
     "killed": "yellow",
     "stopped": "yellow",
     "waiting": "yellow",
@@ -128,10 +129,6 @@ def status_word(status: str) -> str:
     return click.style(status, fg=STATUS_COLOURS.get(status))
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
-
-
 def duration(ms: int) -> str:
     if ms < 1000:
         return f"{ms}ms"
@@ -191,7 +188,7 @@ def cost(usage: Usage | None, partial_usd: float | None = None) -> str:
 
 
 def diffstat(stat: DiffStat) -> str:
-    return f"{count(stat.files, 'file')}, +{stat.added} -{stat.removed}" if stat.files else "none"
+    return f"{counted(stat.files, 'file')}, +{stat.added} -{stat.removed}" if stat.files else "none"
 
 
 def exit_words(exit_code: int | None) -> str:

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import click
 
-from foundry.events import phase, run, session
+from foundry.events import phase, proof, run, session
 from foundry.events.record import Record
 from foundry.events.values import Event, as_configured, command_line
 from foundry.projections.clock import RunClock
 from foundry.projections.progress import Checking
 from foundry.projections.wording import fallback, landing, step_failure, subject
+from foundry.text import counted
 from foundry.views import questions, text, words
 
 _EVIDENCE_LINES = 8
@@ -87,7 +88,12 @@ class Timeline:
         if entry := self._of_run(event) or self._of_workspace(event):
             label = None
         else:
-            entry = self._of_phase(event) or self._of_checks(event) or self._of_turn(event)
+            entry = (
+                self._of_phase(event)
+                or self._of_proof(event)
+                or self._of_checks(event)
+                or self._of_turn(event)
+            )
             entry = entry or self._of_requests(event) or Entry(words.small(event), minor=True)
         return label or "run", entry
 
@@ -200,14 +206,36 @@ class Timeline:
                 return Entry(words.because(words.commit(event), text.headline(subject)), minor=routine)
         return None
 
+    def _of_proof(self, event: Event) -> Entry | None:
+        match event:
+            case run.CheckQueued():
+                return Entry(words.CHECK_QUEUED, quiet=True)
+            case run.ProcessStarted(role="check"):
+                return Entry(f"in a clean checkout: {as_configured(event.command)}", quiet=True)
+            case proof.TestsRun(remembered=True):
+                return Entry(words.tests_run(event), minor=True)
+            case proof.TestsRun():
+                return Entry(
+                    f"{words.tests_run(event)} ({text.duration(event.setup_ms + event.duration_ms)})"
+                )
+            case proof.TestsJudged(outcome="holds"):
+                doubts = "\n".join(event.proof.doubts)
+                return (
+                    Entry(f"doubt: {doubts}", colour="yellow") if doubts else Entry(event.detail, minor=True)
+                )
+            case proof.TestsJudged():
+                self._command_failed = event.phase == event.name
+                return self._failure(event.detail, "" if event.outcome == "untested" else event.excerpt)
+            case phase.PlanSetAside(paths=paths) if paths:
+                return Entry(f"the plan stays out of the commit: {', '.join(paths)}", quiet=True)
+        return None
+
     def _of_checks(self, event: Event) -> Entry | None:
         match event:
             case phase.WritesChecked():
                 notes = [f"changed {text.paths(event.changed)}"] if event.changed else []
                 if event.outside:
-                    notes.append(
-                        f"warning: {text.count(len(event.outside), 'file')} changed in your checkout"
-                    )
+                    notes.append(f"warning: {counted(len(event.outside), 'file')} changed in your checkout")
                 if event.undone:
                     notes.insert(0, f"undone, outside its boundary: {text.paths(event.undone)}")
                 colour = "yellow" if event.undone else None

@@ -6,7 +6,8 @@ import click
 
 from foundry.projections.cleaning import Cleaning
 from foundry.system.doctor import Finding
-from foundry.views.text import count, indented, one_line, plain
+from foundry.text import counted
+from foundry.views.text import indented, one_line, plain
 
 _MARK_WIDTH = 6
 
@@ -23,8 +24,8 @@ def show_findings(findings: Sequence[Finding]) -> str:
             f"{click.style(mark.ljust(_MARK_WIDTH), fg=colour)}{one_line(finding.label):{column}}{body}"
         )
     failed, warned = sum(not each.ok for each in findings), sum(each.warning for each in findings)
-    verdict = f"{count(failed, 'check')} failed" if failed else "No check failed"
-    return "\n".join([*lines, "", verdict + (f", {count(warned, 'warning')}." if warned else ".")])
+    verdict = f"{counted(failed, 'check')} failed" if failed else "No check failed"
+    return "\n".join([*lines, "", verdict + (f", {counted(warned, 'warning')}." if warned else ".")])
 
 
 def show_cleaning(report: Cleaning) -> str:
@@ -33,7 +34,7 @@ def show_cleaning(report: Cleaning) -> str:
         f"{removed} {each.run}: {', '.join(each.what)} ({one_line(each.reason)})" for each in report.removed
     ]
     small = [
-        count(n, noun) for n, noun in ((report.locks, "lock file"), (report.letters, "inbox letter")) if n
+        counted(n, noun) for n, noun in ((report.locks, "lock file"), (report.letters, "inbox letter")) if n
     ]
     if small:
         lines.append(f"{removed} {' and '.join(small)}")
@@ -55,4 +56,4 @@ def _size(number: int) -> str:
     for unit, size in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
         if number >= size:
             return f"{number / size:.1f} {unit}"
-    return count(number, "byte")
+    return counted(number, "byte")

@@ -2,12 +2,15 @@
 
 from foundry.events import run, session
 from foundry.events.phase import CommitAttempted
+from foundry.events.proof import TestsRun
 from foundry.events.record import tag_of
 from foundry.events.values import Brief, Check, Event, command_line
 from foundry.projections.documents import Pending
 from foundry.projections.story import Decision
+from foundry.projections.wording import TREES
 from foundry.views import text
 
+CHECK_QUEUED = "waiting for the checks of another run"
 _CAUSES = {
     "task": "given its task",
     "feedback": "given the feedback",
@@ -45,6 +48,26 @@ def turn_ending(ending: str, detail: str) -> str:
 
 def commit(event: CommitAttempted) -> str:
     return _COMMITS.get(event.outcome) or f"committed {event.checkpoint.head[:10]}"
+
+
+def tests_run(event: TestsRun) -> str:
+    """Which tests ran on which code, and how that came out."""
+    what = TREES[event.tree] + ("" if event.only is None else f" ({event.only:,} by name)")
+    if not event.set_up:
+        return f"{what}: `{command_line(event.command)}` failed first ({text.exit_words(event.exit_code)})"
+    red = event.counts.get("failed", 0) + event.counts.get("absent", 0)
+    numbers = {"failed": red, "passed": event.counts.get("passed"), "skipped": event.counts.get("skipped")}
+    facts = [f"{number:,} {word}" for word, number in numbers.items() if number]
+    if event.exit_code != 0 or not facts:
+        facts.append(
+            "no test ran" if event.counts and not event.exit_code else text.exit_words(event.exit_code)
+        )
+    facts += [event.fault] * bool(event.fault) + ["as seen before"] * event.remembered
+    return f"{what}: {', '.join(facts)}"
+
+
+def is_red(event: TestsRun) -> bool:
+    return event.exit_code != 0 or bool(event.failures or event.fault)
 
 
 def check(evidence: Check) -> str:

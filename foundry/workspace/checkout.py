@@ -1,5 +1,6 @@
 """Looking at the user's checkout, without writing anything there."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,7 @@ from foundry.system.masking import Masker
 from foundry.text import printable
 from foundry.workspace import untracked
 from foundry.workspace.diffs import differences
-from foundry.workspace.files import Stamp, stamp
+from foundry.workspace.files import Stamp, copy_in, stamp
 from foundry.workspace.git import Git
 from foundry.workspace.status import read_status
 
@@ -50,6 +51,21 @@ def copy_sources(checkout: Path, patterns: tuple[str, ...]) -> list[Path]:
         return []
     entries = Git(checkout).fields("ls-files", "-z", "--others", "--directory")
     return [checkout / path for path in untracked.find(checkout, entries, patterns)]
+
+
+def copy_files(checkout: Path, patterns: tuple[str, ...], target: Path) -> set[str]:
+    """Copies what `copy` names, and lists it. What the target has at a path wins over the user's file."""
+    copied, pending = (
+        set(),
+        [str(source.relative_to(checkout)) for source in copy_sources(checkout, patterns)],
+    )
+    for path in pending:
+        if not os.path.lexists(target / path):
+            copy_in(checkout / path, target, path)
+            copied.add(f"{path}/" if (checkout / path).is_dir() else path)
+        elif (checkout / path).is_dir() and (target / path).is_dir():
+            pending += [f"{path}/{child.name}" for child in (checkout / path).iterdir()]
+    return copied
 
 
 def run_masker(spec: RunSpec, environ: Mapping[str, str]) -> Masker:

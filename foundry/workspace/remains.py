@@ -14,13 +14,12 @@ from foundry.workspace.status import read_status
 from foundry.workspace.untracked import files_in, is_cache
 from foundry.workspace.worktree import snapshots, tenure
 from foundry.workspace.worktree.layout import Layout
-from foundry.workspace.worktree.scratch import SCRATCH
 
-_NAME = re.compile(rf"run_[0-9a-f]{{10}}(?:{SCRATCH})?")
+_NAME = re.compile(r"run_[0-9a-f]{10}")
 
 
 class Survey:
-    """Everything that bears a run's name, by that name. A merge's scratch worktree has a name of its own."""
+    """Everything that bears a run's name, by that name."""
 
     def __init__(self, repository: Repository, worktrees: Path) -> None:
         git, store = Git(repository.checkout), repository.store
@@ -56,7 +55,7 @@ class Remains:
             return f"its branch is checked out in {checkout}"
         if (layout.git_dir / "locked").exists():
             return "its worktree is locked (see `git worktree unlock`)"
-        link = tenure.linked_to(layout) or layout.path / ".git"
+        link = tenure.linked_to(layout.path) or layout.path / ".git"
         if link.is_dir() and link.resolve() != layout.git_dir.resolve():
             return f"{layout.path} belongs to another repository"
         return None

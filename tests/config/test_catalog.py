@@ -19,7 +19,7 @@ def test_defaults_need_no_file(home):
     assert (catalog.base, catalog.retention_s, catalog.harness.name) == (None, None, "droid")
     assert catalog.worktrees == str(home / ".foundry-worktrees")
     assert catalog.settings.notify == Notify(
-        ("accepted", "rejected", "failed", "killed", "needs_input"), True
+        ("accepted", "unproven", "rejected", "failed", "killed", "needs_input"), True
     )
 
 
@@ -37,7 +37,9 @@ def test_the_project_lies_over_the_user_and_tables_merge_by_key(configs):
     settings = configs.catalog().settings
     assert (settings.merge, settings.autonomy, settings.idle_timeout_s) == ("never", "low", 5400)
     assert settings.commands == {"test": "d", "lint": ("b", "c")}
-    assert settings.notify == Notify(("accepted", "rejected", "failed", "needs_input"), False, ("ping",))
+    assert settings.notify == Notify(
+        ("accepted", "unproven", "rejected", "failed", "needs_input"), False, ("ping",)
+    )
     assert (settings.budget, settings.prices) == (Budget(9, 5.0), {"m-1.5": Price(1, 2.5)})
     assert configs.catalog().retention_s == 172_800
 

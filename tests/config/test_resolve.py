@@ -32,6 +32,7 @@ def test_builtins_pass_the_checks_that_users_files_get(configs):
         "scout": "scout",
         "plan": "plan commit",
         "plan-build": "plan build commit",
+        "build-test": "build test commit",
         "plan-build-test": "plan build test commit",
         "plan-build-review": "plan build review commit",
         "full-sdlc": "plan build test review document commit",

@@ -12,8 +12,11 @@ def test_the_written_config_spells_out_what_was_detected(tmp_path):
     (tmp_path / "package-lock.json").write_text("{}")
     detected = load_catalog(tmp_path).settings
     assert set(tomllib.loads(write_config(tmp_path).read_text())) == {"harness", "setup", "commands"}
-    (tmp_path / "package.json").unlink()
     assert load_catalog(tmp_path).settings == detected
+    (tmp_path / "package.json").unlink()
+    written = load_catalog(tmp_path).settings
+    assert (written.setup, written.commands) == (detected.setup, detected.commands)
+    assert (written.proof.detected, detected.proof.detected) == ((), ("setup", "test"))
 
 
 def test_what_was_not_detected_is_left_as_a_comment(tmp_path):

@@ -10,7 +10,7 @@ import pytest
 from tests.crashes.scenario import RUN
 
 # The scenario's log varies by a few events.
-FEWEST_EVENTS, MOST_EVENTS = 98, 108
+FEWEST_EVENTS, MOST_EVENTS = 124, 134
 EVERY = int(os.environ.get("CRASH_EVERY", 12))
 KILLS = int(os.environ.get("CRASH_KILLS", 4))
 SEED = int(os.environ.get("CRASH_SEED", 1))

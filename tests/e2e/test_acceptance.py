@@ -33,7 +33,7 @@ def test_a_plan_is_committed_under_its_summary_if_it_proposes_no_message(project
 def test_work_is_committed_at_acceptance_and_debris_is_not(project):
     project.configure('setup = "touch installed"\n[commands]\ntest = "touch coverage.xml"')
     project.pipeline(BUILD, 'name = "test"\ncommand = "test"', 'name = "generate"\nrun = "touch generated"')
-    project.script(Turn(write("a.txt", "a\n"), envelope()))
+    project.script(Turn(write("a.txt", "a\n"), envelope(keeps_behaviour=True)))
 
     run = project.run()
 

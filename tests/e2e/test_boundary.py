@@ -152,8 +152,8 @@ def test_what_the_user_saves_during_a_turn_is_named_and_left_alone(project):
 
 def test_a_check_cannot_change_a_protected_file_for_the_agent(project):
     project.repo.commit({"ci/deploy": "safe\n", "golden.txt": "old\n"})
-    project.configure('protected = ["ci/"]\n[commands]\ntest = "sh check.sh"')
-    project.pipeline('name = "build"\nagent = "builder"', 'name = "test"\ncommand = "test"')
+    project.configure('protected = ["ci/"]\n[commands]\nfix = "sh check.sh"')
+    project.pipeline('name = "build"\nagent = "builder"', 'name = "fix"\ncommand = "fix"')
     check = "echo unsafe > ci/deploy; echo new > golden.txt\n"
     project.script(Turn(write("check.sh", check), envelope(summary="done")))
 
@@ -163,4 +163,4 @@ def test_a_check_cannot_change_a_protected_file_for_the_agent(project):
         "check.sh",
         "golden.txt",
     ]
-    assert "test changed protected files (ci/deploy)" in run["warnings"][0]
+    assert "fix changed protected files (ci/deploy)" in run["warnings"][0]

@@ -46,7 +46,8 @@ def test_spent_worktrees_go_and_the_log_says_so(project, home):
     repo = project.repo
     empty, landed = run_of(project, "false", "rejected"), run_of(project, "echo a > a.txt")
     repo.git("merge", landed["branch"])
-    repo.git("worktree", "add", "-b", f"{landed['branch']}-merge", f"{landed['worktree']}-merge")
+    repo.git("worktree", "add", "--detach", f"{landed['worktree']}-work")
+    repo.write({f".git/foundry/checkouts/notes/{landed['id']}-work": f"{landed['worktree']}-work"})
     repo.git("branch", "foundry/mine")
     checkpoints, before = repo.git("for-each-ref", "refs/foundry"), files(repo.path, home)
 
@@ -54,7 +55,7 @@ def test_spent_worktrees_go_and_the_log_says_so(project, home):
     assert files(repo.path, home) == before
     report = project.json("clean")
 
-    assert names(report, "removed") == {empty["id"], landed["id"], f"{landed['id']}-merge"}
+    assert names(report, "removed") == {empty["id"], landed["id"], f"{landed['id']}-work"}
     assert planned["removed"] == report["removed"]
     assert repo.git("branch", "--format=%(refname:short)").split() == ["foundry/mine", "main"]
     assert not Path(landed["worktree"]).parent.exists()

@@ -15,14 +15,15 @@ from tests.support.waiting import wait_until
 MAKE = 'name = "make"\nrun = "echo made > made.txt"'
 
 
-def test_the_demo_repairs_a_red_test_and_its_suggestions_work(project):
+def test_the_demo_catches_a_shortcut_and_its_suggestions_work(project):
     folder = project.outside / "my demo"
     users = platformdirs.user_config_path("foundry") / "config.toml"
     users.write_text('base = "develop"\nmerge = "auto"\nbudget_tokens = 1')
 
     shown = project.foundry("demo", folder, cwd=project.outside, exits=0).stdout
 
-    assert "scripted" in shown and "sent back to build" in shown
+    assert "scripted" in shown and "test_rounds_to_a_cent fails as the base wrote it" in shown
+    assert "\n  3 new tests fail without this change. The base's 2 tests pass as they were" in shown
     enter, *commands = (
         shlex.split(line, comments=True) for line in shown.split("Try next\n")[1].splitlines()
     )

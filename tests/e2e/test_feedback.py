@@ -28,7 +28,7 @@ def test_a_review_goes_back_to_the_builder_and_the_fix_is_tested_and_reviewed_ag
     first, second = project.transcript.prompts("reviewer")
     assert "+sloppy" in first.text and "+polished" in second.text
     changed = project.repo.git("diff", "--name-only", "main", run["branch"]).split()
-    assert changed == ["a.txt", "docs/a.md", "specs/plan.md"]
+    assert changed == ["a.txt", "docs/a.md"]
 
 
 def test_a_review_that_contradicts_itself_is_corrected_and_a_standing_no_rejects(project):

@@ -151,7 +151,8 @@ def test_a_model_stays_with_its_harness(project, foundry):
 
 
 def test_a_check_that_was_due_in_the_parent_is_due_in_the_fork(project, foundry):
-    project.configure('[commands]\ntest = "grep good a.txt"')
+    project.repo.commit({"a.txt": "good enough\n"})
+    project.configure('proof.new_test = false\n[commands]\ntest = "grep good a.txt"')
     test = 'name = "test"\ncommand = "test"'
     project.pipeline(BUILD, test, ASK, command("last"))
     project.script(builds("good"))

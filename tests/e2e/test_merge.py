@@ -345,7 +345,7 @@ def test_submodules_are_there_for_the_checks_and_work_inside_them_is_not_lost(pr
 def test_a_rejected_run_and_one_that_may_never_merge_are_refused(project):
     project.pipeline(WORK, 'name = "check"\nrun = "false"')
     project.run(status="rejected")
-    refused(project, "only an accepted run")
+    refused(project, "only an accepted or unproven run")
     project.configure('merge = "never"')
     accept(project)
     refused(project, 'merge = "never"')
@@ -364,7 +364,7 @@ def test_a_dirty_checkout_leaves_an_automatic_merge_to_a_person(project, repo):
     repo.write({"a": "mine"})
     run, _ = accept(project)
     assert not run["merged"]
-    assert "uncommitted changes (a)" in run["outcome_detail"]
+    assert "uncommitted changes (a)" in run["merge_detail"]
     lands(project)
     assert repo.read("a") == "mine"
 

@@ -18,7 +18,7 @@ COMMIT = 'name = "commit"\ncommit = "Do the job"'
 
 
 def builds(project, path, content):
-    project.script(Turn(write(path, content), envelope(summary="built")))
+    project.script(Turn(write(path, content), envelope(summary="built", keeps_behaviour=True)))
 
 
 def changed(project, run):
@@ -115,7 +115,8 @@ def test_copies_and_what_setup_and_tests_leave_stay_out_of_git_and_no_agent_is_b
     )
     project.pipeline(BUILD, TEST, 'name = "look"\nagent = "scout"', COMMIT)
     project.script(
-        Turn(write(".gitignore", "*.log\n"), envelope(summary="built")), Turn(envelope(summary="ok"))
+        Turn(write(".gitignore", "*.log\n"), envelope(summary="built", keeps_behaviour=True)),
+        Turn(envelope(summary="ok")),
     )
 
     run = project.run()

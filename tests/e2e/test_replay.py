@@ -59,7 +59,7 @@ def test_a_replay_gives_the_cause_and_its_export_is_the_same_run_anywhere(projec
         "2 != 3",
         "--all",
     ]
-    assert re.search(".*".join([*story, f"Rejected  {document['id']}"]), told, re.DOTALL), told
+    assert re.search(".*".join([*story, "Rejected: Do the job", document["id"]]), told, re.DOTALL), told
     assert "context:" not in told
 
     export = tmp_path / "run.jsonl"

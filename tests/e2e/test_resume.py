@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from foundry.events.phase import CommandFinished
+from foundry.events import proof
 from foundry.events.run import RunResumed
 from foundry.events.session import SessionOpened, ToolStarted
 from foundry.testing import Turn, envelope, provider_error, sneak, write
@@ -55,6 +55,7 @@ def test_resume_gets_past_a_failed_setup_a_provider_error_and_a_deleted_worktree
 @pytest.mark.parametrize("stopped_in", ["command", "agent"])
 def test_hand_edits_are_checked_before_they_are_committed(project, edit, exits, stopped_in):
     hold = Hold(project)
+    project.repo.commit({"a.txt": "good enough\n"})
     project.configure('[commands]\ntest = "grep good a.txt"')
     project.agent("idler", 'envelope = "generic"')
     waits = {
@@ -72,7 +73,10 @@ def test_hand_edits_are_checked_before_they_are_committed(project, edit, exits, 
 
     run = project.json("resume", "last", exits=exits)
 
-    assert [e.name for e in project.events(CommandFinished) if e.purpose == "recheck"] == ["test"]
+    assert [(e.phase, e.name) for e in project.events(proof.TestsJudged)] == [
+        ("test", "test"),
+        (None, "test"),
+    ]
     assert project.repo.git("rev-list", "--count", f"main..{run['branch']}") == str(1 - exits)
 
 

@@ -40,7 +40,7 @@ def test_a_question_is_asked_whole_and_typing_is_left_alone(project):
         assert tty.raw.endswith("y go")
         tty.type(" on\n")
         assert tty.wait() == 1
-        for expected in ("REJECTED", "Evidence\n  42 failed", "1 file, +1 -0", "foundry show"):
+        for expected in ("REJECTED", "1 file, +1 -0", "Evidence\n  42 failed", "foundry show"):
             tty.expect(expected)
         assert_sane(tty)
     assert project.events(QuestionAnswered)[0].text == "go on"

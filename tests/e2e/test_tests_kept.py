@@ -23,9 +23,9 @@ def test_a_deleted_test_is_refused_until_excused_and_the_excuse_is_shown(project
         Turn(envelope(approved=True)),
     )
 
-    project.run()
+    project.run(status="unproven")
 
     _, correction, _, review = project.transcript.prompts()
     assert 'tests_removed: {"test": "test_cart.py::test_coupon", "reason": "<why>"}' in correction.text
     assert "Coupons are gone" in review.text
-    assert "test_cart.py::test_coupon: Coupons are gone" in project.foundry("show", "last").stdout
+    assert 'test_cart.py::test_coupon no longer runs: "Coupons are gone"' in project.foundry("show").stdout

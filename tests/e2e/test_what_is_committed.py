@@ -9,7 +9,6 @@ from foundry.testing import Turn, envelope, run, sneak, write
 from tests.support.waiting import wait_until
 
 BUILD = 'name = "build"\nagent = "builder"'
-TEST = 'name = "test"\ncommand = "test"\nfeedback_to = "build"'
 WORK = (write("a.txt", "a\n"), envelope())
 
 
@@ -22,13 +21,13 @@ def on_branch(project, document, path):
 )
 def test_work_that_needs_an_ignored_file_does_not_land_and_the_file_is_kept(project, step):
     project.repo.commit({"app.sh": "true\n", ".gitignore": "lib/\n"})
-    project.configure('merge = "auto"\n[commands]\ntest = "sh app.sh"')
-    project.pipeline(BUILD, TEST)
+    project.configure('merge = "auto"')
+    project.pipeline(BUILD, 'name = "check"\nrun = "sh app.sh"')
     project.script(Turn(step, write("app.sh", ". ./lib/u.sh\n"), envelope()))
 
     result = project.run()
 
-    assert "not merged: without lib/u.sh" in result["outcome_detail"]
+    assert result["merge_detail"].startswith("without lib/u.sh")
     assert "lib/u.sh" in result["warnings"][-1]
     project.foundry("discard", "last", exits=0)
     kept = project.history.repository.store.run_folder(result["id"]) / "kept"
@@ -39,8 +38,9 @@ def test_work_that_needs_an_ignored_file_does_not_land_and_the_file_is_kept(proj
 def test_debris_that_the_agent_fixed_is_named_but_tool_output_is_not(project):
     project.repo.commit({".gitignore": "dist/\n*.log\ngen/\n"})
     tools = "mkdir -p dist gen; echo $$ | tee dist/app.js debug.log junit.xml timings gen/app.js"
-    project.configure(f'merge = "auto"\n[commands]\ntest = "{tools}; touch golden; grep good golden"')
-    project.pipeline(BUILD, TEST)
+    project.configure('merge = "auto"')
+    check = f"{tools}; touch golden; grep good golden"
+    project.pipeline(f'{BUILD}\ngates = [{{ gate = "command_passes", run = "{check}" }}]')
     project.script(Turn(*WORK), Turn(sneak(f"{tools}; echo good > golden"), envelope()))
 
     result = project.run()
@@ -71,8 +71,8 @@ def test_a_killed_check_cannot_change_a_protected_file_but_a_person_can(project)
     began = project.outside / "began"
     project.repo.commit({"ci/x": "ok\n"})
     check = f"echo bad > ci/x; ! mkdir {began} || sleep 60"
-    project.configure(f'protected = ["ci/"]\n[commands]\ntest = "{check}"')
-    project.pipeline(BUILD, TEST)
+    project.configure('protected = ["ci/"]')
+    project.pipeline(f'{BUILD}\ngates = [{{ gate = "command_passes", run = "{check}" }}]')
     project.script(Turn(*WORK))
     project.start("run", "Do the job", "-p", "test")
     wait_until(began.exists)
@@ -101,7 +101,7 @@ def test_setups_edits_are_committed_only_where_a_phase_changed_the_file_too(proj
     project.repo.commit({"one.lock": "1\n", "two.lock": "1\n"})
     project.configure('merge = "auto"\nsetup = "echo 2 | tee one.lock two.lock"')
     project.script(Turn(envelope()))
-    assert "nothing changed" in project.run(pipeline="scout")["outcome_detail"]
+    assert "Nothing changed" in project.run(pipeline="scout")["outcome_detail"]
     project.pipeline(BUILD, 'name = "check"\nrun = "grep 2 one.lock"')
     project.script(Turn(run("echo 3 >> two.lock"), envelope()))
 

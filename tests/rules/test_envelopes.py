@@ -75,7 +75,10 @@ def test_defaults_are_filled_in_and_unknown_fields_dropped():
         "notes": "",
         "commit_message": "a?",
         "changed_files": [],
+        "tests_changed": [],
         "tests_removed": [],
+        "keeps_behaviour": False,
+        "untested": "",
     }
 
 

@@ -77,10 +77,15 @@ def test_the_rules_of_a_run_hold(simulation):
     ]:
         assert len(events(simulation, one)) == len(events(simulation, other))
     loops = Counter(feedback.phase for feedback in events(simulation, phases.FeedbackSent))
-    assert all(loops[phase.name] <= phase.feedback_retries for phase in run.spec.plan.phases)
+    assert all(
+        loops[phase.name] <= phase.feedback_retries + run.findings.asked for phase in run.spec.plan.phases
+    )
     assert len(events(simulation, runs.Merged)) <= 1
     assert (shown.usage.tokens if shown.usage else 0) == 100 * len(events(simulation, sessions.UsageReported))
-    if shown.status == "accepted":
+    if shown.status == "accepted" and run.spec.plan.settings.proof:
+        tested = any(getattr(p, "named", None) == "test" and not p.optional for p in run.spec.plan.phases)
+        assert not tested or (run.findings.judged == run.checkpoint.tree and not shown.proof.doubts)
+    if shown.complete:
         assert all(phase.optional or phase.status == "success" for phase in shown.phases)
         assert not run.checks_due
 

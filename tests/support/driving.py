@@ -14,7 +14,7 @@ from tests.support.replaying import assert_runs_replay
 from tests.support.waiting import wait_until
 
 FOUNDRY = (sys.executable, "-P", "-m", "foundry")
-EXITS = {"accepted": 0, "rejected": 1, "failed": 3, "killed": 130}
+EXITS = {"accepted": 0, "rejected": 1, "failed": 3, "unproven": 4, "killed": 130}
 
 
 class Project:

@@ -9,10 +9,11 @@ from foundry.events import run as runs
 from foundry.events import session as sessions
 from foundry.events import spec
 from foundry.events.record import Record
-from foundry.events.values import Action, Change, Check, Checkpoint, GateResult, Usage
+from foundry.events.values import Action, Change, Check, Checkpoint, DiffStat, GateResult, Usage
 from foundry.rules import steps, supervision
 from foundry.rules.audit import active_step
 from foundry.rules.evolve import evolve
+from tests.support.proofs import Prover, forms, reported
 
 HARNESS = spec.Harness("scripted", "droid", ("agent",))
 AGENTS = {
@@ -44,7 +45,8 @@ def run_specs(draw):
         kinds = [
             spec.AgentPhase(agent="builder", gates=gates, retries=draw(st.integers(0, 2)), **common),
             spec.AgentPhase(agent="reviewer", **common),
-            spec.CommandPhase(command="test", named=draw(st.sampled_from(["test", None])), **common),
+            spec.CommandPhase(command="test", named=draw(st.sampled_from(["lint", None])), **common),
+            spec.CommandPhase(command="test", named="test", **common),
             spec.CommitPhase(message="Change", **common),
             spec.AskPhase(question="Well?", **common),
         ]
@@ -54,6 +56,7 @@ def run_specs(draw):
         interactive=draw(st.sampled_from([True, True, False])),
         merge=draw(st.sampled_from(["ask", "auto"])),
         setup=draw(st.sampled_from([None, "setup"])),
+        proof=draw(st.sampled_from([spec.ProofSettings(), spec.ProofSettings(new_test=False), None])),
         envelope_retries=draw(st.integers(0, 2)),
         budget=spec.Budget(tokens=draw(st.sampled_from([None, None, 350]))),
     )
@@ -107,7 +110,7 @@ class Simulation:
         return self._counter
 
     def _edited(self):
-        return Checkpoint(f"tree{self._fresh()}", self.run.checkpoint.head)
+        return Checkpoint(f"tree{self._fresh()}", self.run.checkpoint.head, DiffStat(1))
 
     def FindPrograms(self, step):
         return [runs.ProgramsChecked(step.of)]
@@ -125,6 +128,33 @@ class Simulation:
             runs.ProcessEnded(pid, code),
             phases.CommandFinished(*where, code, "output", "file", 1, self.run.checkpoint),
         ]
+
+    def RunCheck(self, step):
+        where = (step.phase, step.purpose, step.check.name, step.check.command)
+        after = self.choose(step.checkpoint, self._edited())
+        return [
+            phases.CommandFinished(*where, self.choose(0, 1, None, 127), "output", "file", 1, after, True)
+        ]
+
+    def RunTests(self, step):
+        def command(tree):
+            new = (
+                {"t::new": "failed" if tree == "new_tests" else "passed"}
+                if tree in ("work", "new_tests")
+                else {}
+            )
+            usual, others = (
+                {"t::old": "passed"} | new,
+                ({"t::old": "failed"} | new, {"t::old": "passed"}, new),
+            )
+            return self.choose(
+                reported(usual), *map(reported, others), reported(None, 1), reported(None, 127)
+            )
+
+        if step.tree == "baseline":
+            red = [test for each in step.reds if each.checkpoint == step.checkpoint for test in each.tests]
+            self._prover = Prover(command, forms(rerun=self.choose(frozenset(), None)), step.excuses, red)
+        return [self._prover.run(step.phase, step.tree, step.rows)]
 
     def SettleCommand(self, step):
         return [runs.CommandSettled(self.run.checkpoint)]
@@ -158,6 +188,8 @@ class Simulation:
             reply(),
             reply(status="fail"),
             reply(approved=False),
+            reply(keeps_behaviour=True),
+            reply(tests_changed=[{"test": "t::old", "reason": "Asked for"}]),
             [sessions.TurnEnded("completed", "no envelope")],
             [sessions.ToolStarted(f"t{self._fresh()}", "Execute")],
             [sessions.AgentAsked(f"r{self._fresh()}", "Which?")],
@@ -178,7 +210,7 @@ class Simulation:
 
     def Commit(self, step):
         outcome = self.choose("committed", "nothing", "rewritten", "drifted", "refused")
-        committed = Checkpoint(step.checked.tree, f"commit{self._fresh()}")
+        committed = Checkpoint(step.checked.tree, f"commit{self._fresh()}", step.checked.stat)
         after = {"committed": committed, "rewritten": self._edited(), "drifted": self._edited()}
         return [phases.CommitAttempted(step.phase, outcome, after.get(outcome, step.checked), step.message)]
 

@@ -9,7 +9,7 @@ from foundry.testing.demo import create_demo
 from tests.support.repos import GitRepo
 
 
-def test_the_demo_goes_green_red_green_and_then_says_that_it_is_done(launch, home, tmp_path):
+def test_the_demo_bends_a_test_then_repairs_its_work_and_then_says_that_it_is_done(launch, home, tmp_path):
     (home / ".gitconfig").write_text("[user]\nuseConfigOnly = true\n")
     demo = GitRepo(tmp_path / "a démo")
     request = create_demo(demo.path)
@@ -28,9 +28,11 @@ def test_the_demo_goes_green_red_green_and_then_says_that_it_is_done(launch, hom
     assert "split" in demo.read(spec)
     builder = agent("builder")
     builder.prompt(request)
+    assert passes()
+    demo.git("restore", "test_bill.py")
     assert not passes()
     builder.prompt("The tests failed")
-    assert passes()
+    assert passes() and demo.git("diff", "test_bill.py") == ""
     assert "already merged" in agent("planner").prompt(request).reply
 
 

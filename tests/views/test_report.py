@@ -64,7 +64,7 @@ def test_a_huge_diff_is_cut_and_the_page_says_so():
     patch = new_file("wide", "x" * 1_000_000) + new_file("long", *range(100_000))
     page = page_of(repaired_run(), patch + "".join(new_file(f"f{n}", *range(50)) for n in range(1000)))
     assert len(page) < 1_000_000
-    assert "99401 more lines left out" in page
+    assert "99,401 more lines left out" in page
     assert "702 more files left out" in page
     assert "+100000" in page
 

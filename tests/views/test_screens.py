@@ -146,7 +146,7 @@ def test_the_banner_offers_only_commands_that_fit(built, commands):
 def test_show_leads_a_rejection_with_its_evidence():
     built = RunBuilder().start("build").turn(usage=None).finish("fail", evidence="FAILED test_x")
     shown = click.unstyle(show(fold(Summary(), built.end("rejected", "build failed").records)))
-    assert shown.startswith(f"Rejected  {RUN}\n  build failed\n\nEvidence\n  FAILED test_x\n")
+    assert shown.startswith("Rejected: Add a --verbose flag\n  build failed\n\nEvidence\n  FAILED test_x\n")
     assert re.search(r"build +fail +1 +5.0s +sonnet +unreported", shown)
 
 

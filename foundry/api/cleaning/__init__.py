@@ -9,13 +9,14 @@ from msgspec.structs import replace
 
 from foundry.actors.crew import SUPERVISOR
 from foundry.actors.journal import Journal
-from foundry.api.cleaning.verdicts import Keep, Spent, judge_run, judge_stray
+from foundry.api.cleaning.verdicts import Keep, judge_run, judge_stray
 from foundry.api.follower import live_runs
 from foundry.errors import FoundryError, LogError, describe
 from foundry.events.record import AnyEvent, Record
 from foundry.events.run import DiscardRequested, Merged, RunFinished, WorktreeRemoved
 from foundry.events.spec import Base, Place, Settings
 from foundry.events.upkeep import LogUpkeep
+from foundry.events.values import COMPLETE
 from foundry.projections.cleaning import Cleaning, Kept, Removed
 from foundry.rules.evolve import fold_run
 from foundry.rules.state import Run
@@ -23,11 +24,11 @@ from foundry.rules.supervision import can_resume
 from foundry.system import locks
 from foundry.text import encodable
 from foundry.workspace.files import delete
+from foundry.workspace.proof.checkout import abandoned, erase_abandoned
 from foundry.workspace.remains import Remains, Survey, disk_usage
 from foundry.workspace.repository import Repository, branch_of
 from foundry.workspace.worktree import lifecycle
 from foundry.workspace.worktree.layout import Layout
-from foundry.workspace.worktree.scratch import SCRATCH
 
 
 def clean(repository: Repository, worktrees: Path, older_than_s: float | None, dry_run: bool) -> Cleaning:
@@ -62,7 +63,8 @@ class _Cleaner:
         self._dropped: set[str] = set()
 
     def clean(self) -> Cleaning:
-        strays = {name.removesuffix(SCRATCH) for name in self._survey.names}.union(self._letters)
+        self._clean_checkouts()
+        strays = self._survey.names.union(self._letters)
         for run_id in dict.fromkeys([*self._log.runs(), *sorted(strays)]):
             try:
                 with self._claimed(run_id) as free:
@@ -98,12 +100,10 @@ class _Cleaner:
             return self._keep(run_id, Keep(f"it is damaged: {error}"))
         if run and run.finish is None:
             return self._keep(run_id, Keep("its owner is gone, and it has not been swept yet"))
-        if (scratch := run_id + SCRATCH) in self._survey.names:
-            self._clean_stray(scratch, run)
         if run:
             self._clean_finished(run, records)
         elif run_id in self._survey.names:
-            self._clean_stray(run_id, None)
+            self._clean_stray(run_id)
         # An answer that was never read still counts when the run is resumed.
         if run_id in self._letters and (run is None or run_id in self._dropped or not can_resume(run)):
             self._report.letters += self._letters[run_id]
@@ -111,23 +111,25 @@ class _Cleaner:
                 self._log.drop_letters(run_id)
         return None
 
-    def _clean_stray(self, name: str, merged_by: Run | None) -> None:
-        """The scratch worktree of a known run's merge holds nothing that the merge cannot make again."""
-        folder = merged_by.spec.place.worktree + SCRATCH if merged_by else str(self._survey.folder(name))
-        place = Place(self._checkout, folder, branch_of(name), Base("", "", None))
+    def _clean_checkouts(self) -> None:
+        """A check's clean checkout holds nothing that cannot be made again."""
+        for path in abandoned(self._store):
+            self._removed(path.name, {"clean checkout": disk_usage(path)}, "left by a check that crashed")
+        if not self._dry_run:
+            erase_abandoned(self._store)
+
+    def _clean_stray(self, name: str) -> None:
+        place = Place(self._checkout, str(self._survey.folder(name)), branch_of(name), Base("", "", None))
         layout = Layout(place, Settings(), self._store, name, self._lock_fd)
         remains = Remains(layout)
-        if merged_by is None:
-            verdict = judge_stray(layout, remains)
-        else:
-            verdict = Keep(reason) if (reason := remains.in_use()) else Spent()
+        verdict = judge_stray(layout, remains)
         if isinstance(verdict, Keep):
             return self._keep(name, verdict)
         parts = _parts(layout, remains) | self._private_parts(name)
         if not self._dry_run:
             lifecycle.remove(layout, save=False)
             lifecycle.forget(layout.shared, self._store, name)
-        return self._removed(name, parts, "left by a merge that crashed" if merged_by else "not in the log")
+        return self._removed(name, parts, "not in the log")
 
     def _clean_finished(self, run: Run, records: list[Record]) -> None:
         assert run.finish
@@ -169,7 +171,7 @@ class _Cleaner:
         if run.removed:
             return
         events: list[AnyEvent] = [WorktreeRemoved()]
-        if landed_on and run.finish and run.finish.status == "accepted" and not isinstance(run.merge, Merged):
+        if landed_on and run.finish and run.finish.status in COMPLETE and not isinstance(run.merge, Merged):
             events.insert(0, Merged(landed_on, layout.shared.text("rev-parse", f"refs/heads/{landed_on}")))
         Journal(self._log, run.spec.id).record(SUPERVISOR, events)
 

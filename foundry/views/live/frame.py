@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from foundry.events import phase, run, session
+from foundry.events import phase, proof, run, session
 from foundry.events.record import Record
 from foundry.events.values import as_configured, command_line
 from foundry.projections.activity import SETUP, Activities, Activity
@@ -155,6 +155,10 @@ def _busy_with(summary: RunSummary, activity: Activity) -> str:
             return f"$ {as_configured(step.command)}"
         case phase.CommandFinished():
             return f"$ {command_line(step.command)} ({text.exit_words(step.exit_code)})"
+        case proof.TestsRun():
+            return words.tests_run(step)
+        case run.CheckQueued():
+            return words.CHECK_QUEUED
         case session.TurnEnded():
             return words.turn_ending(step.ending, step.detail) or "checking the agent's work"
     return "preparing the worktree" if activity.lane == SETUP else "working"

@@ -15,6 +15,7 @@ MARKS = {
     "waiting": "?",
     "success": "✓",
     "accepted": "✓",
+    "unproven": "?",
     "fail": "✗",
     "failed": "✗",
     "rejected": "✗",

@@ -13,7 +13,7 @@ from markupsafe import Markup
 from foundry.events.values import command_line
 from foundry.projections.documents import RunSummary
 from foundry.projections.report import Account
-from foundry.text import shortened
+from foundry.text import counted, shortened
 from foundry.views import text, words
 from foundry.views.report import charts, patches
 
@@ -67,7 +67,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(text=text, words=words, command_line=command_line)
+    environment.globals.update(text=text, words=words, command_line=command_line, counted=counted)
     environment.filters.update(shortened=_shortened, kind=_kind, spelled_out=_spelled_out)
     return environment
 

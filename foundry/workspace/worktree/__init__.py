@@ -14,12 +14,13 @@ from foundry.rules.boundary import Boundary
 from foundry.system import locks
 from foundry.text import printable
 from foundry.workspace import diffs
+from foundry.workspace.files import copy_in
 from foundry.workspace.worktree import (
     branch,
     commits,
     left_out,
     lifecycle,
-    scratch,
+    plan,
     snapshots,
     submodules,
     tenure,
@@ -40,6 +41,7 @@ class Worktree:
         self._layout = Layout(*self._arguments)
         self.path = self._layout.path
         self.kept = self._layout.kept
+        self.plan = plan.folder(store, run_id)
 
     def is_present(self) -> bool:
         return tenure.is_present(self._layout)
@@ -63,7 +65,6 @@ class Worktree:
         A rebuilt one keeps later commits of its branch, which win where they conflict with `start`.
         """
         with self._working(may_be_gone=True) as layout:
-            scratch.erase_if_abandoned(layout.store, layout.place.checkout)
             return lifecycle.create(layout, start)
 
     def pin(self, checkpoints: Iterable[Checkpoint]) -> None:
@@ -140,9 +141,13 @@ class Worktree:
                 return f"the submodule {self.path / path} is on a commit that is only there. Push it first."
         return None
 
-    def restore_tracked(self, commit: str) -> None:
+    def set_plan_aside(self, artifacts: tuple[str, ...], before: Checkpoint) -> tuple[list[str], Checkpoint]:
         with self._working() as layout:
-            layout.git.run("read-tree", "--reset", "-u", commit)
+            return plan.set_aside(layout, artifacts, before)
+
+    def inherit_plan(self, parent: str) -> None:
+        with self._working(may_be_gone=True) as layout:
+            copy_in(plan.folder(layout.store, parent), self.plan.parent, self.plan.name)
 
     def return_to_branch(self, checkpoint: Checkpoint) -> None:
         with self._working() as layout:
@@ -164,7 +169,6 @@ class Worktree:
         A branch that has a `borrower` stays.
         """
         with self._working(may_be_gone=True) as layout:
-            scratch.erase_if_abandoned(layout.store, layout.place.checkout)
             saved = lifecycle.remove(layout, save)
         self._layout = Layout(*self._arguments)
         return saved

@@ -19,7 +19,7 @@ def relink(layout: Layout) -> None:
     link = layout.path / ".git"
     if is_folder(link) or link.is_symlink():
         move_out(layout.path, ".git", layout.store.run_folder(layout.run_id) / "undone")
-    if linked_to(layout) != layout.git_dir.resolve():
+    if linked_to(layout.path) != layout.git_dir.resolve():
         link.write_bytes(os.fsencode(f"gitdir: {layout.git_dir}\n"))
     if not (layout.git_dir / "HEAD").exists():
         layout.git_dir.mkdir(parents=True, exist_ok=True)

@@ -1,13 +1,12 @@
 """Before and after `git commit`, which the host runs because it starts the user's hooks."""
 
 import os
-import re
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
 from foundry.errors import GitError
 from foundry.events.values import Checkpoint
-from foundry.text import UNSAFE
+from foundry.text import UNSAFE, without_terminal_codes
 from foundry.workspace import diffs
 from foundry.workspace.files import copy_in
 from foundry.workspace.git import NO_DAEMONS, options
@@ -16,14 +15,12 @@ from foundry.workspace.worktree.layout import Layout
 
 CommitResult = Literal["committed", "rewritten", "refused"]
 
-_TERMINAL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
-
 
 def prepare(layout: Layout, checkpoint: Checkpoint, message: str) -> tuple[str, ...]:
     branch.relink(layout)
     branch.reattach(layout, checkpoint.head)
     branch.set_index(layout, checkpoint.tree)
-    text = UNSAFE.sub("", _TERMINAL_CODES.sub("", message)).strip() or f"Apply the work of {layout.run_id}"
+    text = UNSAFE.sub("", without_terminal_codes(message)).strip() or f"Apply the work of {layout.run_id}"
     message_file = layout.private / "message"
     message_file.write_text(f"{text}\n", "utf-8", "replace")
     settings = options("i18n.commitEncoding=UTF-8", *_provide_hooks(layout, checkpoint))

@@ -60,9 +60,10 @@ class Layout:
         return self.was_copied(path) or matches(self.copy, path)
 
     def is_incidental(self, path: str) -> bool:
-        """Whether an untracked path is debris, a tool's output or a copy, and so no work."""
+        """Whether an untracked path is the plan, debris, a tool's output or a copy, and so no work."""
         return (
-            path in self.memory.debris
+            path in self.memory.state.plan
+            or path in self.memory.debris
             or self.is_copy_path(path)
             or is_byproduct(self.path, path, self._base_folders)
         )

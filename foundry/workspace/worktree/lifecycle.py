@@ -9,11 +9,11 @@ from foundry.errors import GitError
 from foundry.events.store import Store
 from foundry.events.values import Checkpoint
 from foundry.system.locks import hold
-from foundry.workspace.checkout import copy_sources
-from foundry.workspace.files import copy_in, delete, digest, move_out
+from foundry.workspace.checkout import copy_files
+from foundry.workspace.files import delete, digest, move_out
 from foundry.workspace.git import Git
 from foundry.workspace.repository import CHECKOUT_LINK
-from foundry.workspace.worktree import branch, commits, left_out, snapshots, submodules, tenure
+from foundry.workspace.worktree import branch, commits, left_out, plan, snapshots, submodules, tenure
 from foundry.workspace.worktree.layout import Layout
 from foundry.workspace.worktree.memory import Remembered, TurnStart
 
@@ -43,6 +43,7 @@ def create(layout: Layout, start: Checkpoint | None) -> Checkpoint:
     if start:
         layout.git.run("read-tree", "--reset", head)
     _copy_files(layout)
+    plan.put_in(layout)
     checkpoint = snapshots.record(layout, head)
     layout.memory.state.complete = True
     branch.note_clean_index(layout, head)
@@ -53,6 +54,7 @@ def remove(layout: Layout, save: bool) -> str | None:
     tenure.require_ours(layout)
     saved = _save(layout) if save else None
     left_out.keep(layout)
+    plan.keep(layout)
     if layout.memory.exists:
         # From here on, missing files are not the agent's deletions.
         layout.memory.state.complete = False
@@ -114,10 +116,8 @@ def _unregister(layout: Layout) -> None:
 
 
 def _copy_files(layout: Layout) -> None:
-    checkout = Path(layout.place.checkout)
-    for source in copy_sources(checkout, layout.copy):
-        _copy(layout, checkout, str(source.relative_to(checkout)))
     state = layout.memory.state
+    state.copied |= copy_files(Path(layout.place.checkout), layout.copy, layout.path)
     for file in (layout.path / path for path in state.copied):
         size = file.stat().st_size if file.is_file() else 0
         # A .env that equals the tracked .env.example is no secret.
@@ -126,17 +126,6 @@ def _copy_files(layout: Layout) -> None:
             and layout.git.lookup("cat-file", "-e", layout.git.text("hash-object", "--", str(file))) is None
         ):
             state.secret_sizes[digest(file)] = size
-
-
-def _copy(layout: Layout, checkout: Path, path: str) -> None:
-    """What the run's own commit has at a path wins over the user's untracked file."""
-    source, target = checkout / path, layout.path / path
-    if not os.path.lexists(target):
-        copy_in(source, layout.path, path)
-        layout.memory.state.copied.add(f"{path}/" if source.is_dir() else path)
-    elif source.is_dir() and target.is_dir():
-        for child in source.iterdir():
-            _copy(layout, checkout, f"{path}/{child.name}")
 
 
 def _save(layout: Layout) -> str | None:

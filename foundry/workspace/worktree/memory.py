@@ -45,6 +45,7 @@ class Remembered:
     `clean_index` is the stamp of the real index when it last equalled `clean_at`.
     `secret_sizes` is by digest, for each copied file whose content git does not have.
     `setup_edits` are tracked files as setup left them. They are no work until something else changes them.
+    `plan` are a planner's files, which stay out of the commit whoever edits them.
     """
 
     complete: bool = False
@@ -58,6 +59,7 @@ class Remembered:
     setting_up: bool = False
     setup_edits: dict[str, Backup | None] = field(default_factory=dict)
     left_out: dict[str, str | None] = field(default_factory=dict)
+    plan: set[str] = field(default_factory=set)
     turn: TurnStart = field(default_factory=TurnStart)
 
 

@@ -28,17 +28,17 @@ def require_present(layout: Layout) -> None:
         )
 
 
-def linked_to(layout: Layout) -> Path | None:
-    """The git folder that the worktree's `.git` file names."""
-    link = layout.path / ".git"
+def linked_to(folder: Path) -> Path | None:
+    """The git folder that a worktree's `.git` file names."""
+    link = folder / ".git"
     if not link.is_file():
         return None
-    return (layout.path / os.fsdecode(link.read_bytes()).removeprefix("gitdir: ").strip("\r\n\0")).resolve()
+    return (folder / os.fsdecode(link.read_bytes()).removeprefix("gitdir: ").strip("\r\n\0")).resolve()
 
 
 def require_ours(layout: Layout) -> None:
     """A copy of a repository has a copy of the log, which names the original's worktrees."""
-    owner = linked_to(layout)
+    owner = linked_to(layout.path)
     if owner and owner.name == layout.path.name and owner != layout.git_dir.resolve() and owner.is_dir():
         raise UsageError(
             f"The worktree of {layout.run_id} belongs to another repository, "

@@ -151,7 +151,7 @@ class TurnEnd:
         layout = self._layout
         resolved = (Path(os.path.realpath(path)) for path in written if "\0" not in path)
         paths = {str(path.relative_to(layout.path)) for path in resolved if path.is_relative_to(layout.path)}
-        return {path for path in paths if not layout.was_copied(path)}
+        return {path for path in paths - layout.memory.state.plan if not layout.was_copied(path)}
 
     def _claim(self, paths: set[str], status: Status) -> list[str]:
         """What the agent wrote with an edit tool is work, unless the user ignores it."""

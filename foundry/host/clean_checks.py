@@ -1,0 +1,215 @@
+"""Commands in clean checkouts, where nothing is left of what an agent installed, built or ignored."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import trio
+
+from foundry.config.detect import Project, detect_project, other_projects
+from foundry.events.phase import CommandFinished
+from foundry.events.record import AnyEvent
+from foundry.events.run import ProcessRole, Warned
+from foundry.events.spec import CommandPhase
+from foundry.events.values import Checkpoint, Command, Results
+from foundry.host.bench import Bench
+from foundry.host.check_queue import run_check
+from foundry.host.commands import Ran, execute
+from foundry.host.guarding import settle_check
+from foundry.host.site import Site
+from foundry.rules.commands import SETUP_TIMEOUT_S
+from foundry.rules.steps import RunCheck
+from foundry.system.threads import in_thread
+from foundry.workspace.git import Git
+from foundry.workspace.proof.checkout import CleanCheckout, erase_abandoned
+from foundry.workspace.proof.trees import Tree
+
+
+class Outcome(NamedTuple):
+    command: Command
+    ran: Ran
+
+
+@dataclass
+class Checkout:
+    """`project` has its own commands. `done` names the phases whose commands have run in it."""
+
+    folder: CleanCheckout
+    bench: Bench
+    project: Project | None = None
+    done: set[str] = field(default_factory=set)
+
+
+class Checkouts:
+    """The clean checkouts in which one piece of `work` on one `base` is judged. Each is made on first use."""
+
+    def __init__(self, site: Site, base: str, work: Checkpoint, *, merging: bool = False) -> None:
+        self.site, self.base, self.work, self._merging = site, base, work, merging
+        self.git = Git(Path(site.spec.place.checkout), (site.lock_fd,))
+        self.base_tree, self.work_tree = Tree(self.git, base), Tree(self.git, work.tree)
+        self._open: dict[str, Checkout] = {}
+        self._other_projects: tuple[str, ...] | None = None
+
+    async def prepare(
+        self,
+        label: str,
+        content: Checkpoint,
+        earlier: tuple[CommandPhase, ...],
+        results: Results,
+        phase: str | None,
+    ) -> Checkout | Outcome:
+        """The checkout after its setup and the earlier commands, or else the command that failed."""
+        checkout = await self._checkout(label, content)
+        checkout.bench.write_context(results)
+        if checkout.project is None:
+            project = await self._commands(checkout)
+            if project.setup and (failure := await self._set_up(checkout, project.setup, phase)):
+                return failure
+            checkout.project = project
+        for check in earlier:
+            if check.name not in checkout.done:
+                outcome = await self.run(checkout, check, phase, "check")
+                # The other trees are there for their tests, and need not satisfy a linter.
+                if outcome.ran.exit_code != 0 and label == "work" and not check.optional:
+                    return outcome
+        return checkout
+
+    async def run(
+        self, checkout: Checkout, check: CommandPhase, phase: str | None, role: ProcessRole
+    ) -> Outcome:
+        command = self.command_of(checkout, check)
+
+        async def attempt() -> Ran:
+            await in_thread(checkout.folder.restore_tracked)
+            return await self.execute(checkout, command, role, phase, check.timeout_s)
+
+        ran = await run_check(self.site, attempt, lambda ran: check.recheck and ran.exit_code != 0)
+        checkout.done.add(check.name)
+        return Outcome(command, ran)
+
+    async def execute(
+        self,
+        checkout: Checkout,
+        command: Command,
+        role: ProcessRole,
+        phase: str | None,
+        timeout_s: float | None,
+        env: dict[str, str] | None = None,
+    ) -> Ran:
+        role = "merge" if self._merging else role
+        return await execute(self.site, checkout.bench, command, role, phase, timeout_s, env)
+
+    def command_of(self, checkout: Checkout, check: CommandPhase) -> Command:
+        assert checkout.project
+        return checkout.project.test or check.command if check.named == "test" else check.command
+
+    async def other_projects(self) -> tuple[str, ...]:
+        """The folders of projects that the work touches, and that the base's commands would not cover."""
+        if self._other_projects is None:
+            self._other_projects = ()
+            if "test" in self._detected and (
+                changed := await in_thread(self.base_tree.differences, self.work_tree)
+            ):
+                work = await self._checkout("work", self.work)
+                self._other_projects = await in_thread(other_projects, work.bench.path, changed)
+        return self._other_projects
+
+    async def close(self, *labels: str) -> list[Warned]:
+        """Removes some, or all. One that cannot be removed changes no outcome."""
+        warnings = []
+        with trio.CancelScope(shield=True):
+            await self.site.processes.end_all("command", "check", "merge")
+            for label in [label for label in self._open if label in labels or not labels]:
+                folder = self._open.pop(label).folder
+                try:
+                    await in_thread(folder.remove)
+                except OSError as error:
+                    warnings.append(
+                        Warned(f"{folder.path} could not be removed: {error}. Delete it by hand.")
+                    )
+        return warnings
+
+    @property
+    def _detected(self) -> tuple[str, ...]:
+        proof = self.site.spec.plan.settings.proof
+        return proof.detected if proof else ()
+
+    async def _checkout(self, label: str, content: Checkpoint) -> Checkout:
+        if label not in self._open:
+            site, place = self.site, self.site.spec.place
+            folder = CleanCheckout(place, site.store, label, site.lock_fd)
+            self._open[label] = Checkout(folder, Bench(site.spec, folder.path, folder.private, site.environ))
+            # The worktree's submodules have the base's commits, and any that the work moved them to.
+            source = Path(place.checkout if self._merging else place.worktree)
+            await in_thread(folder.create, content, site.spec.plan.settings.copy, source)
+        return self._open[label]
+
+    async def _commands(self, checkout: Checkout) -> Project:
+        setup = self.site.spec.plan.settings.setup
+        if not self._detected:
+            return Project(setup)
+        found = await in_thread(detect_project, checkout.bench.path, await self.other_projects())
+        return Project(
+            found.setup if "setup" in self._detected else setup,
+            found.test if "test" in self._detected else None,
+        )
+
+    async def _set_up(self, checkout: Checkout, setup: Command, phase: str | None) -> Outcome | None:
+        """A registry can fail for a moment, and that must neither blame the work nor count as evidence."""
+        for _ in range(2):
+            ran = await self.execute(checkout, setup, "check", phase, SETUP_TIMEOUT_S)
+            if ran.exit_code in (0, None):
+                break
+        return None if ran.exit_code == 0 else Outcome(setup, ran)
+
+
+async def checkouts_for(site: Site, work: Checkpoint) -> tuple[Checkouts, list[Warned]]:
+    """A round's commands share their checkouts, for as long as the content stays the same."""
+    warnings: list[Warned] = []
+    if site.checkouts is None or site.checkouts.work.tree != work.tree:
+        warnings = await close_checkouts(site)
+        site.checkouts = Checkouts(site, site.spec.place.base.commit, work)
+    return site.checkouts, warnings
+
+
+async def close_checkouts(site: Site) -> list[Warned]:
+    checkouts, site.checkouts, site.prover = site.checkouts, None, None
+    warnings = await checkouts.close() if checkouts else []
+    await in_thread(erase_abandoned, site.store)
+    return warnings
+
+
+async def run_named_command(site: Site, step: RunCheck) -> list[AnyEvent]:
+    checkouts, warnings = await checkouts_for(site, step.checkpoint)
+    prepared = await checkouts.prepare("work", step.checkpoint, step.earlier, step.results, step.phase)
+    checkpoint = step.checkpoint
+    if isinstance(prepared, Outcome):
+        command, ran = prepared
+        await close_checkouts(site)
+    else:
+        command, ran = await checkouts.run(prepared, step.check, step.phase, "command")
+        if await in_thread(_take_edits, site, prepared, checkpoint):
+            put_back, checkpoint = await settle_check(site, step.check.name)
+            warnings += put_back
+    finished = CommandFinished(
+        phase=step.phase,
+        purpose=step.purpose,
+        name=step.check.name,
+        command=command,
+        exit_code=ran.exit_code,
+        excerpt=ran.excerpt,
+        output=str(ran.output),
+        duration_ms=ran.duration_ms,
+        checkpoint=checkpoint,
+        clean=True,
+    )
+    return [*warnings, finished]
+
+
+def _take_edits(site: Site, checkout: Checkout, judged: Checkpoint) -> bool:
+    """A formatter's edits are work. If the worktree has moved on meanwhile, the commit will check it anew."""
+    edited = checkout.folder.edited()
+    if not edited or site.worktree.snapshot().tree != judged.tree:
+        return False
+    checkout.folder.copy_to(site.worktree.path, edited)
+    return True

@@ -1,0 +1,235 @@
+"""The runs of the test command that the proof asks for, each in a clean checkout of its tree."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from functools import partial
+from itertools import count, islice
+
+import trio
+from msgspec.structs import replace
+
+from foundry.events.proof import COMMAND, Reading, TestsRun
+from foundry.events.record import AnyEvent
+from foundry.events.run import ProcessRole
+from foundry.events.spec import ProofSettings
+from foundry.events.values import Checkpoint, command_line
+from foundry.host.check_queue import holding, run_check
+from foundry.host.clean_checks import Checkout, Checkouts, Outcome, checkouts_for
+from foundry.host.site import Site
+from foundry.rules.steps import RunTests
+from foundry.system.threads import in_thread
+from foundry.text import encodable, shortened
+from foundry.workspace.checkout import copy_sources
+from foundry.workspace.proof.baselines import Attempt, Baseline
+from foundry.workspace.proof.forms import Forms, forms_of, gutted
+from foundry.workspace.proof.results import name_of
+from foundry.workspace.proof.runners import Recorder
+from foundry.workspace.proof.table import Table
+from foundry.workspace.proof.trees import Tree
+
+FAILURES_TOLD = 20
+ID_LENGTH = 250
+# A new test may hang on the base, since that can be the bug. It gets this many times what the suite took.
+PATIENCE, LEAST_PATIENCE_S = 10, 60
+_MAKE_DID_NOTHING = re.compile(
+    r"^g?make: (?:\W(?:test|check)\w*\W is up to date|Nothing to be done for \W(?:test|check)\w*\W)\.\s*\Z",
+    re.M,
+)
+
+
+async def run_tests(site: Site, step: RunTests) -> list[AnyEvent]:
+    checkouts, warnings = await checkouts_for(site, step.checkpoint)
+    if step.tree == "baseline":
+        site.prover = Prover(checkouts)
+    assert site.prover, "every proof begins with its baseline"
+    ran = await site.prover.run(step)
+    if step.tree == "baseline":
+        # An agent may work for an hour before the base is wanted again, and then it must be fresh.
+        warnings += await checkouts.close("base")
+    return [*warnings, ran]
+
+
+class Prover:
+    """One proof, from its baseline to its last run. It holds each test's results, which no event could."""
+
+    _table: Table
+    _baseline: Baseline
+    _forms: Forms
+
+    def __init__(self, checkouts: Checkouts) -> None:
+        self._checkouts, self._site = checkouts, checkouts.site
+        self._settings = self._site.spec.plan.settings.proof or ProofSettings()
+        self._reading = Reading()
+        self._contents: dict[str, Checkpoint] = {"base": Checkpoint(checkouts.base, checkouts.base)}
+        self._contents["work"] = checkouts.work
+        self._first_of_work: Attempt | None = None
+        self._suite_ms: int | None = None
+
+    async def passes_at_once(self, step: RunTests) -> bool:
+        """For a merge, which needs no baseline unless something is red. If so, this is its first run."""
+        self._first_of_work = await self._attempt(step, None)
+        return not self._first_of_work.is_red
+
+    async def run(self, step: RunTests) -> TestsRun:
+        only, remembered = None, False
+        if step.tree == "baseline":
+            attempt, remembered = await self._take_baseline(step)
+            self._table = await in_thread(Table, attempt)
+        elif self._suite_ms is None:
+            attempt = self._first_of_work or await self._attempt(step, None)
+            self._first_of_work, self._suite_ms = None, attempt.duration_ms
+            if attempt.set_up:
+                await in_thread(self._read_work, step, attempt)
+        else:
+            attempt, only = await self._later_run(step)
+        return await in_thread(self._event, step, attempt, only, remembered)
+
+    async def _take_baseline(self, step: RunTests) -> tuple[Attempt, bool]:
+        site, settings = self._site, self._site.spec.plan.settings
+        commands = [settings.setup, *(check.command for check in (*step.earlier, step.check))]
+        others = await self._checkouts.other_projects()
+        configuration = (
+            self._checkouts.base,
+            commands,
+            others,
+            self._settings.junit,
+            self._settings.detected,
+        )
+        copies = await in_thread(copy_sources, self._checkouts.git.folder, settings.copy)
+        baseline = self._baseline = await in_thread(Baseline, site.store, configuration, site.environ, copies)
+        if attempt := site.baselines.get(baseline.key):
+            return attempt, True
+        async with holding(site, baseline.lock_file):
+            shared = await in_thread(baseline.load)
+            attempt = shared or await self._attempt(step, None)
+            if not shared:
+                await in_thread(baseline.save, attempt)
+            baseline.lock_file.unlink()
+        if attempt.set_up:
+            site.baselines[baseline.key] = attempt
+        return attempt, shared is not None
+
+    def _read_work(self, step: RunTests, attempt: Attempt) -> None:
+        base, work = self._checkouts.base_tree, self._checkouts.work_tree
+        forms = self._forms = self._forms_between(base, work, attempt)
+        red_here = {test for red in step.reds if red.checkpoint.tree == work.name for test in red.tests}
+        self._table.begin_work(attempt, forms, lambda test: bool(red_here) and self._shown(test) in red_here)
+        self._table.excuse(step.excuses)
+        self._reading = Reading(
+            only_adds=forms.rerun == frozenset(),
+            asserts=forms.asserts,
+            stranded=forms.stranded,
+            unmovable=tuple(map(self._shown, forms.unmovable[:FAILURES_TOLD])),
+            gutted=tuple(map(self._shown, self._gutted(step, attempt)[:FAILURES_TOLD])),
+        )
+
+    def _forms_between(self, old: Tree, new: Tree, attempt: Attempt) -> Forms:
+        return forms_of(
+            old.differences(new),
+            old.read,
+            new.read,
+            paths=old.entries.keys() | new.entries.keys(),
+            command=command_line(attempt.command),
+            units=self._table.units,
+        )
+
+    def _gutted(self, step: RunTests, attempt: Attempt) -> list[str]:
+        """The run's own tests that were red in an earlier round, and that a repair has put out of action."""
+        work, found = self._checkouts.work_tree, list[str]()
+        for red in step.reds:
+            then = Tree(self._checkouts.git, red.checkpoint.tree)
+            own = list(red.own)
+            if COMMAND in red.tests and not attempt.results.tests:
+                # Nothing says which test it was, so any that the run wrote and has since dropped will do.
+                of_the_base = {loss.test for loss in self._forms.losses}
+                dropped = self._forms_between(then, work, attempt).losses
+                found += [loss.test for loss in dropped if loss.test not in of_the_base]
+            elif own:
+                found += gutted(own, then.differences(work), then.read, work.read)
+                written, passing = self._forms.edited, self._table.passes_under()
+                found += [test for test in own if name_of(test) in written - passing]
+        return list(dict.fromkeys(found))
+
+    async def _later_run(self, step: RunTests) -> tuple[Attempt, int | None]:
+        table, rows = self._table, step.rows
+        only = None if rows is None else table.ids(step.tree, rows)
+        attempt = await self._attempt(step, only)
+        may_be_missing = step.tree == "new_tests" and self._reading.stranded
+        if rows is not None and not may_be_missing and not table.answers(step.tree, attempt, rows):
+            # A filter that misses a test must not pass for the test's own failure.
+            attempt, only = await self._attempt(step, None), None
+        await in_thread(table.add, step.tree, attempt, None if only is None else rows)
+        await in_thread(table.excuse, step.excuses)
+        if step.tree == "base" and table.contradicts_baseline():
+            self._baseline.forget()
+        return attempt, None if only is None else len(only)
+
+    async def _attempt(self, step: RunTests, only: Collection[str] | None) -> Attempt:
+        label, began = "base" if step.tree == "baseline" else step.tree, trio.current_time()
+        if label not in self._contents:
+            self._contents[label] = await in_thread(self._content, label)
+        prepared = await self._checkouts.prepare(
+            label, self._contents[label], step.earlier, step.results, step.phase
+        )
+        setup_ms = round((trio.current_time() - began) * 1000)
+        if isinstance(prepared, Outcome):
+            command, ran = prepared
+            return Attempt(
+                command, ran.exit_code, ran.excerpt, str(ran.output), set_up=False, setup_ms=setup_ms
+            )
+        once = partial(self._run_once, prepared, step, only)
+        alone = step.alone or self._settings.serial
+        attempt = await run_check(self._site, once, lambda attempt: attempt.is_red, alone=alone)
+        return replace(attempt, setup_ms=setup_ms)
+
+    def _content(self, label: str) -> Checkpoint:
+        checkouts = self._checkouts
+        base, work = checkouts.base_tree, checkouts.work_tree
+        if label == "base_form":
+            return Checkpoint(work.edited(self._forms.base_form, modes_from=base), checkouts.work.head)
+        return Checkpoint(base.edited(self._forms.new_tests, modes_from=work), checkouts.base)
+
+    async def _run_once(self, checkout: Checkout, step: RunTests, only: Collection[str] | None) -> Attempt:
+        folders = (checkout.folder.private / f"results-{number}" for number in count())
+        recorder = Recorder(
+            next(f for f in folders if not f.exists()), checkout.bench.path, self._settings.junit
+        )
+        command, timeout_s = self._checkouts.command_of(checkout, step.check), step.check.timeout_s
+        if step.tree == "new_tests" and timeout_s and self._suite_ms is not None:
+            timeout_s = min(timeout_s, max(PATIENCE * self._suite_ms / 1000, LEAST_PATIENCE_S))
+        await in_thread(checkout.folder.restore_tracked)
+        env = await in_thread(recorder.prepare, await checkout.bench.environment(), only)
+        role: ProcessRole = "command" if step.tree == "work" else "check"
+        ran = await self._checkouts.execute(checkout, command, role, step.phase, timeout_s, env)
+        results = await in_thread(recorder.read)
+        if not results.runners and _MAKE_DID_NOTHING.search(ran.excerpt):
+            results.fault = "make took its target for a file and ran nothing, so list it under .PHONY"
+        return Attempt(
+            command, ran.exit_code, ran.excerpt, str(ran.output), results, duration_ms=ran.duration_ms
+        )
+
+    def _event(self, step: RunTests, attempt: Attempt, only: int | None, remembered: bool) -> TestsRun:
+        results, mask = attempt.results, self._site.masker.text
+        failures = islice(results.messages.items(), FAILURES_TOLD)
+        return TestsRun(
+            phase=step.phase,
+            tree=step.tree,
+            command=attempt.command,
+            exit_code=attempt.exit_code,
+            excerpt="" if remembered else mask(attempt.excerpt),
+            output=attempt.output,
+            only=only,
+            set_up=attempt.set_up,
+            remembered=remembered,
+            setup_ms=0 if remembered else attempt.setup_ms,
+            duration_ms=0 if remembered else attempt.duration_ms,
+            fault=mask(results.fault),
+            counts={"passed": 0, **Counter(results.tests.values())} if results.runners else {},
+            failures={self._shown(test): mask(message) for test, message in failures},
+            table=self._table.groups(self._shown),
+            reading=self._reading,
+        )
+
+    def _shown(self, test: str) -> str:
+        return shortened(self._site.masker.text(encodable(test)), ID_LENGTH, lambda _: "...")
