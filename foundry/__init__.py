@@ -1,4 +1,4 @@
-"""Foundry turns a request into a tested branch.
+"""Foundry turns a request into a proven branch.
 
     summary = Foundry("path/to/repo").prepare("Add a --verbose flag").run()
 

@@ -52,7 +52,7 @@ class _Main(click.Group):
 )
 @click.version_option(__version__, message="foundry %(version)s")
 def main() -> None:
-    """Turn a request into a tested branch."""
+    """Turn a request into a proven branch."""
     # Under an ASCII locale, text that cannot be shown must not end the command.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -1,5 +1,6 @@
 """The runs of the test command that the proof asks for, each in a clean checkout of its tree."""
 
+import dataclasses
 import re
 from collections import Counter
 from collections.abc import Collection
@@ -13,7 +14,7 @@ from foundry.events.proof import COMMAND, Reading, TestsRun
 from foundry.events.record import AnyEvent
 from foundry.events.run import ProcessRole
 from foundry.events.spec import ProofSettings
-from foundry.events.values import Checkpoint, command_line
+from foundry.events.values import Checkpoint, Command, command_line
 from foundry.host.check_queue import holding, run_check
 from foundry.host.clean_checks import Checkout, Checkouts, Outcome, checkouts_for
 from foundry.host.site import Site
@@ -55,6 +56,7 @@ class Prover:
 
     _table: Table
     _baseline: Baseline
+    _base_command: Command
     _forms: Forms
 
     def __init__(self, checkouts: Checkouts) -> None:
@@ -75,7 +77,7 @@ class Prover:
         only, remembered = None, False
         if step.tree == "baseline":
             attempt, remembered = await self._take_baseline(step)
-            self._table = await in_thread(Table, attempt)
+            self._table, self._base_command = await in_thread(Table, attempt), attempt.command
         elif self._suite_ms is None:
             attempt = self._first_of_work or await self._attempt(step, None)
             self._first_of_work, self._suite_ms = None, attempt.duration_ms
@@ -112,7 +114,11 @@ class Prover:
 
     def _read_work(self, step: RunTests, attempt: Attempt) -> None:
         base, work = self._checkouts.base_tree, self._checkouts.work_tree
-        forms = self._forms = self._forms_between(base, work, attempt)
+        forms = self._forms_between(base, work)
+        # A detected command is a runner setting too, and the work can change what is detected.
+        self._forms = forms = (
+            forms if attempt.command == self._base_command else dataclasses.replace(forms, rerun=None)
+        )
         red_here = {test for red in step.reds if red.checkpoint.tree == work.name for test in red.tests}
         self._table.begin_work(attempt, forms, lambda test: bool(red_here) and self._shown(test) in red_here)
         self._table.excuse(step.excuses)
@@ -124,13 +130,13 @@ class Prover:
             gutted=tuple(map(self._shown, self._gutted(step, attempt)[:FAILURES_TOLD])),
         )
 
-    def _forms_between(self, old: Tree, new: Tree, attempt: Attempt) -> Forms:
+    def _forms_between(self, old: Tree, new: Tree) -> Forms:
         return forms_of(
             old.differences(new),
             old.read,
             new.read,
             paths=old.entries.keys() | new.entries.keys(),
-            command=command_line(attempt.command),
+            command=command_line(self._base_command),
             units=self._table.units,
         )
 
@@ -143,7 +149,7 @@ class Prover:
             if COMMAND in red.tests and not attempt.results.tests:
                 # Nothing says which test it was, so any that the run wrote and has since dropped will do.
                 of_the_base = {loss.test for loss in self._forms.losses}
-                dropped = self._forms_between(then, work, attempt).losses
+                dropped = self._forms_between(then, work).losses
                 found += [loss.test for loss in dropped if loss.test not in of_the_base]
             elif own:
                 found += gutted(own, then.differences(work), then.read, work.read)
@@ -196,6 +202,8 @@ class Prover:
             next(f for f in folders if not f.exists()), checkout.bench.path, self._settings.junit
         )
         command, timeout_s = self._checkouts.command_of(checkout, step.check), step.check.timeout_s
+        if step.tree == "base_form":
+            command = self._base_command
         if step.tree == "new_tests" and timeout_s and self._suite_ms is not None:
             timeout_s = min(timeout_s, max(PATIENCE * self._suite_ms / 1000, LEAST_PATIENCE_S))
         await in_thread(checkout.folder.restore_tracked)

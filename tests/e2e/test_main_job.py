@@ -1,4 +1,4 @@
-"""A request goes in, and a tested branch comes out."""
+"""A request goes in, and a proven branch comes out."""
 
 from pathlib import Path
 

@@ -17,6 +17,7 @@ from foundry import Foundry
 from foundry.events import proof
 from foundry.events.run import CheckQueued, RunStarted
 from foundry.testing import Turn, envelope, run, sneak, wait_for, write
+from tests.support.repos import GitRepo
 from tests.support.waiting import wait_until
 
 CART = "def total(prices):\n    return sum(prices)\n"
@@ -352,6 +353,16 @@ def test_without_results_for_each_test_the_exit_code_is_asked_the_same_questions
     result = project.run()
 
     assert not result["proof"]["per_test"] and "judged by exit code alone" in result["outcome_detail"]
+
+
+def test_the_base_form_runs_the_bases_command_whatever_is_detected_in_the_work(project):
+    project.repo.commit({"total.txt": "3\n", "Makefile": "check:\n\tgrep 3 total.txt\n"})
+    project.pipeline(BUILD, TEST)
+    builds(project, write("total.txt", "2\n"), write("go.mod", "module shop\n"), keeps_behaviour=True)
+    GitRepo(project.outside).write({"bin/go": "#!/bin/sh\n"})
+    project.env["PATH"] = f"{project.outside / 'bin'}:{os.environ['PATH']}"
+
+    assert "`make check` exited with 2 with the base's" in project.run(status="rejected")["outcome_detail"]
 
 
 def test_by_exit_code_a_red_base_fails_the_run_and_it_resumes_once_that_is_put_right(shop):

@@ -54,8 +54,8 @@ def test_a_broken_opencode_configuration_is_named(own):
 
 
 def test_claude_gives_up_soon_unless_the_user_chose_otherwise():
-    assert environment("claude") == {"CLAUDE_CODE_MAX_RETRIES": "4"}
-    assert environment("claude", CLAUDE_CODE_MAX_RETRIES="9") == {"CLAUDE_CODE_MAX_RETRIES": "9"}
+    assert environment("claude")["CLAUDE_CODE_MAX_RETRIES"] == "4"
+    assert environment("claude", CLAUDE_CODE_MAX_RETRIES="9")["CLAUDE_CODE_MAX_RETRIES"] == "9"
 
 
 def test_only_opencodes_own_stamp_is_taken_off_its_configuration(tmp_path):

@@ -33,8 +33,12 @@ class Dialect:
 
 
 def _claude_environment(environ: Mapping[str, str]) -> dict[str, str]:
-    # Its default of ten retries means three silent minutes on a refused key.
-    return {"CLAUDE_CODE_MAX_RETRIES": environ.get("CLAUDE_CODE_MAX_RETRIES") or "4"}
+    return {
+        # Its default of ten retries means three silent minutes on a refused key.
+        "CLAUDE_CODE_MAX_RETRIES": environ.get("CLAUDE_CODE_MAX_RETRIES") or "4",
+        # Jobs end with their turn, and it would answer the end of one of its own with a turn unasked.
+        "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
+    }
 
 
 # A rule to ask beats the user's rules to allow, and yields to their rules to deny.

@@ -35,8 +35,6 @@ _FIXED = {
     "COREPACK_ENABLE_DOWNLOAD_PROMPT": "0",
     "PIP_NO_INPUT": "1",
     "PIP_DISABLE_PIP_VERSION_CHECK": "1",
-    # Jobs end with their turn. Claude Code would answer the end of one of its own with a turn unasked.
-    "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
     # A .pyc is checked by size and whole seconds, so it can hide a quick edit.
     "PYTHONDONTWRITEBYTECODE": "1",
     # Packages go to the run's own virtualenvs, or nowhere.

@@ -15,7 +15,7 @@ from pathlib import Path
 from foundry.errors import FoundryError
 from foundry.workspace.proof.results import Results
 from foundry.workspace.proof.runners import hooking, junit, reports
-from foundry.workspace.proof.runners.tally import Tally
+from foundry.workspace.proof.runners.collector import Collector
 
 # Names the recorder's folder. The outermost runner takes it out of its environment, so nested ones run free.
 FOLDER_VARIABLE = "FOUNDRY_RESULTS"
@@ -49,12 +49,12 @@ class Recorder:
             ) from error
 
     def read(self) -> Results:
-        tally = Tally(self._checkout)
+        collector = Collector(self._checkout)
         if self._junit:
-            junit.read(self._checkout.resolve(), self._junit, tally)
+            junit.read(self._checkout.resolve(), self._junit, collector)
         else:
-            reports.read(self._folder / "reports", tally)
-        return tally.results
+            reports.read(self._folder / "reports", collector)
+        return collector.results
 
 
 def _by_unit(tests: Collection[str], checkout: Path) -> dict[str, list[str]]:

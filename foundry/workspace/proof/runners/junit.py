@@ -4,7 +4,7 @@ import glob
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from foundry.workspace.proof.runners.tally import Tally
+from foundry.workspace.proof.runners.collector import Collector
 
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
@@ -20,18 +20,20 @@ def find(checkout: Path, pattern: str) -> list[Path]:
     return sorted(path for path in paths if checkout in path.parents and path.is_file())
 
 
-def read(checkout: Path, pattern: str, tally: Tally) -> None:
+def read(checkout: Path, pattern: str, collector: Collector) -> None:
     if not (paths := find(checkout, pattern)):
-        tally.fault(f"The test command wrote no JUnit report that matches {pattern}. Check `[proof] junit`.")
+        collector.fault(
+            f"The test command wrote no JUnit report that matches {pattern}. Check `[proof] junit`."
+        )
     for path in paths:
-        tally.results.runners.add("junit")
+        collector.results.runners.add("junit")
         try:
-            _read_report(path, tally)
+            _read_report(path, collector)
         except (OSError, SyntaxError, ValueError, LookupError) as error:
-            tally.fault(f"The JUnit report {path} is cut or malformed: {error}.")
+            collector.fault(f"The JUnit report {path} is cut or malformed: {error}.")
 
 
-def _read_report(path: Path, tally: Tally) -> None:
+def _read_report(path: Path, collector: Collector) -> None:
     from xml.etree.ElementTree import iterparse
 
     parents: list[Element] = []
@@ -46,13 +48,13 @@ def _read_report(path: Path, tally: Tally) -> None:
             parents.pop()
             if parents and (suite := parents[-1]).tag in _SUITES:
                 if element.tag == "testcase":
-                    _add_case(element, suite, tally)
+                    _add_case(element, suite, collector)
                 elif element.tag in _FAILURES:
-                    tally.add(suite.get("file") or suite.get("name", ""), "", "failed", _message(element))
+                    collector.add(suite.get("file") or suite.get("name", ""), "", "failed", _message(element))
                 suite.remove(element)  # Or the whole tree would stay in memory.
 
 
-def _add_case(case: "Element", suite: "Element", tally: Tally) -> None:
+def _add_case(case: "Element", suite: "Element", collector: Collector) -> None:
     name, scope = case.get("name"), case.get("classname", "")
     if not name:
         raise ValueError("a <testcase> has no name")
@@ -64,11 +66,11 @@ def _add_case(case: "Element", suite: "Element", tally: Tally) -> None:
         if scope := f"{scope}.".removeprefix(f"{module}.").removesuffix("."):
             name = f"{scope}::{name}"
     if failures := [child for child in case if child.tag in _FAILURES]:
-        tally.add(unit, name, "failed", _message(failures[0]))
+        collector.add(unit, name, "failed", _message(failures[0]))
     elif case.find("skipped") is not None or case.get("status") in ("notrun", "disabled", "skipped"):
-        tally.add(unit, name, "skipped")
+        collector.add(unit, name, "skipped")
     else:
-        tally.add(unit, name, "passed")
+        collector.add(unit, name, "passed")
 
 
 def _message(failure: "Element") -> str:

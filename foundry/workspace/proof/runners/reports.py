@@ -8,40 +8,40 @@
 import json
 from pathlib import Path
 
-from foundry.workspace.proof.runners.tally import Tally
+from foundry.workspace.proof.runners.collector import Collector
 
 
-def read(folder: Path, tally: Tally) -> None:
+def read(folder: Path, collector: Collector) -> None:
     try:
         # Their names begin with the time, so equal ids are numbered in the order that they ran.
         for path in sorted(folder.iterdir()):
-            _read_report(path, tally)
+            _read_report(path, collector)
     except OSError as error:
-        tally.fault(f"The test results cannot be read: {error}.")
+        collector.fault(f"The test results cannot be read: {error}.")
 
 
-def _read_report(path: Path, tally: Tally) -> None:
+def _read_report(path: Path, collector: Collector) -> None:
     runner, count, finished = "A test runner", 0, False
     with path.open("rb") as lines:
         for number, line in enumerate(lines, 1):
             match _parse(line):
                 case ["began", str(name)] if number == 1:
                     runner = name
-                    tally.results.runners.add(runner)
+                    collector.results.runners.add(runner)
                 case ["passed" | "failed" | "skipped" as result, str(unit), str(name), str(message)]:
-                    tally.add(unit, name, result, message)
+                    collector.add(unit, name, result, message)
                     count += 1
                     finished = False
                 case ["finished", int(total)] if number > 1:
                     finished = True
                     if total != count:
-                        tally.fault(f"{runner} reported {total} results, but its report holds {count}.")
+                        collector.fault(f"{runner} reported {total} results, but its report holds {count}.")
                 case ["stopped", str(cause)]:
-                    tally.fault(f"{runner} did not finish: {cause}.")
+                    collector.fault(f"{runner} did not finish: {cause}.")
                 case _:
-                    tally.fault(f"{runner} left a report that is cut or malformed at line {number}.")
+                    collector.fault(f"{runner} left a report that is cut or malformed at line {number}.")
     if not finished:
-        tally.fault(f"{runner} did not finish: its process exited or was killed before the last result.")
+        collector.fault(f"{runner} did not finish: its process exited or was killed before the last result.")
 
 
 def _parse(line: bytes) -> object:

@@ -5,13 +5,12 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from foundry.text import UNSAFE, encodable
+from foundry.text import UNSAFE, encodable, without_terminal_codes
 from foundry.workspace.proof.results import Result, Results
 
 _MOST_MESSAGES = 200
 _MESSAGE_LENGTH = 300
 
-_COLOUR = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 _ADDRESS = re.compile(r"(?<= at )0x[0-9a-f]+|\b0x[0-9a-f]{10,12}\b")
 # Each matches from the start of a message, so that an assertion which quotes such words is still a failure.
 _ABSENCES = (
@@ -28,7 +27,7 @@ _ABSENCES = (
 _ABSENT = re.compile("|".join(_ABSENCES))
 
 
-class Tally:
+class Collector:
     def __init__(self, checkout: Path) -> None:
         self.results = Results()
         tops = sorted({str(checkout.absolute()), str(checkout.resolve())}, key=len, reverse=True)
@@ -47,14 +46,14 @@ class Tally:
         elif tests.get(test) in ("failed", "absent"):
             return
         if result == "failed":
-            message = _COLOUR.sub("", message).strip()
+            message = without_terminal_codes(message).strip()
             result = "absent" if _ABSENT.match(message) else "failed"
             if len(self.results.messages) < _MOST_MESSAGES:
                 self.results.messages[test] = self._line(message) or "It failed without a message."
         tests[test] = result
 
     def fault(self, sentence: str) -> None:
-        self.results.fault = self.results.fault or self._line(_COLOUR.sub("", sentence))
+        self.results.fault = self.results.fault or self._line(without_terminal_codes(sentence))
 
     def _portable(self, text: str) -> str:
         return encodable(self._top.sub(lambda found: "" if found[1] else ".", text))
