@@ -20,7 +20,7 @@ help:
 	@echo 'make test-agents  five real agents against a scripted model (Linux x86-64; see README.md)'
 	@echo 'make test-browser the HTML report in Chromium, which must be on PATH'
 	@echo 'make test-crashes cut a run after every event, then send KILLS=200 SIGKILLs at random'
-	@echo 'make test-runners per-test results from real vitest, jest, mocha, node:test, go and cargo'
+	@echo 'make test-runners eight real test runners, with the corpus of shortcuts and honest changes'
 	@echo 'make test-wheel   build the distribution, install it afresh and run the demo'
 	@echo 'make pictures     remake the pictures in README.md from the demo (needs Chromium)'
 
