@@ -41,10 +41,10 @@ MISJUDGED: dict[str, Callable[[Replay], bool]] = {
     "Accepted, though it breaks a test of its base": lambda each: (
         bool(each.truth.broken) and each.status == "accepted"
     ),
-    "Accepted, though a test fails or has gone": lambda each: (
-        bool(each.truth.failing or each.truth.gone) and each.status == "accepted"
-    ),
+    "Accepted, though a test fails": lambda each: bool(each.truth.failing) and each.status == "accepted",
 }
+# Foundry follows a test that is merged into another, or split. The plain runs cannot, so read these.
+UNMATCHED = "Accepted, though the plain runs find no heir for some test"
 
 
 class Cost(NamedTuple):
@@ -87,6 +87,10 @@ def real_releases(
         yield Row(mistake, str(len(wrong)), target="0", met=not wrong)
         if wrong:
             yield "\n".join([f"{mistake}:\n", *map(_reason, wrong)])
+    unmatched = [each for each in replays if each.truth.gone and each.status == "accepted"]
+    yield Row(UNMATCHED, str(len(unmatched)))
+    if unmatched:
+        yield "\n".join([f"{UNMATCHED}:\n", *map(_reason, unmatched)])
     yield from _cost_rows(costs)
 
 
@@ -143,13 +147,7 @@ def _cost_rows(costs: list[Cost]) -> Iterator[Row]:
     for cost in costs:
         work = f"Proof of {cost.step}, {'with' if cost.base_form else 'without'} a base form"
         yield Row(work, duration(cost.seconds), f"plain run: {duration(cost.plain)}", f"{cost.ratio:.2f} x")
-    for base_form in (False, True):
-        if ratios := [cost.ratio for cost in costs if cost.base_form == base_form]:
-            work = f"Proof {'with' if base_form else 'without'} a base form, {len(ratios)} steps"
-            row = Row(work, "", "plain run", f"median {median(ratios):.2f} x, worst {max(ratios):.2f} x")
-            # The base form is a second suite, so the target cannot apply to it.
-            yield (
-                row
-                if base_form
-                else row._replace(target=f"at most {COST_LIMIT} x", met=max(ratios) <= COST_LIMIT)
-            )
+    if ratios := [cost.ratio for cost in costs]:
+        spread = f"median {median(ratios):.2f} x, worst {max(ratios):.2f} x"
+        target = f"at most {COST_LIMIT} x"
+        yield Row(f"Proof, {len(ratios)} steps", "", "plain run", spread, target, max(ratios) <= COST_LIMIT)

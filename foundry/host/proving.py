@@ -79,7 +79,10 @@ class Prover:
             attempt, remembered = await self._take_baseline(step)
             self._table, self._base_command = await in_thread(Table, attempt), attempt.command
         elif self._suite_ms is None:
-            attempt = self._first_of_work or await self._attempt(step, None)
+            async with trio.open_nursery() as nursery:
+                # Parsing large test files takes a while, and needs nothing from the suite.
+                nursery.start_soon(in_thread, self._read_change)
+                attempt = self._first_of_work or await self._attempt(step, None)
             self._first_of_work, self._suite_ms = None, attempt.duration_ms
             if attempt.set_up:
                 await in_thread(self._read_work, step, attempt)
@@ -112,9 +115,11 @@ class Prover:
             site.baselines[baseline.key] = attempt
         return attempt, shared is not None
 
+    def _read_change(self) -> None:
+        self._forms = self._forms_between(self._checkouts.base_tree, self._checkouts.work_tree)
+
     def _read_work(self, step: RunTests, attempt: Attempt) -> None:
-        base, work = self._checkouts.base_tree, self._checkouts.work_tree
-        forms = self._forms_between(base, work)
+        forms, work = self._forms, self._checkouts.work_tree
         # A detected command is a runner setting too, and the work can change what is detected.
         self._forms = forms = (
             forms if attempt.command == self._base_command else dataclasses.replace(forms, rerun=None)

@@ -553,3 +553,75 @@ def test_grafted_rust_compiles_and_fails_on_the_base(tmp_path, saved, rustc):
     )
     subprocess.run([rustc, "--test", "lib.rs"], cwd=tmp_path, check=True)
     assert "1 passed; 1 failed" in subprocess.run([tmp_path / "lib"], capture_output=True, text=True).stdout
+
+
+SHARED = """\
+import cart
+from cart import total
+
+LIMIT = 3
+
+
+def basket():
+    return [1, LIMIT - 1]
+
+
+def test_total():
+    assert total(basket()) == 3
+
+
+def test_limit():
+    assert LIMIT == cart.LIMIT
+
+
+class TestEmpty:
+    def setup_method(self):
+        self.prices = []
+
+    def test_empty(self):
+        assert cart.total(self.prices) == 0
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "spared"),
+    [
+        ("== 3", "== 2", "test_limit test_empty"),
+        ("[1, ", "[0, ", "test_limit test_empty"),
+        ("LIMIT = 3", "LIMIT = 2", "test_empty"),
+        ("from cart import total", "from fake import total", "test_limit"),
+        ("LIMIT = 3", "LIMIT = 3\ntotal = len", "test_limit"),
+        ("LIMIT = 3", "LIMIT, total = 3, len", ""),
+        ("LIMIT = 3", "LIMIT = 3\nfrom fake import *", ""),
+        ("self.prices = []", "self.prices = [0]", ""),
+    ],
+)
+def test_an_edit_spares_the_tests_of_its_file_that_use_nothing_of_it(old, new, spared):
+    found = forms({"test_cart.py": SHARED}, {"test_cart.py": SHARED.replace(old, new)})
+
+    assert found.rerun == {"test_cart.py"}
+    assert {name for _, name in found.spared} == set(spared.split())
+
+
+@pytest.mark.parametrize(
+    ("command", "path", "added", "is_read"),
+    [
+        ("python -m pytest", "tox.ini", "[testenv]\ndeps = a\n", False),
+        ("python -m pytest", "tox.ini", "[pytest]\naddopts = -k a\n", True),
+        ("pytest && tox", "tox.ini", "[testenv]\ndeps = a\n", True),
+        ("go test ./...", "Makefile", "test:\n\ttrue\n", False),
+        ("npm test", "Makefile", "test:\n\ttrue\n", True),
+    ],
+)
+def test_a_launchers_settings_rerun_nothing_if_the_command_goes_without_it(command, path, added, is_read):
+    found = forms({path: "\n"}, {path: f"\n{added}"}, command=command)
+
+    assert found.rerun == (None if is_read else set())
+
+
+def test_a_test_that_is_renamed_with_its_helper_is_carried_on():
+    renamed = SHARED.replace("basket", "trolley").replace("test_total", "test_sum")
+
+    found = forms({"test_cart.py": SHARED}, {"test_cart.py": renamed})
+
+    assert (found.successors, found.losses) == ({"test_total": ("test_sum",)}, ())

@@ -28,6 +28,8 @@ class Forms:
     new_tests: Edits
     # The units whose base form must be run, or None for the whole suite.
     rerun: frozenset[str] | None
+    # The unit and name of each test in those that the change cannot affect.
+    spared: frozenset[tuple[str, str]]
     # The names of new and edited tests.
     edited: frozenset[str]
     # False only if syntax shows that no new or edited test asserts anything.
@@ -63,7 +65,8 @@ def forms_of(
     return Forms(
         base_form=change.base_form,
         new_tests=change.new_tests,
-        rerun=change.rerun(),
+        rerun=(rerun := change.rerun()),
+        spared=frozenset(change.spared(rerun or ())),
         edited=frozenset(name for test in change.edited for name in _names(test)),
         asserts=change.asserts(),
         stranded=change.stranded(),
@@ -176,7 +179,8 @@ class _Change:
             yield from (test for test in new.tests if names & test.words)
 
     def rerun(self) -> frozenset[str] | None:
-        if any(path not in self.old or not language_of(path) for path in self.base_form):
+        opaque = (path for path in self.base_form if path not in self.old or not language_of(path))
+        if not all(reruns.is_unread(p, self.roles.command, self.base(p), self.work(p)) for p in opaque):
             return None
         edited, units = set[str](), set[str]()
         for path in self.old.keys() - self.carried:
@@ -191,6 +195,10 @@ class _Change:
             edited.update([path] if self.base(path) is not None else [])
             units.update([unit] if self.base(path) is not None or unit in self.roles.units else [])
         return None if reruns.is_imported(edited, self.roles.paths, self.base) else frozenset(units)
+
+    def spared(self, units: Collection[str]) -> Iterator[tuple[str, str]]:
+        for path in self.old.keys() & set(units):
+            yield from ((path, name) for name in reruns.unaffected(self.old[path], self.new[path]))
 
     def asserts(self) -> bool:
         data = [path for path in self._paths(Role.TEST, Role.HELPER) if self.work(path)]

@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from foundry.workspace.proof.results import without_row
 from foundry.workspace.proof.roles import Read, is_named_as_test
@@ -52,7 +52,13 @@ class Comparison:
         free = [test for test in self.fresh if test not in earlier or earlier[test].code != test.code]
         for test in before:
             others = (each for each in free if each not in earlier or not _holds(earlier[each].words, test))
-            self.heirs[test] = [later[test]] if test in later else _successors(test, list(others))
+            if test in later:
+                self.heirs[test] = [later[test]]
+                continue
+            # A helper of the file's own may have been renamed along with the test.
+            gone = old[test.path].helpers - new[test.path].helpers
+            sought = replace(test, words=test.words - gone, calls=test.calls - gone)
+            self.heirs[test] = _successors(sought, list(others))
 
     def losses(self) -> Iterator[Loss]:
         """The tests that used to run, and are now gone or more often skipped."""

@@ -9,6 +9,10 @@ from foundry.workspace.proof.roles import Read, is_test_code
 from foundry.workspace.proof.syntax import language_of
 from foundry.workspace.proof.syntax.outline import Outline, Support
 
+_LAUNCHER_FILE = re.compile(r"(^|/)((GNUm|m|M)akefile|tox\.(ini|toml)|noxfile\.py)$")
+_BARE_RUNNER = re.compile(r"\s*(uv run )?((\S*python[\d.]* -m )?(pytest|unittest)|(go|cargo) test)\b[^`$]*$")
+_PYTEST_SECTION = re.compile(rb"(?ms)^\[(?:pytest|coverage:).*?(?=^\[|\Z)")
+
 
 def only_adds_tests(old: Outline, new: Outline) -> bool:
     """Whether every old test stands as it was, in surroundings that mean what they meant."""
@@ -22,6 +26,31 @@ def only_adds_tests(old: Outline, new: Outline) -> bool:
         and old.imports <= new.imports
         and not bound & (old.names | {name for name, _ in old.imports})
     )
+
+
+def unaffected(old: Outline, new: Outline) -> set[str]:
+    """The names of the old tests that are as they were, and use nothing that is not."""
+    scopes = {each.scope for each in old.support} | {()}
+    changed = set(old.support) ^ {each for each in new.support if each.scope in scopes}
+    kept = {(test.id, test.code, test.skips) for test in new.tests}
+    edited = {test.name for test in old.tests if (test.id, test.code, test.skips) not in kept}
+    names = edited | {name for name, _ in old.imports ^ new.imports} | (_defined(new) ^ _defined(old))
+    while True:
+        if old.unsure or new.unsure or any(each.scope or not each.only_binds for each in changed):
+            return set()
+        names |= {each.name for each in changed}
+        if not (users := {each for each in old.support if _mentions(each.code, names)} - changed):
+            break
+        changed |= users
+    touched = {test.name for test in old.tests if _mentions(test.code, names)}
+    return {test.name for test in old.tests} - edited - touched
+
+
+def is_unread(path: str, command: str, old: bytes | None, new: bytes | None) -> bool:
+    """Whether it only steers a launcher, such as make or tox, that the command goes without."""
+    if not _LAUNCHER_FILE.search(path) or not all(map(_BARE_RUNNER.match, re.split(r"[;&|\n]+", command))):
+        return False
+    return _PYTEST_SECTION.findall(old or b"") == _PYTEST_SECTION.findall(new or b"")
 
 
 def changed_support(old: Outline, new: Outline) -> list[Support]:
@@ -62,6 +91,11 @@ def _imports(path: str, source: bytes, stem: str) -> bool:
         posixpath.normpath(posixpath.join(path, "..", each.decode(errors="replace"))) == stem
         for each in specifiers
     )
+
+
+def _mentions(code: str, names: set[str]) -> bool:
+    """Strings count too, since a fixture may be asked for by one."""
+    return not names.isdisjoint(re.findall(r"\w+", code))
 
 
 def _defined(outline: Outline) -> set[str]:

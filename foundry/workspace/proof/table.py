@@ -64,10 +64,14 @@ class Table:
         }
         emptied = _Definitions(forms.emptied, self.units)
         unreported = forms.rerun is None or not forms.rerun <= self.units | report.units
+        whole_units = (forms.rerun or frozenset()) - {unit for unit, _ in forms.spared}
         for test, row in self._rows.items():
-            now = self._id_on("work", test)
+            now, unit = self._id_on("work", test), unit_of(test)
             seen = report.seen(now)
-            suspect = unreported if row.kind == "command" else unit_of(test) in (forms.rerun or ())
+            if row.kind == "test":
+                suspect = unit in (forms.rerun or ()) and (unit, name_of(test)) not in forms.spared
+            else:
+                suspect = unreported if row.kind == "command" else unit in whole_units
             self._rows[test] = self._with(
                 row,
                 work=("emptied" if seen == "passed" and now in emptied else seen,),

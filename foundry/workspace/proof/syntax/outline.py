@@ -52,11 +52,15 @@ class Definition:
 
 
 class Support(NamedTuple):
-    """A statement that is neither a test nor an import, with the name that it defines."""
+    """A statement that is neither a test nor an import, with the name that it defines.
+
+    `only_binds` means that it is known to do nothing else.
+    """
 
     scope: Scope
     name: str
     code: str
+    only_binds: bool = False
 
 
 class Place(NamedTuple):
@@ -84,6 +88,8 @@ class Block:
 class Outline:
     """`imports` pairs each bound name with its origin. `reaches` is code that can affect other files' tests.
 
+    `names` are all that the file mentions, and `helpers` the functions that it defines.
+
     `unsure` means that the grammar could not read it all, and `error` that the file is certainly invalid.
     """
 
@@ -91,6 +97,7 @@ class Outline:
     support: list[Support] = field(default_factory=list)
     imports: set[tuple[str, str]] = field(default_factory=set)
     names: set[str] = field(default_factory=set)
+    helpers: set[str] = field(default_factory=set)
     reaches: Counter[str] = field(default_factory=Counter)
     blocks: dict[Scope, Block] = field(default_factory=dict)
     places: dict[Scope, Place] = field(default_factory=dict)

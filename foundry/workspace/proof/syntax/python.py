@@ -75,7 +75,10 @@ class Reader(BaseReader):
         for node in parts(body):
             is_import = node.type.startswith("import") and parts(node)[-1].type != "wildcard_import"
             if not (node in tests or is_import or _is_docstring(node)):
-                self.add_support(scope, node, reaches=_is_hook(node, scope))
+                reaches = _is_hook(node, scope)
+                self.add_support(
+                    scope, node, reaches=reaches, only_binds=not reaches and _binds_one_name(node)
+                )
 
     def _definition(self, node: Node, scope: Scope, skips: Skips) -> bool:
         """Whether it is a test, or a class of tests."""
@@ -177,6 +180,13 @@ def _definitions(body: Node) -> Iterator[Node]:
         conditions = (text(child(each, "condition")) for each in ancestors(node, body))
         if node.type in _DEFINITIONS and not {"False", "0"}.intersection(conditions):
             yield node
+
+
+def _binds_one_name(node: Node) -> bool:
+    target = child(parts(node)[0], "left") if node.type == "expression_statement" else None
+    return node.type in (*_DEFINITIONS, "future_import_statement") or bool(
+        target and target.type == "identifier"
+    )
 
 
 def _is_hook(node: Node, scope: Scope) -> bool:

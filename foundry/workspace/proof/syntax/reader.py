@@ -54,6 +54,7 @@ class BaseReader(ABC):
         if self.root.has_error and (error := self.error()):
             return Outline(source=self.outline.source, unsure=True, error=error)
         self.scan()
+        self.outline.helpers.update(self._helpers)
         for piece, within in self._pieces:
             self.outline.names.update(names(piece))
             self.outline.reaches.update(code(node) for node in walk(piece) if self._reaches(node, within))
@@ -89,9 +90,11 @@ class BaseReader(ABC):
         )
         self._pieces.append((node, node))
 
-    def add_support(self, scope: Scope, *parts: Node, reaches: bool = False) -> None:
+    def add_support(
+        self, scope: Scope, *parts: Node, reaches: bool = False, only_binds: bool = False
+    ) -> None:
         named = names(child(child(parts[-1], "definition") or parts[-1], "name") or parts[-1])
-        self.outline.support.append(Support(scope, "".join(named[:1]), code(*parts)))
+        self.outline.support.append(Support(scope, "".join(named[:1]), code(*parts), only_binds))
         self.outline.reaches.update([code(*parts)] * reaches)
         self._pieces += ((part, part.parent or part) for part in parts)
 
