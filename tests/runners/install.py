@@ -16,6 +16,10 @@ CACHE = Path(os.environ.get("FOUNDRY_RUNNER_CACHE") or Path(__file__).parents[2]
 
 PACKAGES = ("vitest@5.1.2", "jest@30.5.2", "mocha@12.0.3", "c8@12.0.0")
 NODE_MODULES = CACHE / "_".join(PACKAGES) / "node_modules"
+# What the corpus's projects are installed and built with.
+TOOLS = ("yarn@1.22.22", "bun@1.5.0", "typescript@5.9.3")
+TOOL_MODULES = CACHE / "_".join(TOOLS) / "node_modules"
+UV = CACHE / "uv==0.14.0"
 
 # Links to each toolchain's own folder: a version manager's shim would not work with the tests' HOME.
 NODE, GO, RUST = CACHE / "node", CACHE / "go", CACHE / "rust"
@@ -56,16 +60,23 @@ def find_rust():
     return answer("rustc", "--print", "sysroot") if has("cargo", "-V", 85) else from_conda("rust=1.96.0")
 
 
-def install_packages():
+def install_packages(packages, modules, *flags):
     # The folder gets its name last, so that an interrupted install is never taken for a whole one.
     partial = CACHE / "partial"
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir()
-    flags = ["--ignore-scripts", "--no-audit", "--no-fund", "--no-package-lock"]
+    flags += ("--no-audit", "--no-fund", "--no-package-lock")
     env = {**os.environ, "PATH": f"{NODE / 'bin'}{os.pathsep}{os.environ['PATH']}"}
-    if subprocess.run(["npm", "install", "--prefix", partial, *flags, *PACKAGES], env=env).returncode:
-        sys.exit(f"npm could not install {', '.join(PACKAGES)}.")
-    partial.rename(NODE_MODULES.parent)
+    if subprocess.run(["npm", "install", "--prefix", partial, *flags, *packages], env=env).returncode:
+        sys.exit(f"npm could not install {', '.join(packages)}.")
+    partial.rename(modules.parent)
+
+
+def install_uv():
+    if subprocess.run(
+        [sys.executable, "-m", "pip", "install", "--quiet", "--target", UV, UV.name]
+    ).returncode:
+        sys.exit(f"pip could not install {UV.name}.")
 
 
 def main():
@@ -78,8 +89,14 @@ def main():
             link.symlink_to(find())
         print(f"{link.name}: {link.resolve()}")
     if not NODE_MODULES.exists():
-        install_packages()
+        install_packages(PACKAGES, NODE_MODULES, "--ignore-scripts")
     print(f"{', '.join(PACKAGES)}: {NODE_MODULES}")
+    if not TOOL_MODULES.exists():
+        install_packages(TOOLS, TOOL_MODULES)  # bun's install script puts its binary in place.
+    print(f"{', '.join(TOOLS)}: {TOOL_MODULES}")
+    if not UV.exists():
+        install_uv()
+    print(f"{UV.name}: {UV}")
 
 
 if __name__ == "__main__":
