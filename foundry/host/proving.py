@@ -216,6 +216,9 @@ class Prover:
         role: ProcessRole = "command" if step.tree == "work" else "check"
         ran = await self._checkouts.execute(checkout, command, role, step.phase, timeout_s, env)
         results = await in_thread(recorder.read)
+        # A message may have been cut in the middle of a secret.
+        masker = self._site.masker
+        results.messages = {test: masker.before_cut(message) for test, message in results.messages.items()}
         if not results.runners and _MAKE_DID_NOTHING.search(ran.excerpt):
             results.fault = "make took its target for a file and ran nothing, so list it under .PHONY"
         return Attempt(
@@ -239,7 +242,7 @@ class Prover:
             duration_ms=0 if remembered else attempt.duration_ms,
             fault=mask(results.fault),
             counts={"passed": 0, **Counter(results.tests.values())} if results.runners else {},
-            failures={self._shown(test): mask(message) for test, message in failures},
+            failures={self._shown(test): message for test, message in failures},
             table=self._table.groups(self._shown),
             reading=self._reading,
         )

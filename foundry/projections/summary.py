@@ -101,6 +101,8 @@ class Summary:
         if checkpoint is not None:
             commit = None if checkpoint.head == summary.base_commit else checkpoint.head
             summary = replace(summary, commit=commit, diffstat=checkpoint.stat)
+        if not summary.diffstat.files:
+            summary = replace(summary, files=(), new_files=())
         return replace(
             summary,
             status="waiting" if self._pending else summary.status,
@@ -171,6 +173,8 @@ class Summary:
 
     def _run_finished(self, event: run.RunFinished) -> None:
         self._run = replace(self._run, status=event.status, ending=event.status, outcome_detail=event.detail)
+        if event.status == "unproven" and self._run.proof is None:
+            self._run = replace(self._run, proof=proof.Proof(doubts=(event.detail.partition("\n")[0],)))
         self._pending.clear()
 
     def _step_failed(self, event: run.StepFailed) -> None:

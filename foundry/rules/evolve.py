@@ -278,7 +278,11 @@ def _resumed(run: Run, event: runs.RunResumed) -> Run:
 
 
 def _with_proof(run: Run, settings: ProofSettings) -> Run:
-    """A run that began without the proof is not accepted without it."""
+    """A run that began without the proof is not accepted without it, unless it is past proving."""
+    if run.removed or isinstance(run.merge, runs.Merged):
+        return run
     plan = replace(run.spec.plan, settings=replace(run.spec.plan.settings, proof=settings))
-    proven = replace(run, spec=replace(run.spec, plan=plan))
-    return _with_unproven_tests_due(replace(proven, sealed=False) if run.merge is None else run)
+    commit = CommitProgress() if run.sealed else run.commit
+    return _with_unproven_tests_due(
+        replace(run, spec=replace(run.spec, plan=plan), sealed=False, commit=commit)
+    )

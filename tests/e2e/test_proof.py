@@ -329,7 +329,7 @@ def test_tests_that_must_not_run_again_prove_nothing(shop):
     shop.pipeline(BUILD, f"{TEST}\nrecheck = false")
     builds(shop, *BENT)
 
-    assert "ran only once" in shop.run(status="unproven")["outcome_detail"]
+    assert "ran only once" in shop.run(status="unproven")["proof"]["doubts"][0]
 
 
 def test_a_pipeline_without_tests_says_so(shop):

@@ -125,6 +125,13 @@ def test_tests_that_cannot_load_beside_an_excused_one_are_named():
     assert removed == f'{OLD} no longer runs: "Gone"' and unchecked.endswith(f"base has them: {OTHER}.")
 
 
+def test_a_test_that_expected_a_bug_may_fail_in_its_base_form_once_that_is_fixed():
+    trees = {"baseline": BASE | {OLD: "skipped"}, "base_form": BASE | {OLD: "failed"}}
+
+    assert kinds(Prover(world(**trees), EDITS_TESTS).verdict()) == ("holds", [])
+    assert Prover(world(**trees, base=BASE), EDITS_TESTS).verdict().outcome == "fails"
+
+
 def test_a_red_test_may_be_fixed_but_not_edited_green():
     red = BASE | {OLD: "failed"}
     fixed = Prover(world(baseline=red, work=BASE, new_tests=red), EDITS_TESTS).verdict()

@@ -64,6 +64,9 @@ def in_base_form(row: Row, suites_run: int) -> Need | Finding | None:
         seen = tuple(each if each in ("passed", *RED) else "failed" for each in seen)
     if not any(each in RED for each in seen):
         return None
+    if row.baseline == "skipped" and row.base[-1:] in ((), ("skipped",)):
+        # A test that expects a known bug fails once that is fixed, and it never passed on the base.
+        return None if row.base else Need("base")
     if row.excuse or row.covered:
         return "changed" if row.excuse else "unchecked"
     found = _whose_failure(row, "base_form", seen, suites_run)
