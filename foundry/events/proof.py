@@ -54,7 +54,7 @@ class Reading(Value, frozen=True):
     """What the syntax of the change says.
 
     `only_adds`: no test, helper or setting of the base was touched. `asserts`: a test that it wrote may
-    assert something. `stranded`: it wrote an inline test that has no place on the base. `unmovable` are
+    assert something. `stranded`: it wrote one that has no place on the base. `unmovable` are
     edited inline tests that have no base form, and `gutted` the run's own red tests that a repair weakened.
     """
 

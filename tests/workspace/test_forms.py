@@ -625,3 +625,19 @@ def test_a_test_that_is_renamed_with_its_helper_is_carried_on():
     found = forms({"test_cart.py": SHARED}, {"test_cart.py": renamed})
 
     assert (found.successors, found.losses) == ({"test_total": ("test_sum",)}, ())
+
+
+@pytest.mark.parametrize(
+    ("path", "imports", "kept"),
+    [
+        ("test_a.py", "from cart import (discount, total as t,)", "from cart import (total as t,)"),
+        ("test_a.py", "from coupons import discount", "pass"),
+        ("test_a.py", "from base import TestCart, t", "from base import TestCart, t"),
+        ("a.test.js", "import { t, discount } from './cart.js'", "import { t } from './cart.js'"),
+        ("a.test.js", "import React from 'react'", "import React from 'react'"),
+    ],
+)
+def test_a_name_that_no_test_uses_is_not_imported_on_the_base(path, imports, kept):
+    test = "def test_a():\n    assert t([]) == 0\n" if path.endswith(".py") else "it('a', () => t([]))\n"
+
+    assert forms({}, {path: f"{imports}\n{test}"}).new_tests == {path: f"{kept}\n{test}".encode()}

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from foundry.workspace.proof import inline, manifests, reruns
+from foundry.workspace.proof.idle_imports import without_idle_imports
 from foundry.workspace.proof.losses import Comparison, Loss, gutted
 from foundry.workspace.proof.results import name_of
 from foundry.workspace.proof.roles import Read, Role, Roles, is_test_code
@@ -19,6 +20,7 @@ from foundry.workspace.proof.syntax.outline import Definition, Scope
 __all__ = ["Forms", "Loss", "Read", "forms_of", "gutted"]
 
 Edits = dict[str, bytes | None]
+_MANIFESTS = ("package.json", "Cargo.toml", "go.mod", "pyproject.toml", "setup.py")
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Forms:
     edited: frozenset[str]
     # False only if syntax shows that no new or edited test asserts anything.
     asserts: bool
-    # A new inline test that asserts has no place on the base.
+    # A new test that asserts has no place on the base: it is inline in new code, or in a new project.
     stranded: bool
     # The ids of inline tests that were edited, and could not be put back.
     unmovable: tuple[str, ...]
@@ -108,7 +110,7 @@ class _Change:
     def _hosts(self) -> Iterator[str]:
         """The source files that may have tests inside. A runner that runs those reports a source file."""
         languages = {language_of(unit) for unit in self.roles.units if not is_test_code(unit)} - {"", "go"}
-        languages |= {"rust", "python"} if "--doctest-modules" in self.roles.command else {"rust"}
+        languages |= {"rust", "python"} if self.roles.runs_doctests() else {"rust"}
         return (path for path in self._paths(Role.SOURCE) if language_of(path) in languages)
 
     def _forms(self, path: str) -> tuple[bytes | None, bytes | None]:
@@ -127,6 +129,8 @@ class _Change:
             )
         if path in self.carried:
             return new, old
+        if new and path in self.files and self.new[path].import_lists:
+            return old, without_idle_imports(self.old[path], self.new[path])
         return new if self.role[path] == Role.ADOPTED else old, new
 
     def _is_one_sided(self, path: str) -> bool:
@@ -216,6 +220,12 @@ class _Change:
 
     def stranded(self) -> bool:
         fresh = {test for test in self.tests.fresh if test.strength.assertions}
+        added = (
+            path for path in self.role if posixpath.basename(path) in _MANIFESTS and self.base(path) is None
+        )
+        new_projects = tuple(f"{posixpath.dirname(path)}/" for path in added)
+        if any(test.path.startswith(new_projects) for test in fresh):
+            return True
         in_modules = any(test.path in self.files and reruns.unit_for(test.path) is None for test in fresh)
         declarations = set(self._declarations()) if in_modules else set()
         return any(

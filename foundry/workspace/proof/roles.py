@@ -48,6 +48,7 @@ _SETTINGS = re.compile(
     r"|(jest|vitest|playwright|cypress|ava|nyc|karma)(\.[\w-]+)*\.(config|conf|workspace|projects)(\.\w+)+"
     r"|\.(mocha|nyc|c8|tap)rc(\.\w+)?|\.cargo/config(\.toml)?|\.config/nextest\.toml)$"
 )
+_PYTEST_SETTINGS = re.compile(r"(^|/)(pyproject\.toml|setup\.cfg|tox\.ini|\.?pytest\.\w+)$")
 _SETUP_KEY = re.compile(
     r"\b(?:setupFiles\w*|global(?:Setup|Teardown)|test(?:Environment|Runner|ResultsProcessor|Sequencer)"
     r"""|reporters?|snapshotSerializers|require|import)["']?\s*:\s*(\[[^\]]*|(?:\s*- .*)+|[^,\n]*)"""
@@ -99,6 +100,13 @@ class Roles:
         if self._is_run(path, self.base):
             return Role.SETTINGS
         return Role.ADOPTED if self._is_run(path, self.work) else Role.SOURCE
+
+    def runs_doctests(self) -> bool:
+        """For a base that has none, and so reported none."""
+        files = (path for paths in self._settings.values() for path in paths if _PYTEST_SETTINGS.search(path))
+        return "--doctest-modules" in self.command or any(
+            b"--doctest-modules" in (self.work(p) or b"") for p in files
+        )
 
     def _is_test(self, path: str) -> bool:
         if _TEST.search(path):

@@ -136,6 +136,8 @@ class Reader(BaseReader):
         module = content(source)
         if module.startswith("."):
             module = posixpath.normpath(posixpath.join(posixpath.dirname(self.path), module))
+            if [each.type for each in parts(bound)] == ["named_imports"]:
+                self.add_import_list(node, parts(parts(bound)[0]), b";")
         for each in walk(bound, stop=("import_specifier", "pair_pattern")):
             if each.type in ("import_specifier", "pair_pattern") or "identifier" in each.type:
                 self.outline.imports.add((names(each)[-1], f"{module} {taken} {each.type} {names(each)[0]}"))

@@ -72,6 +72,13 @@ class Place(NamedTuple):
     after: bytes = b""
 
 
+class ImportList(NamedTuple):
+    """An import statement, with the name and place of each entry. `place.before` would stand in for it."""
+
+    place: Place
+    entries: tuple[tuple[str, Place], ...]
+
+
 @dataclass(frozen=True)
 class Block:
     """Test code inside product code. It goes to the place named `owner` in a file that lacks it."""
@@ -96,6 +103,7 @@ class Outline:
     tests: list[Definition] = field(default_factory=list)
     support: list[Support] = field(default_factory=list)
     imports: set[tuple[str, str]] = field(default_factory=set)
+    import_lists: list[ImportList] = field(default_factory=list)
     names: set[str] = field(default_factory=set)
     helpers: set[str] = field(default_factory=set)
     reaches: Counter[str] = field(default_factory=Counter)

@@ -74,6 +74,8 @@ class Reader(BaseReader):
         tests = [node for node in defined.values() if self._definition(node, scope, skips)]
         for node in parts(body):
             is_import = node.type.startswith("import") and parts(node)[-1].type != "wildcard_import"
+            if is_import and node.type == "import_from_statement":
+                self.add_import_list(node, node.children_by_field_name("name"), b"pass")
             if not (node in tests or is_import or _is_docstring(node)):
                 reaches = _is_hook(node, scope)
                 self.add_support(

@@ -10,7 +10,16 @@ from tree_sitter import Language, Node, Parser
 
 from foundry.workspace.proof.syntax import nodes
 from foundry.workspace.proof.syntax.nodes import child, code, dotted, names, text, walk
-from foundry.workspace.proof.syntax.outline import Block, Definition, Outline, Scope, Skips, Support
+from foundry.workspace.proof.syntax.outline import (
+    Block,
+    Definition,
+    ImportList,
+    Outline,
+    Place,
+    Scope,
+    Skips,
+    Support,
+)
 from foundry.workspace.proof.syntax.strength import strength_of
 
 _WRITES = {
@@ -97,6 +106,11 @@ class BaseReader(ABC):
         self.outline.support.append(Support(scope, "".join(named[:1]), code(*parts), only_binds))
         self.outline.reaches.update([code(*parts)] * reaches)
         self._pieces += ((part, part.parent or part) for part in parts)
+
+    def add_import_list(self, statement: Node, entries: Sequence[Node], nothing: bytes) -> None:
+        if entries:
+            named = tuple((names(each)[-1], Place(*each.byte_range)) for each in entries)
+            self.outline.import_lists.append(ImportList(Place(*statement.byte_range, nothing), named))
 
     def add_block(
         self, key: Scope, owner: Scope, parts: Sequence[Node], since: int, *, removable: bool
