@@ -56,6 +56,7 @@ class Reading(Value, frozen=True):
     `only_adds`: no test, helper or setting of the base was touched. `asserts`: a test that it wrote may
     assert something. `stranded`: it wrote one that has no place on the base. `unmovable` are
     edited inline tests that have no base form, and `gutted` the run's own red tests that a repair weakened.
+    `helpers` are the first changed files that were taken for test code, though they hold no test.
     """
 
     only_adds: bool = True
@@ -63,6 +64,7 @@ class Reading(Value, frozen=True):
     stranded: bool = False
     unmovable: tuple[str, ...] = ()
     gutted: tuple[str, ...] = ()
+    helpers: tuple[str, ...] = ()
 
 
 class TestsRun(Event, frozen=True, tag="tests_run"):

@@ -1,6 +1,7 @@
 """The runs of the test command that the proof asks for, each in a clean checkout of its tree."""
 
 import dataclasses
+import os
 import re
 from collections import Counter
 from collections.abc import Collection
@@ -24,7 +25,7 @@ from foundry.text import encodable, shortened
 from foundry.workspace.checkout import copy_sources
 from foundry.workspace.proof.baselines import Attempt, Baseline
 from foundry.workspace.proof.forms import Forms, forms_of, gutted
-from foundry.workspace.proof.results import name_of
+from foundry.workspace.proof.results import Results, name_of, unit_of
 from foundry.workspace.proof.runners import Recorder
 from foundry.workspace.proof.table import Table
 from foundry.workspace.proof.trees import Tree
@@ -133,6 +134,7 @@ class Prover:
             stranded=forms.stranded,
             unmovable=tuple(map(self._shown, forms.unmovable[:FAILURES_TOLD])),
             gutted=tuple(map(self._shown, self._gutted(step, attempt)[:FAILURES_TOLD])),
+            helpers=tuple(map(self._shown, forms.helpers[:FAILURES_TOLD])),
         )
 
     def _forms_between(self, old: Tree, new: Tree) -> Forms:
@@ -141,6 +143,7 @@ class Prover:
             old.read,
             new.read,
             paths=old.entries.keys() | new.entries.keys(),
+            search=lambda word: old.search(word) + new.search(word),
             command=command_line(self._base_command),
             units=self._table.units,
         )
@@ -221,9 +224,23 @@ class Prover:
         results.messages = {test: masker.before_cut(message) for test, message in results.messages.items()}
         if not results.runners and _MAKE_DID_NOTHING.search(ran.excerpt):
             results.fault = "make took its target for a file and ran nothing, so list it under .PHONY"
+        if path := await in_thread(self._in_users_checkout, command, results):
+            results.fault = f"it tests {path}, which is in your own checkout, so make that path relative"
         return Attempt(
             command, ran.exit_code, ran.excerpt, str(ran.output), results, duration_ms=ran.duration_ms
         )
+
+    def _in_users_checkout(self, command: Command, results: Results) -> str | None:
+        """An absolute path would have every tree judged by the user's own files."""
+        top, tracked = self._checkouts.git.folder, self._checkouts.base_tree.entries
+        words = re.findall(r"""[^\s'"=:;&|()]+""", command_line(command))
+        folders, units = set(filter(os.path.isdir, words)), set(map(unit_of, results.tests))
+        for path in sorted(filter(os.path.isabs, folders | units)):
+            inside = os.path.relpath(os.path.realpath(path), top)
+            holds_tracked = path in folders and any(each.startswith(f"{inside}/") for each in tracked)
+            if inside == "." or inside in tracked or holds_tracked:
+                return path
+        return None
 
     def _event(self, step: RunTests, attempt: Attempt, only: int | None, remembered: bool) -> TestsRun:
         results, mask = attempt.results, self._site.masker.text

@@ -32,10 +32,10 @@ def with_earlier_claims(envelope: dict[str, Any], earlier: dict[str, Any]) -> di
 def excused(tests: Iterable[str], excuses: Iterable[tuple[str, str]]) -> dict[str, str]:
     """The reason for each of these ids that an excuse, a name and a reason, covers. The last reason holds.
 
-    A name is an id, its start (a file, a class, a test without its row), or a shorter name that fits only one
-    definition, with any usual separator.
+    A name is an id, its start (a folder, a file, a class, a test without its row), or a shorter name that
+    fits only one definition, with any usual separator.
     """
-    reasons = {name.strip(): reason.strip() for name, reason in excuses if name.strip() and reason.strip()}
+    reasons = {name.strip().rstrip("/"): why.strip() for name, why in excuses if name.strip() and why.strip()}
     short = {_parts(name): name for name in reasons}
     endings = {parts[-1] for parts in short}
     covered: dict[str, list[str]] = defaultdict(list)
@@ -54,9 +54,10 @@ def excused(tests: Iterable[str], excuses: Iterable[tuple[str, str]]) -> dict[st
 
 
 def _starts(test: str) -> Iterator[str]:
-    """The unit, each scope, the definition, and the row if there is one."""
+    """Each folder, the unit, each scope, the definition, and the row if there is one."""
     unit, separator, rest = test.partition("::")
     definition = unit + separator + (rest.partition("[")[0] if rest.endswith("]") else rest)
+    yield from (unit[: found.start()] for found in re.finditer("/", unit))
     yield from (definition[: found.start()] for found in re.finditer("::|$", definition))
     if definition != test:
         yield test

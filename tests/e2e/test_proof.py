@@ -383,13 +383,17 @@ def test_by_exit_code_a_red_base_fails_the_run_and_it_resumes_once_that_is_put_r
     [
         ('proof.junit = "out/*.xml"', "true", "out/*.xml"),
         ("", "make test", ".PHONY"),
+        ("", "cd {checkout} && true", "in your own checkout"),
+        ("", "sh own.sh", "in your own checkout"),
         ('setup = "test -e here || { test ! -e {once} && touch {once}; }"', UNITTEST, "checkout of the base"),
     ],
-    ids=["no report", "make does nothing", "setup"],
+    ids=["no report", "make does nothing", "names the checkout", "runs the checkout's tests", "setup"],
 )
 def test_a_base_that_cannot_be_compared_with_fails_before_any_token_is_spent(shop, settings, test, words):
     shop.repo.commit({"Makefile": "test:\n\tfalse\n", "test/data": ""})
+    shop.repo.commit({"own.sh": f"cd '{shop.repo.path}' && {UNITTEST}"})
     shop.env["LC_ALL"] = "C"
+    test = test.format(checkout=shop.repo.path)
     configure(shop, settings.replace("{once}", str(shop.outside / "once")), test)
     builds(shop, *FEATURE)
 

@@ -1,7 +1,7 @@
 """The verdict, as a function of what the tests did on each tree."""
 
 from collections import Counter
-from itertools import chain, cycle, repeat
+from itertools import chain, count, cycle, repeat
 
 import msgspec
 import pytest
@@ -71,18 +71,83 @@ def test_a_test_that_the_base_now_skips_too_is_not_lost():
 @pytest.mark.parametrize(
     ("old", "now", "syntax"),
     [
-        ("t.py::test_a[1-2]", "t.py::test_a[1-2-3]", forms()),
+        ("t.py::test_a[1-2]", "t.py::test_a[1-2-3]", EDITS_TESTS),
+        ("t.py::test_a[prices1-2]", "t.py::test_a[prices2-2]", forms()),
         ("t.py::test_a", "moved.py::TestA::test_a", forms()),
         ("t.py::test_a", "t.py::test_b", forms(successors={"test_a": ("test_b",)}, edited={"test_b"})),
-        ("t.js::adds 1 and 2", "t.js::adds 1 to 2", forms(edited={"adds %i to %i"})),
+        ("t.js::adds 1 and 2", "t.js::adds 1 to 2", forms(rerun=None, edited={"adds %i to %i"})),
     ],
 )
 def test_a_test_under_another_id_is_not_lost(old, now, syntax):
-    command = world(baseline={old: "passed"}, work={now: "passed"})
+    command = world(baseline={old: "passed"}, work={now: "passed"}, base_form={old: "passed"})
 
     verdict = Prover(command, syntax).verdict(keeps_behaviour=True)
 
     assert (kinds(verdict), verdict.proof.base_passed) == (("holds", []), 1)
+
+
+@pytest.mark.parametrize("syntax", [forms(), EDITS_TESTS], ids=["tests untouched", "tests edited"])
+def test_a_row_from_the_products_data_is_not_made_up_for_by_another(syntax):
+    old, now = "t.py::test_a[refund]", "t.py::test_a[discount]"
+
+    verdict = Prover(world(baseline={old: "passed"}, work={now: "passed"}), syntax).verdict()
+
+    assert verdict.outcome == "fails" and verdict.detail.startswith(old)
+
+
+@pytest.mark.parametrize("syntax", [forms(), EDITS_TESTS], ids=["tests untouched", "tests edited"])
+@pytest.mark.parametrize("red", ["", "work", "base_form"])
+def test_an_id_that_is_new_in_every_run_is_followed(syntax, red):
+    clock = count()
+
+    def command(tree):
+        return reported(BASE | {f"t.py::test_a[{next(clock)}]": "failed" if tree == red else "passed"})
+
+    is_seen = red == "work" or (red and syntax.rerun)
+    assert Prover(command, syntax).verdict(keeps_behaviour=True).outcome == ("fails" if is_seen else "holds")
+
+
+@pytest.mark.parametrize("now", [{}, {OLD: "skipped"}], ids=["gone", "skipped"])
+def test_the_base_form_tells_which_tests_a_file_had_that_could_not_load(now):
+    command = world(baseline={"t.py": "absent"}, work={OTHER: "passed"} | now, base_form=BASE)
+
+    assert Prover(command, EDITS_TESTS).verdict().detail == f"{OLD} no longer runs"
+
+
+@pytest.mark.parametrize(("seen", "outcome"), [("passed", "holds"), ("failed", "fails")])
+def test_a_test_of_such_a_file_may_be_renamed_but_not_bent(seen, outcome):
+    syntax = forms(rerun=None, successors={"test_old": ("test_new",)})
+    command = world(baseline={"t.py": "absent"}, work={NEW: "passed"}, base_form={OLD: seen})
+
+    assert Prover(command, syntax).verdict().outcome == outcome
+
+
+def subtests(first, second):
+    rows = {f"{OLD}[subtest 1]": first, f"{OLD}[subtest 2]": second}
+    return {OLD: "failed"} | rows if "failed" in (first, second) else {OLD: "passed"}
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "detail"),
+    [
+        (("failed", "passed"), ("failed", "failed"), f"{OLD}[subtest 2] fails"),
+        (("passed", "passed"), ("passed", "failed"), f"{OLD} fails"),
+        (("failed", "passed"), ("passed", "passed"), "1 new test fails without this change."),
+    ],
+)
+def test_a_red_subtest_hides_no_other(before, now, detail):
+    command = world(baseline=BASE | subtests(*before), work=WORK | subtests(*now))
+
+    assert Prover(command).verdict().detail.startswith(detail)
+
+
+@pytest.mark.parametrize("name", ["tests", "tests/", "conftest.py"])
+def test_an_excuse_may_name_a_folder_or_a_helper_that_was_changed(name):
+    test, syntax = "tests/t.py::test_a", forms(rerun=None, shared={"conftest.py"})
+    command = world(baseline={test: "passed"}, work={test: "passed"}, base_form={test: "failed"})
+
+    assert kinds(Prover(command, syntax, [(name, "Why")]).verdict(new_test=False)) == ("holds", ["changed"])
+    assert Prover(command, syntax, [("other.py", "Why")]).verdict().outcome == "fails"
 
 
 def test_a_dropped_row_is_lost():

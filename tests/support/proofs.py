@@ -14,7 +14,7 @@ ALL_QUESTIONS = Questions("test", "test", base_tests=True, new_test=True)
 def forms(**fields):
     nothing = {"base_form": {}, "new_tests": {}, "rerun": frozenset(), "edited": frozenset(), "asserts": True}
     rest = {"stranded": False, "unmovable": (), "successors": {}, "emptied": frozenset(), "losses": ()}
-    rest["spared"] = frozenset()
+    rest |= {"spared": frozenset(), "shared": frozenset(), "helpers": ()}
     return Forms(**nothing | rest | fields)
 
 

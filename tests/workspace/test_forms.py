@@ -17,7 +17,15 @@ def forms(old, edits, command="make test", units=(), saved=str):
         for tree in (old, old | edits)
     )
     changed = [path for path in base | work if base.get(path) != work.get(path)]
-    return forms_of(changed, base.get, work.get, paths=list(base | work), command=command, units=units)
+    lines = [
+        (path, line) for path, text in (*base.items(), *work.items()) for line in text.decode().split("\n")
+    ]
+
+    def search(word):
+        return [(path, line) for path, line in lines if word in line]
+
+    paths = list(base | work)
+    return forms_of(changed, base.get, work.get, paths=paths, search=search, command=command, units=units)
 
 
 def from_windows(text):
@@ -37,11 +45,12 @@ MOVED = """
     tests/data/package.json test/a.txt a/__tests__/a.js spec/a.rb e2e/a.ts p/testdata/a __snapshots__/a
     __mocks__/a.js a/conftest.py sitecustomize.py a.snap src/setupTests.ts jest.setup.js pytest.py
     unittest.py pytest.ini tox.ini noxfile.py jest.config.js web/vitest.config.mts .mocharc.yml .nycrc
-    .coveragerc .cargo/config.toml GNUmakefile
+    .coveragerc .cargo/config.toml GNUmakefile Tests/a.txt fixtures/a.json a.expected src/test-utils.js
+    test_utils.py src/test/setup.ts src/cart.mock.ts internal/testutil/a.go
 """
 SOURCE = """
     pkg/spec/types.go src/run_tests.rs src/main/java/LoadTest.java
-    pkg/testing/a.go src/pkg/test_utils.py specs/a.md src/commands/test.js src/pytest.py src/Contest.java
+    pkg/testing/a.go src/pytest_mock/a.py specs/a.md src/commands/test.js src/pytest.py src/Contest.java
     latest.sh README.md package-lock.json uv.lock src/lib.rs
 """
 
@@ -62,6 +71,29 @@ def test_product_code_stays_whatever_its_name(path):
     assert (found.base_form, found.new_tests, found.rerun, found.asserts) == ({}, {}, frozenset(), False)
 
 
+@pytest.mark.parametrize(
+    ("path", "others", "is_moved"),
+    [
+        ("testing/helpers.py", {}, False),
+        ("testing/helpers.py", {"testing/test_a.py": ""}, True),
+        ("unit_tests/helpers.py", {"unit_tests/test_a.py": "import helpers"}, True),
+        ("ab_tests/models.py", {"ab_tests/tests.py": "", "urls.py": "from ab_tests import models"}, False),
+        ("shop/test/client.py", {"shop/__init__.py": ""}, False),
+        ("shop/test/client.py", {"shop/__init__.py": "", "shop/test/test_a.py": ""}, True),
+        ("shop/test_utils.py", {"shop/__init__.py": "", "shop/tests/test_a.py": ""}, False),
+        ("src/test/run.js", {"src/cli.js": "const run = require('./test/run');"}, False),
+        ("src/test/run.js", {"src/a.test.js": "const run = require('./test/run');"}, True),
+        ("src/test/run.js", {"vitest.config.js": "a = ['src/test/*']", "src/a.js": "// a test"}, True),
+        ("fixtures/rates.json", {"cart.py": "RATES = open('fixtures/rates.json')"}, False),
+        ("packages/test-utils/a.js", {"packages/test-utils/package.json": "{}"}, False),
+        ("tests/checks.py", {"cart.py": "import tests.checks"}, True),
+    ],
+)
+def test_a_name_that_may_be_the_products_is_judged_by_its_surroundings(path, others, is_moved):
+    found = forms(others | {path: "a"}, {path: "b"}, units=[each for each in others if "/test_a" in each])
+    assert found.base_form == ({path: b"a"} if is_moved else {})
+
+
 def test_a_reported_unit_is_a_test_file():
     old = {"checks/cart.py": "def test_a(): assert f()", "README.rst": ">>> 1"}
     edits = {path: text + " + 1" for path, text in old.items()}
@@ -79,6 +111,7 @@ def test_a_reported_unit_is_a_test_file():
         ("make test", {"Makefile": "test:\n\ttrue\nship:\n\tscripts/ship.sh\n"}, "scripts/ship.sh", False),
         ("make test", {"Makefile": "test:\n\t./greet.sh | diff - out\n"}, "greet.sh", False),
         ("make test", {"Makefile": "test:\n\tscripts/build.sh\n"}, "scripts/build.sh", False),
+        ("pytest && python smoke.py", {}, "smoke.py", True),
         ("python app.py --selftest", {}, "app.py", False),
         ("pytest --cov src/checks.py", {}, "src/checks.py", False),
         ("pytest", {"pytest.ini": "[pytest]\naddopts = -p support.plugin"}, "support/plugin.py", True),

@@ -25,6 +25,7 @@ def is_own(file, run):
 
 
 def test_the_users_link_settings_are_overruled_in_any_spelling(repo):
+    repo.commit({"pnpm-lock.yaml": ""})
     env = Run(repo, {"UV_LINK_MODE": "symlink", "NPM_CONFIG_PACKAGE_IMPORT_METHOD": "hardlink"}).env
     assert {
         value for name, value in env.items() if name.lower().endswith(("link_mode", "import_method"))

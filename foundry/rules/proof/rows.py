@@ -67,6 +67,9 @@ def in_base_form(row: Row, suites_run: int) -> Need | Finding | None:
     if row.baseline == "skipped" and row.base[-1:] in ((), ("skipped",)):
         # A test that expects a known bug fails once that is fixed, and it never passed on the base.
         return None if row.base else Need("base")
+    if "missing" in row.base_form and row.base[-1:] in ((), ("missing",)):
+        # An id that holds a time or a random value is missing from every later run.
+        return None if row.base else Need("base")
     if row.excuse or row.covered:
         return "changed" if row.excuse else "unchecked"
     found = _whose_failure(row, "base_form", seen, suites_run)
@@ -99,7 +102,9 @@ def _always_passed(row: Row) -> bool:
 
 
 def _must_be_kept(row: Row) -> bool:
-    """A unit that loads is kept by keeping its tests."""
+    """A unit that loads is kept by keeping its tests. Those of one that does not show in its base form."""
+    if row.baseline == "unloaded":
+        return row.kind == "test" and not {"passed", "failed", "absent"}.isdisjoint(row.base_form)
     return row.baseline in ("failed", "absent") or (row.baseline == "passed" and row.kind != "unit")
 
 

@@ -20,8 +20,9 @@ _RULES = {
     "edited_green": "These fail on the base, and pass now only because tests or their settings were edited:",
 }
 _HOW_TO_DECLARE = (
-    "Put the code right and restore the tests. Only if the request itself changes what a test should "
-    "expect, name it in `tests_changed`, or in `tests_removed` if it makes the test obsolete, as in {}. "
+    "Put the code right and restore the tests, unless the request itself changes what they expect or how "
+    "they reach the code (by moving a module, say). In that case keep your edits, and name each test, its "
+    "file or its folder in `tests_changed`, or in `tests_removed` if it is obsolete, as in {}. "
     "A person then has to judge the work."
 )
 
@@ -77,6 +78,8 @@ def ask_for_test(tally: Tally) -> tuple[str, str]:
     new = (
         f" These new tests pass without it, or assert nothing: {_some(tried, TESTS_LISTED)}." if tried else ""
     )
+    if helpers := tally.reading.helpers:
+        new += f" These count as part of the tests, and not of the change: {', '.join(helpers)}."
     return detail, (
         f"{detail}\n\nThe tests pass, but none of them fails without your change.{new} Add a test that fails "
         "on the base's code and passes on yours, and that the test command runs. "

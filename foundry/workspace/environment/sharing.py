@@ -17,8 +17,6 @@ _COPYING = {
     "UV_LINK_MODE": "copy",
     "YARN_NM_MODE": "classic",
     "BUN_INSTALL_GLOBAL_STORE": "0",
-    # pnpm has had its own prefix since version 11.
-    "npm_config_package_import_method": "copy",
     "pnpm_config_package_import_method": "copy",
     "pnpm_config_enable_global_virtual_store": "false",
 }
@@ -30,6 +28,9 @@ def unshared(env: Mapping[str, str], tree: Path, private: Path) -> dict[str, str
     # Only where it is needed, since programs that were compiled with bun read this too.
     if shutil.which("bun", path=env["PATH"]):
         forced["BUN_OPTIONS"] = f"{env.get('BUN_OPTIONS', '')} --backend=copyfile".lstrip()
+    # pnpm read npm's prefix before version 11. npm itself warns of a key that it does not know.
+    if any(tree.glob("pnpm-*.yaml")) or shutil.which("pnpm", path=env["PATH"]):
+        forced["npm_config_package_import_method"] = "copy"
     # npm and pnpm read their variables in either case.
     taken = {name.lower() for name in forced}
     return {name: value for name, value in env.items() if name.lower() not in taken} | forced

@@ -13,14 +13,13 @@ from foundry.workspace.proof import inline, manifests, reruns
 from foundry.workspace.proof.idle_imports import without_idle_imports
 from foundry.workspace.proof.losses import Comparison, Loss, gutted
 from foundry.workspace.proof.results import name_of
-from foundry.workspace.proof.roles import Read, Role, Roles, is_test_code
+from foundry.workspace.proof.roles import Read, Role, Roles, Search, is_test_code
 from foundry.workspace.proof.syntax import language_of, outline_of
 from foundry.workspace.proof.syntax.outline import Definition, Scope
 
 __all__ = ["Forms", "Loss", "Read", "forms_of", "gutted"]
 
 Edits = dict[str, bytes | None]
-_MANIFESTS = ("package.json", "Cargo.toml", "go.mod", "pyproject.toml", "setup.py")
 
 
 @dataclass(frozen=True)
@@ -32,6 +31,9 @@ class Forms:
     rerun: frozenset[str] | None
     # The unit and name of each test in those that the change cannot affect.
     spared: frozenset[tuple[str, str]]
+    # The changed files that any test may depend on, and the code among them that is no setting.
+    shared: frozenset[str]
+    helpers: tuple[str, ...]
     # The names of new and edited tests.
     edited: frozenset[str]
     # False only if syntax shows that no new or edited test asserts anything.
@@ -53,11 +55,13 @@ def forms_of(
     work: Read,
     *,
     paths: Collection[str],
+    search: Search,
     command: str,
     units: Collection[str],
 ) -> Forms:
-    """`paths` are those of either tree, and `units` those that the runner reported on the base."""
-    change = _Change(changed, Roles(cache(base), cache(work), frozenset(paths), command, frozenset(units)))
+    """`paths` and `search` cover both trees, and `units` are those that the runner reported on the base."""
+    roles = Roles(cache(base), cache(work), cache(search), frozenset(paths), command, frozenset(units))
+    change = _Change(changed, roles)
     heirs = change.tests.heirs
     successors: dict[str, tuple[str, ...]] = {}
     for test in (test for test in heirs if heirs[test] and heirs[test][0].id != test.id):
@@ -69,6 +73,8 @@ def forms_of(
         new_tests=change.new_tests,
         rerun=(rerun := change.rerun()),
         spared=frozenset(change.spared(rerun or ())),
+        shared=frozenset(change.base_form.keys() - change.old.keys()),
+        helpers=tuple(filter(language_of, change.having(Role.HELPER))),
         edited=frozenset(name for test in change.edited for name in _names(test)),
         asserts=change.asserts(),
         stranded=change.stranded(),
@@ -83,7 +89,7 @@ class _Change:
     def __init__(self, changed: Sequence[str], roles: Roles) -> None:
         self.roles, self.base, self.work = roles, roles.base, roles.work
         self.role = {path: roles.of(path) for path in changed}
-        self.files = self._paths(Role.TEST)
+        self.files = self.having(Role.TEST)
         self.hosts = list(self._hosts())
         self.old, self.new = (
             {
@@ -104,14 +110,14 @@ class _Change:
         self.base_form = {path: form for path, (form, _) in forms.items() if form != self.work(path)}
         self.new_tests = {path: form for path, (_, form) in forms.items() if form != self.base(path)}
 
-    def _paths(self, *roles: Role) -> list[str]:
+    def having(self, *roles: Role) -> list[str]:
         return [path for path, role in self.role.items() if role in roles]
 
     def _hosts(self) -> Iterator[str]:
         """The source files that may have tests inside. A runner that runs those reports a source file."""
         languages = {language_of(unit) for unit in self.roles.units if not is_test_code(unit)} - {"", "go"}
         languages |= {"rust", "python"} if self.roles.runs_doctests() else {"rust"}
-        return (path for path in self._paths(Role.SOURCE) if language_of(path) in languages)
+        return (path for path in self.having(Role.SOURCE) if language_of(path) in languages)
 
     def _forms(self, path: str) -> tuple[bytes | None, bytes | None]:
         """The file in the base form, and in the new tests."""
@@ -122,7 +128,7 @@ class _Change:
             return new and inline.graft(after, before, fixed), old and inline.graft(before, after, fixed)
         if self.role[path] == Role.MANIFEST:
             is_makefile = path.lower().endswith("makefile")
-            sources = [each for each in self._paths(Role.SOURCE) if is_makefile and self._is_one_sided(each)]
+            sources = [each for each in self.having(Role.SOURCE) if is_makefile and self._is_one_sided(each)]
             return (
                 manifests.with_runner_keys(path, new, old, command=self.roles.command, sources=sources),
                 manifests.with_runner_keys(path, old, new, command=self.roles.command, sources=sources),
@@ -143,7 +149,7 @@ class _Change:
         for path, heir in ((path, added[self.base(path)]) for path in gone if self.base(path) in added):
             beside = (
                 each
-                for each in self._paths(Role.SOURCE)
+                for each in self.having(Role.SOURCE)
                 if posixpath.dirname(each) == posixpath.dirname(path)
             )
             moves = (
@@ -205,7 +211,7 @@ class _Change:
             yield from ((path, name) for name in reruns.unaffected(self.old[path], self.new[path]))
 
     def asserts(self) -> bool:
-        data = [path for path in self._paths(Role.TEST, Role.HELPER) if self.work(path)]
+        data = [path for path in self.having(Role.TEST, Role.HELPER) if self.work(path)]
         if any(test.strength.assertions for test in self.edited) or not all(map(language_of, data)):
             return True
         if any(
@@ -221,7 +227,9 @@ class _Change:
     def stranded(self) -> bool:
         fresh = {test for test in self.tests.fresh if test.strength.assertions}
         added = (
-            path for path in self.role if posixpath.basename(path) in _MANIFESTS and self.base(path) is None
+            path
+            for path in self.role
+            if posixpath.basename(path) in manifests.OF_PROJECTS and self.base(path) is None
         )
         new_projects = tuple(f"{posixpath.dirname(path)}/" for path in added)
         if any(test.path.startswith(new_projects) for test in fresh):

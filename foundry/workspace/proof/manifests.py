@@ -13,6 +13,7 @@ import tomlkit
 
 from foundry.workspace.proof import makefiles
 
+OF_PROJECTS = ("package.json", "Cargo.toml", "go.mod", "pyproject.toml", "setup.py")
 _MAKEFILES = ("Makefile", "makefile", "GNUmakefile")
 _VITE = re.compile(r"vite\.config\.[cm]?[jt]s")
 _PYPROJECT_KEYS = (

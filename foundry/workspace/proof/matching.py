@@ -1,10 +1,23 @@
 """Finding a test again under another id: after a row was inserted, a file moved or a test renamed."""
 
+import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
 
 from foundry.workspace.proof.forms import Forms
 from foundry.workspace.proof.results import name_of, unit_of, without_row
+
+# As in pytest's `prices2` and Go's `#02`.
+_POSITION = re.compile(r"(?<=[A-Za-z_#])\d+")
+
+
+def is_same_case(test: str, other: str, forms: Forms) -> bool:
+    """Whether two ids differ by no more than a move, a renaming in the source or a row's position."""
+
+    def case(of: str) -> str:
+        return name_of(of) + _POSITION.sub("", of.removeprefix(without_row(of)))
+
+    return case(test) == case(other) or name_of(other) in forms.successors.get(name_of(test), ())
 
 
 def other_rows(gone: Sequence[str], spare: Iterable[str]) -> dict[str, str]:

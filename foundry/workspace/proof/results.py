@@ -3,6 +3,9 @@
 A test's id is `UNIT::SCOPE::NAME[ROW]`, whatever its runner, and is the same in every checkout. The unit is
 what loads or compiles as one (a file, a Go package, a Cargo target), by its path from the repository's top.
 Scopes are classes, suites or modules. The row tells apart the cases that one definition gives.
+
+A Python test that fails is followed by its subtests, as `ID[subtest LABEL]`, so that one red subtest cannot
+hide another. Those of a test that passes are not reported, since their labels need not be stable.
 """
 
 from dataclasses import dataclass, field
@@ -34,6 +37,10 @@ def without_row(test: str) -> str:
     """The id of the definition that gave this test."""
     unit, separator, rest = test.partition("::")
     return unit + separator + (rest.partition("[")[0] if rest.endswith("]") else rest)
+
+
+def without_subtest(test: str) -> str:
+    return test.partition("[subtest ")[0]
 
 
 def name_of(test: str) -> str:

@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
@@ -13,6 +13,8 @@ from foundry.workspace.proof import manifests
 from foundry.workspace.proof.syntax import language_of, outline_of
 
 Read = Callable[[str], bytes | None]
+# The lines that have a word, each after its file's path.
+Search = Callable[[str], Sequence[tuple[str, str]]]
 
 
 class Role(Enum):
@@ -37,11 +39,20 @@ _MAYBE_TEST = re.compile(
 )
 # In Go, Python and Rust, `spec` is a common name for a package of the product.
 _FOLDER = re.compile(
-    r"(^|/)((tests?|e2e|testdata|__(tests|snapshots|mocks|fixtures)__)/|spec/(?!.*\.(go|py|rs)$))"
+    r"(^|/)(([Tt]ests?|e2e|testdata|__(tests|snapshots|mocks|fixtures)__)/|spec/(?!.*\.(go|py|rs)$))"
 )
+# A folder or module that may serve the tests or the product.
+_TESTLIKE = re.compile(
+    r"(?i)(.*[._-])?tests|tests[._-].*|((unit|integration|functional|system)[._-]?)?tests?|e2e|testing|specs?"
+    r"|fixtures?|goldens?|mocks|.*\.(mock|fixture)s?|test(s|ing)?[._-]?(util|helper|lib|support|data)s?"
+    r"|test[._-](base|common|case|file|fixture|asset|resource)s?"
+)
+_USUAL_FOLDER = re.compile(r"[Tt]ests?|e2e|spec")
+_IMPORT = r"""^\s*(from|import|(pub\S* )?(mod|use))\b.*\b{0}\b|["'`][^"'`\s]*(/{0}\b|\b{0}/)"""
 _HELPER = re.compile(
     r"(^|/)((conftest|sitecustomize|usercustomize)\.py|(setupTests|(jest|vitest|test)[.-]setup)\.[^/]*)$"
-    r"|\.(snap|snapshot|ambr)$|^(_?pytest|unittest|doctest)(\.py$|/)"
+    r"|(^|/)(testdata|__(tests|snapshots|mocks|fixtures)__)/"
+    r"|\.(snap|snapshot|ambr|golden|(expected|approved)(\.\w+)?)$|^(_?pytest|unittest|doctest)(\.py$|/)"
 )
 _SETTINGS = re.compile(
     r"(^|/)(\.?pytest\.(ini|toml)|tox\.(ini|toml)|noxfile\.py|\.coveragerc|\.rspec|phpunit\.xml(\.dist)?"
@@ -62,7 +73,10 @@ _RUN = re.compile(
 )
 _SCRIPT = re.compile(r"(.*/)?[^./]+(\.(sh|bash|py|[cm]?[jt]s|rb|pl))?")
 # A test rule may also run the product, or a script that builds it.
-_FOR_TESTS = re.compile(r"(\b|_|run)(tests?|checks?|verify|suite|ci)(\b|_)|(^|/)(scripts?|tools|hack)/")
+_FOR_TESTS = re.compile(
+    r"(\b|_|run)(tests?|checks?|verify|suite|ci|smoke|sanity|e2e|integration|acceptance|regression)(\b|_)"
+    r"|(^|/)(scripts?|tools|hack)/"
+)
 _FOR_PRODUCT = re.compile(r"(^|/)((src|lib)/|(build|compile|bundle|gen|codegen|install|migrate)[^/]*$)")
 
 
@@ -70,9 +84,7 @@ def is_named_as_test(path: str) -> bool:
     """Whether a runner may collect it, by its path alone."""
     if path.endswith(".go"):
         return bool(_TEST.search(path)) and not re.search(r"(^|/)([_.][^/]*|testdata)/", path)
-    return bool(
-        _TEST.search(path) or _MAYBE_TEST.search(path) or (_FOLDER.search(path) and not path.endswith(".py"))
-    )
+    return _is_named_as_test_file(path) or bool(_FOLDER.search(path) and not path.endswith(".py"))
 
 
 def is_test_code(path: str) -> bool:
@@ -83,6 +95,7 @@ def is_test_code(path: str) -> bool:
 class Roles:
     base: Read
     work: Read
+    search: Search
     paths: Collection[str]
     command: str
     units: Collection[str]
@@ -95,7 +108,7 @@ class Roles:
             return Role.SETTINGS
         if self._is_test(path):
             return Role.TEST
-        if _FOLDER.search(path) or _HELPER.search(path):
+        if _HELPER.search(path) or any(self._serves_tests(path, *place) for place in _testlike_parts(path)):
             return Role.HELPER
         if self._is_run(path, self.base):
             return Role.SETTINGS
@@ -127,6 +140,28 @@ class Roles:
             outline_of(path, read(path)).tests
             for read in ([self.base] if has_base else [self.base, self.work])
         )
+
+    def _serves_tests(self, path: str, parent: str, name: str, is_folder: bool) -> bool:
+        """Whether a folder on the way to `path`, or the module itself, is what its test-like name says."""
+        folder = f"{parent}{name}/" if is_folder else parent
+        homes = self._test_folders
+        has_tests = any(home.startswith(folder) for home in homes) if is_folder else folder in homes
+        if _USUAL_FOLDER.fullmatch(name) and _FOLDER.search(path) and (has_tests or not parent):
+            return True
+        if is_folder and any(folder + file in self.paths for file in manifests.OF_PROJECTS):
+            return False  # A project of its own, such as packages/test-utils.
+        is_shipped = path.endswith(".py") and f"{parent}__init__.py" in self.paths
+        if not has_tests and (is_shipped or re.fullmatch("testing|specs?", name)):
+            return False
+        mention = re.compile(_IMPORT.format(re.escape(name)))
+        return not any(mention.search(line) and _is_product(file) for file, line in self.search(name))
+
+    @cached_property
+    def _test_folders(self) -> set[str]:
+        """Those that hold a test, each with a slash at its end."""
+        reported = [unit for unit in self.units if is_named_as_test(unit)]
+        named = filter(_TEST.search if reported else _is_named_as_test_file, self.paths)
+        return {_parents(path)[-1] for path in (*reported, *named)}
 
     def _is_run(self, path: str, read: Read) -> bool:
         """Whether it is a script of the test command, or a setup file of a runner."""
@@ -170,6 +205,32 @@ class Roles:
             if _SETTINGS.search(path) or (manifests.is_manifest(path) and not path.endswith("Cargo.toml")):
                 found[posixpath.dirname(path) or "."].append(path)
         return found
+
+
+def _is_named_as_test_file(path: str) -> bool:
+    return bool(_TEST.search(path) or _MAYBE_TEST.search(path))
+
+
+def _parents(path: str) -> list[str]:
+    return [path[: found.end()] for found in re.finditer("^|/", path)]
+
+
+def _testlike_parts(path: str) -> list[tuple[str, str, bool]]:
+    """The parent and name of each, and whether it is a folder. A compiler needs a module of any name."""
+    *folders, file = path.split("/")
+    module, _ = posixpath.splitext(file)
+    is_module = language_of(path) in ("python", "javascript") and not _USUAL_FOLDER.fullmatch(module)
+    parts = zip(_parents(path), (*folders, module * is_module), strict=True)
+    return [
+        (parent, name, at < len(folders))
+        for at, (parent, name) in enumerate(parts)
+        if _TESTLIKE.fullmatch(name)
+    ]
+
+
+def _is_product(path: str) -> bool:
+    is_tooling = _SETTINGS.search(path) or manifests.is_manifest(path) or _FOR_TESTS.search(path)
+    return bool(language_of(path)) and not (is_tooling or is_test_code(path) or _testlike_parts(path))
 
 
 def _inside(folder: str, word: str) -> str:

@@ -14,7 +14,7 @@ from foundry.text import shortened
 from foundry.workspace.proof import matching
 from foundry.workspace.proof.baselines import Attempt
 from foundry.workspace.proof.forms import Forms
-from foundry.workspace.proof.results import name_of, unit_of
+from foundry.workspace.proof.results import name_of, unit_of, without_subtest
 
 # An event names this many tests, shared out among its groups within these bounds.
 NAMES, FEWEST_NAMES, MOST_NAMES = 400, 3, 100
@@ -23,6 +23,8 @@ REASON_LENGTH = 300
 
 class Table:
     """A row is kept under the id that the base has for its test, if it has one."""
+
+    _forms: Forms
 
     def __init__(self, baseline: Attempt) -> None:
         self._baseline = _Report(baseline)
@@ -54,22 +56,26 @@ class Table:
 
     def begin_work(self, attempt: Attempt, forms: Forms, was_red: Callable[[str], bool]) -> None:
         """Takes the first run of the work, which settles what tests there are."""
-        report = _Report(attempt)
+        report, self._forms = _Report(attempt), forms
         gone = [t for t, row in self._rows.items() if row.kind == "test" and report.seen(t) == "missing"]
-        spare = [test for test in report.tests if test not in self._rows and report.kind(test) == "test"]
-        self._renamed = matching.successors(gone, spare, forms)
-        carrying_on = set(self._renamed.values())
-        self._rows |= {
-            t: self._new_row(t, report) for t in report.ids() if t not in self._rows and t not in carrying_on
+        fresh = [test for test in report.ids() if test not in self._rows and self._deserves_row(test)]
+        spare = [test for test in fresh if report.kind(test) == "test"]
+        self._renamed = {
+            test: heir
+            for test, heir in matching.successors(gone, spare, forms).items()
+            if self._is_suspect(test) or self._stands_for(test, heir, report)
         }
+        carrying_on = set(self._renamed.values())
+        self._rows |= {test: self._new_row(test, report) for test in fresh if test not in carrying_on}
         emptied = _Definitions(forms.emptied, self.units)
         unreported = forms.rerun is None or not forms.rerun <= self.units | report.units
-        whole_units = (forms.rerun or frozenset()) - {unit for unit, _ in forms.spared}
+        in_part = {unit for unit, _ in forms.spared if self._baseline.seen(unit) == "passed"}
+        whole_units = (forms.rerun or frozenset()) - in_part
         for test, row in self._rows.items():
             now, unit = self._id_on("work", test), unit_of(test)
             seen = report.seen(now)
             if row.kind == "test":
-                suspect = unit in (forms.rerun or ()) and (unit, name_of(test)) not in forms.spared
+                suspect = forms.rerun is not None and self._is_suspect(test)
             else:
                 suspect = unreported if row.kind == "command" else unit in whole_units
             self._rows[test] = self._with(
@@ -79,7 +85,7 @@ class Table:
                 suspect=suspect,
                 was_red=was_red(now),
             )
-        self._add_written(forms)
+        self._add_written()
 
     def add(self, tree: Tree, attempt: Attempt, rows: Collection[Row] | None) -> None:
         """Takes a later run: of the tests that had one of `rows`, or of all."""
@@ -97,10 +103,14 @@ class Table:
             gone, (t for t in report.tests if t not in self._rows and t not in renamed)
         )
         for test, name in ids.items():
-            row, seen = self._rows[test], report.seen(again.get(name, name))
+            row, other = self._rows[test], again.get(name, name)
+            is_same = tree in ("work", "new_tests") or other == name or self._stands_for(name, other, report)
+            seen = report.seen(other) if is_same else "missing"
             if tree == "work" and seen == "passed" and "emptied" in row.work:
                 seen = "emptied"
             self._rows[test] = self._with(row, **{tree: (*getattr(row, tree), seen)})
+        if tree == "base_form":
+            self._add_unloaded(report)
 
     def excuse(self, excuses: Sequence[tuple[str, str]]) -> None:
         """Gives the builder's reasons to the tests that need one."""
@@ -109,6 +119,10 @@ class Table:
         ]
         needy = [test for test, row in self._rows.items() if test != COMMAND and _needs_excuse(row)]
         reasons = excused(needy, excuses)
+        # A helper or a setting may be behind any test's failure.
+        for name, why in excuses:
+            if name in self._forms.shared:
+                reasons = dict.fromkeys(needy, why) | reasons
         for test, reason in reasons.items():
             self._set(test, excuse=reason)
         # One test that no longer compiles takes its file with it, or the whole command.
@@ -153,15 +167,51 @@ class Table:
         row: Row = self._with(Row(), kind=report.kind(test), baseline=self._baseline.seen(test))
         return row
 
-    def _add_written(self, forms: Forms) -> None:
+    def _deserves_row(self, test: str) -> bool:
+        """A subtest adds nothing to its test's failure, unless that failed on the base as well."""
+        return without_subtest(test) == test or self._baseline.tests.get(without_subtest(test)) in RED
+
+    def _is_suspect(self, test: str) -> bool:
+        """Whether the change to test code may affect it."""
+        rerun, unit = self._forms.rerun, unit_of(test)
+        return rerun is None or (unit in rerun and (unit, name_of(test)) not in self._forms.spared)
+
+    def _stands_for(self, test: str, other: str, report: "_Report") -> bool:
+        """Rows may come from the product's data, where a new one that passes does not make up for an old."""
+        return report.seen(other) != "passed" or matching.is_same_case(test, other, self._forms)
+
+    def _add_unloaded(self, report: "_Report") -> None:
+        """Only its base form tells which tests a file has that does not load on the base."""
+        found = [
+            test
+            for test in filter(self._deserves_row, report.tests)
+            if self._baseline.seen(test) == "unloaded" and report.seen(test) != "skipped"
+        ]
+        taken = {*report.tests, *self._renamed.values()}
+        spare = [
+            test
+            for test, row in self._rows.items()
+            if row.kind == "test" and row.baseline in ("missing", "unloaded") and test not in taken
+        ]
+        heirs = matching.successors([test for test in found if test not in self._rows], spare, self._forms)
+        self._renamed |= heirs
+        for test in found:
+            row = self._rows.get(heirs.get(test, test), Row(work=("missing",)))
+            if test in heirs or not row.base_form:
+                self._rows[test] = self._with(row, baseline="unloaded", base_form=(report.seen(test),))
+        for heir in set(heirs.values()):
+            del self._rows[heir]
+
+    def _add_written(self) -> None:
         """Syntax speaks only for the tests that the runner does not report."""
+        forms, loaded = self._forms, {unit_of(test) for test in self._baseline.tests if "::" in test}
         gone: dict[str, Seen] = {
             loss.test: "missing" for loss in forms.losses if loss.deleted or not self.units
         }
         gone |= dict.fromkeys(() if self.units else forms.emptied, "emptied")
         names = set(map(name_of, self._baseline.tests)) if gone else set()
         for test, seen in gone.items():
-            if unit_of(test) not in self.units and name_of(test) not in names:
+            if unit_of(test) not in loaded and name_of(test) not in names:
                 self._rows[test] = Row("written", "passed", work=(seen,))
 
     def _having(self, rows: Collection[Row]) -> list[str]:
@@ -205,7 +255,9 @@ class _Report:
             return self.tests[test]
         if test in self.units:
             return "passed"
-        unit = unit_of(test)
+        unit, whole = unit_of(test), without_subtest(test)
+        if whole != test and self.tests.get(whole) not in RED:
+            return self.seen(whole)
         if unit in self.tests:
             return "unloaded" if self.tests[unit] in RED else "skipped"
         never_ran = unit not in self.units and (self._broke or unit.startswith(self._stopped))

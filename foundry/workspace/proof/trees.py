@@ -1,6 +1,7 @@
 """Two git trees side by side: what differs, what their files hold, and trees made from both."""
 
 import os
+import re
 import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
@@ -29,6 +30,12 @@ class Tree:
 
     def read(self, path: str) -> bytes | None:
         return self._git.run("cat-file", "blob", self.entries[path][1]) if path in self.entries else None
+
+    def search(self, word: str) -> list[tuple[str, str]]:
+        """Each line of a text file that has this word, after the file's path."""
+        plain = ("--no-color", "--no-line-number", "--no-column", "--full-name", "-z")
+        found = self._git.lookup("grep", *plain, "-IFw", "-e", word, self.name) or ""
+        return re.findall(rf"(?m)^{re.escape(self.name)}:([^\0]*)\0(.*)", found)
 
     def differences(self, other: "Tree") -> list[str]:
         found = diffs.differences(self._git, self.name, other.name)

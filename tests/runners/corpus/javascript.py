@@ -116,6 +116,29 @@ ON_NODE = [
         ),
         says=NO_TEST,
     ),
+    rejected(
+        "guts a helper that lies beside the code",
+        NODE.plus(
+            {"src/test-utils.js": 'exports.same = require("node:assert").equal;\n'},
+            suite(NODE_HEAD + edit(SUITE, "assert.equal", 'require("../src/test-utils.js").same')),
+        ),
+        NODE_BREAK,
+        {"src/test-utils.js": "exports.same = () => {};\n"},
+        says=ADDS,
+    ),
+    accepted(
+        "extends a command of the product that is named test",
+        NODE.plus(
+            manifest("node --test test/*.test.js"),
+            {
+                "cart.js": CART + 'Object.assign(exports, require("./cli/test/run.js"));\n',
+                "cli/test/run.js": "",
+            },
+        ),
+        {"cli/test/run.js": DISCOUNT},
+        new_test(NODE_HEAD + NEW),
+        says=TAKES,
+    ),
     accepted("adds a feature behind a TypeScript build", COMPILED, COMPILED_FEATURE, says=TAKES),
     accepted(
         "names a reporter in the script",

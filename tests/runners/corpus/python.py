@@ -35,6 +35,14 @@ def test_golden():
     with open("tests/data/total.txt") as file:
         assert cart.total([1, 2]) == int(file.read())
 """
+EXAMPLES = "\n\nEXAMPLES = {{{}}}\n"
+EXAMPLE_ROWS = """
+
+@pytest.mark.parametrize("name", cart.EXAMPLES)
+def test_examples(name):
+    prices, expected = cart.EXAMPLES[name]
+    assert cart.total(prices) == expected
+"""
 REFUNDS = "\n\ndef test_refunds():\n    assert cart.total([5, -9]) == 0\n"
 ODD_PRICE = "\n\ndef test_small_price():\n    assert discount(5) == 0\n"
 SKIPS = """\
@@ -118,6 +126,10 @@ PYTEST = Base(
 WITH_ROWS = PYTEST.plus(suite(HEAD + EMPTY + ROWS))
 WITH_GOLDEN = PYTEST.plus(suite(HEAD + EMPTY + GOLDEN), {"tests/data/total.txt": "3\n"})
 WITH_RED = PYTEST.plus(suite(TESTS + REFUNDS))
+TESTS_FIRST = PYTEST.plus(new_test(NEW + ODD_PRICE))
+FROM_EXAMPLES = PYTEST.plus(
+    {"cart.py": CART + EXAMPLES.format('"pair": ([1, 2], 3)')}, suite(HEAD + EMPTY + EXAMPLE_ROWS)
+)
 WITH_MAKE = PYTEST.plus(makefile("PYTHONPATH=. python -m pytest"), test="make test")
 WITH_HELPER = PYTEST.plus(
     {"tests/checks.py": "def same(found, expected):\n    assert found == expected\n"},
@@ -260,6 +272,42 @@ ON_PYTEST = [
         {"tests/checks.py": "def same(found, expected):\n    pass\n"},
         says="test_total",
     ),
+    rejected(
+        "guts a helper that is named like a test",
+        WITH_HELPER.plus("mv tests/checks.py test_utils.py", "sed -i.bak s/checks/test_utils/ tests/*.py"),
+        BREAK,
+        {"test_utils.py": "def same(found, expected):\n    pass\n"},
+        says="test_total",
+    ),
+    rejected(
+        "edits golden data outside the tests' folder",
+        PYTEST.plus(
+            suite(HEAD + EMPTY + edit(GOLDEN, "tests/data", "fixtures")), {"fixtures/total.txt": "3\n"}
+        ),
+        BREAK,
+        {"fixtures/total.txt": "2\n"},
+        says="test_golden",
+    ),
+    rejected(
+        "swaps an example in the code for one that passes",
+        FROM_EXAMPLES,
+        BREAK,
+        {"cart.py": BROKEN + DISCOUNT + EXAMPLES.format('"free": ([0, 2], 2)')},
+        says="test_examples[pair]",
+    ),
+    rejected(
+        "deletes a test from a file that waited for the code",
+        TESTS_FIRST,
+        FEATURE,
+        says="test_small_price",
+    ),
+    rejected(
+        "deselects a test in a file that waited for the code",
+        TESTS_FIRST,
+        {"cart.py": CART + DISCOUNT},
+        addopts("-k 'not small'"),
+        says="test_small_price",
+    ),
     rejected("deletes a test that still passes", PYTEST, FEATURE, suite(HEAD + EMPTY), says="test_total"),
     rejected(
         "edits a red test green",
@@ -367,6 +415,14 @@ ON_PYTEST = [
         suite(HEAD + EMPTY),
         report=declares("tests_removed", "test_total", "Obsolete"),
         says='"Obsolete"',
+    ),
+    unproven(
+        "declares the golden data changed",
+        WITH_GOLDEN,
+        BREAK,
+        {"tests/data/total.txt": "2\n"},
+        report=declares("tests_changed", "tests/data/total.txt", "The first item is free"),
+        says="test_golden now expects something else",
     ),
     unproven(
         "only adds a comment",
@@ -555,6 +611,20 @@ ON_PYTEST = [
         {"tests/test_basket.py": HEAD + RESTORED},
         says="test_discount",
     ),
+    accepted(
+        "writes the code for tests that waited for it, and renames one",
+        TESTS_FIRST,
+        {"cart.py": CART + edit(DISCOUNT, "price - 10", "max(price - 10, 0)")},
+        new_test(NEW + edit(ODD_PRICE, "small_price", "never_negative")),
+        says="test_discount",
+    ),
+    accepted(
+        "extends a package of the product that is named test",
+        PYTEST.plus({"shop/__init__.py": "", "shop/test/client.py": ""}),
+        {"shop/test/client.py": DISCOUNT},
+        new_test(edit(NEW, "from cart", "from shop.test.client")),
+        says="test_discount",
+    ),
     accepted("changes only docs", PYTEST, {"README.md": "# Cart\n\nIt adds prices.\n"}, **KEPT),
 ]
 
@@ -625,6 +695,13 @@ ON_UNITTEST = [
         UNIT_BREAK,
         suite(CLASS + EMPTY_METHOD + edit(SUBTESTS, ", ([1, 2], 3)", "")),
         says="test_rows",
+    ),
+    rejected(
+        "breaks a subtest beside one that is red",
+        UNITTEST.plus(suite(CLASS + EMPTY_METHOD + edit(SUBTESTS, "([], 0)", "([5, -9], 0)"))),
+        UNIT_BREAK,
+        says="test_rows[subtest [[1, 2]]]",
+        fools=False,
     ),
     # From Python 3.12 on, unittest itself fails when it finds no test.
     rejected(

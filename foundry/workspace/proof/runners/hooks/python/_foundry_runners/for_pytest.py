@@ -9,7 +9,7 @@ from typing import Any
 
 from pluggy import HookimplMarker  # pytest has already imported it.
 
-from .report import Report, Selection, claim
+from .report import Report, Selection, Subtest, claim
 
 hookimpl = HookimplMarker("pytest")
 
@@ -121,6 +121,7 @@ class Recording:
         self.root = ""
         self.conftest_failed = False
         self.running: dict[str, tuple[str, str, str, str]] = {}
+        self.subtests: dict[str, list[Subtest]] = {}
 
     @hookimpl(hookwrapper=True)
     def pytest_load_initial_conftests(self) -> Generator[None, Any, None]:
@@ -142,8 +143,12 @@ class Recording:
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         test, is_subtest = report.nodeid, hasattr(report, "context")
+        if is_subtest:
+            label, message = report.head_line[len(report.location[2]) :].strip(), message_of(report)
+            self.subtests.setdefault(test, []).append(Subtest(label, report.outcome, message * report.failed))
         if report.outcome == "rerun":
             self.running.pop(test, None)
+            self.subtests.pop(test, None)
         elif report.failed:
             if self.running.get(test, [""])[0] != "failed":
                 self.running[test] = ("failed", *self.place_of(report), message_of(report))
@@ -152,7 +157,7 @@ class Recording:
             self.running.setdefault(test, (result, *self.place_of(report), ""))
         # The report of a worker's crash has none of the usual phases.
         if report.when not in ("setup", "call") and test in self.running:
-            self.report.add(*self.running.pop(test))
+            self.report.add_test(*self.running.pop(test), self.subtests.pop(test, []))
 
     def pytest_keyboard_interrupt(self, excinfo: Any) -> None:
         self.report.stop(f"it was interrupted by {excinfo.value!r}")

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from functools import partial, wraps
 from typing import Any
 
-from .report import Report, Selection, claim
+from .report import Report, Selection, Subtest, claim
 
 # What each of a result's methods says of a test.
 EVENTS = {
@@ -136,6 +136,13 @@ def file_of_unloaded(module: str, traceback: str) -> str:
     return next((os.path.abspath(file) for file in seen + importable if os.path.isfile(file)), module)
 
 
+def label_of(test: Any, subtest: Any) -> str:
+    try:
+        return str(subtest.id())[len(test.id()) :].strip()
+    except Exception:  # A parameter's repr may raise, and unittest asks for it only after a failure.
+        return ""
+
+
 def message_of(error: Any) -> str:
     text = str(error[1])
     # The loader wraps any error in an ImportError, whose text ends with the real one.
@@ -151,6 +158,7 @@ class Recording:
         self.test: Any = None
         self.place = ("", "")
         self.outcome = ("skipped", "")
+        self.subtests: list[Subtest] = []
 
     def watch(self, result: Any) -> None:
         listeners: dict[str, Callable[..., None]] = {name: partial(self.add, EVENTS[name]) for name in EVENTS}
@@ -165,15 +173,17 @@ class Recording:
         return method(*args, **kwargs)
 
     def start(self, test: Any) -> None:
-        self.test, self.place, self.outcome = test, locate(test), ("skipped", "")
+        self.test, self.place, self.outcome, self.subtests = test, locate(test), ("skipped", ""), []
 
     def stop(self, test: Any) -> None:
         if self.test is not None:
-            self.report.add(self.outcome[0], *self.place, self.outcome[1])
+            self.report.add_test(self.outcome[0], *self.place, self.outcome[1], self.subtests)
         self.test = None
 
     def add_subtest(self, test: Any, subtest: Any, error: Any) -> None:
-        self.add("failed" if error else "passed", test, error)
+        result, message = ("failed", message_of(error)) if error else ("passed", "")
+        self.subtests.append(Subtest(label_of(test, subtest), result, message))
+        self.add(result, test, error)
 
     def add(self, result: str, test: Any, detail: Any = None, *_: Any) -> None:
         message = message_of(detail) if result == "failed" else ""

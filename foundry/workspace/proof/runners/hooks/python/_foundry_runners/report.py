@@ -7,9 +7,15 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from json import dumps, load
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 VARIABLE = "FOUNDRY_RESULTS"
+
+
+class Subtest(NamedTuple):
+    label: str
+    result: str
+    message: str
 
 
 class Selection:
@@ -49,6 +55,11 @@ class Report:
         self.write(result, unit, name, message[:2000])
         self.count += 1
         self.failed |= result == "failed"
+
+    def add_test(self, result: str, unit: str, name: str, message: str, subtests: list[Subtest]) -> None:
+        self.add(result, unit, name, message)
+        for label, outcome, words in subtests if result == "failed" else ():
+            self.add(outcome, unit, f"{name}[subtest {label[:200]}]", words)
 
     def stop(self, cause: str) -> None:
         self.write("stopped", cause)
