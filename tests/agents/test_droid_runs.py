@@ -79,7 +79,7 @@ def test_a_red_test_is_repaired_in_the_same_session_then_committed_and_merged(pr
 
     project.foundry("merge", "last", exits=0)
 
-    assert project.repo.git("diff", "--name-only", "main~").split() == ["answer.txt", "specs/plan.md"]
+    assert project.repo.git("diff", "--name-only", "main~").split() == ["answer.txt"]
     assert project.repo.read("answer.txt") == "good\n"
     assert not Path(run["worktree"]).exists()
 
