@@ -14,7 +14,7 @@ from foundry.api.follower import POLL_S, live_runs
 from foundry.api.history import History
 from foundry.api.job import Job
 from foundry.api.owners import await_release, kill_runs
-from foundry.api.planning import can_ask, plan_fork, plan_resume, plan_run
+from foundry.api.planning import can_ask, plan_fork, plan_resume, plan_run, sandbox_today
 from foundry.config.catalog import load_catalog
 from foundry.config.defaults import DEFAULT_PIPELINE
 from foundry.config.mistakes import Where
@@ -143,7 +143,8 @@ class Foundry(History):
 
     def prepare_merge(self, run: str) -> Job:
         """Readies a run to land. The summary then has `merged`, or the reason in `merge_detail`."""
-        return self._job(self._settled(run, needs_branch=False).spec, MergeRequested())
+        spec = self._settled(run, needs_branch=False).spec
+        return self._job(spec, MergeRequested(sandbox_today(self.repository, spec)))
 
     def prepare_discard(self, run: str) -> Job:
         """Readies the removal of a run's worktree and branch. The summary's `saved_as` keeps the work."""

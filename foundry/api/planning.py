@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -12,7 +13,7 @@ from foundry.config.resolve import override, resolve
 from foundry.errors import UsageError
 from foundry.events.record import Record
 from foundry.events.run import RunResumed, RunStarted
-from foundry.events.spec import Budget, ProofSettings, RunSpec
+from foundry.events.spec import Budget, Place, ProofSettings, RunSpec, Sandbox
 from foundry.rules import budget as budget_rules
 from foundry.rules.ahead import agent_phases_ahead
 from foundry.rules.evolve import evolve, fold_run
@@ -21,6 +22,7 @@ from foundry.rules.state import Run
 from foundry.rules.supervision import refusal
 from foundry.system.ci import in_ci
 from foundry.workspace.repository import Repository
+from foundry.workspace.sandbox import choose
 
 
 def new_run_id() -> str:
@@ -62,8 +64,10 @@ def plan_run(
             # Of two mistakes, that of the repository is told first.
             place = placing.result()
     budget = with_limits(plan.settings.budget, budget_tokens, budget_usd)
-    plan = replace(plan, settings=replace(plan.settings, budget=budget))
-    spec = RunSpec(run_id, check_request(request), plan, place, interactive, looking.result())
+    sandbox = _sandbox(repository, place, plan.settings.sandbox)
+    plan = replace(plan, settings=replace(plan.settings, budget=budget, sandbox=sandbox))
+    warnings = (*looking.result(), *sandbox.warnings)
+    spec = RunSpec(run_id, check_request(request), plan, place, interactive, warnings)
     _check_budget(evolve(None, RunStarted(spec)))
     return spec
 
@@ -77,11 +81,10 @@ def plan_resume(
     interactive: bool,
 ) -> RunResumed:
     budget = with_limits(run.budget, budget_tokens, budget_usd)
-    # The plan is frozen, so today's configuration is read only for the sake of a dollar budget.
+    # The plan is frozen, so today's prices are read only for the sake of a dollar budget.
     prices = load_catalog(repository.checkout).settings.prices if budget.usd else {}
-    resumed = RunResumed(
-        budget, interactive, prices, None if run.spec.plan.settings.proof else ProofSettings()
-    )
+    proof = None if run.spec.plan.settings.proof else ProofSettings()
+    resumed = RunResumed(budget, interactive, prices, proof, sandbox_today(repository, run.spec))
     # A run that cannot resume at all is refused for that reason, by the supervisor.
     if not (run.finish and refusal(run, resumed)):
         _check_budget(evolve(run, resumed))
@@ -115,10 +118,25 @@ def plan_fork(
     today = catalog.settings.prices
     prices = today | parent.prices | (today if budget.usd else {})
     proof = plan.settings.proof or ProofSettings()
-    plan = replace(plan, settings=replace(plan.settings, budget=budget, prices=prices, proof=proof))
-    spec = RunSpec(run_id, parent.spec.request, plan, place, interactive, fork=fork)
+    sandbox = _sandbox(repository, place, catalog.settings.sandbox)
+    settings = replace(plan.settings, budget=budget, prices=prices, proof=proof, sandbox=sandbox)
+    plan = replace(plan, settings=settings)
+    spec = RunSpec(run_id, parent.spec.request, plan, place, interactive, sandbox.warnings, fork)
     _check_budget(evolve(None, RunStarted(spec)))
     return spec
+
+
+def sandbox_today(repository: Repository, spec: RunSpec) -> Sandbox:
+    """A run can go on while its configuration is broken. It then keeps the keys that it had."""
+    try:
+        wanted = load_catalog(repository.checkout).settings.sandbox
+    except UsageError:
+        wanted = spec.plan.settings.sandbox
+    return _sandbox(repository, spec.place, wanted)
+
+
+def _sandbox(repository: Repository, place: Place, wanted: Sandbox | None) -> Sandbox:
+    return choose(wanted or Sandbox(), repository.checkout, Path(place.worktree), repository.store)
 
 
 def _check_budget(run: Run) -> None:

@@ -11,7 +11,7 @@ from foundry.config.harnesses import BUILTIN_HARNESSES, define_harness, first_in
 from foundry.config.mistakes import Where, quoted
 from foundry.config.schema import ConfigFile, HarnessTable, NotifyTable, PriceTable, ProofTable
 from foundry.config.values import check_command, check_patterns, is_blank, parse_duration, parse_timeout
-from foundry.events.spec import Budget, Harness, Notify, Occasion, Price, ProofSettings, Settings
+from foundry.events.spec import Budget, Harness, Notify, Occasion, Price, ProofSettings, Sandbox, Settings
 from foundry.events.values import Command
 
 _PLAIN_SETTINGS = ("merge", "autonomy", "allow", "protected", "copy", "envelope_retries")
@@ -32,6 +32,7 @@ class Layers:
     prices: dict[str, Price] = field(default_factory=dict)
     notify: dict[str, Any] = field(default_factory=dict)
     proof: dict[str, Any] = field(default_factory=dict)
+    writable: list[str] = field(default_factory=list)
     models: dict[str, str] = field(default_factory=dict)
     files: dict[tuple[str, str], Path] = field(default_factory=dict)
 
@@ -42,6 +43,8 @@ class Layers:
             if value is not None and not isinstance(value, dict):
                 self.values[key] = _DURATIONS[key](value, where / key) if key in _DURATIONS else value
                 self.origins[key] = where / key
+        # The user's paths are of their machine, and a project's list must not hide them.
+        self.writable += file.writable or ()
         self._add_tables(file, where)
         self.files |= {("harnesses", name): path for name in file.harnesses}
         self.files |= {("prices", name): path for name in file.prices}
@@ -104,6 +107,7 @@ class Layers:
                 **self.proof, detected=tuple(name for name, is_so in detected.items() if is_so)
             ),
             commit_plan=self.values.get("commit_plan", False),
+            sandbox=Sandbox(self.values.get("sandbox", "auto"), tuple(self.writable)),
         )
 
 
@@ -119,6 +123,6 @@ def _check_values(file: ConfigFile, where: Where) -> None:
     for path in file.copy or ():
         if ".." in path.split("/"):
             raise (where / "copy").mistake(f"{quoted(path)} must lie inside the repository, without '..'.")
-    for key in ("base", "worktrees", "model", "copy"):
+    for key in ("base", "worktrees", "model", "copy", "writable"):
         if "\0" in "".join(getattr(file, key) or ""):
             raise (where / key).mistake("cannot hold a NUL character.")

@@ -17,7 +17,7 @@ from foundry.events.values import Command
 COMMAND_GATE = "command_passes"
 COMMAND_TIMEOUT_S = 1800.0
 
-_SHARED_KEYS = ("name", "optional", "feedback_to", "feedback_retries")
+_SHARED_KEYS = ("name", "optional", "feedback_to", "feedback_retries", "sandbox")
 _KEYS_OF_KIND = {
     "agent": ("gates", "retries"),
     "run": ("timeout", "recheck"),
@@ -45,6 +45,15 @@ def read_phase(
     if table.agent is not None:
         if table.agent not in catalog.files["agents"]:
             raise (where / "agent").unknown("agent", table.agent, catalog.files["agents"])
+        for other in earlier.values():
+            if (
+                isinstance(other, AgentPhase)
+                and other.agent == table.agent
+                and other.sandbox != table.sandbox
+            ):
+                raise (where / "sandbox").mistake(
+                    f"must be as in the phase {other.name!r}, since one process of the agent serves both."
+                )
         checks = tuple(_read_gate(gate, gates, where / "gates") for gate in table.gates)
         return AgentPhase(**shared, agent=table.agent, gates=checks, retries=table.retries)
     if table.commit is not None:

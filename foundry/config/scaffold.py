@@ -24,6 +24,7 @@ _CONFIG = """\
 # autonomy = "medium"    # how much agents may do without asking: low, medium or high
 # protected = ["ci/"]    # gitignore patterns that no agent may change
 # copy = [".env"]        # ignored files that each worktree needs
+# writable = ["~/data"]  # paths outside the worktree that the sandbox opens
 
 [commands]
 # A string runs in sh; a list is argv. Pipelines with a test phase need `test`.

@@ -10,6 +10,7 @@ from foundry.events.spec import (
     Autonomy,
     EnvelopeKind,
     MergePolicy,
+    SandboxMode,
     WireProtocol,
 )
 from foundry.events.values import Command
@@ -40,6 +41,8 @@ class ConfigFile(Struct):
     budget_tokens: Annotated[int, Meta(gt=0, le=10**15)] | None = None
     budget_usd: Annotated[float, Meta(gt=0, le=1e9)] | None = None
     commit_plan: bool | None = None
+    sandbox: SandboxMode | None = None
+    writable: tuple[Name, ...] | None = None
     commands: dict[str, Any] = {}
     harnesses: dict[str, Any] = {}
     prices: dict[str, Any] = {}
@@ -105,6 +108,7 @@ class PhaseTable(Struct):
     timeout: Duration | None = None
     recheck: bool = True
     optional: bool = False
+    sandbox: bool = True
     feedback_to: str | None = None
     feedback_retries: Count = DEFAULT_RETRIES
 

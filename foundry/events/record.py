@@ -12,6 +12,7 @@ AnyEvent = (
     | run.RunFinished
     | run.StepFailed
     | run.Warned
+    | run.WriteRefused
     | run.ProgramsChecked
     | run.WorktreeReady
     | run.CommandSettled

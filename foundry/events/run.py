@@ -2,13 +2,13 @@
 
 from typing import Literal
 
-from foundry.events.spec import Budget, Occasion, Price, ProofSettings, RunSpec
+from foundry.events.spec import Budget, Occasion, Price, ProofSettings, RunSpec, Sandbox
 from foundry.events.values import Change, Checkpoint, Event, Outcome
 
 OWNER_GONE = "the process that drove this run is gone: it crashed, was killed, or the machine stopped"
 
 ProgramsOf = Literal["agents", "commands"]
-ProcessRole = Literal["agent", "setup", "command", "check", "run", "gate", "hook", "merge", "notify"]
+ProcessRole = Literal["agent", "setup", "command", "check", "run", "gate", "hook", "merge", "notify", "push"]
 
 
 class RunStarted(Event, frozen=True, tag="run_started"):
@@ -20,13 +20,14 @@ class RunStarted(Event, frozen=True, tag="run_started"):
 class RunResumed(Event, frozen=True, tag="run_resumed"):
     """A person continued a failed or killed run. `prices` add to the plan's, for earlier spend too.
 
-    `proof` is given to a run that began without one.
+    `proof` is given to a run that began without one. `sandbox` is as it is configured now.
     """
 
     budget: Budget
     interactive: bool
     prices: dict[str, Price] = {}
     proof: ProofSettings | None = None
+    sandbox: Sandbox | None = None
 
 
 class RunOwned(Event, frozen=True, tag="run_owned"):
@@ -72,6 +73,13 @@ class Warned(Event, frozen=True, tag="warned"):
     text: str
 
 
+class WriteRefused(Event, frozen=True, tag="write_refused"):
+    """A program's output shows that the sandbox refused it a write. `path` is empty if it named none."""
+
+    path: str
+    advice: str
+
+
 class ProgramsChecked(Event, frozen=True, tag="programs_checked"):
     """The agents' or the commands' programs were looked for, before any token was spent."""
 
@@ -103,7 +111,9 @@ class CheckQueued(Event, frozen=True, tag="check_queued"):
 
 
 class MergeRequested(Event, frozen=True, tag="merge_requested"):
-    """A person asked to land a run."""
+    """A person asked to land a run. `sandbox` is as it is configured now."""
+
+    sandbox: Sandbox | None = None
 
 
 class MergeProgressed(Event, frozen=True, tag="merge_progressed"):
@@ -156,7 +166,7 @@ class ProcessEnded(Event, frozen=True, tag="process_ended"):
 
 
 # What a step reports while it is still under way.
-Interim = ProcessStarted | ProcessEnded | MergeProgressed | CheckQueued
+Interim = ProcessStarted | ProcessEnded | MergeProgressed | CheckQueued | WriteRefused
 
 
 class QuestionAsked(Event, frozen=True, tag="question_asked"):

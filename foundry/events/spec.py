@@ -9,6 +9,8 @@ EnvelopeKind = Literal["generic", "plan", "build", "document", "scout", "review"
 WireProtocol = Literal["droid", "droid-oneshot", "acp"]
 Autonomy = Literal["low", "medium", "high"]
 MergePolicy = Literal["ask", "auto", "never"]
+SandboxMode = Literal["auto", "require", "off"]
+SandboxKind = Literal["landlock", "seatbelt", "off"]
 Occasion = Literal["accepted", "unproven", "rejected", "failed", "killed", "needs_input"]
 
 
@@ -60,6 +62,7 @@ class _Phase(Value, frozen=True, kw_only=True, tag_field="kind"):
     optional: bool = False
     feedback_to: str | None = None
     feedback_retries: int = DEFAULT_RETRIES
+    sandbox: bool = True
 
 
 class AgentPhase(_Phase, frozen=True, kw_only=True, tag="agent"):
@@ -121,8 +124,25 @@ class ProofSettings(Value, frozen=True):
     detected: tuple[Literal["setup", "test"], ...] = ()
 
 
+class Sandbox(Value, frozen=True):
+    """The keys `sandbox` and `writable`. `by` enforces them, and `why_not` says why nothing could."""
+
+    mode: SandboxMode = "auto"
+    writable: tuple[str, ...] = ()
+    by: SandboxKind = "off"
+    why_not: str = ""
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        advice = 'Agents and commands can write wherever you can. Set `sandbox = "off"` to accept that.'
+        return (f"There is no sandbox, because {self.why_not}. {advice}",) if self.why_not else ()
+
+
 class Settings(Value, frozen=True):
-    """Without `proof`, a run judged its tests by their exit code alone."""
+    """Without `proof`, a run judged its tests by their exit code alone.
+
+    Without `sandbox`, its agents shared the repository's git folder.
+    """
 
     merge: MergePolicy = "ask"
     autonomy: Autonomy = "medium"
@@ -139,6 +159,7 @@ class Settings(Value, frozen=True):
     notify: Notify = Notify()
     proof: ProofSettings | None = None
     commit_plan: bool = True
+    sandbox: Sandbox | None = None
 
 
 class Plan(Value, frozen=True):
@@ -148,6 +169,10 @@ class Plan(Value, frozen=True):
     phases: tuple[Phase, ...]
     agents: dict[str, Agent] = {}
     settings: Settings = Settings()
+
+    def is_exempt(self, name: str | None) -> bool:
+        """Whether that phase runs outside the sandbox."""
+        return any(phase.name == name and not phase.sandbox for phase in self.phases)
 
     def envelope_of(self, phase: Phase) -> EnvelopeKind | None:
         return self.agents[phase.agent].envelope if isinstance(phase, AgentPhase) else None

@@ -23,6 +23,7 @@ class SessionSetup(Value, frozen=True):
     autonomy: Autonomy | None = None
     earlier: tuple[Exchange, ...] = ()
     agent: str = ""
+    confined: bool = False
 
 
 class Wire(Protocol):

@@ -9,13 +9,16 @@ from foundry.events.spec import RunSpec
 from foundry.events.values import Results
 from foundry.system.threads import in_thread
 from foundry.workspace.environment import run_environment
+from foundry.workspace.sandbox.git_guard import GitGuard
+from foundry.workspace.sandbox.scratch_git import ScratchGit
 
 
 class Bench:
     """A run has one for its worktree, and one for each clean checkout."""
 
-    def __init__(self, spec: RunSpec, path: Path, private: Path, inherited: Mapping[str, str]) -> None:
-        self.path = path
+    def __init__(self, spec: RunSpec, git: ScratchGit, private: Path, inherited: Mapping[str, str]) -> None:
+        self.path, self.git, self.guard = git.checkout, git, GitGuard(git)
+        self.own_folders = (self.path, git.scratch, git.modules, private / "python")
         self._spec = spec
         self._private = private
         self._inherited = inherited
@@ -26,7 +29,12 @@ class Bench:
         if self._environment is None:
             place = self._spec.place
             isolated = await in_thread(
-                run_environment, self._inherited, Path(place.checkout), self.path, self._private
+                run_environment,
+                self._inherited,
+                Path(place.checkout),
+                self.path,
+                self._private,
+                self.git.scratch,
             )
             self._environment = isolated | {
                 "FOUNDRY_RUN_ID": self._spec.id,
@@ -34,6 +42,8 @@ class Bench:
                 "FOUNDRY_BASE": place.base.ref,
                 "FOUNDRY_BASE_COMMIT": place.base.commit,
                 "FOUNDRY_CONTEXT": str(self._context),
+                "FOUNDRY_SCRATCH": str(self.git.scratch),
+                **self.guard.variables(isolated.get("GIT_CONFIG_PARAMETERS", "")),
             }
         return self._environment
 

@@ -31,7 +31,9 @@ async def run_command(site: Site, step: RunCommand) -> list[AnyEvent]:
         await in_thread(site.worktree.begin_setup)
     elif step.leaves_work and site.connections:
         warnings, _ = await guard_protected(site)
-    ran = await execute(site, site.bench, step.command, role, step.phase, step.timeout_s)
+    ran = await execute(
+        site, site.bench, step.command, role, step.phase, step.timeout_s, sandbox=step.sandbox
+    )
     if step.leaves_work:
         checkpoint = await in_thread(site.worktree.snapshot)
     else:
@@ -115,7 +117,10 @@ def _unmasked(site: Site, envelope: dict[str, Any], paths: Iterable[str]) -> dic
 async def _command_passes(site: Site, step: RunGates, gate: Gate) -> GateResult:
     assert gate.run is not None
     site.bench.write_context(step.results | {step.phase: step.envelope})
-    attempt = partial(execute, site, site.bench, gate.run, "gate", step.phase, gate.timeout_s)
+    sandbox = not site.spec.plan.is_exempt(step.phase)
+    attempt = partial(
+        execute, site, site.bench, gate.run, "gate", step.phase, gate.timeout_s, sandbox=sandbox
+    )
     ran = await run_check(site, attempt, lambda ran: gate.recheck and ran.exit_code != 0)
     passed = ran.exit_code == 0
     note = "passed" if passed else report(gate.run, ran.exit_code, ran.excerpt, str(ran.output))

@@ -81,7 +81,7 @@ class Checkouts:
 
         async def attempt() -> Ran:
             await in_thread(checkout.folder.restore_tracked)
-            return await self.execute(checkout, command, role, phase, check.timeout_s)
+            return await self.execute(checkout, command, role, phase, check.timeout_s, sandbox=check.sandbox)
 
         ran = await run_check(self.site, attempt, lambda ran: check.recheck and ran.exit_code != 0)
         checkout.done.add(check.name)
@@ -95,9 +95,10 @@ class Checkouts:
         phase: str | None,
         timeout_s: float | None,
         env: dict[str, str] | None = None,
+        sandbox: bool | None = None,
     ) -> Ran:
         role = "merge" if self._merging else role
-        return await execute(self.site, checkout.bench, command, role, phase, timeout_s, env)
+        return await execute(self.site, checkout.bench, command, role, phase, timeout_s, env, sandbox)
 
     def command_of(self, checkout: Checkout, check: CommandPhase) -> Command:
         assert checkout.project
@@ -138,7 +139,9 @@ class Checkouts:
         if label not in self._open:
             site, place = self.site, self.site.spec.place
             folder = CleanCheckout(place, site.store, label, site.lock_fd)
-            self._open[label] = Checkout(folder, Bench(site.spec, folder.path, folder.private, site.environ))
+            self._open[label] = Checkout(
+                folder, Bench(site.spec, folder.scratch_git, folder.private, site.environ)
+            )
             # The worktree's submodules have the base's commits, and any that the work moved them to.
             source = Path(place.checkout if self._merging else place.worktree)
             await in_thread(folder.create, content, site.spec.plan.settings.copy, source)

@@ -1,6 +1,7 @@
 """Running one command to its end, with its output streamed to a file."""
 
 import contextlib
+import dataclasses
 import errno
 import math
 from dataclasses import dataclass
@@ -9,23 +10,26 @@ from pathlib import Path
 import trio
 
 from foundry.events.run import ProcessRole
-from foundry.events.values import Command, argv_of
+from foundry.events.values import Action, Command, argv_of, command_line
 from foundry.host.bench import Bench
 from foundry.host.site import Site
 from foundry.host.streams import DRAIN_S, pump
+from foundry.rules import permissions
 from foundry.rules.commands import NOT_EXECUTABLE, NOT_FOUND
 from foundry.system.children import Child
 from foundry.system.output import OutputFile
+from foundry.system.threads import in_thread
 
 
 @dataclass(frozen=True)
 class Ran:
-    """`exit_code` is None after a timeout."""
+    """`exit_code` is None after a timeout. `writable` is None unless the command was confined."""
 
     exit_code: int | None
     excerpt: str
     output: Path
     duration_ms: int
+    writable: list[str] | None = None
 
 
 async def execute(
@@ -36,9 +40,13 @@ async def execute(
     phase: str | None,
     timeout_s: float | None,
     env: dict[str, str] | None = None,
+    sandbox: bool | None = None,
 ) -> Ran:
-    """`env` takes the place of the bench's own."""
+    """`env` takes the place of the bench's own. `sandbox` is that key of the phase whose command this is."""
     argv, env = argv_of(command), env or await bench.environment()
+    writable = await _enclose(site, bench, command, role, phase, sandbox)
+    if writable is not None:
+        env = env | site.sandbox.variables(bench)
     if role != "hook":
         # Tools then wait in no watch mode, reuse no running server and write no missing snapshot.
         env = {"CI": "true"} | env
@@ -46,7 +54,7 @@ async def execute(
     exit_code: int | None
     with contextlib.closing(OutputFile(path, site.masker)) as output:
         try:
-            child = await site.processes.spawn(argv, bench.path, env, role, phase, path)
+            child = await site.processes.spawn(argv, bench.path, env, role, phase, path, writable)
         except OSError as error:
             if error.errno not in (errno.ENOENT, errno.EACCES, errno.ENOEXEC) or error.filename != argv[0]:
                 raise
@@ -55,7 +63,46 @@ async def execute(
             exit_code = NOT_FOUND if error.errno == errno.ENOENT else NOT_EXECUTABLE
         else:
             exit_code = await run_to_end(site, child, output, timeout_s)
-    return Ran(exit_code, output.excerpt(), path, round((trio.current_time() - began) * 1000))
+    ran = Ran(exit_code, output.excerpt(), path, round((trio.current_time() - began) * 1000), writable)
+    return ran if exit_code == 0 else await with_refusal(site, ran)
+
+
+async def with_refusal(site: Site, ran: Ran, more: str = "") -> Ran:
+    """Records a write that the sandbox refused, if the output or `more` tells of one, and adds the advice."""
+    refusal = site.sandbox.refusal_in(f"{more}\n{ran.excerpt}", ran.writable) if ran.writable else None
+    if refusal is None or refusal.advice in ran.excerpt:
+        return ran
+    await site.report(refusal)
+    return dataclasses.replace(ran, excerpt=f"{ran.excerpt.rstrip()}\n{refusal.advice}\n")
+
+
+async def _enclose(
+    site: Site, bench: Bench, command: Command, role: ProcessRole, phase: str | None, sandbox: bool | None
+) -> list[str] | None:
+    """Readies git for a command, and returns what that may write if it is to be confined."""
+    box, plan = site.sandbox, site.spec.plan
+    is_free = box.settings.mode == "off" or sandbox is False or (role == "hook" and plan.is_exempt(phase))
+    if is_free and sandbox is not None:
+        # Only a phase's own command gets the real repository, where setup's hooks would outlive the run.
+        await in_thread(bench.git.take_back)
+        bench.guard.lift()
+        return None
+    # The commits of these two stay.
+    may_sign = role in ("hook", "run")
+
+    def ready() -> list[str] | None:
+        bench.git.lend(to_commit=role == "hook")
+        return (
+            box.writable(bench, box.grants.signing() if may_sign else ())
+            if box.confines and not is_free
+            else None
+        )
+
+    writable = await in_thread(ready)
+    # What the user's own command spells out needs no further approval.
+    may_push = is_free or permissions.pushes([Action("command", command_line(command))], site.spec.place)
+    await box.guard_git(bench, may_push=may_push, may_sign=may_sign or is_free)
+    return writable
 
 
 async def run_to_end(

@@ -7,7 +7,7 @@ import trio
 
 from foundry.errors import describe
 from foundry.events.record import AnyEvent
-from foundry.events.run import MergeRefused, StepFailed
+from foundry.events.run import MergeRefused, StepFailed, Warned
 from foundry.host import checks, clean_checks, committing, halting, inbox, merging, preparing, turns
 from foundry.host.announcing import announce
 from foundry.host.site import Site
@@ -20,7 +20,8 @@ async def perform(site: Site, work: steps.Work, scope: trio.CancelScope) -> Sequ
             done = await _carry_out(site, work)
             events = done if isinstance(done, list) else [done]
             with trio.CancelScope(shield=True):  # The work is done, and must be recorded.
-                return [*await preparing.list_changes(site, events), *events]
+                notices = map(Warned, map(site.masker.text, site.worktree.take_notices()))
+                return [*notices, *await preparing.list_changes(site, events), *events]
     except Exception as error:
         return [StepFailed(type(work).__name__, site.masker.text(describe(error)))]
     # A finished run has no ending that would keep its rules from asking for the merge again.

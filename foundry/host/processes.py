@@ -27,15 +27,19 @@ class Processes:
         env: Mapping[str, str],
         role: ProcessRole,
         phase: str | None,
-        output: Path,
+        output: Path | None,
+        writable: Sequence[str] | None = None,
     ) -> Child:
         """A step that is cancelled leaves its child running, for the supervisor to end."""
         await trio.lowlevel.checkpoint()
         with trio.CancelScope(shield=True):
-            child = await self.keepers.spawn(argv, cwd=cwd, env=env, talk=role in ("agent", "notify"))
+            talk = role in ("agent", "notify")
+            child = await self.keepers.spawn(argv, cwd=cwd, env=env, talk=talk, writable=writable)
             self._children[child.pid] = child, role
             await self._report(
-                ProcessStarted(child.pid, child.identity, child.command, role, phase, str(output))
+                ProcessStarted(
+                    child.pid, child.identity, child.command, role, phase, str(output) if output else None
+                )
             )
         return child
 

@@ -18,6 +18,7 @@ from foundry.events.spec import ProofSettings
 from foundry.events.values import Checkpoint, Command, command_line
 from foundry.host.check_queue import holding, run_check
 from foundry.host.clean_checks import Checkout, Checkouts, Outcome, checkouts_for
+from foundry.host.commands import with_refusal
 from foundry.host.site import Site
 from foundry.rules.steps import RunTests
 from foundry.system.threads import in_thread
@@ -29,6 +30,7 @@ from foundry.workspace.proof.results import Results, name_of, unit_of
 from foundry.workspace.proof.runners import Recorder
 from foundry.workspace.proof.table import Table
 from foundry.workspace.proof.trees import Tree
+from foundry.workspace.sandbox.refusals import REFUSED
 
 FAILURES_TOLD = 20
 ID_LENGTH = 250
@@ -101,6 +103,8 @@ class Prover:
             others,
             self._settings.junit,
             self._settings.detected,
+            settings.sandbox,
+            step.check.sandbox,
         )
         copies = await in_thread(copy_sources, self._checkouts.git.folder, settings.copy)
         baseline = self._baseline = await in_thread(Baseline, site.store, configuration, site.environ, copies)
@@ -109,7 +113,8 @@ class Prover:
         async with holding(site, baseline.lock_file):
             shared = await in_thread(baseline.load)
             attempt = shared or await self._attempt(step, None)
-            if not shared:
+            # A run that took it from the cache would not hear of the refusal.
+            if not shared and REFUSED not in attempt.excerpt:
                 await in_thread(baseline.save, attempt)
             baseline.lock_file.unlink()
         if attempt.set_up:
@@ -205,7 +210,7 @@ class Prover:
         return Checkpoint(base.edited(self._forms.new_tests, modes_from=work), checkouts.base)
 
     async def _run_once(self, checkout: Checkout, step: RunTests, only: Collection[str] | None) -> Attempt:
-        folders = (checkout.folder.private / f"results-{number}" for number in count())
+        folders = (checkout.bench.git.scratch / f"results-{number}" for number in count())
         recorder = Recorder(
             next(f for f in folders if not f.exists()), checkout.bench.path, self._settings.junit
         )
@@ -217,7 +222,9 @@ class Prover:
         await in_thread(checkout.folder.restore_tracked)
         env = await in_thread(recorder.prepare, await checkout.bench.environment(), only)
         role: ProcessRole = "command" if step.tree == "work" else "check"
-        ran = await self._checkouts.execute(checkout, command, role, step.phase, timeout_s, env)
+        ran = await self._checkouts.execute(
+            checkout, command, role, step.phase, timeout_s, env, step.check.sandbox
+        )
         results = await in_thread(recorder.read)
         # A message may have been cut in the middle of a secret.
         masker = self._site.masker
@@ -226,6 +233,8 @@ class Prover:
             results.fault = "make took its target for a file and ran nothing, so list it under .PHONY"
         if path := await in_thread(self._in_users_checkout, command, results):
             results.fault = f"it tests {path}, which is in your own checkout, so make that path relative"
+        if results.messages:
+            ran = await with_refusal(self._site, ran, "\n".join(results.messages.values()))
         return Attempt(
             command, ran.exit_code, ran.excerpt, str(ran.output), results, duration_ms=ran.duration_ms
         )

@@ -16,6 +16,7 @@ from foundry.events.store import Store
 from foundry.host.bench import Bench
 from foundry.host.connection import Connection
 from foundry.host.processes import Processes, ReportEvent
+from foundry.host.sandboxing import RunSandbox
 from foundry.rules import steps
 from foundry.system.masking import Masker
 from foundry.workspace.checkout import Fingerprint, run_masker
@@ -55,8 +56,11 @@ class Site:
         self.report = report
         self.processes = Processes(spec.id, lock_fd, report)
         self.worktree = Worktree(spec.place, spec.plan.settings, store, spec.id, lock_fd)
-        self.bench = Bench(spec, self.worktree.path, store.run_folder(spec.id), environ)
+        self.sandbox = RunSandbox(spec, store, environ, self.processes)
+        self.bench = Bench(spec, self.worktree.scratch_git, store.run_folder(spec.id), environ)
         self.connections: dict[str, Connection] = {}
+        # What each agent may write, if it is confined.
+        self.writable: dict[str, list[str] | None] = {}
         self.answer_deadlines: dict[str, float] = {}
         self.checkout_before_turn: Fingerprint | None = None
         self.checkouts: Checkouts | None = None
@@ -105,6 +109,7 @@ class Site:
     async def aclose(self) -> None:
         self.background.cancel_scope.cancel()
         await self.processes.keepers.aclose()
+        self.sandbox.grants.remove_temp()
 
     @property
     def _outputs(self) -> Path:

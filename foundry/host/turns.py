@@ -10,7 +10,14 @@ from msgspec.structs import replace
 from foundry.events.phase import TurnRequested, WritesChecked
 from foundry.events.record import AnyEvent
 from foundry.events.run import Warned
-from foundry.events.session import PermissionRequested, PromptSent, SessionOpened, ToolStarted, TurnEnded
+from foundry.events.session import (
+    PermissionRequested,
+    PromptSent,
+    SessionOpened,
+    ToolFinished,
+    ToolStarted,
+    TurnEnded,
+)
 from foundry.events.spec import AgentPhase
 from foundry.harness.registry import launch
 from foundry.harness.wire import Launch, SessionSetup
@@ -28,6 +35,7 @@ from foundry.system.output import OutputFile
 from foundry.system.threads import in_thread
 from foundry.text import printable
 from foundry.workspace.checkout import changed_since, fingerprint
+from foundry.workspace.sandbox.agent_state import has_own_sandbox, state_of
 
 
 async def begin_turn(site: Site, step: BeginTurn) -> list[AnyEvent]:
@@ -48,6 +56,17 @@ async def open_session(site: Site, step: OpenSession) -> list[AnyEvent]:
     if step.fallback:
         harness, model = replace(harness, protocol=step.fallback.protocol), step.fallback.model
     autonomy = None if agent.writes == () else settings.autonomy
+    env = await site.bench.environment() | {"FOUNDRY_AGENT": agent.name}
+    await _lend_git(site)
+    news: list[AnyEvent] = []
+    writable = None
+    if site.sandbox.confines and not site.spec.plan.is_exempt(step.phase):
+        if has_own_sandbox(harness, site.bench.path, env):
+            news.append(Warned(f"{agent.name} is left to the sandbox that is enabled in its own settings."))
+        else:
+            writable = await in_thread(lambda: site.sandbox.writable(site.bench, state_of(harness, env)))
+            env |= site.sandbox.variables(site.bench)
+    site.writable[agent.name] = writable
     setup = SessionSetup(
         cwd=str(site.bench.path),
         system=system,
@@ -58,24 +77,32 @@ async def open_session(site: Site, step: OpenSession) -> list[AnyEvent]:
         autonomy=autonomy,
         earlier=step.earlier,
         agent=agent.name,
+        confined=writable is not None,
     )
 
-    env = await site.bench.environment() | {"FOUNDRY_AGENT": agent.name}
     planned = launch(harness, setup, env)
-    news: list[AnyEvent] = []
     with stamps_undone(site.bench.path / name for name in planned.stamped_files):
-        connection = site.connections[agent.name] = await _connect(site, step.phase, planned, env)
+        site.connections[agent.name] = await _connect(site, step.phase, planned, env, writable)
         while not any(isinstance(event, SessionOpened | TurnEnded) for event in news):
-            news += await _news(site, connection)
+            news += await _news(site, agent.name)
     return news
 
 
-async def _connect(site: Site, phase: str, planned: Launch, env: dict[str, str]) -> Connection:
+async def _lend_git(site: Site) -> None:
+    await in_thread(site.bench.git.lend)
+    await site.sandbox.guard_git(site.bench)
+
+
+async def _connect(
+    site: Site, phase: str, planned: Launch, env: dict[str, str], writable: list[str] | None
+) -> Connection:
     program, *arguments = planned.argv
     # The agent is the user's program, so it is found on the user's PATH and not on the worktree's.
     argv = [shutil.which(program, path=site.environ.get("PATH")) or program, *arguments]
     stderr, idle_s = site.new_output(f"{phase}-stderr"), site.spec.plan.settings.idle_timeout_s
-    child = await site.processes.spawn(argv, site.bench.path, env | planned.env, "agent", phase, stderr)
+    child = await site.processes.spawn(
+        argv, site.bench.path, env | planned.env, "agent", phase, stderr, writable
+    )
     ends = (planned.wire, child, site.processes, OutputFile(stderr, site.masker), idle_s)
     connection = (
         SingleTurnConnection(*ends, planned.single_turn) if planned.single_turn else Connection(*ends)
@@ -93,15 +120,17 @@ async def send_prompt(site: Site, step: SendPrompt) -> PromptSent:
         spec, phase, step.brief, results=step.results, diff=diff, briefed=step.briefed, red=step.red
     )
     site.bench.write_context(step.results)
+    await _lend_git(site)
     await site.connections[step.agent].watch_jobs()
     return PromptSent(site.masker.text(site.connections[step.agent].prompt(text)))
 
 
 async def listen(site: Site, step: Listen) -> list[AnyEvent]:
     connection = site.connections[step.agent]
+    await site.sandbox.obey(site.bench, step.decisions)
     for decision in step.decisions:
         connection.reply(decision)
-    return await _news(site, connection)
+    return await _news(site, step.agent)
 
 
 async def check_writes(site: Site, step: CheckWrites) -> list[AnyEvent]:
@@ -140,8 +169,15 @@ def _boundary(site: Site, agent: str) -> Boundary:
     return Boundary(site.spec.plan.agents[agent].writes, site.spec.plan.settings.protected)
 
 
-async def _news(site: Site, connection: Connection) -> list[AnyEvent]:
-    return [_located(site, masked(event, site.masker)) for event in await connection.listen()]
+async def _news(site: Site, agent: str) -> list[AnyEvent]:
+    news = [_located(site, masked(event, site.masker)) for event in await site.connections[agent].listen()]
+    with trio.CancelScope(shield=True):  # The news has been taken, and must be recorded.
+        await site.sandbox.hear(site.bench, news)
+    said = [event.output for event in news if isinstance(event, ToolFinished)]
+    said += [event.detail for event in news if isinstance(event, TurnEnded)]
+    writable = site.writable[agent]
+    refusal = site.sandbox.refusal_in("\n".join(said), writable) if writable and said else None
+    return [refusal, *news] if refusal else news
 
 
 def _located(site: Site, event: AnyEvent) -> AnyEvent:

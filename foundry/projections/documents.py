@@ -3,7 +3,7 @@
 from typing import Literal
 
 from foundry.events.proof import Proof
-from foundry.events.spec import MergePolicy
+from foundry.events.spec import MergePolicy, SandboxKind
 from foundry.events.values import COMPLETE, DiffStat, GateResult, Outcome, Usage, Value
 
 RunStatus = Literal["running", "waiting"] | Outcome
@@ -101,6 +101,7 @@ class RunSummary(Value, frozen=True):
     notes: tuple[str, ...] = ()
     proof: Proof | None = None
     plan_files: tuple[str, ...] = ()
+    sandbox: SandboxKind = "off"
 
     @property
     def live(self) -> bool:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from foundry.events import phase, proof, run, session
 from foundry.events.record import Record
-from foundry.events.spec import Budget
+from foundry.events.spec import Budget, Sandbox
 from foundry.events.values import Checkpoint
 from foundry.projections.clock import RunClock
 from foundry.projections.documents import Pending, PhaseSummary, RunSummary
@@ -18,6 +18,7 @@ from foundry.projections.wording import UNDERCOUNTED, fallback, landing, step_fa
 from foundry.rules.excuses import with_earlier_claims
 from foundry.text import listed
 
+REFUSALS_TOLD = 5
 # Nearly all events of a long run. They have no checkpoint, and say nothing of checks.
 _MID_TURN = {
     session.AgentSpoke,
@@ -47,6 +48,7 @@ class Summary:
         self._discarding = False
         # Dictionaries as ordered sets.
         self._warnings: dict[str, None] = {}
+        self._refusals: dict[str, None] = {}
         self._outside: dict[str, None] = {}
         self._handlers: dict[type, Callable[[Any], None]] = {
             run.RunStarted: self._run_started,
@@ -55,6 +57,7 @@ class Summary:
             run.RunFinished: self._run_finished,
             run.StepFailed: self._step_failed,
             run.Warned: self._warned,
+            run.WriteRefused: self._write_refused,
             run.Notified: self._notified,
             run.WorktreeReady: self._worktree_ready,
             run.WorktreeRemoved: self._worktree_removed,
@@ -124,7 +127,8 @@ class Summary:
         return bool(self._evidence)
 
     def _all_warnings(self, phases: tuple[PhaseSummary, ...]) -> tuple[str, ...]:
-        warnings = list(self._warnings)
+        untold = [advice for advice in self._refusals if advice not in self._run.outcome_detail]
+        warnings = [*self._warnings, *untold[:REFUSALS_TOLD]]
         if self._budget != Budget() and self.ledger.undercounted():
             warnings.append(UNDERCOUNTED)
         if files := list(self._outside):
@@ -154,6 +158,7 @@ class Summary:
         )
         self.ledger.prices, self._budget = spec.plan.settings.prices, spec.plan.settings.budget
         self._warnings = dict.fromkeys(spec.warnings)
+        self._note_sandbox(spec.plan.settings.sandbox)
         self._phases = {each.name: PhaseProgress(each) for each in spec.plan.phases}
         for inherited in spec.fork.inherited if spec.fork else ():
             self._phases[inherited.phase].inherit(inherited)
@@ -165,6 +170,17 @@ class Summary:
         self.ledger.reprice(event.prices)
         self._run = replace(self._run, status="running", outcome_detail="", ending=None)
         self._evidence = ""
+        self._note_sandbox(event.sandbox)
+        # The user may have followed the advice. If not, it comes again.
+        self._refusals.clear()
+
+    def _note_sandbox(self, sandbox: Sandbox | None) -> None:
+        if sandbox:
+            self._run = replace(self._run, sandbox=sandbox.by)
+            self._warnings |= dict.fromkeys(sandbox.warnings)
+
+    def _write_refused(self, event: run.WriteRefused) -> None:
+        self._refusals[event.advice] = None
 
     def _run_ending(self, event: run.RunEnding) -> None:
         if self._run.ending != "killed":

@@ -63,7 +63,9 @@ _OBSERVATIONS = (
     runs.Notified,
     runs.StepFailed,
     runs.Warned,
+    runs.WriteRefused,
 )
+_SETTLING_A_REQUEST = (runs.QuestionAsked, runs.QuestionAnswered, sessions.RequestDecided)
 # The fields that make a decision, or a piece of work, the one that it is.
 _TELLING = ("phase", "to", "name", "purpose", "of", "kind", "status", "stopped", "resumed", "allowed")
 
@@ -126,6 +128,10 @@ def _uncalled_for(run: Run, record: Record) -> str | None:
         return _not_the_supervisors(run, event)
     step = active_step(run)
     if _is_result_of(step, event) or (type(step) is type(event) and _kind(step) == _kind(event)):
+        return None
+    # Where agents shared the repository's git folder, more of their requests needed a person.
+    is_allowed_today = isinstance(step, sessions.RequestDecided) and step.allowed
+    if run.spec.plan.settings.sandbox is None and is_allowed_today and isinstance(event, _SETTLING_A_REQUEST):
         return None
     return f"the rules call for {_named(step)}, not {_named(event)}"
 

@@ -56,4 +56,6 @@ def _checks_of(phase: Phase) -> Iterator[CommandPhase]:
         for number, gate in enumerate(phase.gates, 1):
             if gate.run and gate.recheck:
                 name = f"gate {number} of {phase.name}"
-                yield CommandPhase(name=name, command=gate.run, timeout_s=gate.timeout_s)
+                yield CommandPhase(
+                    name=name, command=gate.run, timeout_s=gate.timeout_s, sandbox=phase.sandbox
+                )

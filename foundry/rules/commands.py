@@ -60,7 +60,9 @@ def step_for(
     if check.named:
         return RunCheck(phase, purpose, check, earlier_commands(run.spec, check), run.checkpoint, run.results)
     leaves_work = purpose == "phase"
-    return RunCommand(phase, purpose, check.name, check.command, run.results, check.timeout_s, leaves_work)
+    return RunCommand(
+        phase, purpose, check.name, check.command, run.results, check.timeout_s, leaves_work, check.sandbox
+    )
 
 
 def earlier_commands(spec: RunSpec, check: CommandPhase) -> tuple[CommandPhase, ...]:

@@ -11,7 +11,7 @@ from foundry.events import run as runs
 from foundry.events.proof import TestsJudged, TestsRun
 from foundry.events.record import AnyEvent, Record, tag_of
 from foundry.events.session import AgentSpoke, ContextReported
-from foundry.events.spec import ProofSettings, RunSpec
+from foundry.events.spec import ProofSettings, RunSpec, Sandbox
 from foundry.events.values import Checkpoint
 from foundry.rules import proof
 from foundry.rules.checks import changed_by_a_phase, changed_by_a_recheck, changed_from_outside, passed_checks
@@ -88,6 +88,7 @@ def _pipeline(run: Run, event: AnyEvent) -> Run | None:
                 rounds_started=run.rounds_started + 1,
                 feedback=None,
                 first_starts={event.phase: event.checkpoint} | run.first_starts,
+                refused="",
                 commit=CommitProgress(),
             )
         case phases.PhaseFinished() if run.round:
@@ -204,6 +205,8 @@ def _surroundings(run: Run, event: AnyEvent) -> Run | None:
             )
         case runs.ProcessEnded():
             return replace(run, processes={pid: p for pid, p in run.processes.items() if pid != event.pid})
+        case runs.WriteRefused():
+            return replace(run, refused=event.advice)
         case runs.QuestionAsked():
             return replace(run, question=event, unannounced=Announce("needs_input", event.id))
         case runs.QuestionAnswered() if run.round:
@@ -213,6 +216,7 @@ def _surroundings(run: Run, event: AnyEvent) -> Run | None:
         case runs.Notified() if Announce(event.occasion, event.question) == run.unannounced:
             return replace(run, unannounced=None)
         case runs.MergeRequested():
+            run = _with_sandbox(run, event.sandbox)
             return replace(run, merge_wanted=True, discard_wanted=False, unannounced=None)
         case runs.Merged() | runs.MergeRefused():
             return replace(run, merge=event, merge_wanted=False, removal_due=isinstance(event, runs.Merged))
@@ -250,7 +254,9 @@ def _ending(run: Run, ending: runs.RunEnding) -> Run:
 
 def _resumed(run: Run, event: runs.RunResumed) -> Run:
     """Forgets the ending, and whatever a person may have put right since."""
-    round = run.round
+    if run.refused and run.ending and run.ending.detail.endswith(run.refused):
+        run = _without_refused_attempt(run)
+    run, round = _with_sandbox(run, event.sandbox), run.round
     if round and round.finish is None:
         round = replace(round, finish=phases.PhaseFinished(round.phase.name, "fail", stopped=True))
     if event.proof:
@@ -263,6 +269,7 @@ def _resumed(run: Run, event: runs.RunResumed) -> Run:
         prices=run.prices | event.prices,
         interactive=event.interactive,
         missing={},
+        refused="",
         worktree_ready=False,
         setup=run.setup if run.setup and run.setup.exit_code == 0 else None,
         round=round,
@@ -275,6 +282,20 @@ def _resumed(run: Run, event: runs.RunResumed) -> Run:
         wind_down_failed=False,
         finish=None,
     )
+
+
+def _with_sandbox(run: Run, sandbox: Sandbox | None) -> Run:
+    plan = replace(run.spec.plan, settings=replace(run.spec.plan.settings, sandbox=sandbox))
+    return replace(run, spec=replace(run.spec, plan=plan)) if sandbox else run
+
+
+def _without_refused_attempt(run: Run) -> Run:
+    """What failed for want of a write is tried anew, and is not flaky if it passes then."""
+    run = replace(run, commit=CommitProgress(), findings=replace(run.findings, reds=()))
+    round = run.round
+    if round and round.finish and round.finish.status == "fail" and not round.phase.optional:
+        return replace(run, round=None, loops=run.loops | {round.phase.name: Loop()})
+    return run
 
 
 def _with_proof(run: Run, settings: ProofSettings) -> Run:

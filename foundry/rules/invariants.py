@@ -30,6 +30,7 @@ _MAY_FOLLOW_A_FINISH = (
     runs.MergeRequested,
     runs.MergeProgressed,
     runs.CheckQueued,
+    runs.WriteRefused,
     runs.Merged,
     runs.MergeRefused,
     runs.DiscardRequested,

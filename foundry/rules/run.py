@@ -88,13 +88,20 @@ def _after_failure(run: Run, phase: Phase, failure: PhaseFinished) -> Step | Non
         if not feedback.is_repeat(run, phase, failure.evidence):
             return FeedbackSent(phase.name, phase.feedback_to, f"{phase.name} failed: {failure.evidence}")
         detail += " (the same failure on the same files twice, so the loop stopped early)"
-    return None if phase.optional else RunEnding("rejected", detail)
+    return None if phase.optional else _turned_down(run, detail)
+
+
+def _turned_down(run: Run, detail: str) -> RunEnding:
+    """Where the sandbox may be the cause, the work has not been judged, and a resume can try again."""
+    if run.refused:
+        return RunEnding("failed", f"{detail.replace(run.refused, '').rstrip()}\n{run.refused}")
+    return RunEnding("rejected", detail)
 
 
 def _commit_the_rest(run: Run) -> Step:
     step = commit.next_step(run, None)
     if isinstance(step, commit.CommitVerdict):
-        return RunEnding("rejected", f"{step.detail}\n{step.evidence}".rstrip())
+        return _turned_down(run, f"{step.detail}\n{step.evidence}".rstrip())
     return step
 
 

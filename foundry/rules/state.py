@@ -134,6 +134,8 @@ class Run(Value, frozen=True):
     unsettled: ProcessRole | None = None
     commit: CommitProgress = CommitProgress()
     sealed: bool = False
+    # The advice for a write that the sandbox has refused since the round began.
+    refused: str = ""
 
     # The base's tests as they were before any agent, and the runs of the proof that is under way.
     baseline: TestsRun | None = None

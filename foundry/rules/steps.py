@@ -34,6 +34,8 @@ class PrepareWorktree(_Work, frozen=True):
 
 
 class RunCommand(_Work, frozen=True):
+    """`sandbox` is the phase's key, and None for setup."""
+
     phase: str | None
     purpose: Literal["setup", "phase", "recheck"]
     name: str
@@ -41,6 +43,7 @@ class RunCommand(_Work, frozen=True):
     results: Results
     timeout_s: float | None = None
     leaves_work: bool = False
+    sandbox: bool | None = None
 
 
 class RunCheck(_Work, frozen=True):

@@ -18,6 +18,7 @@ from trio.lowlevel import FdStream
 
 from foundry.system import tree
 from foundry.system.jobs import Jobs
+from foundry.system.sandbox import under_seatbelt
 from foundry.system.threads import in_thread
 
 # Set to anything, this makes Linux do without a subreaper as macOS must, so that tests can cover both.
@@ -101,11 +102,15 @@ class Child:
         self.stderr, stderr = pipe()
         return [stdin, stdout, stderr]
 
-    async def _start(self, cwd: Path, env: Mapping[str, str]) -> None:
+    async def _start(self, cwd: Path, env: Mapping[str, str], writable: Sequence[str] | None) -> None:
         marks = " ".join([*env.get(tree.MARKER, "").split(), self._mark])
         variables = {os.fsencode(k): os.fsencode(v) for k, v in {**env, tree.MARKER: marks}.items()}
-        argv = [os.fsencode(word) for word in self.command]
-        request = marshal.dumps((argv, os.fsencode(cwd.absolute()), variables, self._mark))
+        command: Sequence[str] = self.command
+        if writable is not None and sys.platform == "darwin":
+            command, writable = under_seatbelt(command, writable), None
+        argv = [os.fsencode(word) for word in command]
+        paths = None if writable is None else [os.fsencode(path) for path in writable]
+        request = marshal.dumps((argv, os.fsencode(cwd.absolute()), variables, self._mark, paths))
         unsent = memoryview(len(request).to_bytes(8) + request)
         with suppress(OSError, trio.ClosedResourceError):  # The reports say what went wrong.
             while unsent:
@@ -115,7 +120,7 @@ class Child:
             case {"started": [pid, identity]}:
                 self.pid, self.identity = int(pid), identity
             case {"failed": [code, culprit]}:
-                name = str(cwd) if culprit == "cwd" else self.command[0]
+                name = {"cwd": str(cwd), "sandbox": "the sandbox"}.get(culprit, self.command[0])
                 raise OSError(int(code), os.strerror(int(code)), name)
             case _:
                 raise _keepers_gone()
@@ -179,8 +184,19 @@ class Keepers:
             )
             self._server = process, trio.socket.from_stdlib_socket(ours.dup())
 
-    async def spawn(self, argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], talk: bool) -> Child:
-        """Starts `argv`, or raises OSError. Without `talk`, stdin is empty and stderr joins stdout."""
+    async def spawn(
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: Path,
+        env: Mapping[str, str],
+        talk: bool,
+        writable: Sequence[str] | None = None,
+    ) -> Child:
+        """Starts `argv`, or raises OSError. Without `talk`, stdin is empty and stderr joins stdout.
+
+        With `writable`, it can write nowhere else.
+        """
         self.start()
         ours, link = socket.socketpair()
         child = Child(argv, f"{self._run_id}/{os.urandom(6).hex()}/", ours, self._children.discard)
@@ -188,7 +204,7 @@ class Keepers:
         try:
             with link, ExitStack() as theirs:
                 await self._hand_over([link.fileno(), *child._open_pipes(talk, theirs)])
-            await child._start(cwd, env)
+            await child._start(cwd, env, writable)
         except BaseException:
             await child.aclose()
             raise

@@ -5,9 +5,10 @@ run counts as live until the last leftover is gone.
 
 The server's stdin is a socket. Each byte on it carries four descriptors (a link to Foundry, and the
 child's stdin, stdout and stderr) and is answered with a byte. The keeper reads a request from the
-link (its size in 8 bytes, then marshalled argv, cwd, env and mark), and reports on it in lines:
+link (its size in 8 bytes, then marshalled argv, cwd, env, mark and writable paths). Unless those are None, it
+confines itself to them before it starts the child. It reports on the link in lines:
 
-    failed ERRNO cwd|program    the child could not start
+    failed ERRNO CULPRIT        the child could not start, because of its cwd, program or sandbox
     started PID IDENTITY
     exited STATUS               the child itself is over
     clear                       so is everything that it started
@@ -30,10 +31,13 @@ from collections.abc import Callable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from foundry.system import tree
+    from foundry.system import landlock, tree
 else:
     sys.path.extend(sys.argv[3:])
     import tree
+
+    if sys.platform == "linux":
+        import landlock
 
 PR_SET_CHILD_SUBREAPER = 36
 SURVIVED_SIGNALS = (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGTERM, signal.SIGPIPE)
@@ -88,10 +92,10 @@ class Keeper:
     def run(self, stdio: list[int]) -> None:
         with open(self._link, "rb", closefd=False) as link:
             try:
-                argv, cwd, env, mark = marshal.loads(link.read(int.from_bytes(link.read(8))))
+                argv, cwd, env, mark, writable = marshal.loads(link.read(int.from_bytes(link.read(8))))
             except (EOFError, ConnectionError):
                 return  # The spawn was cancelled.
-        if not (pid := self._start(argv, cwd, env, stdio)):
+        if not (self._confine(writable) and (pid := self._start(argv, cwd, env, stdio))):
             return
         self._child = pid
         identity = process.identity if (process := tree.describe(pid)) else "unknown"
@@ -124,6 +128,15 @@ class Keeper:
                 os.kill(self._child, signal.SIGKILL)
         except ConnectionError:
             return  # Foundry died, and said nothing.
+
+    def _confine(self, writable: list[bytes] | None) -> bool:
+        try:
+            if writable is not None:
+                landlock.confine(writable)
+        except OSError as error:
+            report(self._link, f"failed {error.errno} sandbox")
+            return False
+        return True
 
     def _start(self, argv: list[bytes], cwd: bytes, env: dict[bytes, bytes], stdio: list[int]) -> int | None:
         stdin, stdout, stderr = stdio

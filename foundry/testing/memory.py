@@ -1,10 +1,11 @@
 """What the scripted agent remembers across processes: its sessions, and how far the script has got.
 
-Both live in the worktree's own git dir, so they are no change to the worktree, and go when it does.
+Both live in the run's scratch folder, so they are no change to the worktree, and go when it does.
 """
 
 import hashlib
 import json
+import os
 import tempfile
 import threading
 from contextlib import suppress
@@ -113,11 +114,8 @@ def _by_key(script: StoredScript) -> dict[str, StoredTurn]:
 
 
 def _private_folder(cwd: Path) -> Path:
-    git = cwd / ".git"
-    if git.is_file():
-        git = cwd / git.read_text(errors="surrogateescape").removeprefix("gitdir: ").rstrip("\n")
-    if git.is_dir():
-        return git / "scripted-agent"
+    if scratch := os.environ.get("FOUNDRY_SCRATCH"):
+        return Path(scratch, "scripted-agent")
     return Path(tempfile.gettempdir(), f"foundry-scripted-{_digest(f'{cwd} {cwd.stat().st_ino}')}")
 
 

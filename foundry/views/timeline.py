@@ -208,6 +208,8 @@ class Timeline:
 
     def _of_proof(self, event: Event) -> Entry | None:
         match event:
+            case run.WriteRefused():
+                return Entry(event.advice, colour="yellow")
             case run.CheckQueued():
                 return Entry(words.CHECK_QUEUED, quiet=True)
             case run.ProcessStarted(role="check"):

@@ -18,7 +18,7 @@ EXITS = {"accepted": 0, "rejected": 1, "failed": 3, "unproven": 4, "killed": 130
 
 
 class Project:
-    """`outside` is a scratch folder that is in neither the checkout nor a worktree.
+    """`outside` is a scratch folder that is in neither the checkout nor a worktree, and that runs may write.
 
     On leaving, every run that the test made must replay from its export, and pass `--verify`.
     """
@@ -30,11 +30,13 @@ class Project:
         self.transcript = Transcript(outside / "transcript.jsonl")
         self.env = {"FOUNDRY_SCRIPT": str(outside / "script.json")}
         self._started = []
+        # A command that Foundry is started through.
+        self.launcher = ()
         # Set by a test that damages the log on purpose.
         self.damaged = False
         # In the user's layer, so that a test's own configuration need not repeat it.
         users = platformdirs.user_config_path("foundry", ensure_exists=True) / "config.toml"
-        users.write_text('harness = "scripted"\n[notify]\ndesktop = false\n')
+        users.write_text(f'harness = "scripted"\nwritable = ["{outside}"]\n[notify]\ndesktop = false\n')
 
     def __enter__(self):
         return self
@@ -69,7 +71,7 @@ class Project:
         """The command in the background, with its output piped."""
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         process = subprocess.Popen(
-            [*FOUNDRY, *map(str, arguments)],
+            [*self.launcher, *FOUNDRY, *map(str, arguments)],
             cwd=cwd or self.repo.path,
             env=os.environ | self.env,
             text=True,

@@ -38,6 +38,7 @@ def diagnose(path: Path) -> list[Finding]:
         _check(Topic("clean", "Checkout"), project.uncommitted, repository),
         _check(Topic("commands", "Commands"), project.commands, repository, catalog),
         _check(Topic("worktrees", "Worktrees"), project.worktrees, repository, catalog),
+        _check(Topic("sandbox", "Sandbox"), project.sandbox, repository, catalog),
         _check(Topic("identity", "Git identity"), project.identity, repository),
         project.configuration(Topic("config", "Configuration"), catalog, no_catalog),
         log,

@@ -10,6 +10,7 @@ from foundry.api.engine import Foundry
 from foundry.config.catalog import CONFIG_FILE, PROJECT_FOLDER, Catalog
 from foundry.config.resolve import find_problems
 from foundry.errors import FoundryError, LogError, UsageError
+from foundry.events.spec import Sandbox
 from foundry.events.upkeep import LogUpkeep
 from foundry.rules.evolve import fold_run
 from foundry.system.doctor import Finding, Topic
@@ -20,6 +21,7 @@ from foundry.workspace.environment.programs import missing_programs
 from foundry.workspace.gates import BUILTIN_GATES
 from foundry.workspace.git import Git
 from foundry.workspace.repository import Repository
+from foundry.workspace.sandbox import choose
 
 # Decoding a whole long log would not be quick. `foundry clean` reads every run.
 _RUNS_READ = 20
@@ -54,6 +56,23 @@ def submodules(topic: Topic, repository: Repository) -> Finding:
             "git submodule update --init --recursive",
         )
     return topic.passes(f"{len(paths)} checked out")
+
+
+def sandbox(topic: Topic, repository: Repository, catalog: Catalog) -> Finding:
+    wanted = catalog.settings.sandbox or Sandbox()
+    worktrees = repository.checkout / os.path.expanduser(catalog.worktrees)  # noqa: PTH111
+    try:
+        chosen = choose(wanted, repository.checkout, worktrees, repository.store)
+    except UsageError as error:
+        return topic.fails(_cause(error), f'Set `sandbox = "auto"` in {_CONFIG} to do without.')
+    if chosen.why_not:
+        return topic.warns(
+            f"off, because {chosen.why_not}", f'To accept that, set `sandbox = "off"` in {_CONFIG}.'
+        )
+    if chosen.by == "off":
+        return topic.passes("off, as configured")
+    also = f", and to {', '.join(wanted.writable)}" if wanted.writable else ""
+    return topic.passes(f"{chosen.by} confines writes to the run's folders, temp folders and caches{also}")
 
 
 def uncommitted(topic: Topic, repository: Repository) -> Finding:

@@ -1,4 +1,4 @@
-"""Answers an agent's permission requests. This guards against accidents, and is not a sandbox.
+"""Answers an agent's permission requests. It reads command lines, and leaves the rest to the sandbox.
 
 Nothing here looks at the disk, so a replay reaches the same verdict from the log alone.
 """
@@ -11,11 +11,11 @@ from fnmatch import fnmatchcase
 from typing import Literal
 
 from foundry.events.session import PermissionRequested
-from foundry.events.spec import Agent, Place, RunSpec, Settings
+from foundry.events.spec import Agent, Place, RunSpec, Sandbox, Settings
 from foundry.events.values import Action, Value, command_line
 from foundry.rules.boundary import Boundary
 from foundry.rules.permissions.parts import DEVICE, Part, parts_of
-from foundry.rules.permissions.risks import risk_of
+from foundry.rules.permissions.risks import only_reads, risk_of
 
 Decision = Literal["allow", "ask", "deny"]
 _STRICTNESS = ("allow", "ask", "deny")
@@ -47,6 +47,13 @@ def paths_named(actions: Sequence[Action], place: Place) -> set[str]:
                 paths.update(part.mentions, part.writes, [part.cwd] if part.cwd else [])
                 paths.update(posixpath.dirname(path) for path in part.removes)
     return {path for path in paths if "\0" not in path}
+
+
+def pushes(actions: Sequence[Action], place: Place) -> bool:
+    """Whether a command among them spells out a push, or a release that may make one."""
+    commands = (action for action in actions if action.kind == "command")
+    risks = (risk_of(words) for action in commands for part in _parts(action, place) for words in part.layers)
+    return any(risk.startswith(("pushes", "publishes")) for risk in filter(None, risks))
 
 
 def written_paths(request: PermissionRequested, place: Place) -> tuple[str, ...]:
@@ -134,11 +141,10 @@ class _Policy:
             for prefix in self.settings.allow
             for entry in parts_of(prefix, self.place.worktree, self.place.home)[:1]
         ]
-        in_scratch = part.cwd is not None and self.is_temp(self.real(part.cwd))
         for words in part.layers:
             if any(prefix and words[: len(prefix)] == prefix for prefix in prefixes):
                 return Verdict("allow", "The command is in `allow`.")
-            if risk := risk_of(words, self.place, in_scratch=in_scratch):
+            if risk := risk_of(words):
                 return self.risky(risk)
         if any(map(self.in_checkout, part.mentions)):
             return self.risky(
@@ -146,12 +152,16 @@ class _Policy:
             )
         if part.only_moves and part.cwd and self.is_ours(part.cwd):
             return Verdict("allow", "The command stays in the worktree.")
+        if len(part.layers) == 1 and only_reads(part.layers[0]) and not rated_high:
+            return Verdict("allow", "Reading is always allowed.")
         return self.ordinary(rated_high)
 
     def write(self, path: str, *, by_command: bool = False) -> Verdict:
         if DEVICE.fullmatch(path) or self.is_temp(path):
             return Verdict("allow", "Temp files may be written.")
         if not _within(path, self.place.worktree):
+            if any(_within(path, each) for each in (self.settings.sandbox or Sandbox()).writable):
+                return Verdict("allow", "The path is in `writable`.")
             return self.refusal(f"{path} is outside the worktree")
         relative = posixpath.relpath(path, self.place.worktree)
         boundary = Boundary(self.agent.writes, self.settings.protected)

@@ -35,6 +35,8 @@ def take_baseline(run: Run) -> RunTests | RunEnding | None:
     """Before any agent can disturb what the tests share, unless a phase on the way must not run early."""
     if run.baseline:
         reason = unusable(run.baseline)
+        if not reason and run.refused and not run.rounds_started:
+            reason = f"the tests of the base fail in the sandbox.\n{run.refused}"
         return RunEnding("failed", reason) if reason else None
     phases = run.spec.plan.phases
     position = next(

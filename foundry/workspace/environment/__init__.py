@@ -48,9 +48,12 @@ _FIXED = {
 
 
 def run_environment(
-    inherited: Mapping[str, str], checkout: Path, worktree: Path, private: Path
+    inherited: Mapping[str, str], checkout: Path, worktree: Path, private: Path, scratch: Path | None = None
 ) -> dict[str, str]:
-    """`private` is a folder of the run's own. A second call keeps what was installed there."""
+    """`private` is a folder of the run's own. A second call keeps what was installed there.
+
+    Any caches of its own go to `scratch`.
+    """
     checkout, worktree, private = checkout.resolve(), worktree.resolve(), private.resolve()
     holds_home = Path(inherited.get("HOME") or Path.home()).resolve().is_relative_to(checkout)
     redirect = Redirect(checkout, worktree, holds_home, spared=(worktree, private, checkout / ".git"))
@@ -70,7 +73,7 @@ def run_environment(
         # The first two do not exist yet. They take over if setup makes them.
         ahead = (worktree / ".venv", worktree / "venv", overlay)
         env["PATH"] = os.pathsep.join([*(str(folder / "bin") for folder in ahead), env["PATH"]])
-    return unshared(env, worktree, private)
+    return unshared(env, worktree, scratch or private)
 
 
 def _is_dropped(name: str, value: str, redirect: Redirect) -> bool:

@@ -17,6 +17,7 @@ from foundry.system import locks
 from foundry.workspace.checkout import copy_files
 from foundry.workspace.files import copy_in, delete, obstacle
 from foundry.workspace.git import Git
+from foundry.workspace.sandbox.scratch_git import ScratchGit
 from foundry.workspace.status import read_status
 from foundry.workspace.worktree import submodules
 from foundry.workspace.worktree.tenure import linked_to
@@ -32,6 +33,7 @@ class CleanCheckout:
         self._users = Path(place.checkout)
         self._shared = Git(self._users, (lock_fd,))
         self._git = replace(self._shared, folder=self.path, git_dir=_git_dir(store, self.path.name))
+        self.scratch_git = ScratchGit(self._git, self.private)
         self._commit = ""
         self._lock: locks.Lock | None = None
 

@@ -3,8 +3,10 @@
 Every method blocks, runs none of the user's hooks, and is safe to call again after a crash cut it short.
 """
 
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from foundry.errors import GitError, UsageError
 from foundry.events.spec import Place, Settings
@@ -12,9 +14,10 @@ from foundry.events.store import Store
 from foundry.events.values import Change, Checkpoint
 from foundry.rules.boundary import Boundary
 from foundry.system import locks
-from foundry.text import printable
+from foundry.text import listed_paths, printable
 from foundry.workspace import diffs
-from foundry.workspace.files import copy_in
+from foundry.workspace.files import copy_in, delete, move_out
+from foundry.workspace.sandbox.scratch_git import ScratchGit
 from foundry.workspace.worktree import (
     branch,
     commits,
@@ -42,6 +45,13 @@ class Worktree:
         self.path = self._layout.path
         self.kept = self._layout.kept
         self.plan = plan.folder(store, run_id)
+        self.scratch_git = ScratchGit(self._layout.git, self._layout.private)
+        self._notices: list[str] = []
+
+    def take_notices(self) -> list[str]:
+        """What a person should hear of the calls so far."""
+        notices, self._notices = self._notices, []
+        return notices
 
     def is_present(self) -> bool:
         return tenure.is_present(self._layout)
@@ -65,6 +75,8 @@ class Worktree:
         A rebuilt one keeps later commits of its branch, which win where they conflict with `start`.
         """
         with self._working(may_be_gone=True) as layout:
+            if not tenure.is_present(layout):
+                delete(self.scratch_git.scratch)
             return lifecycle.create(layout, start)
 
     def pin(self, checkpoints: Iterable[Checkpoint]) -> None:
@@ -173,12 +185,25 @@ class Worktree:
         self._layout = Layout(*self._arguments)
         return saved
 
+    def _take_git_back(self) -> None:
+        """An agent's commits become uncommitted work. Those of a command or a person stay."""
+        layout = self._layout
+        if made := self.scratch_git.take_back(adopt=not layout.memory.state.turn.open):
+            keep = Path(tempfile.mkdtemp(prefix="git-", dir=layout.store.run_folder(layout.run_id)))
+            move_out(self.scratch_git.scratch, "git", keep)
+            self._notices.append(
+                f"These were made in the run's throwaway git folder, and are not in your repository: "
+                f"{listed_paths(made)}. You can `git fetch` them from {keep / 'git'}. "
+                "A command that should change the repository needs `sandbox = false` on its phase."
+            )
+
     @contextmanager
     def _working(self, *, may_be_gone: bool = False) -> Iterator[Layout]:
         try:
             tenure.require_ours(self._layout)
             if not may_be_gone:
                 tenure.require_present(self._layout)
+            self._take_git_back()
             yield self._layout
         except (GitError, OSError) as error:
             # What is in memory may be ahead of what was saved, so go on as a new process would.

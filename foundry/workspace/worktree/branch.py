@@ -41,7 +41,6 @@ def reattach(layout: Layout, head: str) -> None:
     """Leaves HEAD on the run's branch at `head`, with a clean index and no operation under way."""
     for leftover in _leftovers(layout):
         delete(leftover)
-    _clear_shared_refs(layout)
     layout.git.run("symbolic-ref", "HEAD", layout.branch_ref)
     updates = [f"update {layout.branch_ref} {head}", *(f"delete {name}" for name in _OPERATION_REFS)]
     layout.git.run("update-ref", "--no-deref", "--stdin", stdin="\n".join([*updates, ""]).encode())
@@ -89,66 +88,3 @@ def _locks(layout: Layout) -> list[Path]:
 
 def _leftovers(layout: Layout) -> list[Path]:
     return [*_locks(layout), *(path for pattern in _OPERATION_FILES for path in layout.git_dir.glob(pattern))]
-
-
-def _clear_shared_refs(layout: Layout) -> None:
-    """Takes this worktree's stashes off the user's stack, and its commits of copied files off every ref."""
-    visited = _visited(layout)
-    branches = {layout.place.branch} | {subject.split()[-1] for _, subject in visited if _is_switch(subject)}
-    for stash, subject in _reflog(layout, "refs/stash"):
-        made_on = subject.partition(":")[0].rpartition(" ")[2]
-        if made_on not in branches:
-            continue
-        leaks = _with_copied_files(layout, [stash])
-        if made_on == layout.place.branch and not leaks:
-            layout.pin(stashes=stash)
-        if made_on == layout.place.branch or leaks:
-            position = [name for name, _ in _reflog(layout, "refs/stash")].index(stash)
-            layout.git.run("stash", "drop", "--quiet", f"stash@{{{position}}}")
-    made = {commit for commit, subject in visited if subject.startswith("commit")}
-    for leak in made.intersection(_with_copied_files(layout, sorted(made))):
-        listing = ("for-each-ref", "--format=%(refname)", "--contains", leak, "refs/heads", "refs/tags")
-        for ref in layout.git.lines(*listing):
-            if ref != layout.branch_ref:
-                _rewind(layout, ref, leak)
-    # Branches that were moved off such a commit still reach it through their reflogs.
-    for name in branches - {layout.place.branch}:
-        for position, (commit, _) in reversed(list(enumerate(_reflog(layout, f"refs/heads/{name}")))):
-            if commit in made and _with_copied_files(layout, [commit]):
-                layout.git.run("reflog", "delete", "--rewrite", f"refs/heads/{name}@{{{position}}}")
-
-
-def _rewind(layout: Layout, ref: str, leak: str) -> None:
-    """Moves a ref back to where it was before it held `leak`, or deletes it if it always did."""
-    for commit, _ in _reflog(layout, ref):
-        if not layout.git.contains(commit, leak):
-            layout.git.run("update-ref", ref, commit)
-            return
-    layout.git.run("update-ref", "-d", ref)
-
-
-def _visited(layout: Layout) -> list[tuple[str, str]]:
-    if layout.git.commit_of("HEAD") is None and layout.git.commit_of(layout.branch_ref):
-        # Git will not read the reflog of an unborn HEAD.
-        layout.git.run("symbolic-ref", "HEAD", layout.branch_ref)
-    return _reflog(layout, "HEAD")
-
-
-def _is_switch(subject: str) -> bool:
-    return subject.startswith("checkout: moving from ")
-
-
-def _reflog(layout: Layout, ref: str) -> list[tuple[str, str]]:
-    """Commits and subjects, newest first."""
-    rows = layout.git.lines("log", "--walk-reflogs", "--ignore-missing", "--format=%H %gs", ref, "--")
-    return [(commit, subject) for commit, _, subject in (row.partition(" ") for row in rows)]
-
-
-def _with_copied_files(layout: Layout, tips: list[str]) -> list[str]:
-    """Commits since the base, at or behind the tips, that touch a copied file."""
-    copied = layout.memory.state.copied
-    if not (copied and tips):
-        return []
-    return layout.git.lines(
-        "rev-list", "--full-history", *tips, f"^{layout.place.base.commit}", "--", *copied
-    )

@@ -6,6 +6,7 @@ from pathlib import Path
 from foundry.errors import GitError, UsageError
 from foundry.text import printable
 from foundry.workspace.repository import checkouts
+from foundry.workspace.sandbox.scratch_git import real_folder
 from foundry.workspace.worktree.layout import Layout
 
 
@@ -29,11 +30,12 @@ def require_present(layout: Layout) -> None:
 
 
 def linked_to(folder: Path) -> Path | None:
-    """The git folder that a worktree's `.git` file names."""
+    """The git folder that a worktree's `.git` file names, or that a throwaway one there stands in for."""
     link = folder / ".git"
     if not link.is_file():
         return None
-    return (folder / os.fsdecode(link.read_bytes()).removeprefix("gitdir: ").strip("\r\n\0")).resolve()
+    named = os.fsdecode(link.read_bytes()).removeprefix("gitdir: ").strip("\r\n\0")
+    return real_folder((folder / named).resolve())
 
 
 def require_ours(layout: Layout) -> None:

@@ -1,0 +1,93 @@
+"""A run's sandbox at work: what each process is given, approved pushes, and writes that were refused."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+
+from foundry.errors import FoundryError
+from foundry.events.record import AnyEvent
+from foundry.events.run import WriteRefused
+from foundry.events.session import PermissionRequested, RequestDecided, ToolFinished, ToolStarted, TurnEnded
+from foundry.events.spec import RunSpec, Sandbox
+from foundry.events.store import Store
+from foundry.host.bench import Bench
+from foundry.host.processes import Processes
+from foundry.rules import permissions
+from foundry.system.children import Child
+from foundry.system.threads import in_thread
+from foundry.workspace.git import REPOSITORY_VARIABLES
+from foundry.workspace.sandbox.git_guard import RELAY
+from foundry.workspace.sandbox.grants import Grants
+from foundry.workspace.sandbox.refusals import refusal_in
+
+
+class RunSandbox:
+    def __init__(self, spec: RunSpec, store: Store, environ: Mapping[str, str], processes: Processes) -> None:
+        self.settings = spec.plan.settings.sandbox or Sandbox("off")
+        self.confines = self.settings.by != "off"
+        self.grants = Grants(spec.id, spec.place, store, environ)
+        self._place, self._environ, self._processes = spec.place, environ, processes
+        self._relay: Child | None = None
+        # The requests that would push, the agent's calls under way, and those of them that may be pushing.
+        self._asking: set[str] = set()
+        self._calls: set[str] = set()
+        self._pushing: set[str] | None = None
+
+    def variables(self, bench: Bench) -> dict[str, str]:
+        """For a confined process."""
+        return {"TMPDIR": str(self.grants.temp), "UV_TOOL_DIR": str(bench.git.scratch / "uv-tools")}
+
+    def writable(self, bench: Bench, more: Iterable[str] = ()) -> list[str]:
+        return [*self._shared, *map(str, bench.own_folders), *self.grants.harmless(more)]
+
+    async def guard_git(self, bench: Bench, *, may_push: bool = False, may_sign: bool = False) -> None:
+        """Sets what git may do from now on, also in a process that is already running."""
+        if self._relay:
+            relay, self._relay = self._relay, None
+            await self._processes.end(relay)
+            await relay.aclose()
+        address = await self._start_relay(bench) if may_push and self.confines else None
+        bench.guard.set(may_push=may_push, may_sign=may_sign or not self.confines, relay=address)
+
+    async def hear(self, bench: Bench, news: Iterable[AnyEvent]) -> None:
+        """Leave to push ends with the calls that were under way when it was given."""
+        for event in news:
+            match event:
+                case PermissionRequested() if permissions.pushes(event.actions, self._place):
+                    self._asking.add(event.id)
+                case ToolStarted():
+                    self._calls.add(event.id)
+                case ToolFinished() | TurnEnded():
+                    self._calls -= {event.id} if isinstance(event, ToolFinished) else set(self._calls)
+                    if self._pushing is not None and self._pushing.isdisjoint(self._calls):
+                        self._pushing = None
+                        await self.guard_git(bench)
+
+    async def obey(self, bench: Bench, decisions: Iterable[RequestDecided]) -> None:
+        """For before an agent hears of these."""
+        for decision in decisions:
+            if decision.id in self._asking and decision.allowed:
+                if self._pushing is None:
+                    await self.guard_git(bench, may_push=True)
+                self._pushing = set(self._calls)
+            self._asking.discard(decision.id)
+
+    def refusal_in(self, output: str, writable: list[str]) -> WriteRefused | None:
+        return refusal_in(output, writable, self.grants.kept, self._place.home)
+
+    @cached_property
+    def _shared(self) -> list[str]:
+        return self.grants.shared(self.settings.writable)
+
+    async def _start_relay(self, bench: Bench) -> Path | None:
+        checkout = Path(self._place.checkout)
+        if not (remotes := bench.guard.local_remotes(checkout)):
+            return None
+        await in_thread(self.writable, bench)  # This makes the temp folder.
+        address = self.grants.temp / "push"
+        argv = [*RELAY, "serve", str(address), *(word for pair in remotes.items() for word in pair)]
+        env = {name: value for name, value in self._environ.items() if name not in REPOSITORY_VARIABLES}
+        self._relay = await self._processes.spawn(argv, checkout, env, "push", None, None)
+        if not (said := await self._relay.stdout.receive_some()).startswith(b"ready"):
+            raise FoundryError(f"Cannot relay a push through {address}. Try a shorter TMPDIR.\n{said!r}")
+        return address

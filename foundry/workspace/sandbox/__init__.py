@@ -1,0 +1,37 @@
+"""What keeps agents and commands to their run: a list of writable paths, and a git folder of their own."""
+
+import os
+import sys
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from foundry.errors import UsageError
+from foundry.events.spec import Sandbox
+from foundry.events.store import Store
+from foundry.system.sandbox import obstacle
+
+_ON_MACOS = 'on macOS it is untested, and so is used only with `sandbox = "require"`'
+
+
+def choose(wanted: Sandbox, checkout: Path, worktree: Path, store: Store) -> Sandbox:
+    """The configured sandbox, with its paths made absolute, and with what will enforce it on this machine."""
+    # Path's own expanduser raises on an unknown ~user.
+    paths = (os.path.realpath(checkout / os.path.expanduser(path)) for path in wanted.writable)  # noqa: PTH111
+    chosen, on_macos = Sandbox(wanted.mode, tuple(paths)), sys.platform == "darwin"
+    if wanted.mode == "off":
+        return chosen
+    folders = [folder for place in (worktree, store.root) if os.access(folder := _existing(place), os.W_OK)]
+    why_not = _ON_MACOS if on_macos and wanted.mode == "auto" else obstacle(folders)
+    if not why_not:
+        return replace(chosen, by="seatbelt" if on_macos else "landlock")
+    if wanted.mode == "require":
+        raise UsageError(
+            f'Nothing was started, because `sandbox = "require"` is set and {why_not}. '
+            'Use a machine that has a sandbox, or set `sandbox = "auto"` to do without.'
+        )
+    return replace(chosen, why_not=why_not)
+
+
+def _existing(path: Path) -> Path:
+    return next(each for each in (path, *path.parents) if os.path.isdir(each))  # noqa: PTH112 (Path's may raise)

@@ -1,0 +1,52 @@
+"""Where each agent keeps its sessions and its sign-in, which it must be able to write."""
+
+import json
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from foundry.config.harnesses import program_of
+from foundry.events.spec import Harness
+from foundry.workspace.sandbox.grants import Folder
+
+_CLAUDE = Folder("~/.claude", ("CLAUDE_CONFIG_DIR",))
+_STATE = {
+    "droid": [Folder("~/", ("FACTORY_HOME_OVERRIDE",), (".factory/",))],
+    "claude": [_CLAUDE],
+    "codex": [Folder("~/.codex", ("CODEX_HOME",))],
+    "gemini": [Folder("~/", ("GEMINI_CLI_HOME",), (".gemini/",))],
+    "opencode": [Folder("$XDG_DATA_HOME/opencode"), Folder("$XDG_STATE_HOME/opencode")],
+}
+_USUAL_PLACES = ("~/.", "$XDG_CONFIG_HOME/", "$XDG_DATA_HOME/", "$XDG_STATE_HOME/")
+
+
+def state_of(harness: Harness, environ: Mapping[str, str]) -> list[str]:
+    """An agent that Foundry does not know gets the existing folders that bear its harness's name."""
+    if known := _STATE.get(program_of(harness) or ""):
+        paths = [path for folder in known for path in folder.paths(environ)]
+    else:
+        named = (path for place in _USUAL_PLACES for path in Folder(place + harness.name).paths(environ))
+        paths = list(filter(os.path.isdir, named))
+    return paths + _transcript(environ)
+
+
+def has_own_sandbox(harness: Harness, worktree: Path, environ: Mapping[str, str]) -> bool:
+    """Claude Code's sandbox cannot start inside another, and the user may count on its network rules."""
+    if program_of(harness) != "claude":
+        return False
+    folders = (Path(_CLAUDE.paths(environ)[0]), worktree / ".claude")
+    files = [folder / "settings.json" for folder in folders]
+    files += [worktree / ".claude/settings.local.json", Path("/etc/claude-code/managed-settings.json")]
+    enabled = False
+    for file in files:
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            enabled = json.loads(file.read_bytes())["sandbox"]["enabled"] is True
+    return enabled
+
+
+def _transcript(environ: Mapping[str, str]) -> list[str]:
+    """That of the scripted agent, which itself says what is wrong with a script."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        return list(filter(None, [json.loads(Path(environ["FOUNDRY_SCRIPT"]).read_bytes())["transcript"]]))
+    return []

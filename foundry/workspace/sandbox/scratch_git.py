@@ -1,0 +1,199 @@
+"""A throwaway git folder, which a checkout's `.git` names while an agent or a command works there.
+
+It borrows the repository's objects, and has copies of its refs, settings, hooks and index. So git works as
+usual, and nothing that is done to it reaches the repository. Foundry's own git always names the real folder.
+"""
+
+import os
+import re
+import shutil
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from foundry.errors import GitError
+from foundry.workspace.files import Stamp, delete, stamp
+from foundry.workspace.git import Git
+
+Setting = tuple[str, str | None]
+
+# Beside the scratch folder, a link to the git folder that it stands in for.
+REAL_LINK = "git-dir"
+# These describe how the real folder is stored, or lead back into it.
+_NOT_COPIED = re.compile(
+    r"extensions\.(refstorage|worktreeconfig|relativeworktrees)|core\.(worktree|bare|sparse\w*)"
+    r"|lfs\.storage|include(if\..*)?\.path"
+)
+_NO_DAEMONS = (("core.fsmonitor", "false"), ("gc.auto", "0"), ("maintenance.auto", "false"))
+_MADE_BY_HAND = ("refs/heads/", "refs/tags/", "refs/stash", "refs/notes/")
+
+
+class ScratchGit:
+    """`real` is git in the checkout. `scratch` is the folder in `private` that its processes may write."""
+
+    def __init__(self, real: Git, private: Path) -> None:
+        assert real.git_dir
+        self.scratch = private / "scratch"
+        self.guard = private / "git-guard"
+        self.checkout, self.common_dir = real.folder, real.git_dir.parent.parent
+        self.modules = real.git_dir / "modules"
+        self._real, self._real_dir, self._private = real, real.git_dir, private
+        self._folder = self.scratch / "git"
+        self._git = replace(real, git_dir=self._folder)
+        self._link = real.folder / ".git"
+        self._refs_given = private / "refs-given"
+        # How the real folder and this one stood when this was made.
+        self._made_from: object = None
+        self._as_made: dict[str, Stamp | None] = {}
+
+    @cached_property
+    def settings(self) -> list[tuple[str, Setting]]:
+        """The repository's, each after its scope."""
+        fields = self._real.fields("config", "--list", "-z", "--show-scope")
+        pairs = (field.partition("\n") for field in fields[1::2])
+        values = ((key, value if has_value else None) for key, has_value, value in pairs)
+        return [(scope, each) for scope, each in zip(fields[::2], values, strict=True) if scope != "command"]
+
+    @property
+    def is_lent(self) -> bool:
+        return self._link.is_file() and self._link.read_bytes() == _link_to(self._folder)
+
+    def lend(self, *, to_commit: bool = False) -> None:
+        """For a commit the hooks are the repository's own, since many find the project from their path."""
+        if self.is_lent:
+            return
+        source = (to_commit, stamp(self._real_dir / "index"), stamp(self._real_dir / "HEAD"))
+        if source != self._made_from or self._stamps() != self._as_made:
+            self._make(to_commit)
+            self._made_from, self._as_made = source, self._stamps()
+        self._point_at(self._folder)
+
+    def take_back(self, *, adopt: bool = False) -> list[str]:
+        """Returns the refs that were made here, and so are in no repository.
+
+        With `adopt`, the real folder takes over HEAD and the index.
+        """
+        if not self.is_lent:
+            return []
+        is_used = self._stamps() != self._as_made and self._is_whole()
+        if is_used and adopt:
+            self._adopt()
+        made = self._new_refs() if is_used else []
+        self._point_at(self._real_dir)
+        return made
+
+    def _make(self, to_commit: bool) -> None:
+        folder, common = self._folder, self.common_dir
+        if self._made_from:
+            vars(self).pop("settings", None)
+        delete(folder)
+        for name in ("objects/info", "refs/heads", "refs/tags", "info"):
+            (folder / name).mkdir(parents=True)
+        (self._private / REAL_LINK).unlink(missing_ok=True)
+        (self._private / REAL_LINK).symlink_to(self._real_dir)
+        (folder / "objects/info/alternates").write_bytes(os.fsencode(common / "objects") + b"\n")
+        own = (each for scope, each in self.settings if scope in ("local", "worktree"))
+        copied = [each for each in own if not _NOT_COPIED.fullmatch(each[0])]
+        (folder / "config").write_bytes(
+            config_file([*copied, *_NO_DAEMONS, ("include.path", str(self.guard))])
+        )
+        self._copy_refs()
+        for name in ("shallow", "info/exclude", "info/attributes"):
+            if (common / name).is_file():
+                shutil.copyfile(common / name, folder / name)
+        # copy2 keeps the index's own time, which git needs to notice an edit of the same size.
+        for index in self._real_dir.glob("*index*"):
+            if index.suffix != ".lock":
+                shutil.copy2(index, folder)
+        if (self.checkout / ".gitmodules").is_file():
+            self.modules.mkdir(exist_ok=True)
+            (folder / "modules").symlink_to(self.modules)
+        if to_commit:
+            (folder / "hooks").symlink_to(common / "hooks")
+        else:
+            self._copy_hooks()
+
+    def _copy_refs(self) -> None:
+        head, packed = "", []
+        for row in self._real.lines("for-each-ref", "--format=%(HEAD)%(objectname) %(refname) %(symref)"):
+            commit, name, target = row[1:].split(" ")
+            head = f"ref: {name}" if row[0] == "*" else head
+            if target:
+                (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (self._folder / name).write_bytes(os.fsencode(f"ref: {target}\n"))
+            elif not name.startswith(("refs/foundry/", "refs/stash")):
+                packed.append(f"{commit} {name}\n")
+        for file in (self._folder / "packed-refs", self._refs_given):
+            file.write_bytes(os.fsencode("".join(packed)))
+        head = head or self._real.commit_of("HEAD") or f"ref: {self._real.text('symbolic-ref', 'HEAD')}"
+        (self._folder / "HEAD").write_bytes(os.fsencode(f"{head}\n"))
+
+    def _copy_hooks(self) -> None:
+        (hooks := self._folder / "hooks").mkdir()
+        for hook in (self.common_dir / "hooks").glob("*"):
+            if hook.is_symlink() or hook.is_dir():
+                (hooks / hook.name).symlink_to(hook.resolve())
+            elif hook.suffix != ".sample":
+                shutil.copy(hook, hooks)
+
+    def _adopt(self) -> None:
+        head, was = self._git.commit_of("HEAD"), self._real.commit_of("HEAD")
+        (self._folder / "index.lock").unlink(missing_ok=True)
+        try:
+            staged = self._git.text("write-tree")
+        except GitError:  # The index has conflicts. Their files are on disk all the same.
+            staged = head or ""
+        wanted = [*filter(None, (head, staged)), *([f"^{was}"] if was else [])]
+        revisions = "".join(f"{each}\n" for each in wanted).encode()
+        pack = self._git.run("pack-objects", "--quiet", "--revs", "--local", "--stdout", stdin=revisions)
+        self._real.run("unpack-objects", "-q", stdin=pack)
+        if head and head != was:
+            branches = {git.lookup("symbolic-ref", "--quiet", "HEAD") for git in (self._git, self._real)}
+            self._real.run("update-ref", *(["--no-deref"] if len(branches) > 1 else []), "HEAD", head)
+            self._made_from = None
+        if staged:
+            self._real.run("read-tree", "--reset", staged)
+
+    def _new_refs(self) -> list[str]:
+        given = set(os.fsdecode(self._refs_given.read_bytes()).splitlines())
+        rows = self._git.lines("for-each-ref", "--format=%(objectname) %(refname)", *_MADE_BY_HAND)
+        names = (row.partition(" ")[2] for row in rows if row not in given)
+        return [name for name in names if not name.startswith("refs/heads/foundry/")]
+
+    def _is_whole(self) -> bool:
+        return all((self._folder / name).exists() for name in ("HEAD", "refs", "objects/info/alternates"))
+
+    def _stamps(self) -> dict[str, Stamp | None]:
+        files = (Path(parent, name) for parent, _, names in os.walk(self._folder) for name in names)
+        return {str(file): stamp(file) for file in files}
+
+    def _point_at(self, git_dir: Path) -> None:
+        if self._link.is_dir():
+            return  # A command made a repository of its own here, which `relink` moves away.
+        self._link.unlink(missing_ok=True)
+        self._link.write_bytes(_link_to(git_dir))
+
+
+def real_folder(git_dir: Path) -> Path:
+    """The git folder that a throwaway one stands in for. Any other stands for itself."""
+    link = git_dir.parent.parent / REAL_LINK
+    return link.resolve() if link.is_symlink() else git_dir
+
+
+def config_file(settings: Iterable[Setting]) -> bytes:
+    lines = []
+    for key, value in settings:
+        section, _, rest = key.partition(".")
+        subsection, is_nested, name = rest.rpartition(".")
+        header = f"[{section} {_quoted(subsection)}]" if is_nested else f"[{section}]"
+        lines.append(f"{header}\n\t{name}" + ("\n" if value is None else f" = {_quoted(value)}\n"))
+    return os.fsencode("".join(lines))
+
+
+def _quoted(text: str) -> str:
+    return '"' + re.sub(r'["\\]', r"\\\g<0>", text).replace("\n", "\\n") + '"'
+
+
+def _link_to(git_dir: Path) -> bytes:
+    return os.fsencode(f"gitdir: {git_dir}\n")
