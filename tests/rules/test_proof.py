@@ -44,6 +44,14 @@ def test_adding_a_test_costs_one_suite_and_that_test_on_the_base():
     )
 
 
+@pytest.mark.parametrize(("shows", "tried"), [(NEW, [1]), (OLD, [1, 1])])
+def test_edited_tests_run_on_the_base_only_if_no_new_one_shows_the_change(shows, tried):
+    prover = Prover(world(new_tests=WORK | {shows: "failed"}), forms(edited={"test_old", "test_new"}))
+
+    assert prover.verdict().proof.newly_passing == (shows,)
+    assert [run.only for run in prover.runs if run.tree == "new_tests"] == tried
+
+
 def test_a_test_of_the_base_is_rerun_and_tried_on_the_base_before_the_work_is_blamed():
     prover = Prover(world(work=WORK | {OLD: "failed"}))
 

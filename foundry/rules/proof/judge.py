@@ -123,12 +123,12 @@ def _failure(tally: Tally, asked: Questions) -> TestsJudged | None:
 
 
 def _seek_evidence(tally: Tally, asked: Questions) -> Trial | None:
-    """The new tests alone are tried first. The whole suite is tried only to spare a doubt."""
+    """New tests are tried first, and then edited ones. The whole suite is tried only to spare a doubt."""
     if tally.showing or tally.suites_run("new_tests"):
         return None
     likely = tuple(group.row for group in tally.table if rows.may_show_change(group.row))
-    if likely and not any(row.new_tests for row in likely):
-        return Trial("new_tests", likely)
+    if untried := tuple(row for row in likely if not row.new_tests):
+        return Trial("new_tests", tuple(row for row in untried if row.baseline != "passed") or untried)
     red_before = any(group.row.kind == "command" and group.row.baseline in RED for group in tally.table)
     unreported = tally.reading.asserts and not likely
     could_differ = red_before or unreported or not tally.reading.only_adds
