@@ -170,6 +170,8 @@ class Log:
                 "Upgrade Foundry. The log was left as it is."
             )
         self._db.pragma("synchronous", "NORMAL")
+        # On macOS a plain fsync stops at the drive's cache. This covers checkpoints too.
+        self._db.pragma("fullfsync", True)
         if version == 0:
             self._enter_wal_mode()
             with self._transaction():

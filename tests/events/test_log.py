@@ -32,6 +32,11 @@ def log(tmp_path):
         yield log
 
 
+def test_a_sync_reaches_the_disk_on_macos_too(log):
+    with Log(log.path) as reopened:
+        assert (log._db.pragma("fullfsync"), reopened._db.pragma("fullfsync")) == (1, 1)
+
+
 def test_records_come_back_as_they_went_in(log):
     written = records("run_a", Warned("caf\u00e9 \0 '; DROP TABLE events"), RunFinished("failed", "why"))
     log.append(written)
