@@ -4,6 +4,9 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote, unquote
+
+_SCHEME = re.compile(r"(?:^|[\s=,'\"])([A-Za-z][\w+.-]*)$")
 
 
 @dataclass(frozen=True)
@@ -27,12 +30,30 @@ class Redirect:
             if spelling.is_relative_to(self.checkout):
                 moved = self.worktree / spelling.relative_to(self.checkout)
                 stays = any(map(spelling.is_relative_to, self.spared))
-                return path if stays or (self.holds_home and not os.path.lexists(moved)) else str(moved)
+                if stays or (self.holds_home and not os.path.lexists(moved)):
+                    return path
+                # In a URL, the slashes at either end have a meaning.
+                leading = path.removesuffix(path.lstrip("/"))
+                return leading + str(moved).lstrip("/") + "/" * path.endswith("/")
         return path
 
     def value(self, value: str) -> str:
         """A variable's value: a path, a list of paths, or text such as options or a URL that holds one."""
-        return os.pathsep.join(map(self._entry, value.split(os.pathsep)))
+        entries = value.split(os.pathsep)
+        schemes = [found[1] if (found := _SCHEME.search(entry)) else "" for entry in ["", *entries[:-1]]]
+        return os.pathsep.join(map(self._after_scheme, schemes, entries))
+
+    def _after_scheme(self, scheme: str, entry: str) -> str:
+        if scheme == "file" and (
+            url := re.fullmatch(r"(//localhost|//|)(/[^\s?#,;]*)(.*)", entry, re.DOTALL)
+        ):
+            host, path, rest = url.groups()
+            plain = unquote(path, errors="surrogateescape")
+            if (moved := self.path(plain)) != plain:
+                return host + (moved if plain == path else quote(os.fsencode(moved))) + self._entry(rest)
+        # A host or a user may have the name of a checkout such as /app.
+        authority = re.match(r"//[^/\s?;,]+[^\s?;,]*", entry) if scheme else None
+        return authority[0] + self._entry(entry[authority.end() :]) if authority else self._entry(entry)
 
     def _entry(self, entry: str) -> str:
         if os.path.lexists(entry) and entry.startswith("/"):
