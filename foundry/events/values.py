@@ -9,6 +9,9 @@ Outcome = Literal["accepted", "unproven", "rejected", "failed", "killed"]
 # Every required phase succeeded, and the work is committed.
 COMPLETE: tuple[Outcome, ...] = ("accepted", "unproven")
 
+# What stands in for a secret.
+MASKED = "[masked]"
+
 # A string runs in sh; a tuple is argv.
 Command = str | tuple[str, ...]
 
@@ -56,6 +59,24 @@ class Change(Value, frozen=True):
 
     path: str
     kind: Literal["added", "modified", "deleted"]
+
+
+class Leak(Value, frozen=True):
+    """Where the work holds the secret of the setting `name`. The value itself is never recorded.
+
+    In a file it lies from `start` to `end` of `blob`, so that a diff can hide it later, in any environment.
+    """
+
+    where: str
+    name: str
+    line: int | None = None
+    blob: str = ""
+    start: int = 0
+    end: int = 0
+
+    def __str__(self) -> str:
+        place = f"{self.where}, line {self.line}," if self.line else self.where
+        return f"{place} holds a secret" + (f" ({self.name})" if self.name else "")
 
 
 class Check(Value, frozen=True):

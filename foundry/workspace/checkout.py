@@ -2,13 +2,16 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
+from foundry.errors import GitError
 from foundry.events.spec import RunSpec
 from foundry.system.masking import Masker
+from foundry.system.sensitive import is_private_file
 from foundry.text import printable
 from foundry.workspace import untracked
 from foundry.workspace.diffs import differences
@@ -49,8 +52,7 @@ def copy_sources(checkout: Path, patterns: tuple[str, ...]) -> list[Path]:
     """The untracked files and folders that `copy` names."""
     if not patterns:
         return []
-    entries = Git(checkout).fields("ls-files", "-z", "--others", "--directory")
-    return [checkout / path for path in untracked.find(checkout, entries, patterns)]
+    return [checkout / path for path in untracked.find(checkout, _outside_git(checkout), patterns)]
 
 
 def copy_files(checkout: Path, patterns: tuple[str, ...], target: Path) -> set[str]:
@@ -71,8 +73,22 @@ def copy_files(checkout: Path, patterns: tuple[str, ...], target: Path) -> set[s
 def run_masker(spec: RunSpec, environ: Mapping[str, str]) -> Masker:
     """What hides a run's secrets. The checkout that `spec` names must exist: see `place_today`."""
     checkout = Path(spec.place.checkout)
-    sources = copy_sources(checkout, spec.plan.settings.copy)
+    entries: list[str] = []
+    settings: list[str] = []
+    # Errors are masked too, so a repository that is broken or bare must leave a masker to do it.
+    with suppress(GitError):
+        settings = Git(checkout).fields("config", "--list", "-z")
+        entries = _outside_git(checkout)
+    sources = [checkout / path for path in untracked.find(checkout, entries, spec.plan.settings.copy)]
+    # Reads are not confined, so an agent can see these though they are not copied.
+    private = [checkout / path for path in entries if is_private_file(path.rpartition("/")[2])]
     # The worktree keeps the copies that it was made with, though the user may have changed a key since.
     copies = [spec.place.worktree / source.relative_to(checkout) for source in sources]
     known = msgspec.json.encode(spec).decode()
-    return Masker.for_run(environ, [*sources, *filter(Path.exists, copies)], known)
+    files = dict.fromkeys([*sources, *private, *filter(Path.exists, copies)])
+    return Masker.for_run(environ, files, known, (entry.partition("\n")[::2] for entry in settings))
+
+
+def _outside_git(checkout: Path) -> list[str]:
+    """Untracked and ignored files, and folders that hold nothing else."""
+    return Git(checkout).fields("ls-files", "-z", "--others", "--directory")
