@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from foundry.events.values import Brief, Change, Checkpoint, Command, Event, GateResult
+from foundry.events.values import Brief, Change, Checkpoint, Command, Event, GateResult, Leak
 
 
 class PhaseStarted(Event, frozen=True, tag="phase_started"):
@@ -43,7 +43,8 @@ class TurnRequested(Event, frozen=True, tag="turn_requested"):
 class WritesChecked(Event, frozen=True, tag="writes_checked"):
     """A turn's changes were judged: `changed` stay, `undone` were put back and are kept at `saved_as`.
 
-    `outside` names files of the user's checkout that changed meanwhile, which are left alone.
+    `outside` names files of the user's checkout that changed meanwhile, which are left alone. `leaks` are
+    the secrets in files that the agent may write, or None if they were not looked for.
     """
 
     phase: str
@@ -52,6 +53,7 @@ class WritesChecked(Event, frozen=True, tag="writes_checked"):
     undone: tuple[Change, ...] = ()
     saved_as: str | None = None
     outside: tuple[str, ...] = ()
+    leaks: tuple[Leak, ...] | None = None
 
 
 class EnvelopeParsed(Event, frozen=True, tag="envelope_parsed"):
@@ -106,7 +108,8 @@ class CommandFinished(Event, frozen=True, tag="command_finished"):
 class CommitAttempted(Event, frozen=True, tag="commit_attempted"):
     """`rewritten`: a hook changed files. `drifted`: they had changed since the last checkpoint.
 
-    Either way nothing is committed until the checks have run again. `refused`: git or a hook said no.
+    Either way nothing is committed until the checks have run again. `refused`: git or a hook said no, or
+    there are `leaks`.
     """
 
     phase: str | None
@@ -114,3 +117,4 @@ class CommitAttempted(Event, frozen=True, tag="commit_attempted"):
     checkpoint: Checkpoint
     message: str = ""
     excerpt: str = ""
+    leaks: tuple[Leak, ...] = ()

@@ -4,14 +4,16 @@ from foundry.errors import GitError
 from foundry.events.phase import CommitAttempted
 from foundry.events.record import AnyEvent
 from foundry.events.run import Warned
-from foundry.events.values import Checkpoint
+from foundry.events.values import Checkpoint, Leak
 from foundry.host.commands import execute
 from foundry.host.guarding import guard_protected
 from foundry.host.site import Site
+from foundry.rules.leaks import report
 from foundry.rules.steps import Commit
 from foundry.system.threads import in_thread
 from foundry.text import listed_paths
 from foundry.workspace.byproducts import byproducts
+from foundry.workspace.leaks import Leaks
 
 HOOK_TIMEOUT_S = 3600
 # How git exits when it cannot go on, as when the signer fails. A hook's refusal is always 1.
@@ -45,12 +47,28 @@ async def _attempt(site: Site, step: Commit, now: Checkpoint) -> CommitAttempted
     if now.tree != step.checked.tree:
         return CommitAttempted(step.phase, "drifted", now)
     await in_thread(worktree.return_to_branch, now)
+    leaks = Leaks(site.spec.place, site.masker)
+    # A command or a person may have made commits of their own.
+    if found := await in_thread(lambda: leaks.in_tree(now.tree) or leaks.in_commits(now.head)):
+        return _refused(step, now, found)
     # This is also how a repeat of the step finds that the commit was made just before a crash.
     if not await in_thread(worktree.has_uncommitted, now):
         return CommitAttempted(step.phase, "nothing", now)
+    if found := await in_thread(leaks.in_message, step.message):
+        return _refused(step, now, found)
     argv = await in_thread(worktree.prepare_commit, now, step.message)
     ran = await execute(site, site.bench, argv, "hook", step.phase, HOOK_TIMEOUT_S)
+    await in_thread(worktree.return_to_branch, now)
+    # A hook can rewrite the message too. Preparing anew takes that commit off the branch.
+    tip = f"refs/heads/{site.spec.place.branch}"
+    if ran.exit_code == 0 and (found := await in_thread(leaks.in_message_of, tip)):
+        await in_thread(worktree.prepare_commit, now, step.message)
+        return _refused(step, (await in_thread(worktree.settle_commit, now, False))[1], found)
     outcome, after = await in_thread(worktree.settle_commit, now, ran.exit_code == 0)
     if outcome == "refused" and ran.exit_code == GIT_DIED:
         raise GitError(f"git could not make the commit. Put that right, then resume.\n{ran.excerpt}".rstrip())
     return CommitAttempted(step.phase, outcome, after, step.message, ran.excerpt)
+
+
+def _refused(step: Commit, now: Checkpoint, leaks: tuple[Leak, ...]) -> CommitAttempted:
+    return CommitAttempted(step.phase, "refused", now, excerpt=report(leaks), leaks=leaks)

@@ -23,6 +23,7 @@ from foundry.harness.registry import launch
 from foundry.harness.wire import Launch, SessionSetup
 from foundry.host.connection import Connection
 from foundry.host.guarding import guard_protected
+from foundry.host.leaks import leaks_of_turn
 from foundry.host.masked import masked
 from foundry.host.single_turn import SingleTurnConnection
 from foundry.host.site import Site
@@ -143,8 +144,9 @@ async def check_writes(site: Site, step: CheckWrites) -> list[AnyEvent]:
         checkout = Path(site.spec.place.checkout)
         with trio.CancelScope(shield=True):  # Files may have been put back, and that must be recorded.
             outside = await in_thread(changed_since, checkout, site.checkout_before_turn)
+    leaks = await leaks_of_turn(site, boundary, writes.checkpoint)
     checked = WritesChecked(
-        step.phase, writes.checkpoint, writes.changed, writes.undone, writes.saved_as, outside
+        step.phase, writes.checkpoint, writes.changed, writes.undone, writes.saved_as, outside, leaks
     )
     return [*warnings, *await _late_spend(site), masked(checked, site.masker)]
 

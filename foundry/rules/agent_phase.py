@@ -1,8 +1,8 @@
 """The rules of an agent phase.
 
-After every turn, however it ended, the writes are checked. Then come the ending, the boundary, the
-envelope and the gates. Each fault is a correction in the same session while its budget lasts, and a
-failure after that. The boundary and the gates share one budget; the envelope has its own.
+After every turn, however it ended, the writes are checked. Then come the ending, the boundary, any
+secrets, the envelope and the gates. Each fault is a correction in the same session while its budget lasts,
+and a failure after that. The envelope has a budget of its own, and the others share one.
 """
 
 from typing import Any
@@ -14,7 +14,7 @@ from foundry.events.run import RunEnding
 from foundry.events.session import FellBack
 from foundry.events.spec import AgentPhase, WireProtocol
 from foundry.events.values import Brief, GateResult
-from foundry.rules import budget, commands
+from foundry.rules import budget, commands, leaks
 from foundry.rules.envelopes import EnvelopeFault, parse_envelope
 from foundry.rules.state import Round, Run, Turn
 from foundry.rules.steps import BeginTurn, CheckWrites, RunGates, Step, Wait
@@ -46,12 +46,17 @@ def next_step(run: Run, round: Round, phase: AgentPhase) -> Step:
             [f"{change.path} was {change.kind}, and has been put back" for change in undone]
         )
         return PhaseFinished(phase.name, "fail", f"{phase.agent} wrote outside its boundary", evidence)
+    if turn.writes.leaks and turn.end.ending == "completed" and round.gate_faults > phase.retries:
+        evidence = leaks.report(turn.writes.leaks)
+        return PhaseFinished(phase.name, "fail", f"{phase.agent} left a secret in the work", evidence)
     if turn.end.ending != "completed":
         return _new_turn(run, phase, replace(turn.brief, undone=turn.brief.undone + undone, interrupted=True))
     if ending := budget.after_turn(run, turn):
         return ending
     if undone:
         return _new_turn(run, phase, Brief("boundary", _first_lines(list(turn.denials)), undone))
+    if turn.writes.leaks:
+        return _new_turn(run, phase, Brief("gates", leaks.report(turn.writes.leaks)))
     if turn.envelope is None:
         return _seek_envelope(run, round, phase, turn, turn.end.reply)
     return _judge_work(run, round, phase, turn, turn.envelope)
@@ -93,6 +98,9 @@ def _judge_work(run: Run, round: Round, phase: AgentPhase, turn: Turn, envelope:
             return _explain_denials(run, round, phase, turn)
         detail = f"{phase.agent} reported failure: {envelope['summary']}"
         return PhaseFinished(phase.name, "fail", detail, _objections(envelope))
+    # The mask keeps the secret out of the commit, so good work is not failed over its message.
+    if (fault := leaks.in_message(turn)) and round.gate_faults <= phase.retries:
+        return _new_turn(run, phase, Brief("gates", fault))
     if phase.gates and turn.gates is None:
         first_start = run.first_starts[phase.name]
         return RunGates(

@@ -28,6 +28,8 @@ def next_step(run: Run, phase: str | None, message: str = "") -> Step | CommitVe
         return CommitVerdict(True, f"committed {attempt.checkpoint.head[:10]}")
     if attempt and attempt.outcome == "nothing":
         return CommitVerdict(True, "nothing to commit")
+    if attempt and attempt.leaks:
+        return CommitVerdict(False, "a secret must not be committed", attempt.excerpt)
     if attempt and attempt.outcome == "refused":
         # A failure without evidence would start no feedback.
         evidence = attempt.excerpt or "`git commit` failed and printed nothing; see the commit hooks."

@@ -10,6 +10,7 @@ from foundry.rules.budget import overspent
 from foundry.rules.checks import changed_by_a_phase, changed_from_outside
 from foundry.rules.commands import NOT_FOUND, gate_not_found
 from foundry.rules.excuses import with_earlier_claims
+from foundry.rules.leaks import in_message
 from foundry.rules.permissions import written_paths
 from foundry.rules.state import Round, Run, Session, Turn
 
@@ -91,7 +92,9 @@ def _talking(run: Run, round: Round, turn: Turn, event: AnyEvent) -> Run | None:
 def _judging(run: Run, round: Round, turn: Turn, event: AnyEvent) -> Run | None:
     match event:
         case phases.WritesChecked():
-            round = replace(round, gate_faults=round.gate_faults + bool(event.undone))
+            # A secret stays where it is, so it counts only once the agent has had its whole turn.
+            leaked = event.leaks and turn.end and turn.end.ending == "completed"
+            round = replace(round, gate_faults=round.gate_faults + bool(event.undone or leaked))
             run = replace(changed_by_a_phase(run, event.checkpoint), written=run.written.union(turn.written))
             if event.changed and run.spec.plan.envelope_of(round.phase) == "build":
                 run = replace(run, findings=replace(run.findings, built=True))
@@ -101,7 +104,8 @@ def _judging(run: Run, round: Round, turn: Turn, event: AnyEvent) -> Run | None:
             run = replace(run, envelopes=run.envelopes | {event.phase: envelope})
             if event.envelope.get("keeps_behaviour") and not envelope["keeps_behaviour"]:
                 run = replace(run, findings=replace(run.findings, claimed_late=True))
-            return _with(run, round, replace(turn, envelope=envelope))
+            turn = replace(turn, envelope=envelope)
+            return _with(run, replace(round, gate_faults=round.gate_faults + bool(in_message(turn))), turn)
         case phases.EnvelopeRefused():
             round = replace(round, envelope_faults=round.envelope_faults + 1)
             return _with(run, round, replace(turn, fault=event.fault))

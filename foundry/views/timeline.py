@@ -240,7 +240,8 @@ class Timeline:
                     notes.append(f"warning: {counted(len(event.outside), 'file')} changed in your checkout")
                 if event.undone:
                     notes.insert(0, f"undone, outside its boundary: {text.paths(event.undone)}")
-                colour = "yellow" if event.undone else None
+                notes += dict.fromkeys(map(str, event.leaks or ()))
+                colour = "yellow" if event.undone or event.leaks else None
                 return Entry("\n".join(notes) or "changed nothing", colour=colour, minor=not notes)
             case phase.EnvelopeParsed(envelope=envelope):
                 said = text.headline(str(envelope.get("summary", "")))

@@ -114,9 +114,9 @@ def test_a_copied_secret_is_restored_and_enters_neither_git_nor_the_log(project)
             sneak("echo x > .env"),
             envelope(),
         ),
-        Turn(envelope(summary=f"The token is {secret}")),
+        Turn(envelope(summary=f"The token is {secret}", commit_message="Work")),
         Turn(write("gated", ""), envelope()),
-        Turn(write("tested", ""), envelope(summary=f"Use {secret}")),
+        Turn(write("tested", ""), envelope(summary=f"Use {secret}", commit_message="Work")),
     )
 
     done = project.foundry("run", "Do the job", "-p", "test", exits=0)

@@ -475,6 +475,7 @@ def test_a_kill_or_a_crash_in_a_check_leaves_no_checkout(shop):
 
 def test_a_secret_in_a_tests_name_or_message_is_masked(shop):
     shop.env["API_TOKEN"] = "hunter2hunter2"
+    shop.repo.commit({"notes": "hunter2hunter2"})  # Or the builder is sent back before any test runs.
     leaks = a_test("self.fail(os.environ['API_TOKEN'])", "test_hunter2hunter2")
     builds(shop, FEATURE[0], sneak(f"printf %s {shlex.quote(TESTS + leaks)} > test_cart.py"))
 

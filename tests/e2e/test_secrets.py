@@ -44,10 +44,12 @@ def test_no_secret_and_no_part_of_one_is_stored(project):
             read(".env"),
             delta(TOKEN + "." * 3988),
             write("notes", BOTH),
+            write("notes", ""),
             say(BOTH),
             envelope(),
         ),
         Turn(write("fixed", ""), envelope(summary=BOTH, commit_message=f"Use {BOTH}")),
+        Turn(envelope(summary=BOTH, commit_message=f"Use {BOTH}")),
     )
     document = project.run("--no-input")
 
@@ -77,7 +79,7 @@ def test_no_secret_and_no_part_of_one_is_stored(project):
 def test_a_secret_that_is_used_as_a_file_name_is_masked(project):
     project.env["SERVICE_TOKEN"] = "tok-5f1c9a7e33b2"
     project.pipeline('name = "build"\nagent = "builder"\ngates = ["changes_made"]')
-    project.script(Turn(sneak("touch $SERVICE_TOKEN"), envelope()))
+    project.script(Turn(sneak("touch $SERVICE_TOKEN"), envelope()), Turn(sneak("mv tok-* a"), envelope()))
     project.run()
 
     export = project.foundry("dump", "events", "last", exits=0).stdout
@@ -106,3 +108,21 @@ def test_a_key_that_was_changed_in_the_checkout_stays_masked_on_resume(project):
     project.foundry("resume", "last", exits=0)
 
     assert COPIED not in project.foundry("dump", "events", "last", exits=0).stdout
+
+
+def test_files_that_are_not_copied_and_tokens_in_remotes_are_masked(project):
+    third, told = "Kd83PqLw02ZxVn57TbMe46Hs", project.outside / "told"
+    project.repo.commit({".gitignore": ".env*\n", "services/api/main.py": ""})
+    project.repo.write({".env": f"DB_PW={COPIED}\n", "services/api/.env.local": f"ANYTHING={third}\n"})
+    project.repo.git("remote", "add", "origin", f"https://dev:{TOKEN}@example.invalid/shop.git")
+    project.configure(f'[notify]\ncommand = "cat > {told}"')
+    leak = f"cat {project.repo.path}/.env {project.repo.path}/services/api/.env.local; git remote -v"
+    project.pipeline('name = "look"\nagent = "scout"', f'name = "print"\nrun = "{leak}; false"')
+    project.script(Turn(envelope(summary=f"{BOTH} {third}")))
+    document = project.run(status="rejected")
+    project.foundry("show", "--html", project.outside / "report.html", exits=0)
+
+    (output,) = project.history.repository.store.run_folder(document["id"]).glob("output/*-print.log")
+    stored = [path.read_text() for path in (output, told, project.outside / "report.html")]
+    for text in (*stored, project.foundry("dump", "events", "last", exits=0).stdout):
+        assert "[masked]" in text and not [secret for secret in (TOKEN, COPIED, third) if secret in text]

@@ -101,11 +101,11 @@ def test_the_command_masks_secrets_in_the_diff_and_names_a_file_that_it_cannot_w
     project.repo.git("commit", "-m", "Add settings")
     project.repo.write({".env": f"DB_PASSWORD={copied}\n", ".git/info/exclude": ".env\n"})
     project.configure('copy = [".env"]')
-    project.pipeline('name = "build"\nagent = "builder"')
+    project.pipeline('name = "build"\nagent = "builder"\nretries = 0')
     project.script(
         Turn(write("leak", f"key {token}\n"), sneak("cat .env >> settings.py"), envelope()),
     )
-    project.run()
+    project.run(status="rejected")
     project.repo.write({".env": "DB_PASSWORD=changed-since-the-run\n"})
     report = project.outside / "report.html"
     project.foundry("show", "--html", report, exits=0)
@@ -122,7 +122,7 @@ def test_a_report_masks_what_its_run_masked_even_after_the_checkout_has_moved(pr
     project.repo.write({".env": f"A_PASSWORD={known}\nB_PASSWORD={secret}\n", ".git/info/exclude": ".env\n"})
     project.configure('copy = [".env"]')
     project.pipeline('name = "leak"\nrun = "(cat .env; echo more) > leak"')
-    project.run(request=f"Work on {known}")
+    project.run(request=f"Work on {known}", status="rejected")
     report, moved = project.outside / "report.html", project.outside / "moved"
 
     project.repo.path.rename(moved)
