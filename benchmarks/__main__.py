@@ -14,6 +14,7 @@ from benchmarks.sandbox import sandbox
 BENCHMARKS = {
     "run": "startup.one_phase",
     "run-20": "startup.twenty_phases",
+    "sandbox": "startup.sandbox_cost",
     "read": "reading.commands",
     "droid": "droid.one_turn",
     "step": "step.durable_step",

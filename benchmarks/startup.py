@@ -4,13 +4,17 @@ The figure is the wall time of the whole `foundry run` process, with its output 
 one file. Each phase is `run = "true"`. Memory is the peak resident size of the largest process, so the
 keepers are not added to it. The shell script makes a worktree, runs each command and `git status` after
 it, and removes the worktree. It keeps no log or checkpoints, and supervises nothing.
+
+The sandbox's cost is the difference from the same run with `sandbox = "off"`. That for a phase is what 100 more
+phases add to the difference, over 100.
 """
 
 from collections.abc import Iterator
+from functools import partial
 from statistics import median
 
 from benchmarks.measure import interleave, medians, require
-from benchmarks.report import Row, times
+from benchmarks.report import Row, duration, times
 from benchmarks.sandbox import Sandbox, no_ops
 
 SHELL = """
@@ -50,3 +54,22 @@ def twenty_phases(box: Sandbox, rounds: int) -> Iterator[Row]:
     )
     yield times("`run`, 20 no-op phases", run, "imports", imports, at_most=3.0)
     yield times("`run`, 20 no-op phases", run, "shell script", shell)
+
+
+def sandbox_cost(box: Sandbox, rounds: int) -> Iterator[Row]:
+    def run(mode: str, phases: int) -> float:
+        box.write(".foundry/config.toml", f'sandbox = "{mode}"\n')
+        return box.run(f"of-{phases}", phases=phases).seconds
+
+    for phases in (1, 101):
+        box.pipeline(f"of-{phases}", *no_ops(phases))
+    runs = (partial(run, mode, phases) for phases in (1, 101) for mode in ("require", "off"))
+    one, one_off, many, many_off = medians(rounds, *runs)
+    for what, added, without, limit_ms in (
+        ("a run", one - one_off, one_off, 15),
+        ("a phase", (many - many_off - one + one_off) / 100, (many_off - one_off) / 100, 3),
+    ):
+        figures = (f"{added * 1000:.1f} ms", f"without: {duration(without)}", f"{1 + added / without:.2f} x")
+        yield Row(
+            f"What the sandbox adds to {what}", *figures, f"at most {limit_ms} ms", added * 1000 <= limit_ms
+        )

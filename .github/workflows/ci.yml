@@ -24,6 +24,16 @@ jobs:
           python-version: ${{ matrix.python }}
       - run: make --keep-going lint test test-wheel
 
+  macos-sandbox:
+    runs-on: macos-latest
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.13"
+      - run: make test ARGS="tests/e2e/test_seatbelt.py"
+
   real-agents-browser-and-crashes:
     runs-on: ubuntu-latest
     timeout-minutes: 45
