@@ -28,7 +28,7 @@ def during_flood(box: Sandbox, rounds: int) -> Iterator[Row]:
 
 
 def _kill(box: Sandbox, *steps: Step) -> float:
-    begun = box.home / "begun"
+    begun = box.home / ".cache/begun"
     begun.unlink(missing_ok=True)
     box.script(Turn(sneak(f"touch '{begun}'"), *steps, envelope()))
     with box.started("run", REQUEST, "-p", "flood") as owner:

@@ -13,10 +13,10 @@ from tests.support.stopping import BUILD, RUN, Hold, running
 
 
 @pytest.mark.parametrize("portable", ["", "1"])
-def test_jobs_are_gone_when_the_check_runs_and_the_session_goes_on(project, tmp_path, portable):
+def test_jobs_are_gone_when_the_check_runs_and_the_session_goes_on(project, portable):
     project.env[FORCE_PORTABLE], hold = portable, Hold(project)
     project.pipeline(BUILD, running(f"{hold.command}; test -e b.txt") + '\nfeedback_to = "build"')
-    with Leftovers(tmp_path / "leftovers") as leftovers:
+    with Leftovers(project.outside / "leftovers") as leftovers:
         leave = sneak(shlex.join(leftovers.command(stay=False)))
         project.script(Turn(leave, write("a.txt", "a"), envelope()), Turn(sneak("touch b.txt"), envelope()))
 

@@ -100,7 +100,7 @@ def test_spend_counts_while_a_person_is_being_asked(project):
     beside = f'(until [ -e {go} ]; do sleep 0.05; done; cat {report}) & exec "$@"'
     command = json.dumps(["sh", "-c", beside, "sh", *AGENT])
     project.configure(f'harness = "own"\n[harnesses.own]\nprotocol = "droid"\ncommand = {command}')
-    project.script(Turn(run("git tag v1"), envelope()))
+    project.script(Turn(run("git push"), envelope()))
 
     process = project.start("run", "Do the job", "-p", "test", "--budget-tokens", 1000)
     project.wait_for(QuestionAsked)

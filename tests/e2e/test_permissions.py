@@ -14,21 +14,21 @@ def test_a_denial_is_explained_and_spends_no_retry(project):
     project.script(
         Turn(write("ci/job", "x")),
         Turn(write(project.repo.path / "README.md", "x")),
-        Turn(run("git tag v1")),
+        Turn(run("git push")),
         Turn(run("touch a.txt"), envelope()),
     )
 
     project.run("--no-input")
 
-    _, protected, outside, shared = (prompt.text for prompt in project.transcript.prompts())
-    assert "ci/job is protected" in protected and "outside the worktree" in outside and "approval" in shared
+    _, protected, outside, push = (prompt.text for prompt in project.transcript.prompts())
+    assert "ci/job is protected" in protected and "outside the worktree" in outside and "approval" in push
     assert decisions(project) == [False, False, False, True]
-    assert (project.repo.read("README.md"), project.repo.git("tag")) == ("# Sample\n", "")
+    assert project.repo.read("README.md") == "# Sample\n"
 
 
 def test_low_autonomy_allows_only_the_listed_commands(project):
-    project.configure('autonomy = "low"\nallow = ["ls"]\n[commands]\ntest = "echo tested"')
-    project.script(Turn(run("echo tested"), run("ls -l"), run("date")), Turn(envelope()))
+    project.configure('autonomy = "low"\nallow = ["id"]\n[commands]\ntest = "echo tested"')
+    project.script(Turn(run("echo tested"), run("id -u"), run("date")), Turn(envelope()))
 
     project.run("--no-input", pipeline="prompt")
 

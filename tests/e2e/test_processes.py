@@ -29,8 +29,8 @@ MAY_ESCAPE = set() if sys.platform == "linux" else UNTRACEABLE
 
 
 @pytest.fixture
-def leftovers(tmp_path):
-    with Leftovers(tmp_path / "leftovers") as leftovers:
+def leftovers(project):
+    with Leftovers(project.outside / "leftovers") as leftovers:
         yield leftovers
 
 

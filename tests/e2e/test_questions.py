@@ -42,7 +42,7 @@ def crash_with_an_answer_posted(project, text):
 def test_every_kind_of_question_is_answered_at_the_terminal(project, term):
     project.env["TERM"] = term
     project.pipeline(BUILD, SHIP)
-    project.script(Turn(ask("Colour?", ["red", "blue"]), run("git tag v1"), write("a", "a"), envelope()))
+    project.script(Turn(ask("Colour?", ["red", "blue"]), run("git push"), write("a", "a"), envelope()))
 
     with terminal(project, *FOUNDRY, *RUN) as tty:
         tty.type("typed too early\n")
@@ -50,7 +50,7 @@ def test_every_kind_of_question_is_answered_at_the_terminal(project, term):
         tty.expect("Answer below")
         tty.expect("any text): ")
         tty.type("2\n")
-        tty.expect("git tag v1")
+        tty.expect("git push")
         tty.expect(PROMPT)
         tty.type("y\n")
         tty.expect("Ship it?")
@@ -193,7 +193,7 @@ def test_without_a_person_every_question_is_a_no(project, config, flags, env, wh
     project.configure(config)
     project.env |= env
     project.pipeline(BUILD, SHIP)
-    project.script(Turn(ask("Colour?"), run("git tag v1")), Turn(write("a", "a"), envelope()))
+    project.script(Turn(ask("Colour?"), run("git push")), Turn(write("a", "a"), envelope()))
 
     document = project.run(*flags, status="rejected")
 

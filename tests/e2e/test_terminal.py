@@ -26,7 +26,7 @@ def assert_sane(tty):
 
 
 def test_a_question_is_asked_whole_and_typing_is_left_alone(project):
-    command = "git tag v1 # " + "long " * 200 + "END"
+    command = "git push # " + "long " * 200 + "END"
     project.pipeline('name = "build"\nagent = "builder"', RED)
     project.script(Turn(run(command), write("a", "a"), envelope()))
 

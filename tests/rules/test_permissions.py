@@ -42,17 +42,20 @@ def table(text):
 
 
 EVERYDAY = table(r"""
-pytest -q 2>&1 | tail -n 20 ¦ rm -rf build ¦ pytest > /tmp/out ¦ ls &>/dev/null ¦ echo a >&2 ¦ rm -f *.pyc
-grep -r "git push" . ¦ git commit -m 'Drop sudo; git push > /etc/x' ¦ echo a # && git push ¦ echo CHECKOUT
+pytest -q 2>&1 | tail -n 20 ¦ rm -rf build ¦ pytest > /tmp/out ¦ make &>/dev/null ¦ echo a >&2 ¦ rm -f *.pyc
+echo "git push" ¦ git commit -m 'Drop sudo; git push > /etc/x' ¦ echo a # && git push ¦ echo CHECKOUT
 python - <<EOF↵print("it's")↵git push↵EOF ¦ cat > a.md <<-'EOF'↵`sudo x` $(git push)↵	EOF↵ls
 git commit -m "$(cat <<'EOF'↵Don't (ever) sudo↵EOF↵)" ¦ echo '$(git push)' ¦ echo "\$(git push)"
-cd WORKTREE && make ¦ cat WORKTREE/a ¦ ls CHECKOUT-old ¦ (cd /etc && ls); touch a ¦ cd /etc; cd -; touch a
+cd WORKTREE && make ¦ (cd /etc && ls); touch a ¦ cd /etc; cd -; touch a
 for f in *.py; do wc -l "$f"; done ¦ if [[ a > /b && -f c ]]; then ls; fi ¦ echo $((1 << 2)) ${a:-b}
-case $a in x|y) ls;; *) pwd;; esac ¦ f() { ls; }; f ¦ a=(1 2); ls ¦ for ((i=0; i<3; i++)); do ls; done
-diff <(ls a) <(ls b) ¦ PY=python3; $PY -m pytest ¦ "$VENV"/bin/pytest ¦ echo a > "$OUT" ¦ command -v sudo
+case $a in x|y) make;; *) pwd;; esac ¦ f() { ls; }; f ¦ a=(1 2); ls ¦ for ((i=0; i<3; i++)); do ls; done
+diff <(make a) <(ls b) ¦ PY=python3; $PY -m pytest ¦ "$VENV"/bin/pytest ¦ echo a > "$OUT" ¦ command -v sudo
 cp /etc/hosts . ¦ sed -i '/a/d' a ¦ sed -i '' -e '/a/d' a ¦ sed -n '/a/p' /etc/hosts ¦ touch -r /etc/hosts a
-find . -name '*.pyc' -exec rm {} + ¦ ls | xargs rm ¦ bash build.sh ¦ bash -lc 'ls | wc' ¦ cp a /tmp
-git add -A ¦ git diff main ¦ git restore a ¦ git reset --hard ¦ git rebase main ¦ git log --grep push
+find . -name '*.pyc' -exec rm {} + ¦ ls | xargs rm ¦ bash build.sh ¦ bash -lc 'make | wc' ¦ cp a /tmp
+git add -A ¦ git restore a ¦ git reset --hard ¦ git rebase main
+git stash ¦ git stash pop ¦ git stash -m list ¦ git config a.b c ¦ git config --unset a.b ¦ git tag v1
+git branch new ¦ git branch -D old ¦ git checkout -b new ¦ git checkout main ¦ git switch - ¦ git fetch
+git remote add a b ¦ git worktree prune ¦ git update-ref a b ¦ git gc ¦ git reflog expire --all
 git stash list ¦ git stash show -p ¦ git config --get a.b ¦ git config user.name ¦ git -c a.b=c commit
 git branch ¦ git branch -avv ¦ git branch --contains HEAD ¦ git tag ¦ git tag -l 'v*' ¦ git remote -v
 git worktree list ¦ git checkout -- src ¦ git checkout a.py ¦ git checkout main src ¦ git reflog
@@ -72,10 +75,7 @@ poetry publish ¦ docker push a ¦ docker buildx build --push . ¦ gh pr create 
 gh api -X DELETE a ¦ cd CHECKOUT ¦ cat CHECKOUT/a ¦ git -C CHECKOUT status ¦ cat ../../../app/a
 cd /tmp/t && ls app/a ¦ PYTHONPATH=a:CHECKOUT pytest ¦ ruff --config=CHECKOUT/a ¦ wc < CHECKOUT/a
 ls ~/../app ¦ ls "$HOME/../app" ¦ CHECKOUT/.venv/bin/pytest ¦ cp CHECKOUT/.env . ¦ cat CHECKOUT/$f
-git stash ¦ git stash pop ¦ git stash -m list ¦ git config a.b c ¦ git config --unset a.b ¦ git tag v1
-git branch new ¦ git branch -D old ¦ git checkout -b new ¦ git checkout main ¦ git switch - ¦ git fetch
-git remote add a b ¦ git worktree prune ¦ git update-ref a b ¦ git gc ¦ git reflog expire --all
-cd /tmp/scratch && git config --global a.b c ¦ cd "$DIR" && git stash
+cd /tmp/scratch && git config --global a.b c ¦ git config --global --unset a.b ¦ git maintenance start
 echo 'open ¦ echo "open ¦ echo $(ls ¦ ls ) ¦ ls > ¦ $PROGRAM a ¦ eval "$CODE" ¦ cat a | sh
 """)
 STRAY_WRITES = table(r"""
@@ -89,6 +89,21 @@ rm -rf .foundry ¦ echo a > .git ¦ D=/etc; rm $D/a ¦ env -C /etc rm a ¦ touch
 @pytest.mark.parametrize("line", EVERYDAY)
 def test_everyday_commands_ask_only_at_low(line):
     assert row(run(line)) == ORDINARY
+
+
+READS = table(r"""
+cat a ¦ ls -l &>/dev/null ¦ grep -r "git push" . ¦ rg -n a | head ¦ sed -n 1,20p a ¦ find . -name a
+git status ¦ git diff main ¦ git log --grep push ¦ cd src && wc -l a ¦ cat WORKTREE/a ¦ ls CHECKOUT-old
+""")
+NO_READS = table(r"""
+cat a > b ¦ ./cat a ¦ sed -n 1p -i a ¦ sed -n '1w b' a ¦ find . -delete ¦ rg --pre=./x a ¦ git diff --output=a
+git -c diff.external=x diff ¦ cat $(make)
+""")
+
+
+@pytest.mark.parametrize("line", READS + NO_READS)
+def test_a_plain_read_never_asks(line):
+    assert row(run(line)) == (FREE if line in READS else ORDINARY)
 
 
 @pytest.mark.parametrize("line", RISKS)
@@ -106,8 +121,8 @@ def test_commands_that_plainly_write_elsewhere_are_denied(line):
     [
         (FREE, "npm run x ¦ CI=1 timeout 9 npm run x 2>&1 ¦ bash -lc 'npm run x' ¦ git push origin a"),
         (FREE, "make && git tag v1 > /var/a ¦ cd WORKTREE && make && git tag v1 > /var/a ¦ ruff check 'a b'"),
-        (ORDINARY, "npm runner ¦ npm run x | wc ¦ npm run $(ls) ¦ ruff check 'a b' c ¦ make"),
-        (RISKY, "npm run x && git push ¦ sudo npm run x ¦ git tag v1 ¦ cd CHECKOUT && ruff check 'a b'"),
+        (ORDINARY, "npm runner ¦ npm run x | tee ¦ npm run $(id) ¦ ruff check 'a b' c ¦ make"),
+        (RISKY, "npm run x && git push ¦ sudo npm run x ¦ git push ¦ cd CHECKOUT && ruff check 'a b'"),
         (DENIED, "npm run x > /var/a"),
     ],
 )

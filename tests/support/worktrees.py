@@ -30,6 +30,7 @@ class Bench(GitRepo):
 
     def turn(self, script, boundary=ANYWHERE, written=()):
         before = self.worktree.begin_turn(boundary)
+        self.worktree.scratch_git.lend()
         self.sh(script)
         return self.worktree.end_turn(boundary, before, tuple(str(self.path / name) for name in written))
 

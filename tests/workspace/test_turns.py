@@ -137,21 +137,17 @@ def test_protected_files_in_an_ignored_folder_are_guarded(bench):
         "git stash -qa",
     ],
 )
-def test_an_agents_commit_of_a_copied_file_is_left_unreachable(bench, script):
+def test_an_agents_commit_of_a_copied_file_never_reaches_the_repository(bench, script):
     secret = bench.blob(".env")
-    before = bench.worktree.begin_turn(ANYWHERE)
-    bench.sh(script)
-    bench.worktree.create()
-    bench.worktree.end_turn(ANYWHERE, before, ())
-    assert secret not in bench.reachable()
+    bench.turn(script)
+    assert secret not in bench.stored()
 
 
-def test_the_agents_stash_leaves_the_users_stack_but_is_kept(repo, bench):
+def test_an_agent_cannot_pop_the_users_stash(repo, bench):
     repo.write({"README.md": "mine"})
     repo.git("stash", "push", "-m", "mine")
-    bench.turn("echo x > src/a.py; git stash -q")
+    assert bench.turn("! git stash pop").changed == ()
     assert repo.git("stash", "list") == "stash@{0}: On main: mine"
-    assert repo.git("for-each-ref", "refs/foundry/run_1/stashes")
 
 
 def test_a_file_hidden_by_a_forbidden_gitignore_edit_is_found(bench):

@@ -152,7 +152,8 @@ class _Policy:
             )
         if part.only_moves and part.cwd and self.is_ours(part.cwd):
             return Verdict("allow", "The command stays in the worktree.")
-        if len(part.layers) == 1 and only_reads(part.layers[0]) and not rated_high:
+        is_plain = len(part.layers) == 1 and all(map(DEVICE.fullmatch, part.writes)) and not rated_high
+        if is_plain and only_reads(part.layers[0]):
             return Verdict("allow", "Reading is always allowed.")
         return self.ordinary(rated_high)
 
