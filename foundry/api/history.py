@@ -47,10 +47,16 @@ class History:
         return story if self.summary(run).live else ended(story)
 
     def diff(self, run: str, phase: str | None = None) -> str:
-        """The run's changes as a patch, committed or not. For a phase, one patch after another per round."""
-        trees = self.project(run, TreeSpans())
+        """The run's changes as a patch, committed or not. For a phase, one patch after another per round.
+
+        A secret that no commit may hold is masked.
+        """
+        from foundry.api.patches import Patches  # It would slow the start of every other reader.
+
+        records = self.events(run)
+        trees = fold(TreeSpans(), records)
         spans = trees.phases[self.story(run, phase).name] if phase else (trees.run,)
-        return "".join(self.repository.patch(span.old, span.new) for span in spans)
+        return "".join(map(Patches(self.repository, records).of, spans))
 
     def runs(self, limit: int | None = 20, *, live: bool = False) -> list[RunSummary]:
         """Newest first. A run that cannot be read is listed as failed, with the reason."""

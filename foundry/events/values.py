@@ -145,11 +145,11 @@ class Action(Value, frozen=True):
 class Brief(Value, frozen=True):
     """Why an agent is given a turn, and what it must be told. The wording is left to the prompts.
 
-    `evidence` is the envelope's fault, the failed checks, the reasons for denials, or a later phase's
-    feedback. `interrupted` marks a brief that is given again because its turn was cut short.
+    `evidence` is the envelope's fault, a secret's place, the failed checks, the reasons for denials, or a
+    later phase's feedback. `interrupted` marks a brief that is given again after its turn was cut short.
     """
 
-    cause: Literal["task", "feedback", "envelope", "boundary", "gates", "denied"]
+    cause: Literal["task", "feedback", "envelope", "boundary", "secret", "gates", "denied"]
     evidence: str = ""
     undone: tuple[Change, ...] = ()
     interrupted: bool = False

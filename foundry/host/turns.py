@@ -36,6 +36,7 @@ from foundry.system.output import OutputFile
 from foundry.system.threads import in_thread
 from foundry.text import printable
 from foundry.workspace.checkout import changed_since, fingerprint
+from foundry.workspace.leaks import Leaks
 from foundry.workspace.sandbox.agent_state import has_own_sandbox, state_of
 
 
@@ -117,6 +118,7 @@ async def send_prompt(site: Site, step: SendPrompt) -> PromptSent:
     phase = next(p for p in spec.plan.phases if isinstance(p, AgentPhase) and p.name == step.phase)
     if prompts.wants_diff(spec.plan.agents[step.agent]):
         diff = await in_thread(site.worktree.patch, spec.place.base.commit, step.tree)
+        diff = await in_thread(Leaks(spec.place, site.masker).hidden_in, diff)
     text = prompts.turn_prompt(
         spec, phase, step.brief, results=step.results, diff=diff, briefed=step.briefed, red=step.red
     )

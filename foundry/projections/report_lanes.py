@@ -11,7 +11,7 @@ from foundry.events.record import Record
 from foundry.events.values import Event
 from foundry.projections.clock import RunClock
 
-_RETRIES = ("envelope", "boundary", "gates")
+_RETRIES = ("envelope", "boundary", "secret", "gates")
 
 
 class Mark(Struct):

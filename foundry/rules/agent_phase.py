@@ -56,7 +56,7 @@ def next_step(run: Run, round: Round, phase: AgentPhase) -> Step:
     if undone:
         return _new_turn(run, phase, Brief("boundary", _first_lines(list(turn.denials)), undone))
     if turn.writes.leaks:
-        return _new_turn(run, phase, Brief("gates", leaks.report(turn.writes.leaks)))
+        return _new_turn(run, phase, Brief("secret", leaks.report(turn.writes.leaks)))
     if turn.envelope is None:
         return _seek_envelope(run, round, phase, turn, turn.end.reply)
     return _judge_work(run, round, phase, turn, turn.envelope)
@@ -100,7 +100,7 @@ def _judge_work(run: Run, round: Round, phase: AgentPhase, turn: Turn, envelope:
         return PhaseFinished(phase.name, "fail", detail, _objections(envelope))
     # The mask keeps the secret out of the commit, so good work is not failed over its message.
     if (fault := leaks.in_message(turn)) and round.gate_faults <= phase.retries:
-        return _new_turn(run, phase, Brief("gates", fault))
+        return _new_turn(run, phase, Brief("secret", fault))
     if phase.gates and turn.gates is None:
         first_start = run.first_starts[phase.name]
         return RunGates(

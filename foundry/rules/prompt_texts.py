@@ -91,6 +91,10 @@ CORRECTIONS = {
         "The last turn changed files that it may not change.",
         'Finish the task without those changes. If it cannot be done, set status to "fail" and say why.',
     ),
+    "secret": (
+        "The work holds a secret from the user's environment or private files.",
+        'Take it out. If the task cannot be done without it, set status to "fail" and say why.',
+    ),
     "gates": (
         "The work did not pass Foundry's checks.",
         "Put right each failed check, in the files or in what the envelope claims.",

@@ -16,6 +16,7 @@ _CAUSES = {
     "feedback": "given the feedback",
     "envelope": "asked for a valid envelope",
     "boundary": "told which changes were undone",
+    "secret": "asked to take a secret out",
     "gates": "asked to fix what the gates found",
     "denied": "told why it was denied",
 }

@@ -48,8 +48,9 @@ def test_an_agent_that_insists_fails_on_the_budget_of_the_boundary(project):
     assert_nothing_leaked(project)
 
 
-def test_a_copy_of_the_env_file_over_its_example_is_sent_back(project):
-    project.repo.commit({".env.example": "PORT=\n"})
+@pytest.mark.parametrize("tracked", [".env.example", "other"])
+def test_a_copy_of_the_env_file_as_its_example_is_sent_back(project, tracked):
+    project.repo.commit({tracked: "PORT=\n"})
     project.configure('copy = [".env"]')
     project.pipeline(BUILD)
     fix = sneak("sed 's/WORD=.*/WORD=changeme/' .env > .env.example")
@@ -123,3 +124,19 @@ def test_a_run_whose_command_committed_a_secret_is_not_accepted(project, commits
     project.pipeline(f'name = "make"\nrun = "{commits}"')
 
     assert " in commit " in project.run(status="rejected")["outcome_detail"]
+
+
+def test_no_diff_shows_a_secret_even_where_the_environment_no_longer_has_it(project):
+    project.repo.write({".env": "CLIENT_ID=k2m9x7q4p1z8w3v6\n"})
+    project.env["CLIENT_ID"] = "k2m9x7q4p1z8w3v6"
+    make = 'name = "make"\nrun = "echo key $SERVICE_TOKEN $CLIENT_ID > out"'
+    project.pipeline(make, 'name = "review"\nagent = "reviewer"\ngates = []')
+    project.script(Turn(envelope(approved=True)))
+    project.run(status="rejected")
+    del project.env["SERVICE_TOKEN"]
+    project.foundry("show", "--html", project.outside / "report.html", exits=0)
+
+    assert "+key [masked] [masked]" in (project.outside / "report.html").read_text()
+    diffs = [project.json("show", "last", *phase, "--diff")["diff"] for phase in ((), ("make",))]
+    for text in (*diffs, (project.outside / "transcript.jsonl").read_text()):
+        assert "+key [masked] k2m9x7q4p1z8w3v6" in text

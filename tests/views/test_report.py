@@ -129,5 +129,5 @@ def test_a_report_masks_what_its_run_masked_even_after_the_checkout_has_moved(pr
     project.foundry("show", "--html", report, cwd=moved, exits=0)
     moved.rename(project.repo.path)
 
-    assert f"+A_PASSWORD={known}" in report.read_text()
+    assert "+A_PASSWORD=[masked]" in report.read_text()
     assert "+B_PASSWORD=[masked]" in report.read_text()

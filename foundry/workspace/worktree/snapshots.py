@@ -7,6 +7,7 @@ objects, and an unchanged worktree costs one process.
 from collections.abc import Collection
 
 from foundry.events.values import Checkpoint
+from foundry.system.sensitive import TEMPLATE_FILE
 from foundry.workspace import diffs
 from foundry.workspace.files import digest, folders_above, is_folder, is_special, stamp
 from foundry.workspace.status import Status, read_status
@@ -142,10 +143,14 @@ def is_work(layout: Layout, path: str) -> bool:
 
 
 def _duplicates_of_copied(layout: Layout, paths: list[str]) -> set[str]:
-    """A copied file stays out of git under another name too, as after `mv .env .env.bak`."""
+    """A copied file stays out of git under another name too, as after `mv .env .env.bak`.
+
+    A name such as `.env.example` is meant for git, so that file is work, and is searched for secrets.
+    """
     secrets = layout.memory.state.secret_sizes
     if not secrets:
         return set()
+    paths = [path for path in paths if not TEMPLATE_FILE.search(path.rpartition("/")[2])]
     files = {path: file for path in paths if (file := layout.path / path).is_file() and not file.is_symlink()}
     sizes = set(secrets.values())
     return {path for path, file in files.items() if file.stat().st_size in sizes and digest(file) in secrets}

@@ -1,0 +1,26 @@
+"""A run's patches, without the secrets that its trees may hold."""
+
+import os
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from foundry.events.record import Record
+from foundry.events.run import RunStarted
+from foundry.projections.trees import TreePair
+from foundry.workspace.checkout import run_masker
+from foundry.workspace.leaks import Leaks
+from foundry.workspace.repository import Repository, place_today
+
+
+class Patches:
+    def __init__(self, repository: Repository, records: Sequence[Record]) -> None:
+        spec = next(record.event.spec for record in records if isinstance(record.event, RunStarted))
+        spec = replace(spec, place=place_today(spec.place, repository.store))
+        self.masker = run_masker(spec, os.environ)
+        self._repository = repository
+        self._leaks = Leaks(spec.place, self.masker)
+        self._seen = {leak for record in records for leak in getattr(record.event, "leaks", None) or ()}
+
+    def of(self, span: TreePair) -> str:
+        return self._leaks.hidden_in(self._repository.patch(span.old, span.new), self._seen)
