@@ -50,7 +50,7 @@ class Scenario:
         repo.commit({"other.txt": "moved\n"}, "Move the base")
         repo.write({".git/hooks/pre-commit": "#!/bin/sh\ntouch hook.log\n"})
         # The agent's own count of its spend would otherwise go with the worktree.
-        keep_sessions = f'ln -sfn "{self.sessions}" "$(git rev-parse --git-dir)/scripted-agent"'
+        keep_sessions = f'ln -sfn "{self.sessions}" "$FOUNDRY_SCRATCH/scripted-agent"'
         project.configure(
             f"merge = 'auto'\nprotected = ['ci/']\nsetup = '{keep_sessions}'\n"
             "[commands]\ntest = 'touch report.txt; sleep 60 & grep -x good answer.txt'\n"

@@ -376,6 +376,7 @@ def test_a_git_error_in_an_automatic_merge_leaves_the_run_accepted(project, repo
         f"{git} commit --allow-empty -m Moved && {git} config gpg.program false && "
         f"git add -A && git commit -m Work && {git} config commit.gpgSign true"
     )
-    run, _ = accept(project, phases=(WORK, f'name = "meanwhile"\nrun = "{meanwhile}"\nrecheck = false'))
+    step = f'name = "meanwhile"\nrun = "{meanwhile}"\nrecheck = false\nsandbox = false'
+    run, _ = accept(project, phases=(WORK, step))
     assert not run["merged"]
     assert "commit-tree failed" in run["merge_detail"]

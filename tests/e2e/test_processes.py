@@ -213,6 +213,7 @@ def test_a_full_disk_is_named_and_the_run_resumes_once_there_is_room(project):
     mount = f"mount -t tmpfs -o size=4m tmpfs {store}"
     if sys.platform != "linux" or subprocess.run(["sh", "-c", f"unshare -rm {mount}"]).returncode:
         pytest.skip("needs a mount namespace")
+    project.configure(f'writable = ["{store}"]')
     project.pipeline(running(f"mkdir {project.outside}/once || exit 0; cat /dev/zero > {store}/filler; yes"))
     foundry = shlex.join(FOUNDRY)
     script = f"{mount}; {foundry} {shlex.join(RUN)}; echo exit $?; rm {store}/filler; {foundry} resume last"

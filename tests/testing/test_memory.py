@@ -1,14 +1,20 @@
+import pytest
+
 from foundry.rules import prompt_texts
 from foundry.testing.memory import INTERRUPTED, Memory, Session
 
 
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    monkeypatch.setenv("FOUNDRY_SCRATCH", str(tmp_path))
+
+
 def saved_file(folder):
-    (file,) = (folder / ".git/scripted-agent").iterdir()
+    (file,) = (folder / "scripted-agent").iterdir()
     return file
 
 
 def test_a_save_adds_only_what_is_new(tmp_path):
-    (tmp_path / ".git").mkdir()
     memory, session = Memory(tmp_path), Session("one", "/work", {}, prompts=["the brief"])
     before = ""
     for number in range(5):
@@ -22,7 +28,6 @@ def test_a_save_adds_only_what_is_new(tmp_path):
 
 
 def test_a_session_goes_on_after_a_save_that_was_cut_short(tmp_path):
-    (tmp_path / ".git").mkdir()
     memory, session = Memory(tmp_path), Session("one", "/work", {}, [{"id": "kept"}])
     memory.save(session)
     session.messages.append({"id": "lost"})
