@@ -27,7 +27,7 @@ class Folder(NamedTuple):
     def paths(self, environ: Mapping[str, str]) -> list[str]:
         start, _, rest = self.default.partition("/")
         home = environ.get("HOME") or str(Path.home())
-        top = home if start == "~" else environ.get(start[1:]) or f"{home}/{_XDG[start]}"
+        top = home if start == "~" else environ.get(start[1:]) or Path(home, _XDG[start])
         given = next(filter(None, map(environ.get, self.variables)), "").split(os.pathsep)[0]
         folder = given if given.startswith("/") else f"{top}/{rest}"
         return [f"{folder.rstrip('/')}/{name.lstrip('/')}" for name in self.inside]
@@ -38,7 +38,10 @@ _XDG = {
     "$XDG_CONFIG_HOME": ".config",
     "$XDG_DATA_HOME": ".local/share",
     "$XDG_STATE_HOME": ".local/state",
+    # Never all of it, since a desktop mounts the user's documents and network shares there.
+    "$XDG_RUNTIME_DIR": "/tmp",
 }
+_PNPM_LOCKS = ("store-operation", "dir", "metadata-mutation", "verify-deps-install", "cargo")
 # By the programs that use them. A folder is made only where one of those is installed.
 _CACHES = {
     ("sh",): [Folder("$XDG_CACHE_HOME/")],
@@ -48,6 +51,8 @@ _CACHES = {
         Folder("$XDG_DATA_HOME/pnpm", ("PNPM_HOME",)),
         Folder("$XDG_STATE_HOME/pnpm"),
     ],
+    ("pnpm",): [Folder(f"$XDG_RUNTIME_DIR/pnpm-{kind}-locks-{os.getuid()}") for kind in _PNPM_LOCKS],
+    ("just",): [Folder("$XDG_RUNTIME_DIR/just")],
     ("yarn",): [Folder("~/.yarn/berry", ("YARN_GLOBAL_FOLDER",))],
     ("bun",): [Folder("~/.bun", ("BUN_INSTALL",), ("install/cache/",))],
     ("uv",): [Folder("$XDG_DATA_HOME/uv/python", ("UV_PYTHON_INSTALL_DIR",))],
@@ -66,15 +71,9 @@ _CACHES = {
     ("dotnet",): [Folder("~/.nuget/packages", ("NUGET_PACKAGES",)), Folder("$XDG_DATA_HOME/NuGet")],
 }
 _CACHE_VARIABLES = (
-    *(
-        "PIP_CACHE_DIR",
-        "UV_CACHE_DIR",
-        "POETRY_CACHE_DIR",
-        "PDM_CACHE_DIR",
-        "PRE_COMMIT_HOME",
-        "COREPACK_HOME",
-    ),
-    *("YARN_CACHE_FOLDER", "npm_config_store_dir", "GOCACHE", "GOMODCACHE", "CCACHE_DIR", "SCCACHE_DIR"),
+    *("PIP_CACHE_DIR", "UV_CACHE_DIR", "POETRY_CACHE_DIR", "PDM_CACHE_DIR", "PRE_COMMIT_HOME"),
+    *("COREPACK_HOME", "YARN_CACHE_FOLDER", "npm_config_store_dir", "pnpm_config_store_dir"),
+    *("GOCACHE", "GOMODCACHE", "CCACHE_DIR", "SCCACHE_DIR"),
 )
 # Not all of /dev, where root would find the disks.
 _DEVICES = "null zero full random urandom tty ptmx pts mqueue dri kfd dxg kvm fuse"
@@ -144,7 +143,7 @@ def _made(path: str) -> str:
     """A rule needs something to hold. What cannot be made could not have been written either."""
     if not os.path.lexists(path.rstrip("/")):
         with suppress(OSError):
-            Path(path.rpartition("/")[0]).mkdir(parents=True, exist_ok=True)
+            Path(path.rpartition("/")[0]).mkdir(0o700, parents=True, exist_ok=True)
             if not path.endswith("/"):
                 Path(path).touch()
     return path.rstrip("/") or "/"

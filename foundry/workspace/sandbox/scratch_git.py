@@ -26,6 +26,8 @@ _NOT_COPIED = re.compile(
     r"|lfs\.storage|include(if\..*)?\.path"
 )
 _NO_DAEMONS = (("core.fsmonitor", "false"), ("gc.auto", "0"), ("maintenance.auto", "false"))
+# A worktree has every submodule, whichever of them the user has initialised.
+_ALL_SUBMODULES = ("submodule.active", ".")
 _MADE_BY_HAND = ("refs/heads/", "refs/tags/", "refs/stash", "refs/notes/")
 
 
@@ -42,7 +44,7 @@ class ScratchGit:
         self._folder = self.scratch / "git"
         self._git = replace(real, git_dir=self._folder)
         self._link = real.folder / ".git"
-        self._refs_given = private / "refs-given"
+        self._refs_given, self._config_given = private / "refs-given", private / "config-given"
         # How the real folder and this one stood when this was made.
         self._made_from: object = None
         self._as_made: dict[str, Stamp | None] = {}
@@ -76,12 +78,11 @@ class ScratchGit:
         """
         if not self.is_lent:
             return []
-        is_used = self._stamps() != self._as_made and self._is_whole()
-        if is_used and adopt:
+        made = self._new_refs() if self._stamps() != self._as_made else None
+        if made is not None and adopt:
             self._adopt()
-        made = self._new_refs() if is_used else []
         self._point_at(self._real_dir)
-        return made
+        return made or []
 
     def _make(self, to_commit: bool) -> None:
         folder, common = self._folder, self.common_dir
@@ -92,12 +93,15 @@ class ScratchGit:
             (folder / name).mkdir(parents=True)
         (self._private / REAL_LINK).unlink(missing_ok=True)
         (self._private / REAL_LINK).symlink_to(self._real_dir)
-        (folder / "objects/info/alternates").write_bytes(os.fsencode(common / "objects") + b"\n")
+        lenders = "".join(f"{each / 'objects'}\n" for each in (common, *self._lfs_lender()))
+        (folder / "objects/info/alternates").write_bytes(os.fsencode(lenders))
         own = (each for scope, each in self.settings if scope in ("local", "worktree"))
         copied = [each for each in own if not _NOT_COPIED.fullmatch(each[0])]
-        (folder / "config").write_bytes(
-            config_file([*copied, *_NO_DAEMONS, ("include.path", str(self.guard))])
-        )
+        if (self.checkout / ".gitmodules").is_file():
+            copied.insert(0, _ALL_SUBMODULES)
+        forced = [*_NO_DAEMONS, ("lfs.storage", "lfs"), ("include.path", str(self.guard))]
+        for file in (folder / "config", self._config_given):
+            file.write_bytes(config_file([*copied, *forced]))
         self._copy_refs()
         for name in ("shallow", "info/exclude", "info/attributes"):
             if (common / name).is_file():
@@ -106,13 +110,26 @@ class ScratchGit:
         for index in self._real_dir.glob("*index*"):
             if index.suffix != ".lock":
                 shutil.copy2(index, folder)
-        if (self.checkout / ".gitmodules").is_file():
-            self.modules.mkdir(exist_ok=True)
-            (folder / "modules").symlink_to(self.modules)
+        # A submodule that is added here must outlast this folder.
+        (modules := self.modules if self.modules.is_dir() else self.scratch / "modules").mkdir(exist_ok=True)
+        (folder / "modules").symlink_to(modules)
         if to_commit:
             (folder / "hooks").symlink_to(common / "hooks")
         else:
             self._copy_hooks()
+
+    @property
+    def _lfs_storage(self) -> Path:
+        moved = [value for _, (key, value) in self.settings if key == "lfs.storage" and value]
+        return self.common_dir / (moved[-1] if moved else "lfs")
+
+    def _lfs_lender(self) -> list[Path]:
+        """LFS borrows from the `lfs` beside each alternate, so a store elsewhere needs an empty one."""
+        if self._lfs_storage == self.common_dir / "lfs":
+            return []
+        (lender := self._folder / "lender").joinpath("objects").mkdir(parents=True)
+        (lender / "lfs").symlink_to(self._lfs_storage)
+        return [lender]
 
     def _copy_refs(self) -> None:
         head, packed = "", []
@@ -148,21 +165,45 @@ class ScratchGit:
         revisions = "".join(f"{each}\n" for each in wanted).encode()
         pack = self._git.run("pack-objects", "--quiet", "--revs", "--local", "--stdout", stdin=revisions)
         self._real.run("unpack-objects", "-q", stdin=pack)
-        if head and head != was:
+        self._adopt_lfs_objects()
+        if head and head != was and self._has_history_of(head, was):
             branches = {git.lookup("symbolic-ref", "--quiet", "HEAD") for git in (self._git, self._real)}
             self._real.run("update-ref", *(["--no-deref"] if len(branches) > 1 else []), "HEAD", head)
             self._made_from = None
         if staged:
             self._real.run("read-tree", "--reset", staged)
 
-    def _new_refs(self) -> list[str]:
+    def _has_history_of(self, head: str, was: str | None) -> bool:
+        """Not after a shallow fetch, whose commits would leave the repository with missing parents."""
+        if (self._folder / "shallow").exists():
+            try:
+                self._real.run("rev-list", "--quiet", head, *([f"^{was}"] if was else []))
+            except GitError:
+                return False
+        return True
+
+    def _adopt_lfs_objects(self) -> None:
+        for file in self._folder.glob("lfs/objects/??/??/*"):
+            target = self._lfs_storage / file.relative_to(self._folder / "lfs")
+            if file.is_file() and not target.exists():
+                target.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(file, draft := target.with_suffix(".part"))
+                draft.replace(target)
+
+    def _new_refs(self) -> list[str] | None:
+        """None if the folder is no repository any more."""
+        if not (self._folder / "objects/info/alternates").exists():
+            return None
+        # Git runs unconfined from here on, and so must not follow settings that were made in the sandbox.
+        delete(self._folder / "config")
+        shutil.copyfile(self._config_given, self._folder / "config")
+        try:
+            rows = self._git.lines("for-each-ref", "--format=%(objectname) %(refname)", *_MADE_BY_HAND)
+        except GitError:
+            return None
         given = set(os.fsdecode(self._refs_given.read_bytes()).splitlines())
-        rows = self._git.lines("for-each-ref", "--format=%(objectname) %(refname)", *_MADE_BY_HAND)
         names = (row.partition(" ")[2] for row in rows if row not in given)
         return [name for name in names if not name.startswith("refs/heads/foundry/")]
-
-    def _is_whole(self) -> bool:
-        return all((self._folder / name).exists() for name in ("HEAD", "refs", "objects/info/alternates"))
 
     def _stamps(self) -> dict[str, Stamp | None]:
         files = (Path(parent, name) for parent, _, names in os.walk(self._folder) for name in names)
