@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.runners import install
+from tests.runners.corpus import packages
 from tests.support.recording import Checkout, environment
 
 
@@ -51,3 +52,8 @@ def system_node():
 @pytest.fixture
 def checkout(toolchains, node_modules, tmp_path):
     return Checkout(tmp_path.resolve(), environment())
+
+
+@pytest.fixture(scope="session")
+def published(tmp_path_factory):
+    return packages.publish(tmp_path_factory.mktemp("packages"))

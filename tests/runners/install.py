@@ -8,6 +8,7 @@ import re
 import shutil
 import subprocess
 import sys
+import venv
 from pathlib import Path
 
 from tests.agents import install as agents
@@ -20,9 +21,14 @@ NODE_MODULES = CACHE / "_".join(PACKAGES) / "node_modules"
 TOOLS = ("yarn@1.22.22", "bun@1.5.0", "typescript@5.9.3")
 TOOL_MODULES = CACHE / "_".join(TOOLS) / "node_modules"
 UV = CACHE / "uv==0.14.0"
+# What only the sandbox's tests use.
+MORE_TOOLS = ("pnpm@12.31.0", "husky@9.1.7")
+MORE_MODULES = CACHE / "_".join(MORE_TOOLS) / "node_modules"
+PRE_COMMIT = CACHE / "pre-commit==4.7.0"
 
 # Links to each toolchain's own folder: a version manager's shim would not work with the tests' HOME.
 NODE, GO, RUST = CACHE / "node", CACHE / "go", CACHE / "rust"
+LFS = CACHE / "lfs"
 
 
 def answer(*command):
@@ -60,6 +66,11 @@ def find_rust():
     return answer("rustc", "--print", "sysroot") if has("cargo", "-V", 85) else from_conda("rust=1.96.0")
 
 
+def find_lfs():
+    found = shutil.which("git-lfs")
+    return Path(found).resolve().parents[1] if found else from_conda("git-lfs=3.7.1")
+
+
 def install_packages(packages, modules, *flags):
     # The folder gets its name last, so that an interrupted install is never taken for a whole one.
     partial = CACHE / "partial"
@@ -79,11 +90,19 @@ def install_uv():
         sys.exit(f"pip could not install {UV.name}.")
 
 
+def install_pre_commit():
+    """In a virtualenv, since its hook starts it as a module."""
+    venv.create(PRE_COMMIT, clear=True, symlinks=True)
+    pip = [sys.executable, "-m", "pip", "--python", PRE_COMMIT / "bin/python"]
+    if subprocess.run([*pip, "install", "--quiet", PRE_COMMIT.name]).returncode:
+        sys.exit(f"pip could not install {PRE_COMMIT.name}.")
+
+
 def main():
     if not shutil.which("npm"):
         sys.exit("npm was not found. Install Node.js, then run this again.")
     CACHE.mkdir(parents=True, exist_ok=True)
-    for link, find in ((NODE, find_node), (GO, find_go), (RUST, find_rust)):
+    for link, find in ((NODE, find_node), (GO, find_go), (RUST, find_rust), (LFS, find_lfs)):
         if not link.exists():
             link.unlink(missing_ok=True)
             link.symlink_to(find())
@@ -91,12 +110,16 @@ def main():
     if not NODE_MODULES.exists():
         install_packages(PACKAGES, NODE_MODULES, "--ignore-scripts")
     print(f"{', '.join(PACKAGES)}: {NODE_MODULES}")
-    if not TOOL_MODULES.exists():
-        install_packages(TOOLS, TOOL_MODULES)  # bun's install script puts its binary in place.
-    print(f"{', '.join(TOOLS)}: {TOOL_MODULES}")
+    for tools, modules in ((TOOLS, TOOL_MODULES), (MORE_TOOLS, MORE_MODULES)):
+        if not modules.exists():
+            install_packages(tools, modules)  # Install scripts put the binaries of bun and pnpm in place.
+        print(f"{', '.join(tools)}: {modules}")
     if not UV.exists():
         install_uv()
     print(f"{UV.name}: {UV}")
+    if not (PRE_COMMIT / "bin/pre-commit").exists():
+        install_pre_commit()
+    print(f"{PRE_COMMIT.name}: {PRE_COMMIT}")
 
 
 if __name__ == "__main__":

@@ -11,17 +11,12 @@ import pytest
 
 from foundry.testing import Turn, envelope, sneak, wait_for, write
 from tests.runners import install
-from tests.runners.corpus import go, javascript, npm, packages, python, rust, shell
+from tests.runners.corpus import go, javascript, npm, python, rust, shell
 from tests.support.recording import environment
 from tests.support.waiting import wait_until
 
 CASES = [case for module in (python, javascript, npm, go, rust, shell) for case in module.CASES]
 RUNNERS = {"pytest", "unittest", "vitest", "jest", "node:test", "mocha", "go", "cargo"}
-
-
-@pytest.fixture(scope="session")
-def published(tmp_path_factory):
-    return packages.publish(tmp_path_factory.mktemp("packages"))
 
 
 @pytest.fixture
