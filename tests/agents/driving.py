@@ -50,3 +50,13 @@ class AgentProject(Project):
     def _messages(self, call):
         request = self.model.requests[call]
         return request.get("messages") or request.get("input") or request["contents"]
+
+
+def add_settings(folder, files):
+    """Text replaces a file, and a dictionary adds to its JSON."""
+    for name, content in files.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, dict):
+            content = json.dumps((json.loads(path.read_text()) if path.exists() else {}) | content)
+        path.write_text(content)

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -37,14 +38,73 @@ def test_a_program_is_known_by_its_command_and_else_by_the_harnesss_name(name, c
 
 
 def test_opencode_keeps_the_users_configuration_and_denials():
-    own = '{"model": "a//b", //\n"permission": {"bash": {"git *": "allow", "rm *": "deny"},"*":"allow",}}'
+    own = '{"model": "a//b", //\n"permission": {"*":"allow","bash": {"git *": "allow", "rm *": "deny"},}}'
 
     config = json.loads(environment("opencode", OPENCODE_CONFIG_CONTENT=own)["OPENCODE_CONFIG_CONTENT"])
 
     assert config["model"] == "a//b"
-    for rules in (config["permission"], config["agent"]["build"]["permission"]):
-        assert next(iter(rules)) == "*", "the last match wins"
-        assert (rules["edit"], rules["bash"]) == ("ask", {"*": "ask", "git *": "ask", "rm *": "deny"})
+    rules = config["agent"]["build"]["permission"]
+    assert rules["edit*"] == {"*": "ask"}
+    assert list(rules["bash*"].items()) == [("*", "ask"), ("git *", "ask"), ("rm *", "deny")]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "variables"),
+    [
+        (".config/opencode/config.json", '{"permission": "deny"}', {}),
+        ("xdg/opencode/opencode.jsonc", '{"tools": {"bash": false}}', {"XDG_CONFIG_HOME": "{}/xdg"}),
+        ("mine.json", '{"permission": {"b*": "deny"}, "a": {file:n}}', {"OPENCODE_CONFIG": "{}/mine.json"}),
+        (".opencode/opencode.json", '{"permission": {"bash": "{env:HOW}"}}', {"HOW": "deny"}),
+        ("more/agents/build.md", "---\ntools:\n  bash: false\n---\n", {"OPENCODE_CONFIG_DIR": "{}/more"}),
+        (".opencode/opencode.json", '{"permission": "allow"}', {"OPENCODE_PERMISSION": '{"bash": "deny"}'}),
+    ],
+)
+def test_opencodes_denials_are_found_wherever_it_looks(tmp_path, name, text, variables):
+    (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / name).write_text(text)
+    environ = {key: value.replace("{}", str(tmp_path)) for key, value in variables.items()}
+
+    config = json.loads(environment("opencode", HOME=str(tmp_path), **environ)["OPENCODE_CONFIG_CONTENT"])
+
+    assert config["agent"]["build"]["permission"]["bash*"] == {"*": "deny"}
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({"tools": {"allowed": ["ShellTool(git)"]}}, [("git", "ask_user"), (None, "deny")]),
+        ({"tools": {"core": ["run_shell_command(ls)"]}}, [("ls", "ask_user"), (None, "deny")]),
+        ({"policyPaths": ["~/rm.toml"]}, [("rm", "deny")]),
+        ({"adminPolicyPaths": ["~/rm.toml"], "tools": {"allowed": ["ShellTool"]}}, [("rm", "deny")]),
+    ],
+)
+def test_geminis_denials_are_restated_with_their_exceptions(home, settings, expected):
+    (home / ".gemini").mkdir()
+    (home / ".gemini/settings.json").write_text(json.dumps(settings))
+    rule = 'toolName = "run_shell_command", commandPrefix = "rm", decision = "deny", priority = 0'
+    (home / "rm.toml").write_text(f"rule = [{{{rule}}}]")
+
+    *_, policy = launch(BUILTIN_HARNESSES["gemini"], SessionSetup("/repo"), {"HOME": str(home)}).argv
+
+    rules = [r for r in tomllib.loads(Path(policy).read_text())["rule"] if "shell" in r["toolName"]]
+    assert [(rule.get("commandPrefix"), rule["decision"]) for rule in rules] == expected
+    assert [rule["priority"] for rule in rules] == [999, 998][: len(rules)]
+
+
+@pytest.mark.parametrize(
+    ("harness", "name"),
+    [
+        ("gemini", ".gemini/settings.json"),
+        ("gemini", ".gemini/policies/a.toml"),
+        ("opencode", "opencode.json"),
+    ],
+)
+def test_a_file_that_may_hold_denials_and_cannot_be_read_is_named(tmp_path, harness, name):
+    (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / name).write_text("{")
+
+    with pytest.raises(FoundryError, match=f"{name} is no .* Mend"):
+        launch(BUILTIN_HARNESSES[harness], SessionSetup(str(tmp_path)), {})
 
 
 @pytest.mark.parametrize("own", ["{", "[]", '{"agent": 1}', '{"permission": 1}'])

@@ -1,6 +1,7 @@
 """The Agent Client Protocol, version 1."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 from foundry.config.harnesses import program_in, program_of
 from foundry.events.spec import Harness
@@ -13,10 +14,11 @@ def launch(harness: Harness, setup: SessionSetup, environ: Mapping[str, str]) ->
     dialect = DIALECTS.get(program_of(harness) or "", UNKNOWN)
     # An unknown command may wrap a known agent, which says so only when its environment is settled.
     possible = list(DIALECTS.values()) if dialect is UNKNOWN else [dialect]
-    env = {name: value for each in possible for name, value in each.environment(environ).items()}
+    cwd = Path(setup.cwd)
+    env = {name: value for each in possible for name, value in each.environment(environ, cwd).items()}
     stamped = tuple(name for each in possible for name in each.stamped_files)
     # A wrapper need not take the arguments of the program behind it.
-    arguments = dialect.arguments if program_in(harness.command) else ()
+    arguments = dialect.arguments(environ, cwd) if program_in(harness.command) else ()
     return Launch(
         harness.command + arguments, env, AcpWire(harness.name, dialect, setup), stamped_files=stamped
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from foundry.config.sign_in import SIGN_INS
-from foundry.harness.acp import opencode
+from foundry.harness.acp import gemini, opencode
 from foundry.harness.framing import Json
 
 
@@ -19,8 +19,9 @@ class Dialect:
     sign_in: str = "Start the agent by itself and sign in."
     # The first of these that the agent offers is the mode in which it asks.
     asking_modes: tuple[str, ...] = ("default", "manual", "ask", "approve")
-    arguments: tuple[str, ...] = ()
-    environment: Callable[[Mapping[str, str]], dict[str, str]] = lambda environ: {}
+    # Both follow from the environment and the working folder, which say where the agent's settings are.
+    arguments: Callable[[Mapping[str, str], Path], tuple[str, ...]] = lambda environ, cwd: ()
+    environment: Callable[[Mapping[str, str], Path], dict[str, str]] = lambda environ, cwd: {}
     session_meta: Json = field(default_factory=dict)
     # Added to the system prompt.
     advice: str = ""
@@ -32,7 +33,7 @@ class Dialect:
     stamped_files: tuple[str, ...] = ()
 
 
-def _claude_environment(environ: Mapping[str, str]) -> dict[str, str]:
+def _claude_environment(environ: Mapping[str, str], cwd: Path) -> dict[str, str]:
     return {
         # Its default of ten retries means three silent minutes on a refused key.
         "CLAUDE_CODE_MAX_RETRIES": environ.get("CLAUDE_CODE_MAX_RETRIES") or "4",
@@ -80,7 +81,7 @@ DIALECTS = {
         agent_name="gemini-cli",
         sign_in=SIGN_INS["gemini"].fix,
         asking_modes=("default",),
-        arguments=("--admin-policy", str(Path(__file__).with_name("gemini-policy.toml"))),
+        arguments=gemini.arguments,
     ),
     "opencode": Dialect(
         agent_name="OpenCode",

@@ -1,54 +1,123 @@
-"""OpenCode's configuration: where it is kept, and how to make it ask."""
+"""OpenCode's configuration: where it is kept, and how to make it ask about all that it does not deny."""
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from fnmatch import fnmatchcase
+from pathlib import Path
 
-from foundry.errors import FoundryError
+from msgspec import convert
+
+from foundry.harness.acp.settings_files import STRING, parse, reading, text_of
 from foundry.harness.framing import Json
 
 AGENT = "build"
-CONFIG_FILES = tuple(f"{folder}opencode.{end}" for folder in ("", ".opencode/") for end in ("json", "jsonc"))
+_NAMES = ("opencode.json", "opencode.jsonc")
+CONFIG_FILES = tuple(f"{folder}{name}" for folder in ("", ".opencode/") for name in _NAMES)
 
 _VARIABLE = "OPENCODE_CONFIG_CONTENT"
 _ASKED = ("edit", "bash", "webfetch", "external_directory")
-_STRING = r'("(?:[^"\\]|\\.)*")'
-_COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?\*/", re.DOTALL)
-_LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*[}}\]])")
+_PLACEHOLDER = re.compile(rf"{STRING}|\{{(?:env|file):[^}}]*\}}")
+_FRONT_MATTER = re.compile(r"---\s*\n(.*?)\n---", re.DOTALL)
+_ENTRY = re.compile(r"""^( *)(["']?)([^#\s].*?)\2:(?: +["']?(\w+).*)? *$""", re.MULTILINE)
+
+# By tool, either a decision or one for each pattern. The last rule that matches wins.
+Rules = dict[str, str | dict[str, str]]
 
 
-def environment(environ: Mapping[str, str]) -> dict[str, str]:
-    text = _LAST_COMMA.sub(r"\1", _COMMENT.sub(r"\1", environ.get(_VARIABLE, "")))
-    try:
-        config = json.loads(text.strip() or "{}")
-        shared = _rules(config)
-        config["permission"] = _asking(shared)
-        # An agent's own rules come last and win, whichever file they are in.
-        agent = config.setdefault("agent", {}).setdefault(AGENT, {})
-        agent["permission"] = _asking(shared | _rules(agent))
-    except (ValueError, TypeError, AttributeError) as error:
-        raise FoundryError(f"{_VARIABLE} is no OpenCode configuration ({error}). Mend or unset it.") from None
+def environment(environ: Mapping[str, str], cwd: Path) -> dict[str, str]:
+    known: Json = {}
+    for path in _files(environ, cwd):
+        with reading(path, "OpenCode"):
+            known = _merged(known, _rules_in(_load(path, environ)))
+    with reading(_VARIABLE, "OpenCode"):
+        config = parse(environ.get(_VARIABLE, ""))
+        known = _merged(known, _rules_in(config))
+    with reading("OPENCODE_PERMISSION", "OpenCode"):
+        known = _merged(known, {"shared": _rules(parse(environ.get("OPENCODE_PERMISSION", "")))})
+    layers = [_merged(known["switches"], known["shared"]), _merged(known["own switches"], known["own"])]
+    agent = config.setdefault("agent", {}).setdefault(AGENT, {})
+    # An agent's own rules come last. A merge leaves a known key in its place, so ours have keys of their own.
+    ours = {f"{tool}*": _asking(tool, layers) for tool in _ASKED}
+    # A subagent's requests are not passed on, so it would wait for ever.
+    agent["permission"] = _rules(agent.get("permission", {})) | ours | {"task*": "deny"}
     return {_VARIABLE: json.dumps(config)}
 
 
-def _rules(config: Json) -> Json:
-    rules = config.get("permission", {})
-    return {"*": rules} if isinstance(rules, str) else dict(rules)
+def _files(environ: Mapping[str, str], cwd: Path) -> Iterator[Path]:
+    """In the order in which OpenCode merges them."""
+    home = Path(environ.get("HOME") or Path.home())
+    users = Path(environ.get("XDG_CONFIG_HOME") or home / ".config", "opencode")
+    project = [] if environ.get("OPENCODE_DISABLE_PROJECT_CONFIG", "").lower() in ("1", "true") else [cwd]
+    yield from (users / name for name in ("config.json", *_NAMES))
+    if file := environ.get("OPENCODE_CONFIG"):
+        yield cwd / file
+    yield from (root / name for root in project for name in _NAMES)
+    folders = [users, *(root / ".opencode" for root in (*project, home))]
+    if extra := environ.get("OPENCODE_CONFIG_DIR"):
+        folders.append(cwd / extra)
+    for folder in folders:
+        if folder is not users:
+            yield from (folder / name for name in _NAMES)
+        yield from (folder / agents / f"{AGENT}.md" for agents in ("agent", "agents"))
 
 
-def _asking(rules: Json) -> Json:
-    """The last rule that matches wins, so ours go last. What the user denies stays denied."""
-    ours: Json = {}
-    for tool in _ASKED:
-        rule = rules.get(tool, rules.get("*"))
-        if isinstance(rule, dict):
-            ours[tool] = {"*": "ask"} | {pattern: _unless_denied(each) for pattern, each in rule.items()}
-        else:
-            ours[tool] = _unless_denied(rule)
-    # A subagent's requests are not passed on, so it would wait for ever.
-    ours["task"] = "deny"
-    return {tool: rule for tool, rule in rules.items() if tool not in ours} | ours
+def _load(path: Path, environ: Mapping[str, str]) -> Json:
+    text = text_of(path)
+    if path.suffix == ".md":
+        return {"agent": {AGENT: _front_matter(text)}}
+    text = re.sub(r"\{env:([^}]+)\}", lambda name: environ.get(name[1]) or name[0], text)
+    return parse(_PLACEHOLDER.sub(lambda found: found[1] or "null", text))
 
 
-def _unless_denied(rule: object) -> str:
-    return "deny" if rule == "deny" else "ask"
+def _front_matter(text: str) -> Json:
+    """Its nested `key: word` lines, which is all that rules are made of."""
+    head = _FRONT_MATTER.match(text)
+    tables: list[tuple[int, Json]] = [(-1, {})]
+    for indent, _, key, word in _ENTRY.findall(head[1] if head else ""):
+        tables = [(depth, table) for depth, table in tables if depth < len(indent)]
+        value = tables[-1][1][key] = {"true": True, "false": False}.get(word, word or {})
+        if isinstance(value, dict):
+            tables.append((len(indent), value))
+    return tables[0][1]
+
+
+def _rules_in(config: Json) -> dict[str, Rules]:
+    agent = config.get("agent", {}).get(AGENT, {})
+    return {
+        "switches": _switches(config),
+        "shared": _rules(config.get("permission", {})),
+        "own switches": _switches(agent),
+        "own": _rules(agent.get("permission", {})),
+    }
+
+
+def _rules(permission: object) -> Rules:
+    rules: Rules = convert({"*": permission} if isinstance(permission, str) else permission, Rules)
+    return rules
+
+
+def _switches(config: Json) -> Rules:
+    """The older `tools` table, which turns whole tools on or off."""
+    return {
+        "edit" if tool in ("write", "patch") else tool: "allow" if on else "deny"
+        for tool, on in config.get("tools", {}).items()
+    }
+
+
+def _merged(earlier: Json, later: Json) -> Json:
+    merged = earlier | later
+    for key, value in later.items():
+        if isinstance(value, dict) and isinstance(earlier.get(key), dict):
+            merged[key] = _merged(earlier[key], value)
+    return merged
+
+
+def _asking(tool: str, layers: list[Rules]) -> dict[str, str]:
+    """The user's rules for `tool` in their order, with a question in place of each leave."""
+    ours = {"*": "ask"}
+    for rule in (rule for rules in layers for name, rule in rules.items() if fnmatchcase(tool, name)):
+        for pattern, decision in ({"*": rule} if isinstance(rule, str) else rule).items():
+            ours.pop(pattern, None)
+            ours[pattern] = "deny" if decision == "deny" else "ask"
+    return ours

@@ -1,0 +1,34 @@
+"""Reading an agent's own settings, which are JSON with comments."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from msgspec import convert
+
+from foundry.errors import FoundryError
+from foundry.harness.framing import Json
+
+STRING = r'("(?:[^"\\]|\\.)*")'
+_COMMENT = re.compile(rf"{STRING}|//[^\n]*|/\*.*?\*/", re.DOTALL)
+_LAST_COMMA = re.compile(rf"{STRING}|,(?=\s*[}}\]])")
+
+
+def text_of(path: Path) -> str:
+    """Empty where there is no such file."""
+    return path.read_text("utf-8-sig", "replace") if path.is_file() else ""
+
+
+def parse(text: str) -> Json:
+    return convert(json.loads(_LAST_COMMA.sub(r"\1", _COMMENT.sub(r"\1", text)).strip() or "{}"), Json)
+
+
+@contextmanager
+def reading(source: object, agent: str) -> Iterator[None]:
+    """Settings that cannot be read may hold denials, so the agent does not start without them."""
+    try:
+        yield
+    except (OSError, ValueError, TypeError, AttributeError) as error:
+        raise FoundryError(f"{source} is no {agent} configuration ({error}). Mend or remove it.") from None
