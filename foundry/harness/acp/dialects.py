@@ -23,8 +23,9 @@ class Dialect:
     arguments: Callable[[Mapping[str, str], Path], tuple[str, ...]] = lambda environ, cwd: ()
     environment: Callable[[Mapping[str, str], Path], dict[str, str]] = lambda environ, cwd: {}
     session_meta: Json = field(default_factory=dict)
-    # Added to the system prompt.
+    # Added to the system prompt: one or the other, as the agent is outside Foundry's sandbox or in it.
     advice: str = ""
+    confined_advice: str = ""
     # What a turn's `usage` covers. With `main_loop`, the whole is in a list by model.
     tokens: Literal["turn", "main_loop", "last_call"] = "turn"
     # A command that costs nothing and makes the agent tell its running total of dollars. It is for an agent
@@ -57,6 +58,12 @@ _CODEX_ADVICE = (
     "apply_patch. Run every command that writes a file or uses the network (builds, tests, installs, "
     'formatters) with sandbox_permissions set to "require_escalated", from the first try.'
 )
+# Its sandbox needs bubblewrap, which cannot mount under Landlock. `use_legacy_landlock` no longer starts.
+_CONFINED_CODEX_ADVICE = (
+    "Your own sandbox cannot start here, because you already run inside another. Run every command, also one "
+    'that only reads, with sandbox_permissions set to "require_escalated", from the first try: any other '
+    "fails. Approval is quick and expected. Edit files with apply_patch."
+)
 
 UNKNOWN = Dialect()
 
@@ -76,6 +83,7 @@ DIALECTS = {
         sign_in=SIGN_INS["codex"].fix,
         asking_modes=("read-only",),
         advice=_CODEX_ADVICE,
+        confined_advice=_CONFINED_CODEX_ADVICE,
     ),
     "gemini": Dialect(
         agent_name="gemini-cli",

@@ -88,7 +88,8 @@ class Opening:
         params: Json = {"cwd": setup.cwd, "mcpServers": []}
         if self.dialect.session_meta:
             params["_meta"] = self.dialect.session_meta
-        system = f"{setup.system}\n\n{self.dialect.advice}".strip()
+        advice = self.dialect.confined_advice if setup.confined else self.dialect.advice
+        system = f"{setup.system}\n\n{advice}".strip()
         if system and frames.dig(capabilities, "sessionCapabilities", "systemPrompt") is not None:
             params["systemPrompt"] = {"mode": "append", "content": [{"type": "text", "text": system}]}
             system = ""
