@@ -19,6 +19,7 @@ def launch(harness: Harness, setup: SessionSetup, environ: Mapping[str, str]) ->
     stamped = tuple(name for each in possible for name in each.stamped_files)
     # A wrapper need not take the arguments of the program behind it.
     arguments = dialect.arguments(environ, cwd) if program_in(harness.command) else ()
-    return Launch(
-        harness.command + arguments, env, AcpWire(harness.name, dialect, setup), stamped_files=stamped
-    )
+    # It holds the run's git folder, of which an agent's own sandbox does not know.
+    scratch = environ.get("FOUNDRY_SCRATCH")
+    wire = AcpWire(harness.name, dialect, setup, [scratch] if scratch else [])
+    return Launch(harness.command + arguments, env, wire, stamped_files=stamped)

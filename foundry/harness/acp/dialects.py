@@ -1,7 +1,7 @@
 """How the known agents differ. Nothing else in the protocol tells them apart."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -22,7 +22,8 @@ class Dialect:
     # Both follow from the environment and the working folder, which say where the agent's settings are.
     arguments: Callable[[Mapping[str, str], Path], tuple[str, ...]] = lambda environ, cwd: ()
     environment: Callable[[Mapping[str, str], Path], dict[str, str]] = lambda environ, cwd: {}
-    session_meta: Json = field(default_factory=dict)
+    # Given the folders that commands must be able to write, besides the worktree.
+    session_meta: Callable[[list[str]], Json] | None = None
     # Added to the system prompt: one or the other, as the agent is outside Foundry's sandbox or in it.
     advice: str = ""
     confined_advice: str = ""
@@ -43,14 +44,15 @@ def _claude_environment(environ: Mapping[str, str], cwd: Path) -> dict[str, str]
     }
 
 
-# A rule to ask beats the user's rules to allow, and yields to their rules to deny.
-_CLAUDE_OPTIONS = {
-    "settings": {
+def _claude_meta(writable: list[str]) -> Json:
+    settings = {
+        # A rule to ask beats the user's rules to allow, and yields to their rules to deny.
         "permissions": {"ask": ["Bash", "Edit", "Write", "NotebookEdit", "WebFetch"]},
-        "sandbox": {"autoAllowBashIfSandboxed": False},
-    },
-    "disallowedTools": ["EnterPlanMode", "EnterWorktree"],
-}
+        "sandbox": {"autoAllowBashIfSandboxed": False, "filesystem": {"allowWrite": writable}},
+    }
+    options = {"settings": settings, "disallowedTools": ["EnterPlanMode", "EnterWorktree"]}
+    return {"claudeCode": {"options": options, "emitRawSDKMessages": [{"type": "result"}]}}
+
 
 # In any other mode Codex edits and runs commands unasked. In this one it asks to leave its sandbox.
 _CODEX_ADVICE = (
@@ -73,7 +75,7 @@ DIALECTS = {
         sign_in=SIGN_INS["claude"].fix,
         asking_modes=("default",),
         environment=_claude_environment,
-        session_meta={"claudeCode": {"options": _CLAUDE_OPTIONS, "emitRawSDKMessages": [{"type": "result"}]}},
+        session_meta=_claude_meta,
         tokens="main_loop",
         # The total is saved on an orderly exit only.
         cost_command="/cost",

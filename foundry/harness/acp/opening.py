@@ -35,7 +35,7 @@ Steps = Generator[Request, Json, T]
 class Opening:
     """Once `steps` has run out, the attributes describe the session."""
 
-    def __init__(self, name: str, dialect: Dialect, setup: SessionSetup) -> None:
+    def __init__(self, name: str, dialect: Dialect, setup: SessionSetup, writable: list[str]) -> None:
         self.dialect = dialect
         self.session_id = ""
         self.reloaded = False
@@ -48,6 +48,7 @@ class Opening:
         self.warnings: list[AnyEvent] = []
         self._name = name
         self._setup = setup
+        self._writable = writable
         self._session = frames.Session()
 
     def steps(self) -> Steps[None]:
@@ -87,7 +88,7 @@ class Opening:
         setup = self._setup
         params: Json = {"cwd": setup.cwd, "mcpServers": []}
         if self.dialect.session_meta:
-            params["_meta"] = self.dialect.session_meta
+            params["_meta"] = self.dialect.session_meta(self._writable)
         advice = self.dialect.confined_advice if setup.confined else self.dialect.advice
         system = f"{setup.system}\n\n{advice}".strip()
         if system and frames.dig(capabilities, "sessionCapabilities", "systemPrompt") is not None:

@@ -23,7 +23,7 @@ class AcpWire(RpcWire):
     # The protocol has no confirmation that every agent gives. They exit when their input ends.
     closed = False
 
-    def __init__(self, name: str, dialect: Dialect, setup: SessionSetup) -> None:
+    def __init__(self, name: str, dialect: Dialect, setup: SessionSetup, writable: list[str]) -> None:
         super().__init__(name, {"jsonrpc": "2.0"})
         self._reloading = bool(setup.session_id)
         self._sent = 0
@@ -33,7 +33,7 @@ class AcpWire(RpcWire):
         self._cost = CostMeter(setup.counted.usd or 0)
         self._turn: AcpTurn | None = None
         self._closing = False
-        self._session = Opening(name, dialect, setup)
+        self._session = Opening(name, dialect, setup, writable)
         steps = self._session.steps()
         self._opening: Steps[None] | None = steps
         self._request(next(steps), self._on_step)
