@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -18,12 +20,19 @@ _STATE = {
     "gemini": [Folder("~/", ("GEMINI_CLI_HOME",), (".gemini/",))],
     "opencode": [Folder("$XDG_DATA_HOME/opencode"), Folder("$XDG_STATE_HOME/opencode")],
 }
+# OpenCode dies if it cannot make this. It holds plugins and permissions, so it is not granted.
+_MUST_EXIST = {"opencode": Folder("$XDG_CONFIG_HOME/opencode")}
+_CLAUDE_SANDBOX_NEEDS = ("bwrap", "socat") if sys.platform == "linux" else ()
 _USUAL_PLACES = ("~/.", "$XDG_CONFIG_HOME/", "$XDG_DATA_HOME/", "$XDG_STATE_HOME/")
 
 
 def state_of(harness: Harness, environ: Mapping[str, str]) -> list[str]:
     """An agent that Foundry does not know gets the existing folders that bear its harness's name."""
-    if known := _STATE.get(program_of(harness) or ""):
+    program = program_of(harness) or ""
+    if needed := _MUST_EXIST.get(program):
+        with suppress(OSError):  # The agent then says what it lacks.
+            Path(needed.paths(environ)[0]).mkdir(parents=True, exist_ok=True)
+    if known := _STATE.get(program):
         paths = [path for folder in known for path in folder.paths(environ)]
     else:
         named = (path for place in _USUAL_PLACES for path in Folder(place + harness.name).paths(environ))
@@ -42,7 +51,8 @@ def has_own_sandbox(harness: Harness, worktree: Path, environ: Mapping[str, str]
     for file in files:
         with suppress(OSError, ValueError, LookupError, TypeError):
             enabled = json.loads(file.read_bytes())["sandbox"]["enabled"] is True
-    return enabled
+    # Without these it runs commands unconfined.
+    return enabled and all(shutil.which(name, path=environ.get("PATH")) for name in _CLAUDE_SANDBOX_NEEDS)
 
 
 def _transcript(environ: Mapping[str, str]) -> list[str]:
