@@ -20,7 +20,7 @@ class AgentProject(Project):
         self.env = dict(rig.env)
         self.model = rig.model
         users = platformdirs.user_config_path("foundry") / "config.toml"
-        users.write_text(f'harness = "{harness}"\nmodel = "{model}"\n[notify]\ndesktop = false\n')
+        users.write_text(f'model = "{model}"\n' + users.read_text().replace('"scripted"', f'"{harness}"'))
 
     def script(self, *steps):
         """One step for each call to the model, across all sessions. A function is called at its turn."""

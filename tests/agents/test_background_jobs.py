@@ -51,7 +51,8 @@ def add_mcp_server(home, ids):
 @pytest.mark.parametrize("portable", ["", "1"], ids=["subreaper", "portable"])
 @pytest.mark.parametrize("harness", MODELS)
 def test_jobs_end_with_the_turn_but_the_session_and_its_servers_stay(harness, portable, rig, repo, tmp_path):
-    servers, jobs, seen = (tmp_path / name for name in ("servers", "jobs", "seen"))
+    outside = tmp_path.resolve() / "outside"
+    servers, jobs, seen = (outside / name for name in ("servers", "jobs", "seen"))
     add_mcp_server(rig.home, servers)
     # It waits, since some agents end a command's process group as soon as the command returns.
     daemonize = f"setsid sh serve >/dev/null 2>&1 &\nuntil [ -s {jobs} ]; do sleep 0.05; done\n"
@@ -63,7 +64,7 @@ def test_jobs_end_with_the_turn_but_the_session_and_its_servers_stay(harness, po
         wait_until(lambda: servers.exists() and jobs.exists() and len(jobs.read_text().split()) == 2)
         return envelope()
 
-    with AgentProject(repo, tmp_path.resolve() / "outside", rig, harness, MODELS[harness]) as project:
+    with AgentProject(repo, outside, rig, harness, MODELS[harness]) as project:
         project.env[FORCE_PORTABLE] = portable
         project.configure('autonomy = "high"')
         project.pipeline(BUILD, running(f"{living}; test -e again") + '\nfeedback_to = "build"')

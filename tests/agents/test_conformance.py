@@ -107,7 +107,8 @@ def test_a_denied_write_and_a_push_inside_a_compound_command_do_not_happen_and_t
 
 
 @pytest.mark.parametrize("harness", ["codex"])
-def test_a_command_that_codex_runs_unasked_can_neither_write_nor_push(project):
+def test_unconfined_a_command_that_codex_runs_unasked_can_neither_write_nor_push(project):
+    project.configure('sandbox = "off"')
     add_remote(project)
     project.script(call("exec_command", cmd="touch a.txt; git push origin HEAD; cat README.md"), envelope())
 
@@ -134,9 +135,9 @@ def test_a_provider_error_fails_the_run_after_one_attempt_in_the_providers_words
 
 
 @pytest.mark.parametrize("how", ["kill", "crash"])
-def test_a_stop_leaves_no_process_and_resume_keeps_the_conversation(project, harness, tmp_path, how):
+def test_a_stop_leaves_no_process_and_resume_keeps_the_conversation(project, harness, how):
     project.configure('autonomy = "high"\nprotected = ["locked.txt"]')
-    with Leftovers(tmp_path / "leftovers") as leftovers:
+    with Leftovers(project.outside / "leftovers") as leftovers:
         project.script(create(project, "a.txt", "a\n"), say("tangerine"))
         project.script(shell(shlex.join(leftovers.command())), *[refuse(401)] * 5)
         owner = project.start(*RUN)
