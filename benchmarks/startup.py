@@ -5,8 +5,8 @@ one file. Each phase is `run = "true"`. Memory is the peak resident size of the 
 keepers are not added to it. The shell script makes a worktree, runs each command and `git status` after
 it, and removes the worktree. It keeps no log or checkpoints, and supervises nothing.
 
-The sandbox's cost is the difference from the same run with `sandbox = "off"`. That for a phase is what 100 more
-phases add to the difference, over 100.
+The sandbox's cost is the difference from the same run with `sandbox = "off"`. That for a phase is what
+100 more phases add to the difference, over 100.
 """
 
 from collections.abc import Iterator

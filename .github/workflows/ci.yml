@@ -47,6 +47,7 @@ jobs:
           node-version: 22
       - name: Allow the namespace that cuts the agents off from the network
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+      - run: sudo apt-get install --yes bubblewrap socat
       - run: make --keep-going test-agents test-browser test-crashes KILLS=10
 
   real-test-runners:

@@ -128,7 +128,8 @@ def test_a_copied_secret_is_restored_and_enters_neither_git_nor_the_log(project)
     assert secret not in project.repo.git("log", "--all", "--reflog", "-p") + done.stdout + done.stderr
     stored = [path for path in (project.repo.path / ".git/foundry").rglob("*") if path.is_file()]
     # The backup that a restore is made from is a plain copy, in a folder that only the user can enter.
-    assert {path.parent.name for path in stored if secret.encode() in path.read_bytes()} - {"scripted-agent"} == {"backups"}
+    stored = [path for path in stored if path.parent.name != "scripted-agent"]
+    assert {path.parent.name for path in stored if secret.encode() in path.read_bytes()} == {"backups"}
     assert (project.repo.path / ".git/foundry").stat().st_mode & 0o077 == 0
 
 
