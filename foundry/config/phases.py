@@ -66,7 +66,8 @@ def read_phase(
         command=_command(table, catalog.settings.commands, where),
         named=table.command,
         timeout_s=timeout_s or COMMAND_TIMEOUT_S,
-        recheck=table.recheck,
+        # A `run` that reaches outside has side effects.
+        recheck=table.recheck if "recheck" in raw else table.sandbox or table.command is not None,
     )
 
 

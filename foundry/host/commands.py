@@ -10,15 +10,13 @@ from pathlib import Path
 import trio
 
 from foundry.events.run import ProcessRole
-from foundry.events.values import Action, Command, argv_of, command_line
+from foundry.events.values import Command, argv_of
 from foundry.host.bench import Bench
 from foundry.host.site import Site
 from foundry.host.streams import DRAIN_S, pump
-from foundry.rules import permissions
 from foundry.rules.commands import NOT_EXECUTABLE, NOT_FOUND
 from foundry.system.children import Child
 from foundry.system.output import OutputFile
-from foundry.system.threads import in_thread
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,7 @@ async def execute(
 ) -> Ran:
     """`env` takes the place of the bench's own. `sandbox` is that key of the phase whose command this is."""
     argv, env = argv_of(command), env or await bench.environment()
-    writable = await _enclose(site, bench, command, role, phase, sandbox)
+    writable = await site.sandbox.enclose(bench, command, role, phase, sandbox)
     if writable is not None:
         env = env | site.sandbox.variables(bench)
     if role != "hook":
@@ -74,35 +72,6 @@ async def with_refusal(site: Site, ran: Ran, more: str = "") -> Ran:
         return ran
     await site.report(refusal)
     return dataclasses.replace(ran, excerpt=f"{ran.excerpt.rstrip()}\n{refusal.advice}\n")
-
-
-async def _enclose(
-    site: Site, bench: Bench, command: Command, role: ProcessRole, phase: str | None, sandbox: bool | None
-) -> list[str] | None:
-    """Readies git for a command, and returns what that may write if it is to be confined."""
-    box, plan = site.sandbox, site.spec.plan
-    is_free = box.settings.mode == "off" or sandbox is False or (role == "hook" and plan.is_exempt(phase))
-    if is_free and sandbox is not None:
-        # Only a phase's own command gets the real repository, where setup's hooks would outlive the run.
-        await in_thread(bench.git.take_back)
-        bench.guard.lift()
-        return None
-    # The commits of these two stay.
-    may_sign = role in ("hook", "run")
-
-    def ready() -> list[str] | None:
-        bench.git.lend(to_commit=role == "hook")
-        return (
-            box.writable(bench, box.grants.signing() if may_sign else ())
-            if box.confines and not is_free
-            else None
-        )
-
-    writable = await in_thread(ready)
-    # What the user's own command spells out needs no further approval.
-    may_push = is_free or permissions.pushes([Action("command", command_line(command))], site.spec.place)
-    await box.guard_git(bench, may_push=may_push, may_sign=may_sign or is_free)
-    return writable
 
 
 async def run_to_end(

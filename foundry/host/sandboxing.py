@@ -1,15 +1,16 @@
 """A run's sandbox at work: what each process is given, approved pushes, and writes that were refused."""
 
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from foundry.errors import FoundryError
 from foundry.events.record import AnyEvent
-from foundry.events.run import WriteRefused
+from foundry.events.run import ProcessRole, WriteRefused
 from foundry.events.session import PermissionRequested, RequestDecided, ToolFinished, ToolStarted, TurnEnded
 from foundry.events.spec import RunSpec, Sandbox
 from foundry.events.store import Store
+from foundry.events.values import Action, Command, command_line
 from foundry.host.bench import Bench
 from foundry.host.processes import Processes
 from foundry.rules import permissions
@@ -26,7 +27,8 @@ class RunSandbox:
         self.settings = spec.plan.settings.sandbox or Sandbox("off")
         self.confines = self.settings.by != "off"
         self.grants = Grants(spec.id, spec.place, store, environ)
-        self._place, self._environ, self._processes = spec.place, environ, processes
+        self._plan, self._place = spec.plan, spec.place
+        self._environ, self._processes = environ, processes
         self._relay: Child | None = None
         # The requests that would push, the agent's calls under way, and those of them that may be pushing.
         self._asking: set[str] = set()
@@ -39,6 +41,27 @@ class RunSandbox:
 
     def writable(self, bench: Bench, more: Iterable[str] = ()) -> list[str]:
         return [*self._shared, *map(str, bench.own_folders), *self.grants.harmless(more)]
+
+    async def enclose(
+        self, bench: Bench, command: Command, role: ProcessRole, phase: str | None, sandbox: bool | None
+    ) -> list[str] | None:
+        """Readies git for a command, and returns what that may write if it is to be confined."""
+        is_exempt = sandbox is False or (role == "hook" and self._plan.is_exempt(phase))
+        is_free = is_exempt or self.settings.mode == "off"
+        if is_free and sandbox is not None:
+            # Only a phase's own command gets the real repository, where setup's hooks would outlive the run.
+            await in_thread(bench.git.take_back)
+            bench.guard.lift()
+            return None
+        await in_thread(partial(bench.git.lend, to_commit=role == "hook"))
+        # What the user's own command spells out needs no approval, unless it is repeated on another tree.
+        is_spelled_out = permissions.pushes([Action("command", command_line(command))], self._place)
+        may_push = is_free or (is_spelled_out and role not in ("check", "merge"))
+        commits_stay = role in ("hook", "run")
+        await self.guard_git(bench, may_push=may_push, may_sign=is_free or commits_stay)
+        if is_free or not self.confines:
+            return None
+        return self.writable(bench, self.grants.signing() if commits_stay and bench.guard.signs else ())
 
     async def guard_git(self, bench: Bench, *, may_push: bool = False, may_sign: bool = False) -> None:
         """Sets what git may do from now on, also in a process that is already running."""
@@ -83,7 +106,7 @@ class RunSandbox:
         checkout = Path(self._place.checkout)
         if not (remotes := bench.guard.local_remotes(checkout)):
             return None
-        await in_thread(self.writable, bench)  # This makes the temp folder.
+        self.grants.make_temp()
         address = self.grants.temp / "push"
         argv = [*RELAY, "serve", str(address), *(word for pair in remotes.items() for word in pair)]
         env = {name: value for name, value in self._environ.items() if name not in REPOSITORY_VARIABLES}

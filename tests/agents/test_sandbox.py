@@ -78,6 +78,7 @@ def test_a_script_can_neither_damage_what_lies_outside_nor_push(project, rig, pu
     assert Path(refusal.path).parent == checkout and refusal.advice in run["warnings"]
     assert [project.conversation(after).count(STOPPED) for after in (1, 4)] == [2, 4]
     assert pushed() == [["approved"], ["approved"]]
+    assert "more than one receivepack" not in project.conversation(3)
 
 
 @pytest.mark.parametrize(

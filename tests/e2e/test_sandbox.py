@@ -253,6 +253,24 @@ def test_a_phase_outside_the_sandbox_has_the_real_repository(project, home, how,
     assert project.repo.git("tag") == "v1" and (home / "deployed").exists()
 
 
+def test_a_deploy_is_not_repeated_for_a_check(project):
+    project.configure("commands.check = 'true'")
+    project.pipeline(
+        "name = 'deploy'\nrun = 'echo x >> ~/log'\nsandbox = false", "name = 'check'\ncommand = 'check'"
+    )
+
+    project.run()
+
+    assert (Path.home() / "log").read_text() == "x\n"
+
+
+def test_keys_are_closed_to_a_commit_that_is_not_signed(project, home):
+    (home / ".gnupg").mkdir()
+    give_to(project, "hook", "! touch ~/.gnupg/stray")
+
+    project.run()
+
+
 def test_phases_of_one_agent_must_agree_on_the_sandbox(project):
     project.pipeline(BUILD, 'name = "again"\nagent = "builder"\nsandbox = false')
 

@@ -16,8 +16,7 @@ _ON_MACOS = 'on macOS it is untested, and so is used only with `sandbox = "requi
 
 def choose(wanted: Sandbox, checkout: Path, worktree: Path, store: Store) -> Sandbox:
     """The configured sandbox, with its paths made absolute, and with what will enforce it on this machine."""
-    # Path's own expanduser raises on an unknown ~user.
-    paths = (os.path.realpath(checkout / os.path.expanduser(path)) for path in wanted.writable)  # noqa: PTH111
+    paths = (_absolute(path, checkout) for path in wanted.writable)
     chosen, on_macos = Sandbox(wanted.mode, tuple(paths)), sys.platform == "darwin"
     if wanted.mode == "off":
         return chosen
@@ -31,6 +30,11 @@ def choose(wanted: Sandbox, checkout: Path, worktree: Path, store: Store) -> San
             'Use a machine that has a sandbox, or set `sandbox = "auto"` to do without.'
         )
     return replace(chosen, why_not=why_not)
+
+
+def _absolute(path: str, checkout: Path) -> str:
+    expanded = os.path.expanduser(path)  # noqa: PTH111 (Path's raises on an unknown ~user)
+    return os.path.realpath(checkout / expanded) + "/" * path.endswith("/")
 
 
 def _existing(path: Path) -> Path:

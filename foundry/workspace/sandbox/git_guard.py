@@ -20,6 +20,7 @@ _REFUSAL = (
     "Foundry stopped this push, which nobody approved. An agent must run `git push` itself, and a phase must "
     "name it in its command or have `sandbox = false`"
 )
+_SIGNING = ("commit.gpgsign", "tag.gpgsign")
 _REMOTE_URL = re.compile(r"remote\.(.*)\.(push)?url")
 
 
@@ -34,6 +35,11 @@ class GitGuard:
         path = str(self._git.guard).replace("'", "'\\''")
         return {"GIT_CONFIG_PARAMETERS": f"{inherited} 'include.path={path}'".lstrip()}
 
+    @property
+    def signs(self) -> bool:
+        """Whether the user has git set up to sign."""
+        return any(key in (*_SIGNING, "user.signingkey") for _, (key, _) in self._git.settings)
+
     def local_remotes(self, users_checkout: Path) -> dict[str, str]:
         """The folder of each remote on this machine, by the path that git gives for it."""
         paths = (path for _, url in self._remotes() if (path := _local_path(url)))
@@ -46,6 +52,7 @@ class GitGuard:
             (f"includeIf.gitdir:{common}{end}.path", str(self._here)) for end in ("", "/")
         ]
         here: list[Setting] = []
+        relayed: list[Setting] = []
         if not may_push:
             # Only `git push` reads this key, and it dies with any value that it does not know.
             here.append(("push.recurseSubmodules", _REFUSAL))
@@ -53,12 +60,13 @@ class GitGuard:
             anywhere += [(f"url./{_REFUSAL.partition('.')[0]}/.pushInsteadOf", url) for url in urls]
         elif relay:
             program = shlex.join([*RELAY, "connect", str(relay)])
-            here += [
+            relayed = [
                 (f"remote.{name}.receivepack", program) for name, url in self._remotes() if _local_path(url)
             ]
         if not may_sign:
-            signed = (key for _, (key, _) in self._git.settings if key in ("commit.gpgsign", "tag.gpgsign"))
+            signed = (key for _, (key, _) in self._git.settings if key in _SIGNING)
             anywhere += [(key, "false") for key in signed]
+        self._write(self._git.relay, config_file(relayed))
         self._write(self._here, config_file(here))
         self._write(self._git.guard, config_file(anywhere))
 

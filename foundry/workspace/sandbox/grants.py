@@ -96,7 +96,7 @@ class Grants:
 
     def shared(self, configured: Iterable[str]) -> list[str]:
         """What every process of the run may write. The `configured` paths are taken as given."""
-        self._make_temp()
+        self.make_temp()
         devices = [*(f"/dev/{name}" for name in _DEVICES.split()), *map(str, Path("/dev").glob("nvidia*"))]
         caches = [
             *self._caches(),
@@ -105,7 +105,7 @@ class Grants:
         if sys.platform == "darwin":
             caches += [path for folder in _OF_MACOS for path in Folder(folder).paths(self._environ)]
             caches.append("/private/var/folders/")
-        own = [_made(path if Path(path).suffix else f"{path}/") for path in configured]
+        own = [_made(path if Path(path).suffix or path.endswith("/") else f"{path}/") for path in configured]
         temps = (f"{folder}/" for folder in (*self._temp_folders, "/dev/shm"))
         return [str(self.temp), "/proc", *devices, *self.harmless([*temps, *caches]), *own]
 
@@ -125,7 +125,7 @@ class Grants:
         with suppress(OSError):  # The system clears its temp folders in the end.
             delete(self.temp)
 
-    def _make_temp(self) -> None:
+    def make_temp(self) -> None:
         self.temp.mkdir(mode=0o700, exist_ok=True)
         if self.temp.lstat().st_uid != os.getuid():
             raise FoundryError(f"{self.temp} belongs to another user. Have it removed, or set TMPDIR.")

@@ -35,6 +35,8 @@ def refusal_in(output: str, writable: Sequence[str], kept: Sequence[Path], home:
         if not (is_granted or is_program) and os.access(nearest, os.W_OK):
             entry = _to_grant(path, nearest, kept)
             shown = f"~/{entry.relative_to(home)}" if home and Path(home) in entry.parents else str(entry)
+            # Without the slash, a missing folder such as `tool.d` would be made as a file.
+            shown += "/" * bool(entry.suffix and entry != path)
             line = f"writable = [{json.dumps(shown, ensure_ascii=False)}]"
             return WriteRefused(
                 str(path), f"{REFUSED} a write to {path}. To allow it, set `{line}` {_CONFIG}."

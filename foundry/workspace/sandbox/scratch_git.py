@@ -38,6 +38,8 @@ class ScratchGit:
         assert real.git_dir
         self.scratch = private / "scratch"
         self.guard = private / "git-guard"
+        # Apart from the guard, which git reads twice: it complains of a second `receivepack`.
+        self.relay = private / "git-relay"
         self.checkout, self.common_dir = real.folder, real.git_dir.parent.parent
         self.modules = real.git_dir / "modules"
         self._real, self._real_dir, self._private = real, real.git_dir, private
@@ -99,7 +101,11 @@ class ScratchGit:
         copied = [each for each in own if not _NOT_COPIED.fullmatch(each[0])]
         if (self.checkout / ".gitmodules").is_file():
             copied.insert(0, _ALL_SUBMODULES)
-        forced = [*_NO_DAEMONS, ("lfs.storage", "lfs"), ("include.path", str(self.guard))]
+        forced = [
+            *_NO_DAEMONS,
+            ("lfs.storage", "lfs"),
+            *(("include.path", str(each)) for each in (self.guard, self.relay)),
+        ]
         for file in (folder / "config", self._config_given):
             file.write_bytes(config_file([*copied, *forced]))
         self._copy_refs()
