@@ -7,9 +7,11 @@ from foundry.host.clean_checks import close_checkouts
 from foundry.host.connection import Connection
 from foundry.host.site import Site
 from foundry.rules.steps import KillTrees
+from foundry.system import tether
 
 
 async def cancel_work(site: Site) -> list[AnyEvent]:
+    site.background.start_soon(_limit_waiting, site.lock_fd)
     await site.cancel_steps()
     return [*await site.collect_spend(Connection.say_goodbye), *await close_checkouts(site)]
 
@@ -20,3 +22,9 @@ async def kill_trees(site: Site, step: KillTrees) -> list[AnyEvent]:
         for process in step.processes:
             nursery.start_soon(site.processes.kill, process)
     return []
+
+
+async def _limit_waiting(lock_fd: int) -> None:
+    """Nothing cancels the steps that wind a run down, so a filter that hangs there must time out."""
+    with tether.winding_down(lock_fd):
+        await trio.sleep_forever()

@@ -8,17 +8,24 @@ from typing import TypeVar, TypeVarTuple
 
 import trio
 
+from foundry.system import tether
+
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
 
 async def in_thread(call: Callable[[*Arguments], T], *arguments: *Arguments, abandon: bool = False) -> T:
-    """The thread is gone when this returns. A cancellation waits for it, unless it may `abandon` it."""
+    """The thread is gone when this returns. A cancellation waits for it, unless it may `abandon` it.
+
+    A git that keeps the cancellation waiting is ended, and `call` sees it fail.
+    """
     await trio.lowlevel.checkpoint_if_cancelled()
     token, done = trio.lowlevel.current_trio_token(), trio.Event()
     outcome: Future[T] = Future()
+    cancellation = tether.Cancellation()
 
     def work() -> None:
+        tether.cancellation.set(cancellation)
         try:
             outcome.set_result(call(*arguments))
         except BaseException as error:
@@ -28,7 +35,17 @@ async def in_thread(call: Callable[[*Arguments], T], *arguments: *Arguments, aba
 
     thread = threading.Thread(target=work, name="foundry-worker", daemon=abandon)
     thread.start()
-    with trio.CancelScope(shield=not abandon):
+    try:
         await done.wait()
+    except trio.Cancelled:
+        cancellation.wanted = True
+        if abandon:
+            raise
+        with trio.CancelScope(shield=True):
+            await done.wait()
+        # What the call did in spite of the cancellation must be reported. The next checkpoint raises it anew.
+        if cancellation.used and outcome.exception():
+            thread.join()
+            raise
     thread.join()
     return outcome.result()

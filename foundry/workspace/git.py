@@ -1,13 +1,16 @@
 """The one way to run git on the user's repository, whatever their settings. It never runs a hook."""
 
 import os
+import signal
 import subprocess
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from foundry.errors import GitError, UsageError
+from foundry.system import tether
 from foundry.text import printable
 
 # Which repository git acts on, as it sets them for hooks and aliases.
@@ -30,8 +33,21 @@ def options(*settings: str) -> tuple[str, ...]:
 
 NO_DAEMONS = options("core.fsmonitor=", "gc.auto=0", "maintenance.auto=false")
 
+# The hooks that Foundry's commands could set off.
+_EVENTS = (
+    *("reference-transaction", "post-index-change", "post-checkout", "pre-auto-gc", "post-rewrite"),
+    *("pre-commit", "prepare-commit-msg", "commit-msg", "post-commit", "pre-merge-commit", "post-merge"),
+)
+# Commands that write neither a ref nor an index, and so set off none.
+_HOOKLESS = {
+    *("cat-file", "commit-tree", "config", "diff-index", "diff-tree", "for-each-ref", "hash-object", "log"),
+    *("ls-files", "ls-tree", "merge-base", "merge-tree", "rev-list", "rev-parse", "var", "version"),
+}
+
 _PREDICTABLE = options(
     f"core.hooksPath={os.devnull}",
+    # That path does not stop hooks which are defined in the configuration.
+    *(f"hook.{event}.enabled=false" for event in _EVENTS),
     "color.ui=false",
     "core.quotePath=false",
     "core.safecrlf=false",
@@ -60,7 +76,7 @@ class MergedTree(NamedTuple):
 
 @dataclass(frozen=True)
 class Git:
-    """Git in one folder. `pass_fds` lets a git that outlives Foundry keep holding the run's lock.
+    """Git in one folder. With the run's lock in `pass_fds`, the run is live until its git is gone too.
 
     Without `plain_index`, the index is kept as the user set it up (sparse or split, for example).
     """
@@ -137,20 +153,33 @@ class Git:
             environment["GIT_INDEX_FILE"] = str(self.index)
         index_settings = _PLAIN_INDEX if self.plain_index else ()
         settings = (*NO_DAEMONS, *_PREDICTABLE, *index_settings, *options(*self.settings))
+        if _command(arguments) not in _HOOKLESS and _knows_hooks_only_by_name(environment.get("PATH")):
+            # Unlike -c, this takes a name with "=" in it.
+            environment["FOUNDRY_HOOK_ENABLED"] = "false"
+            settings += tuple(f"--config-env={hook}.enabled=FOUNDRY_HOOK_ENABLED" for hook in self._hooks())
+        argv = ("git", "-C", str(self.folder), *settings, *arguments)
         try:
-            return subprocess.run(
-                ("git", "-C", str(self.folder), *settings, *arguments),
-                input=stdin,
-                capture_output=True,
-                env=environment,
-                pass_fds=self.pass_fds,
-                # Ctrl-C goes to the terminal's whole process group, and must not cut git short.
-                start_new_session=True,
-            )
+            return tether.run(argv, stdin, environment, self.pass_fds)
+        except tether.Stopped:
+            reason = b"it was stopped while it waited, most likely for a filter or a signing program"
+            return subprocess.CompletedProcess(argv, -signal.SIGTERM, b"", reason)
         except FileNotFoundError as error:
             raise UsageError("git was not found on PATH. Install git 2.38 or newer.") from error
 
+    def _hooks(self) -> set[str]:
+        done = self._spawn(("config", "-z", "--name-only", "--get-regexp", r"^hook\..*\.event$"), b"")
+        return {key.removesuffix(".event") for key in os.fsdecode(done.stdout).split("\0")[:-1]}
+
     def _failure(self, arguments: tuple[str, ...], done: subprocess.CompletedProcess[bytes]) -> GitError:
         words = (done.stderr or done.stdout).decode(errors="replace").strip() or f"status {done.returncode}"
-        command = next(word for word in arguments if not word.startswith("-"))
-        return GitError(f"git {command} failed in {printable(str(self.folder))}: {words}")
+        return GitError(f"git {_command(arguments)} failed in {printable(str(self.folder))}: {words}")
+
+
+def _command(arguments: tuple[str, ...]) -> str:
+    return next((word for word in arguments if not word.startswith("-")), "version")
+
+
+@cache
+def _knows_hooks_only_by_name(_search_path: str | None) -> bool:
+    """Git 2.54 has hooks in the configuration, but cannot yet turn off those of a whole event."""
+    return Git(Path("/")).text("version").startswith("git version 2.54.")
