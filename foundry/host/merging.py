@@ -47,6 +47,7 @@ async def _await_lock(site: Site) -> locks.Lock:
 
 async def _land(site: Site, step: Merge, lock: locks.Lock) -> list[AnyEvent]:
     landing = Landing(site.spec.place, site.store, (site.lock_fd, lock.fd))
+    await in_thread(landing.recover)
     accepted = step.accepted.head
     # The checks passed with these files at hand, so they have yet to pass without.
     left_out = await in_thread(site.worktree.left_out)

@@ -1,9 +1,9 @@
-"""Git's part in a merge. Nothing here touches a branch or a checkout, except `fast_forward`."""
+"""Git's part in a merge. Only `fast_forward` and `recover` touch a branch or a checkout."""
 
 import time
 from pathlib import Path
 
-from foundry.errors import FoundryError, GitError
+from foundry.errors import FoundryError, GitError, describe
 from foundry.events.spec import Place
 from foundry.events.store import Store
 from foundry.system.locks import hold
@@ -12,6 +12,7 @@ from foundry.workspace.diffs import SUBMODULE, differences
 from foundry.workspace.git import Git
 from foundry.workspace.repository import checkouts
 from foundry.workspace.status import read_status
+from foundry.workspace.switch import Switch, is_unsettled
 
 # Editors and prompts take the index's lock for a moment, all the time.
 _LOCK_PATIENCE_S = 2
@@ -30,7 +31,7 @@ class CannotLand(FoundryError):
 
 
 class Landing:
-    """`lock_fds` stay held by a git that outlives Foundry, so no other merge can overtake it."""
+    """`lock_fds` stay held until a git of a killed Foundry is gone too, so no other merge can overtake it."""
 
     def __init__(self, place: Place, store: Store, lock_fds: tuple[int, ...]) -> None:
         if place.base.target is None:
@@ -45,6 +46,11 @@ class Landing:
         self._worktrees_lock = store.lock_file("worktrees")
         self._common_dir = store.root.parent
         self._git = Git(Path(place.checkout), lock_fds)
+
+    def recover(self) -> None:
+        """Puts right what a merge that was killed has left in the target's checkout."""
+        if is_unsettled(self._common_dir) and (checkout := self._checkout_of_target()):
+            Switch(checkout, self.target).settle()
 
     def tips(self) -> tuple[str, str]:
         """The commits of the target and of the run's branch."""
@@ -123,17 +129,18 @@ class Landing:
             return False
         try:
             if checkout := self._checkout_of_target():
-                self._move_checkout(checkout, commit)
+                Switch(checkout, self.target).make(base, commit, f"merge {self._branch}: Fast-forward")
             else:
                 self._move_branch(commit)
-        except GitError as error:
+        except (GitError, OSError) as error:
             if self._tip(self.target) != base:
                 return False
-            raise CannotLand(f"git would not move {self.target}.\n{error}") from error
+            raise CannotLand(
+                f"git would not move {self.target}. Put this right, then merge.\n{describe(error)}"
+            ) from error
         return self._git.contains(self._tip(self.target), commit)
 
     def _await_locks(self, checkout: Git) -> None:
-        """Git writes the files before it locks the branch, so a held lock would leave half a merge."""
         names = ("index.lock", "HEAD.lock", f"refs/heads/{self.target}.lock")
         paths = [checkout.folder / checkout.text("rev-parse", "--git-path", name) for name in names]
         deadline = time.monotonic() + _LOCK_PATIENCE_S
@@ -144,18 +151,6 @@ class Landing:
                     "Let it finish (or delete the file, if no git is running), then merge."
                 )
             time.sleep(0.05)
-
-    def _move_checkout(self, checkout: Git, commit: str) -> None:
-        # The user's settings could squash, stash, or pick a strategy that throws the work away.
-        git = checkout.configured(f"branch.{self.target}.mergeOptions=", "pull.twohead=ort")
-        careful = ("--ff-only", "--no-overwrite-ignore", "--no-autostash", "--no-verify-signatures")
-        undo_point = git.commit_of("ORIG_HEAD")
-        try:
-            git.run("merge", "--quiet", *careful, commit)
-        except GitError:
-            # Git sets ORIG_HEAD even when it refuses.
-            git.run("update-ref", *(("ORIG_HEAD", undo_point) if undo_point else ("-d", "ORIG_HEAD")))
-            raise
 
     def _move_branch(self, commit: str) -> None:
         # Unlike update-ref, this refuses a branch that is being rebased or bisected somewhere.

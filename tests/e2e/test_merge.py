@@ -1,5 +1,7 @@
 """Only proven content lands, and a merge that cannot land leaves the repository as it was."""
 
+import os
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -380,3 +382,16 @@ def test_a_git_error_in_an_automatic_merge_leaves_the_run_accepted(project, repo
     run, _ = accept(project, phases=(WORK, step))
     assert not run["merged"]
     assert "commit-tree failed" in run["merge_detail"]
+
+
+def test_a_merge_that_is_killed_among_the_files_is_put_right_by_the_next(project, repo):
+    accept(project)
+    wrapper = project.outside / "bin/git"
+    dies = 'case "$*" in *Fast-forward*) kill -9 $PPID; exit 1;; esac'
+    GitRepo(project.outside).write({"bin/git": f'#!/bin/sh\n{dies}\nexec {shutil.which("git")} "$@"\n'})
+    project.env["PATH"] = f"{wrapper.parent}:{os.environ['PATH']}"
+    project.foundry("merge", "last", exits=-signal.SIGKILL)
+    assert repo.read("README.md") == "run\n"
+    wrapper.unlink()
+    lands(project)
+    assert repo.git("status", "--porcelain", "-uno") == ""
