@@ -88,7 +88,9 @@ async def remove_worktree(site: Site, step: RemoveWorktree) -> list[AnyEvent]:
     await in_thread(erase_abandoned, site.store)
     saved = await in_thread(worktree.remove, step.save)
     if worktree.kept.exists():
-        events.append(Warned(f"Copies of the files that agents wrote outside git are in {worktree.kept}."))
+        events.append(
+            Warned(f"Files that only the worktree had are kept in {printable(str(worktree.kept))}.")
+        )
     if checkout := await in_thread(worktree.borrower):
         events.append(Warned(f"{site.spec.place.branch} is kept, because it is checked out in {checkout}."))
     return [*events, WorktreeRemoved(saved)]

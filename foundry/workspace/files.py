@@ -1,5 +1,6 @@
 """File operations that never follow a symlink out of their folder, and that read-only modes do not stop."""
 
+import errno
 import hashlib
 import os
 import shutil
@@ -58,17 +59,39 @@ def delete(path: Path) -> None:
     shutil.rmtree(path)
 
 
-def move_out(root: Path, path: str, keep: Path) -> None:
-    """Clears a path, and the way to it, by moving what is there into `keep`. Overwrites nothing."""
+def move_out(root: Path, path: str, keep: Path, name: str | None = None) -> None:
+    """Clears a path, and the way to it, by moving what is there into `keep`. Overwrites nothing.
+
+    It has the same path in `keep`, unless it is given another `name`.
+    """
     path = obstacle(root, path) or path
     for folder in folders_above(path):
         _open_up(root / folder)
     if not os.path.lexists(root / path):
         return
-    while obstacle(keep, path) or os.path.lexists(keep / path):
+    name = name or path
+    while obstacle(keep, name) or os.path.lexists(keep / name):
         keep = keep / "again~"
-    (keep / path).parent.mkdir(parents=True, exist_ok=True)
-    shutil.move(root / path, keep / path)
+    (keep / name).parent.mkdir(parents=True, exist_ok=True)
+    _open_up(root / path)
+    _move(root / path, keep / name)
+
+
+def _move(source: Path, target: Path) -> None:
+    """Between file systems too, the target is whole as soon as it exists."""
+    try:
+        source.rename(target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        draft = target.with_name(".foundry-partial~")
+        delete(draft)
+        if is_folder(source):
+            shutil.copytree(source, draft, symlinks=True, ignore=_special_files)
+        else:
+            shutil.copy2(source, draft, follow_symlinks=False)
+        draft.rename(target)
+        delete(source)
 
 
 def drop_empty_folders(root: Path, path: str) -> None:

@@ -54,35 +54,21 @@ _TELLTALES = {
     "target": ("CACHEDIR.TAG", ".rustc_info.json", "../Cargo.toml", "../pom.xml"),
 }
 _BULKY = frozenset({"venv", "vendor", "target", "build", "dist", "Pods", ".next", ".terraform", ".git"})
+_BUILT = (
+    *(_BULKY - {".git"}),
+    *("out", "obj", "_build", "_site", "deps", "log", "logs", "coverage", ".*cache"),
+    *("*.log", "*.pid", "*.map", "*.d"),
+)
+_BUILT_NAME = re.compile("|".join(translate(name) for name in _BUILT))
+# How ELF and Mach-O files, static libraries, Java classes and WebAssembly begin.
+_COMPILED = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"!<arch>\n", b"\xca\xfe\xba\xbe", b"\0asm")
+# Folders that a package manager or a framework fills, and files that give such a folder away.
+_MANAGED = frozenset({"Pods", ".next", ".nuxt", ".svelte-kit", ".terraform", ".dart_tool", ".pnpm-store"})
+_MANAGED_TELLTALES = ("CACHEDIR.TAG", "pyvenv.cfg", "conda-meta", "composer/installed.json")
 _OUTPUT = (
-    *_BULKY,
-    *(
-        "out",
-        "obj",
-        "_build",
-        "_site",
-        "deps",
-        "tmp",
-        "log",
-        "logs",
-        "coverage",
-        "*reports",
-        "*results",
-        ".*cache",
-    ),
-    *(
-        "*.log",
-        "*.out",
-        "*.tmp",
-        "*.pid",
-        "*.lock",
-        "*.map",
-        "*.d",
-        "*.info",
-        "*.xml",
-        "report.*",
-        "*-report*",
-    ),
+    *_BUILT,
+    *(".git", "tmp", "*reports", "*results", "*.out", "*.tmp", "*.lock", "*.info", "*.xml"),
+    *("report.*", "*-report*"),
 )
 _OUTPUT_NAME = re.compile("|".join(translate(name) for name in _OUTPUT))
 
@@ -133,6 +119,29 @@ def is_output(path: str) -> bool:
     return is_cache(path) or any(_OUTPUT_NAME.match(name) for name in path.split("/"))
 
 
+def is_remade(root: Path, entry: str, tracked: Collection[str]) -> bool:
+    """Whether an untracked file or folder is a cache or holds dependencies, whoever ran the tool."""
+    path = entry.removesuffix("/")
+    return is_byproduct(root, path, tracked) or (
+        entry != path
+        and (
+            path.rpartition("/")[2] in _MANAGED
+            or any(os.path.lexists(root / path / name) for name in _MANAGED_TELLTALES)
+        )
+    )
+
+
+def is_built(root: Path, path: str) -> bool:
+    """Whether a file that a tool may have written is named like build output or a log, or is compiled."""
+    if any(_BUILT_NAME.match(name) for name in path.split("/")):
+        return True
+    file = root / path
+    if file.is_symlink() or not (file.is_file() and os.access(file, os.R_OK)):
+        return False
+    with file.open("rb") as content:
+        return content.read(8).startswith(_COMPILED)
+
+
 def find(root: Path, entries: Iterable[str], patterns: tuple[str, ...]) -> Iterator[str]:
     """The entries, or paths below them, that the patterns cover. A folder covered whole is given as one."""
     has_exceptions = any(pattern.startswith("!") for pattern in patterns)
@@ -145,7 +154,7 @@ def find(root: Path, entries: Iterable[str], patterns: tuple[str, ...]) -> Itera
         elif covered and not has_exceptions:
             yield path
         elif covered or any(_may_reach(pattern, path) for pattern in patterns):
-            yield from find(root, _children(root, path), patterns)
+            yield from find(root, children(root, path), patterns)
 
 
 def files_in(root: Path, entries: Iterable[str], skip: Callable[[str], bool] = is_cache) -> Iterator[str]:
@@ -153,7 +162,7 @@ def files_in(root: Path, entries: Iterable[str], skip: Callable[[str], bool] = i
     for path in entries:
         if skip(path) or path.endswith("/.git/"):
             continue
-        yield from files_in(root, _children(root, path), skip) if path.endswith("/") else (path,)
+        yield from files_in(root, children(root, path), skip) if path.endswith("/") else (path,)
 
 
 def _may_reach(pattern: str, folder: str) -> bool:
@@ -167,7 +176,7 @@ def _may_reach(pattern: str, folder: str) -> bool:
     return len(steps) > len(names)
 
 
-def _children(root: Path, folder: str) -> list[str]:
+def children(root: Path, folder: str) -> list[str]:
     # A folder that is gone, or that a container made for another user, holds nothing of the run's.
     if not os.access(root / folder, os.R_OK | os.X_OK) or not (root / folder).is_dir():
         return []

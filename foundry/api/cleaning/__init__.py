@@ -1,5 +1,6 @@
 """Removing what no run needs any more. Each run is judged and cleaned under its own lock."""
 
+import shlex
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,7 +28,7 @@ from foundry.workspace.files import delete
 from foundry.workspace.proof.checkout import abandoned, erase_abandoned
 from foundry.workspace.remains import Remains, Survey, disk_usage
 from foundry.workspace.repository import Repository, branch_of
-from foundry.workspace.worktree import lifecycle
+from foundry.workspace.worktree import lifecycle, rescue
 from foundry.workspace.worktree.layout import Layout
 
 
@@ -126,8 +127,8 @@ class _Cleaner:
         if isinstance(verdict, Keep):
             return self._keep(name, verdict)
         parts = _parts(layout, remains) | self._private_parts(name)
+        self._remove(layout)
         if not self._dry_run:
-            lifecycle.remove(layout, save=False)
             lifecycle.forget(layout.shared, self._store, name)
         return self._removed(name, parts, "not in the log")
 
@@ -151,13 +152,15 @@ class _Cleaner:
                 resumable = Keep(f"{status}, and can be resumed", f"foundry discard {name}")
                 return self._keep(name, resumable) if parts else None
             reason = f"merged into {verdict.landed_on}" if verdict.landed_on else f"{status}, with no work"
+            self._remove(layout)
             if not self._dry_run:
-                lifecycle.remove(layout, save=False)
                 self._record_removal(run, layout, verdict.landed_on)
         if old:
             parts |= {"history": 0} | self._private_parts(name)
             reason = f"{status}, and old"
             self._dropped.add(name)
+            if layout.kept.exists():
+                self._name_kept_files(layout)
             if not self._dry_run:
                 self._log.drop_run(name)
                 lifecycle.forget(layout.shared, self._store, name)
@@ -166,6 +169,18 @@ class _Cleaner:
             if not self._dry_run:
                 delete(overlay)
         return self._removed(name, parts, reason)
+
+    def _remove(self, layout: Layout) -> None:
+        if not self._dry_run:
+            lifecycle.remove(layout, save=False)
+        if layout.kept.exists() or (self._dry_run and rescue.find(layout)):
+            self._name_kept_files(layout)
+
+    def _name_kept_files(self, layout: Layout) -> None:
+        """No age removes them, since nobody knows whether their owner has fetched them."""
+        if not any(each.run == layout.run_id for each in self._report.kept):
+            reason = f"files that only its worktree had are in {layout.kept}"
+            self._keep(layout.run_id, Keep(reason, f"rm -rf {shlex.quote(str(layout.kept))}"))
 
     def _record_removal(self, run: Run, layout: Layout, landed_on: str | None) -> None:
         if run.removed:
@@ -178,7 +193,8 @@ class _Cleaner:
     def _private_parts(self, name: str) -> dict[str, int]:
         folder = self._store.run_folder(name)
         refs = {"checkpoints": 0} if name in self._survey.refs else {}
-        return refs | ({"run folder": disk_usage(folder)} if folder.exists() else {})
+        parts = [path for path in folder.glob("*") if path.name != "kept"]
+        return refs | ({"run folder": sum(map(disk_usage, parts))} if parts else {})
 
     def _keep(self, name: str, keep: Keep) -> None:
         reason, discard = (encodable(text) for text in keep)

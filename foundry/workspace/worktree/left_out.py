@@ -9,7 +9,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from foundry.workspace import untracked
-from foundry.workspace.files import copy_in, digest, folders_above, obstacle, stamp
+from foundry.workspace.files import digest, folders_above, obstacle, stamp
 from foundry.workspace.status import Status
 from foundry.workspace.worktree.layout import Layout
 
@@ -45,11 +45,6 @@ def current(layout: Layout) -> list[str]:
     if paths and state.checkpoint:
         paths -= set(layout.shared.fields("ls-tree", "-r", "-z", "--name-only", state.checkpoint.tree))
     return sorted(paths)
-
-
-def keep(layout: Layout) -> None:
-    for path in current(layout):
-        copy_in(layout.path / path, layout.kept, path)
 
 
 def _mark(layout: Layout, path: str) -> str | None:

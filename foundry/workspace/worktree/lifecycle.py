@@ -13,7 +13,7 @@ from foundry.workspace.checkout import copy_files
 from foundry.workspace.files import delete, digest, move_out
 from foundry.workspace.git import Git
 from foundry.workspace.repository import CHECKOUT_LINK
-from foundry.workspace.worktree import branch, commits, left_out, plan, snapshots, submodules, tenure
+from foundry.workspace.worktree import branch, commits, plan, rescue, snapshots, submodules, tenure
 from foundry.workspace.worktree.layout import Layout
 from foundry.workspace.worktree.memory import Remembered, TurnStart
 
@@ -52,14 +52,12 @@ def create(layout: Layout, start: Checkpoint | None) -> Checkpoint:
 
 def remove(layout: Layout, save: bool) -> str | None:
     tenure.require_ours(layout)
-    saved = _save(layout) if save else None
-    left_out.keep(layout)
+    saved = _save(layout) if save or _has_own_commits(layout) else None
     plan.keep(layout)
+    rescue.clear_away(layout, saved)
     if layout.memory.exists:
-        # From here on, missing files are not the agent's deletions.
         layout.memory.state.complete = False
         layout.memory.save()
-    delete(layout.path)
     with hold(layout.store.lock_file("worktrees")):
         _unregister(layout)
         if not tenure.borrower(layout):
@@ -72,10 +70,22 @@ def remove(layout: Layout, save: bool) -> str | None:
 
 
 def forget(git: Git, store: Store, run_id: str) -> None:
-    """Deletes a run's checkpoints and its private folder."""
+    """Deletes a run's checkpoints and its private folder, but for the files that were kept."""
     refs = git.lines("for-each-ref", "--format=delete %(refname)", f"refs/foundry/{run_id}/")
     git.run("update-ref", "--stdin", stdin="".join(f"{line}\n" for line in refs).encode())
-    delete(store.run_folder(run_id))
+    folder = store.run_folder(run_id)
+    for path in folder.glob("*"):
+        if path.name != "kept":
+            delete(path)
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def _has_own_commits(layout: Layout) -> bool:
+    """A person may have committed in the worktree since the run's work landed."""
+    tips = (layout.branch_ref, f"worktrees/{layout.path.name}/HEAD")
+    others = (*filter(None, [layout.place.base.commit]), f"--exclude={layout.place.branch}", "--branches")
+    return bool(layout.shared.text("rev-list", "-n1", "--ignore-missing", *tips, "--not", *others, "--"))
 
 
 def _carried_over(layout: Layout, start: Checkpoint, head: str) -> tuple[str, list[str]]:
@@ -92,6 +102,10 @@ def _start_afresh(layout: Layout, start: Checkpoint | None) -> None:
     layout.private.mkdir(parents=True, exist_ok=True)
     if layout.memory.state.complete and layout.path.exists():
         move_out(layout.path.parent, layout.path.name, layout.private.parent / "undone")
+    if layout.memory.state.complete or rescue.is_under_way(layout):
+        # The git folder of a deleted worktree still has its index, and its submodules' commits.
+        rescue.clear_away(layout, start.tree if start else None)
+        rescue.listing(layout).unlink()
     layout.memory.state = Remembered(
         checkpoint=start, turn=TurnStart(number=layout.memory.state.turn.number + 1)
     )

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from foundry.errors import GitError
 from foundry.workspace.diffs import ABSENT, SUBMODULE, differences
+from foundry.workspace.files import is_folder
 from foundry.workspace.git import Git
 from foundry.workspace.status import Status, read_status
 
@@ -46,6 +47,32 @@ def first_unpublished(git: Git, old: str, new: str) -> str | None:
         if filled and not is_published(git.inside(found.path), found.new_id):
             return found.path
     return None
+
+
+def with_own_work(git: Git, git_dir: Path, folder: str = "modules") -> Iterator[str]:
+    """The submodules' git folders in `git_dir` that have the only copy of something, inner ones first."""
+    if not is_folder(git_dir / folder):
+        return
+    for child in filter(is_folder, sorted((git_dir / folder).iterdir())):
+        path = f"{folder}/{child.name}"
+        is_repository = (child / "HEAD").is_file()
+        yield from with_own_work(git, git_dir, f"{path}/modules" if is_repository else path)
+        if is_repository and _has_own_work(replace(git, folder=child, git_dir=child, index=None)):
+            yield path
+
+
+def _has_own_work(git: Git) -> bool:
+    try:
+        # The clone and its first checkout came from elsewhere, though maybe from no branch there.
+        first = git.lines("log", "--walk-reflogs", "--format=%H %gs", "HEAD", "--")[-2:]
+        given = [row.split()[0] for row in first if row.partition(" ")[2].startswith(("clone", "checkout"))]
+        # Stashes are in a reflog too.
+        own = git.text(
+            "rev-list", "-n1", "HEAD", "--branches", "--reflog", "--not", "--remotes", *given, "--"
+        )
+        return bool(own or git.text("diff-index", "--cached", "--name-only", "HEAD", "--"))
+    except GitError:
+        return True
 
 
 def fill(git: Git, checkout: Path) -> list[str]:
