@@ -144,8 +144,8 @@ class Supervisor(Actor):
                     continue
                 if run.ending is None:
                     self._record(ward, kill.ending)
-                elif run.merge_wanted and not ward.steps:
-                    # The run keeps its outcome. Only the merge that a person asked for stops.
+                elif (run.merge_wanted or run.discard_wanted) and not ward.steps:
+                    # The run keeps its outcome. Only the merge or discard that a person asked for stops.
                     self._perform(ward, CancelWork())
 
     def _step_done(self, done: StepDone) -> None:

@@ -12,6 +12,7 @@ from foundry.events.integrity import Damage
 from foundry.events.log import Log
 from foundry.events.run import RunEnding, RunFinished, RunOwned
 from foundry.events.store import Store
+from foundry.rules.evolve import fold_run
 from foundry.system import procs
 from foundry.system.locks import is_held
 
@@ -43,7 +44,8 @@ def kill_runs(store: Store, log: Log, run_ids: Collection[str]) -> None:
     live = set(run_ids)
 
     def all_ended() -> bool:
-        live.intersection_update(live_runs(store, log))
+        busy = (run_id for run_id in live if is_held(store.lock_file(run_id)) and _is_asked(log, run_id))
+        live.intersection_update({*live_runs(store, log), *busy})
         return not live
 
     # Asked anew each round: an owner can be suspended again, and one that is just opening drops old kills.
@@ -69,6 +71,15 @@ def kill_runs(store: Store, log: Log, run_ids: Collection[str]) -> None:
         if rounds * ROUND_S >= GIVE_UP_AFTER_S:
             for run_id in live:
                 _end_deaf_owner(log, run_id)
+
+
+def _is_asked(log: Log, run_id: str) -> bool:
+    """Whether a run that has finished is being merged or discarded."""
+    try:
+        run = fold_run(log.read(run_id))
+    except LogError:
+        return False
+    return run.merge_wanted or run.discard_wanted
 
 
 def _ask_to_stop(log: Log, run_ids: Collection[str]) -> None:

@@ -75,11 +75,15 @@ def merge(run: str) -> None:
 @options.run_argument()
 def discard(run: str) -> None:
     """Remove a run's worktree and branch, keeping a way back."""
-    summary = options.engine().prepare_discard(run).run()
+    from foundry.views.merging import discard_warnings
+
+    foundry = options.engine()
+    summary = foundry.prepare_discard(run).run()
     if not summary.worktree_removed:
         raise FoundryError(f"{summary.id} could not be discarded. {summary.warnings[-1]}")
-    say(f"Discarded {summary.id}.")
+    warnings = discard_warnings(foundry.events(summary.id))
+    say("\n".join([f"Discarded {summary.id}.", *warnings]))
     if summary.saved_as:
         say(f"To get its work back: git branch {summary.branch} {summary.saved_as}")
-    elif not summary.merged:
+    elif not (summary.merged or warnings):
         say("It had no changes to keep.")

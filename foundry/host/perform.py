@@ -24,7 +24,9 @@ async def perform(site: Site, work: steps.Work, scope: trio.CancelScope) -> Sequ
                 return [*notices, *await preparing.list_changes(site, events), *events]
     except Exception as error:
         return [StepFailed(type(work).__name__, site.masker.text(describe(error)))]
-    # A finished run has no ending that would keep its rules from asking for the merge again.
+    # A finished run has no ending that would keep its rules from asking for these again.
+    if isinstance(work, steps.RemoveWorktree):
+        return [StepFailed(type(work).__name__, "it was stopped")]
     return [MergeRefused("the merge was stopped")] if isinstance(work, steps.Merge) else []
 
 

@@ -1,9 +1,12 @@
-"""A merge, told to the person who has just asked for it."""
+"""A merge or a discard, told to the person who has just asked for it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 from foundry.events import run
 from foundry.events.record import Record
+from foundry.views.text import plain
 from foundry.views.timeline import Entry, Timeline
 
 
@@ -22,3 +25,8 @@ class MergeTimeline(Timeline):
 
     def _elapsed_ms(self, record: Record) -> int:
         return max(0, record.at - self._began)
+
+
+def discard_warnings(records: Sequence[Record]) -> list[str]:
+    since = takewhile(lambda record: not isinstance(record.event, run.DiscardRequested), reversed(records))
+    return [plain(record.event.text) for record in since if isinstance(record.event, run.Warned)][::-1]

@@ -41,7 +41,7 @@ def stop(project, owner, hang, how):
     assert not hang.is_running()
 
 
-@pytest.mark.parametrize("how", ["SIGINT", "SIGKILL"])
+@pytest.mark.parametrize("how", ["SIGINT", "kill", "SIGKILL"])
 @pytest.mark.parametrize("setting", ["gpg.program", "filter.f.smudge"])
 def test_a_merge_stops_and_changes_nothing(project, repo, setting, how):
     accept(project)
@@ -92,3 +92,20 @@ def test_a_filter_that_first_hangs_in_the_wind_down_is_ended(project, repo):
     stop(project, owner, hang, "kill")
 
     assert project.json("show", "last")["status"] == "killed"
+
+
+@pytest.mark.parametrize("how", ["SIGINT", "kill"])
+def test_a_discard_stops_and_loses_nothing(project, repo, how):
+    _, worktree = accept(project)
+    hang = Hang(project)
+    worktree.write({"mine": "x"})
+    repo.write({".git/info/attributes": "mine filter=f\n"})
+    repo.git("config", "filter.f.clean", str(hang.path))
+    owner = project.start("discard", "last")
+    hang.wait(owner)
+
+    stop(project, owner, hang, how)
+
+    assert worktree.read("mine") == "x"
+    repo.git("config", "--remove-section", "filter.f")
+    project.foundry("discard", "last", exits=0)

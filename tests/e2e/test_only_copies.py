@@ -51,8 +51,7 @@ def test_a_persons_ignored_files_are_moved_and_outlast_the_retention(project, ho
 
     done = project.foundry(how, *(() if how == "clean" else ("last",)), exits=0)
 
-    said = project.json("show", "last")["warnings"][-1] if how == "discard" else done.stdout + done.stderr
-    assert str(kept) in said
+    assert str(kept) in done.stdout + done.stderr
     assert not worktree.path.parent.exists()
     assert (kept / "private/data.bin").stat().st_ino == inode
     for _ in range(2):
