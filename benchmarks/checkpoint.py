@@ -18,6 +18,7 @@ from benchmarks.sandbox import REQUEST, Sandbox, no_ops
 from foundry import Foundry
 from foundry.rules.boundary import Boundary
 from foundry.workspace.checkout import changed_since, fingerprint
+from foundry.workspace.git import Git
 from foundry.workspace.worktree import Worktree
 
 FILES = 50_000
@@ -32,10 +33,12 @@ def large_repository(box: Sandbox, rounds: int) -> Iterator[Row]:
         (worktree.path / EDITED).write_text(f"edit {next(edits)}\n")
 
     def turn() -> tuple[float, float]:
-        opening, (checkout, before) = timed(lambda: (fingerprint(box.repo), worktree.begin_turn(boundary)))
+        opening, (checkout, before) = timed(
+            lambda: (fingerprint(Git(box.repo)), worktree.begin_turn(boundary))
+        )
         edit()
         check, writes = timed(lambda: worktree.end_turn(boundary, before))
-        closing, _ = timed(lambda: changed_since(box.repo, checkout))
+        closing, _ = timed(lambda: changed_since(Git(box.repo), checkout))
         require([change.path for change in writes.changed] == [EDITED], f"the check found {writes.changed}")
         return check, opening + check + closing
 

@@ -36,12 +36,13 @@ from foundry.system.output import OutputFile
 from foundry.system.threads import in_thread
 from foundry.text import printable
 from foundry.workspace.checkout import changed_since, fingerprint
+from foundry.workspace.git import Git
 from foundry.workspace.leaks import Leaks
 from foundry.workspace.sandbox.agent_state import has_own_sandbox, state_of
 
 
 async def begin_turn(site: Site, step: BeginTurn) -> list[AnyEvent]:
-    site.checkout_before_turn = await in_thread(fingerprint, Path(site.spec.place.checkout))
+    site.checkout_before_turn = await in_thread(fingerprint, _users_git(site))
     warnings, _ = await guard_protected(site)
     checkpoint = await in_thread(site.worktree.begin_turn, _boundary(site, step.agent))
     return [
@@ -143,9 +144,8 @@ async def check_writes(site: Site, step: CheckWrites) -> list[AnyEvent]:
     outside: tuple[str, ...] = ()
     # A sweep has no fingerprint, and could not tell the turn's time from the hours since.
     if site.checkout_before_turn is not None:
-        checkout = Path(site.spec.place.checkout)
         with trio.CancelScope(shield=True):  # Files may have been put back, and that must be recorded.
-            outside = await in_thread(changed_since, checkout, site.checkout_before_turn)
+            outside = await in_thread(changed_since, _users_git(site), site.checkout_before_turn)
     leaks = await leaks_of_turn(site, boundary, writes.checkpoint)
     checked = WritesChecked(
         step.phase, writes.checkpoint, writes.changed, writes.undone, writes.saved_as, outside, leaks
@@ -167,6 +167,10 @@ async def _late_spend(site: Site) -> list[AnyEvent]:
     with trio.CancelScope(shield=True):
         spend += await site.collect_spend(Connection.catch_up)
     return spend
+
+
+def _users_git(site: Site) -> Git:
+    return Git(Path(site.spec.place.checkout), (site.lock_fd,))
 
 
 def _boundary(site: Site, agent: str) -> Boundary:

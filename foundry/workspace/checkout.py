@@ -31,19 +31,19 @@ class Fingerprint:
     stamps: dict[str, Stamp | None]
 
 
-def fingerprint(checkout: Path) -> Fingerprint:
-    status = read_status(Git(checkout), refresh_index=False)
+def fingerprint(git: Git) -> Fingerprint:
+    status, checkout = read_status(git, refresh_index=False), git.folder
     ignored_files = [path for path in status.ignored if not path.endswith("/")]
     outside_git = [path for path in status.untracked + ignored_files if not untracked.is_cache(path)]
     paths = [entry.path for entry in status.tracked] + outside_git
     return Fingerprint(status.head, {path: stamp(checkout / path) for path in paths})
 
 
-def changed_since(checkout: Path, before: Fingerprint) -> tuple[str, ...]:
-    now = fingerprint(checkout)
+def changed_since(git: Git, before: Fingerprint) -> tuple[str, ...]:
+    now, checkout = fingerprint(git), git.folder
     suspects = {*before.stamps, *now.stamps}
     if before.head and now.head:
-        suspects.update(found.path for found in differences(Git(checkout), before.head, now.head))
+        suspects.update(found.path for found in differences(git, before.head, now.head))
     untouched = {path for path, then in before.stamps.items() if stamp(checkout / path) == then}
     return tuple(printable(path) for path in sorted(suspects - untouched))
 

@@ -8,6 +8,7 @@ import pytest
 
 from foundry.events.run import QuestionAsked, WriteRefused
 from foundry.testing import Turn, envelope, run, sneak, write
+from tests.support.repos import GitRepo
 from tests.support.sandboxes import AS_A_USER, WITHOUT_LANDLOCK, bare_remote, needs_sandbox, served
 
 pytestmark = needs_sandbox
@@ -170,6 +171,14 @@ def test_a_commands_own_commit_stays(project):
     project.pipeline("name = 'step'\nrun = 'echo a > a && git add a && git commit -qm Mine'")
 
     assert project.repo.git("log", "--format=%s", f"main..{project.run()['branch']}") == "Mine"
+
+
+def test_a_submodule_that_a_command_commits_stays_one(project):
+    library = GitRepo.create(project.outside / "library", {"code": "code\n"})
+    add = f"git -c protocol.file.allow=always submodule add -q {library.path} lib"
+    project.pipeline(f"name = 'step'\nrun = '{add} && git commit -qm Add'")
+
+    assert project.run()["files"] == [".gitmodules", "lib"]
 
 
 @pytest.mark.parametrize("mode", ["auto", "off"])

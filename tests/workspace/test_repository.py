@@ -61,22 +61,22 @@ def test_uncommitted_edits_are_announced_whatever_the_settings(repo):
 
 
 def test_caches_that_git_does_not_ignore_are_no_change_to_the_checkout(repo):
-    before = fingerprint(repo.path)
+    before = fingerprint(Git(repo.path))
     repo.write({".venv/bin/pip": "", "web/node_modules/a/index.js": "", "src/__pycache__/a.pyc": ""})
 
     assert Repository.discover(repo.path).start_warnings() == ()
-    assert changed_since(repo.path, before) == ()
+    assert changed_since(Git(repo.path), before) == ()
 
 
 def test_second_edits_and_commits_in_the_checkout_are_noticed(repo):
     repo.write({"README.md": "first", "idle": ""})
-    before = fingerprint(repo.path)
-    assert changed_since(repo.path, before) == ()
+    before = fingerprint(Git(repo.path))
+    assert changed_since(Git(repo.path), before) == ()
     repo.commit({"new": ""})
     repo.write({"README.md": "second"})
     (repo.path / "new").touch()
     index = (repo.path / ".git/index").read_bytes()
-    assert changed_since(repo.path, before) == ("README.md", "new")
+    assert changed_since(Git(repo.path), before) == ("README.md", "new")
     assert (repo.path / ".git/index").read_bytes() == index
 
 

@@ -189,7 +189,8 @@ class Worktree:
         """An agent's commits become uncommitted work. Those of a command or a person stay."""
         layout = self._layout
         if made := self.scratch_git.take_back(adopt=not layout.memory.state.turn.open):
-            keep = Path(tempfile.mkdtemp(prefix="git-", dir=layout.store.run_folder(layout.run_id)))
+            layout.kept.mkdir(exist_ok=True)
+            keep = Path(tempfile.mkdtemp(prefix="throwaway-", dir=layout.kept))
             move_out(self.scratch_git.scratch, "git", keep)
             self._notices.append(
                 f"These were made in the run's throwaway git folder, and are not in your repository: "

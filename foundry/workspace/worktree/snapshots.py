@@ -64,6 +64,8 @@ def stage(layout: Layout, status: Status, wanted: Collection[str] = ()) -> Statu
             state.copied |= duplicates
             layout.memory.save()
             new = [path for path in new if path not in duplicates]
+        # A submodule that was committed by hand stays one.
+        new = [path for path in new if path.removesuffix("/") not in wanted]
         nested = {path for path in new if path.endswith("/")}
         present = [*(changed.keys() - gone), *(path for path in new if path not in nested), *wanted]
         update_index(layout, gone, "--force-remove", "-z", "--stdin")
