@@ -32,13 +32,13 @@ def large_repository(box: Sandbox, rounds: int) -> Iterator[Row]:
     def edit() -> None:
         (worktree.path / EDITED).write_text(f"edit {next(edits)}\n")
 
+    git = Git(box.repo)
+
     def turn() -> tuple[float, float]:
-        opening, (checkout, before) = timed(
-            lambda: (fingerprint(Git(box.repo)), worktree.begin_turn(boundary))
-        )
+        opening, (checkout, before) = timed(lambda: (fingerprint(git), worktree.begin_turn(boundary)))
         edit()
         check, writes = timed(lambda: worktree.end_turn(boundary, before))
-        closing, _ = timed(lambda: changed_since(Git(box.repo), checkout))
+        closing, _ = timed(lambda: changed_since(git, checkout))
         require([change.path for change in writes.changed] == [EDITED], f"the check found {writes.changed}")
         return check, opening + check + closing
 

@@ -63,8 +63,9 @@ def sandbox_cost(box: Sandbox, rounds: int) -> Iterator[Row]:
 
     for phases in (1, 101):
         box.pipeline(f"of-{phases}", *no_ops(phases))
-    runs = (partial(run, mode, phases) for phases in (1, 101) for mode in ("require", "off"))
-    one, one_off, many, many_off = medians(rounds, *runs)
+    # The difference between two short runs is small beside their noise.
+    one, one_off = medians(5 * rounds, partial(run, "require", 1), partial(run, "off", 1))
+    many, many_off = medians(rounds, partial(run, "require", 101), partial(run, "off", 101))
     for what, added, without, limit_ms in (
         ("a run", one - one_off, one_off, 15),
         ("a phase", (many - many_off - one + one_off) / 100, (many_off - one_off) / 100, 3),

@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -95,20 +96,11 @@ class ScratchGit:
             (folder / name).mkdir(parents=True)
         (self._private / REAL_LINK).unlink(missing_ok=True)
         (self._private / REAL_LINK).symlink_to(self._real_dir)
-        lenders = "".join(f"{each / 'objects'}\n" for each in (common, *self._lfs_lender()))
-        (folder / "objects/info/alternates").write_bytes(os.fsencode(lenders))
-        own = (each for scope, each in self.settings if scope in ("local", "worktree"))
-        copied = [each for each in own if not _NOT_COPIED.fullmatch(each[0])]
-        if (self.checkout / ".gitmodules").is_file():
-            copied.insert(0, _ALL_SUBMODULES)
-        forced = [
-            *_NO_DAEMONS,
-            ("lfs.storage", "lfs"),
-            *(("include.path", str(each)) for each in (self.guard, self.relay)),
-        ]
-        for file in (folder / "config", self._config_given):
-            file.write_bytes(config_file([*copied, *forced]))
-        self._copy_refs()
+        # Both mostly wait for git.
+        with ThreadPoolExecutor(1) as thread:
+            refs = thread.submit(self._copy_refs)
+            self._copy_settings()
+        refs.result()
         for name in ("shallow", "info/exclude", "info/attributes"):
             if (common / name).is_file():
                 shutil.copyfile(common / name, folder / name)
@@ -136,6 +128,22 @@ class ScratchGit:
         (lender := self._folder / "lender").joinpath("objects").mkdir(parents=True)
         (lender / "lfs").symlink_to(self._lfs_storage)
         return [lender]
+
+    def _copy_settings(self) -> None:
+        folder, common = self._folder, self.common_dir
+        lenders = "".join(f"{each / 'objects'}\n" for each in (common, *self._lfs_lender()))
+        (folder / "objects/info/alternates").write_bytes(os.fsencode(lenders))
+        own = (each for scope, each in self.settings if scope in ("local", "worktree"))
+        copied = [each for each in own if not _NOT_COPIED.fullmatch(each[0])]
+        if (self.checkout / ".gitmodules").is_file():
+            copied.insert(0, _ALL_SUBMODULES)
+        forced = [
+            *_NO_DAEMONS,
+            ("lfs.storage", "lfs"),
+            *(("include.path", str(each)) for each in (self.guard, self.relay)),
+        ]
+        for file in (folder / "config", self._config_given):
+            file.write_bytes(config_file([*copied, *forced]))
 
     def _copy_refs(self) -> None:
         head, packed = "", []
