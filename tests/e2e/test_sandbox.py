@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from foundry.events.run import QuestionAsked, WriteRefused
-from foundry.testing import Turn, envelope, run, sneak, write
+from foundry.testing import Script, Transcript, Turn, envelope, run, sneak, write
 from tests.support.repos import GitRepo
 from tests.support.sandboxes import AS_A_USER, WITHOUT_LANDLOCK, bare_remote, needs_sandbox, served
 
@@ -302,6 +302,18 @@ def test_a_refused_write_names_its_line_and_a_resume_takes_that(project, home, w
     allow(project, project.events(WriteRefused)[-1].advice)
     assert project.json("resume", "last")["warnings"] == []
     assert (home / "data/out").exists()
+
+
+def test_the_scripted_agent_may_write_the_transcript_of_a_committed_script(project, home):
+    del project.env["FOUNDRY_SCRIPT"]
+    project.pipeline(BUILD)
+    Script(Turn(*WORK), transcript=home / "told.jsonl").save(project.repo.path / ".foundry/script.json")
+    project.repo.git("add", "-A")
+    project.repo.git("commit", "-qm", "Script")
+
+    project.run()
+
+    assert len(Transcript(home / "told.jsonl").prompts()) == 1
 
 
 def test_an_agents_refused_write_is_named_too(project, home):

@@ -57,6 +57,7 @@ def has_own_sandbox(harness: Harness, worktree: Path, environ: Mapping[str, str]
 
 def _transcript(environ: Mapping[str, str]) -> list[str]:
     """That of the scripted agent, which itself says what is wrong with a script."""
+    script = Path(environ["PWD"], environ.get("FOUNDRY_SCRIPT") or ".foundry/script.json")
     with suppress(OSError, ValueError, LookupError, TypeError):
-        return list(filter(None, [json.loads(Path(environ["FOUNDRY_SCRIPT"]).read_bytes())["transcript"]]))
+        return list(filter(None, [json.loads(script.read_bytes())["transcript"]]))
     return []
