@@ -40,6 +40,14 @@ def test_a_refusal_names_its_path_and_the_least_that_would_do(home, output, path
     assert refusal.path == f"{home}/{path}" and f'`writable = ["~/{entry}"]`' in refusal.advice
 
 
+def test_a_refusal_is_read_from_the_rows_of_a_terminal(home):
+    path = f"{home}/".ljust(166, "a")
+    line = f"sh: {path}: Permission denied"
+    rows = (line[start : start + 80].ljust(80) for start in range(0, len(line), 80))
+
+    assert refusal_in("\n".join(rows), [], [home], str(home)).path == path
+
+
 @pytest.mark.parametrize(
     "output",
     [

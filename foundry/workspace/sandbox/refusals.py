@@ -14,6 +14,8 @@ _DENIED = re.compile(r"(?i)permission denied|EACCES|operation not permitted")
 _PATH = re.compile(r"""['"`‘](/[^'"`’\n]+)['"`’]|(?<![\w/.:])(/(?:[^\s:,;'"`’()]| (?=[^:\n]*/[^:\n]*: ))+)""")  # noqa: RUF001
 # Cargo and uv give the cause a few lines below the path.
 _CAUSE = re.compile(r"\s*(Caused by|[╰├]─)|\s+Permission denied")
+# Gemini CLI runs commands in a terminal, and reports its rows.
+_FULL_ROW = re.compile(r"(?m)^(.{79}\S)\n")
 _CONFIG = "in .foundry/config.toml"
 _WITHOUT_A_PATH = {
     "attempt to write a readonly database": (
@@ -48,6 +50,7 @@ def refusal_in(output: str, writable: Sequence[str], kept: Sequence[Path], home:
 
 def _denied_paths(output: str) -> Iterator[str]:
     """The last in a line comes first, since a line often begins with the program's own."""
+    output = _FULL_ROW.sub(lambda row: row[0] if _DENIED.search(row[0]) else row[1], output)
     lines = output.splitlines() if _DENIED.search(output) else []
     for number, line in enumerate(lines):
         if _DENIED.search(line):
