@@ -211,9 +211,8 @@ class Prover:
 
     async def _run_once(self, checkout: Checkout, step: RunTests, only: Collection[str] | None) -> Attempt:
         folders = (checkout.bench.git.scratch / f"results-{number}" for number in count())
-        recorder = Recorder(
-            next(f for f in folders if not f.exists()), checkout.bench.path, self._settings.junit
-        )
+        unused = next(folder for folder in folders if not folder.exists())
+        recorder = Recorder(unused, checkout.bench.path, self._settings.junit, checkout.folder.private)
         command, timeout_s = self._checkouts.command_of(checkout, step.check), step.check.timeout_s
         if step.tree == "base_form":
             command = self._base_command

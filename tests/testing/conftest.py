@@ -36,7 +36,7 @@ class Client:
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", "foundry.testing.agent", *arguments],
             cwd=cwd,
-            env=os.environ | environment,
+            env=os.environ | {"TMPDIR": os.environ["HOME"]} | environment,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         )

@@ -22,12 +22,16 @@ FOLDER_VARIABLE = "FOUNDRY_RESULTS"
 
 
 class Recorder:
-    """Records one run of a command. `folder` is private to that run, and `junit` is a glob in `checkout`."""
+    """Records one run of a command in `folder`. `junit` is a glob in `checkout`.
 
-    def __init__(self, folder: Path, checkout: Path, junit: str | None) -> None:
+    `private` holds the checkout's own virtualenv, and is by default the parent of `folder`.
+    """
+
+    def __init__(self, folder: Path, checkout: Path, junit: str | None, private: Path | None = None) -> None:
         self._folder = folder.resolve()
         self._checkout = checkout
         self._junit = junit
+        self._private = (private or folder.parent).resolve()
 
     def prepare(self, env: Mapping[str, str], only: Collection[str] | None) -> dict[str, str]:
         """The whole environment for the command. With `only`, it runs at least those tests or units."""
@@ -42,7 +46,11 @@ class Recorder:
                 return env
             wanted = None if only is None else _by_unit(only, checkout)
             (self._folder / "only.json").write_text(json.dumps(wanted))
-            return env | hooking.install(env, self._folder, checkout) | {FOLDER_VARIABLE: str(self._folder)}
+            return (
+                env
+                | hooking.install(env, self._folder, checkout, self._private)
+                | {FOLDER_VARIABLE: str(self._folder)}
+            )
         except OSError as error:
             raise FoundryError(
                 f"Cannot prepare to record test results: {error}. Check free space and permissions."

@@ -26,10 +26,10 @@ exec "$real" "$@"
 """
 
 
-def install(env: Mapping[str, str], folder: Path, checkout: Path) -> dict[str, str]:
+def install(env: Mapping[str, str], folder: Path, checkout: Path, private: Path) -> dict[str, str]:
     """The variables to change. Hooks do nothing in a process that is not asked for a report."""
     # A command may set PYTHONPATH anew, but a virtualenv always reads its .pth files.
-    for site in _throwaway_sites(env, folder, checkout):
+    for site in _throwaway_sites(env, private, checkout):
         (site / "foundry-runners.pth").write_text(_IMPORT + "\n")
     search = env.get("PATH", os.defpath)
     _write_wrappers(folder / "bin", search)
@@ -65,10 +65,10 @@ def _ahead(first: str, rest: str | None, separator: str) -> str:
     return first + separator + rest if rest else first
 
 
-def _throwaway_sites(env: Mapping[str, str], folder: Path, checkout: Path) -> Iterator[Path]:
+def _throwaway_sites(env: Mapping[str, str], private: Path, checkout: Path) -> Iterator[Path]:
     on_path = [(checkout / entry).parent for entry in env.get("PATH", "").split(os.pathsep)]
-    for venv in {*on_path, folder.parent / "python", checkout / ".venv", *checkout.glob("*/.venv")}:
+    for venv in {*on_path, private / "python", checkout / ".venv", *checkout.glob("*/.venv")}:
         if os.path.isfile(venv / "pyvenv.cfg"):  # noqa: PTH113 (PATH may name an unreadable folder)
             for site in venv.glob("lib/*/site-packages"):
-                if not {checkout, folder.parent}.isdisjoint(site.resolve().parents):
+                if not {checkout, private}.isdisjoint(site.resolve().parents):
                     yield site
