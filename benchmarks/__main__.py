@@ -29,7 +29,7 @@ BENCHMARKS = {
     "proof-size": "proof_size.large_suite",
     "history": "history.benchmark.real_releases",
 }
-DEFAULT = [name for name in BENCHMARKS if name != "history"]
+DEFAULT = [name for name in BENCHMARKS if name not in ("proof-size", "history")]
 
 
 def main() -> int:
