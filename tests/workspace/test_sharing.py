@@ -40,7 +40,7 @@ def test_an_installer_that_insists_on_links_gets_a_cache_of_its_own(repo):
     assert {Path(run.env[name]).parent for name in ("PDM_CACHE_DIR", "npm_config_store_dir")} == {run.private}
 
 
-@pytest.mark.parametrize(("folder", "kept"), [("out", True), ("../shared", False), ("/shared", False)])
+@pytest.mark.parametrize(("folder", "kept"), [("out", True), ("../common", False), ("/common", False)])
 def test_a_projects_own_target_folder_is_kept_if_it_is_inside(repo, folder, kept):
     repo.commit(CRATE | {".cargo/config.toml": f'[build]\ntarget-dir = "{folder}"\n'})
     run = Run(repo)

@@ -34,7 +34,12 @@ def choose(wanted: Sandbox, checkout: Path, worktree: Path, store: Store) -> San
 
 def _absolute(path: str, checkout: Path) -> str:
     expanded = os.path.expanduser(path)  # noqa: PTH111 (Path's raises on an unknown ~user)
-    return os.path.realpath(checkout / expanded) + "/" * path.endswith("/")
+    try:
+        return os.path.realpath(checkout / expanded) + "/" * path.endswith("/")
+    except UnicodeEncodeError:
+        raise UsageError(
+            f"writable: {path!a} cannot be named in this locale. Use a UTF-8 one, such as LC_ALL=C.UTF-8."
+        ) from None
 
 
 def _existing(path: Path) -> Path:
