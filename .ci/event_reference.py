@@ -9,6 +9,7 @@ import msgspec
 from msgspec import inspect as types
 
 from foundry.events.record import AnyEvent
+from foundry.events.values import Addressed
 
 PAGE = Path(__file__).parents[1] / "docs" / "events.md"
 MARK = "<!-- The rest is written by .ci/event_reference.py. -->\n"
@@ -37,11 +38,13 @@ def _section(struct: types.StructType, title: str, values: list[types.StructType
     yield from ("", f"### {title}")
     if struct.cls.__doc__:
         yield from ("", inspect.cleandoc(struct.cls.__doc__))
-    if struct.fields:
+    # The page says once that every event has these.
+    fields = [field for field in struct.fields if field.name not in Addressed.__struct_fields__]
+    if fields:
         yield ""
     if struct.tag_field not in (None, "type"):
         yield f'- `{struct.tag_field}`: `"{struct.tag}"`'
-    for field in struct.fields:
+    for field in fields:
         yield f"- `{field.encode_name}`: {_name(field.type, values)}{_default(field)}"
 
 

@@ -120,13 +120,13 @@ class Supervisor(Actor):
             self._claims.release(begin.run)
             return
         # A kill that was meant for an earlier owner must not end this one.
-        for letter_id in self._kills_posted(begin.run):
-            self._log.drop_letter(letter_id)
+        for message_id in self._kills_posted(begin.run):
+            self._log.drop_message(message_id)
         owner = RunOwned(*procs.describe_self(), begin.embedded, str(self._log.path))
         self._adopt(journal, [begin.opening, owner], opened=True)
 
     def _kills_posted(self, run_id: str) -> dict[int, RunEnding]:
-        return {key: kill for key, kill in self._log.letters(run_id).items() if isinstance(kill, RunEnding)}
+        return {key: kill for key, kill in self._log.inbox(run_id).items() if isinstance(kill, RunEnding)}
 
     def _adopt(self, journal: Journal, events: list[AnyEvent], opened: bool) -> None:
         journal.record(SUPERVISOR, events)

@@ -2,13 +2,15 @@
 
 import time
 
+from msgspec.structs import replace
+
 from foundry.api.follower import POLL_S, Follower
 from foundry.errors import FoundryError, UsageError
 from foundry.events.log import Log
 from foundry.events.run import QuestionAnswered
 from foundry.projections.documents import Pending, RunSummary
 
-# A suspended owner takes no answer. The letter then waits for it, and the caller need not.
+# A suspended owner takes no answer. The message then waits for it, and the caller need not.
 ANSWER_PATIENCE_S = 5
 
 
@@ -52,10 +54,10 @@ def _answer_to(pending: Pending, approve: bool, text: str) -> QuestionAnswered:
 
 
 def _first_answer(log: Log, run_id: str, pending: Pending) -> QuestionAnswered | None:
-    """The letter that the run's owner takes."""
-    letters = log.letters(run_id).values()
+    """The message that the run's owner takes."""
+    messages = log.inbox(run_id).values()
     return next(
-        (each for each in letters if isinstance(each, QuestionAnswered) and each.id == pending.id), None
+        (each for each in messages if isinstance(each, QuestionAnswered) and each.id == pending.id), None
     )
 
 
@@ -65,7 +67,7 @@ def _await_taken(follower: Follower, pending: Pending) -> QuestionAnswered | Non
         time.sleep(POLL_S)
         for record in follower.poll():
             if isinstance(record.event, QuestionAnswered) and record.event.id == pending.id:
-                return record.event
+                return replace(record.event, round=0, turn=0)
     return None
 
 

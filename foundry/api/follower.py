@@ -4,6 +4,7 @@ from foundry.events.integrity import Integrity
 from foundry.events.log import Log
 from foundry.events.record import Record
 from foundry.events.store import Store
+from foundry.events.upcast import Upcaster
 from foundry.projections.base import fold
 from foundry.projections.documents import RunSummary
 from foundry.projections.summary import Summary, abandoned
@@ -21,6 +22,7 @@ class Follower:
         self.summary = RunSummary()
         self._lock_file = store.lock_file(run_id)
         self._log = log
+        self._upcaster = Upcaster()
         self._integrity = Integrity()
         self._projection = Summary()
 
@@ -35,7 +37,7 @@ class Follower:
         return records
 
     def _read(self) -> list[Record]:
-        records = self._log.stored(self.run_id, after=self.seq)
+        records = self._log.stored(self.run_id, self.seq, self._upcaster)
         self._integrity.check(records)
         if records:
             self.seq = records[-1].seq

@@ -14,6 +14,7 @@ from foundry.errors import LogError, UsageError
 from foundry.events.integrity import Damage
 from foundry.events.log import Log
 from foundry.events.record import Record
+from foundry.events.upcast import Upcaster
 from foundry.projections.base import Projection, fold
 from foundry.projections.documents import Pending, RunSummary
 from foundry.projections.progress import ended
@@ -94,10 +95,10 @@ class History:
         with self._log() as log:
             run_id = _find(log, run)
             try:
-                records = log.stored(run_id)
+                records = log.stored(run_id, 0, upcaster := Upcaster())
                 held = is_held(self.repository.store.lock_file(run_id))
                 # The owner may have finished between the read and the probe.
-                late = log.stored(run_id, records[-1].seq if records else 0)
+                late = log.stored(run_id, records[-1].seq if records else 0, upcaster)
             except Damage as damage:
                 return Recording(damage.before, damage)
         return self.recording(run_id) if late and not held else Recording(records + late, ownerless=not held)

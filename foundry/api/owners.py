@@ -87,7 +87,7 @@ def _ask_to_stop(log: Log, run_ids: Collection[str]) -> None:
     for owner in _owners(log, run_ids):
         _signal(owner, signal.SIGCONT)
     for run_id in run_ids:
-        if _KILL not in log.letters(run_id).values():
+        if _KILL not in log.inbox(run_id).values():
             log.post(run_id, _KILL)
 
 

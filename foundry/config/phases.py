@@ -1,7 +1,7 @@
 """From one [[phase]] table to a phase."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from foundry.config.catalog import Catalog
@@ -11,13 +11,13 @@ from foundry.config.schema import GateTable, PhaseTable
 from foundry.config.values import check_command, parse_timeout
 from foundry.config.variables import RESERVED, variable_name
 from foundry.errors import UsageError
-from foundry.events.spec import AgentPhase, AskPhase, CommandPhase, CommitPhase, Gate, Phase
+from foundry.events.spec import Agent, AgentPhase, AskPhase, CommandPhase, CommitPhase, Gate, Phase
 from foundry.events.values import Command
 
 COMMAND_GATE = "command_passes"
 COMMAND_TIMEOUT_S = 1800.0
 
-_SHARED_KEYS = ("name", "optional", "feedback_to", "feedback_retries", "sandbox")
+_SHARED_KEYS = ("name", "optional", "feedback_to", "feedback_retries", "sandbox", "group")
 _KEYS_OF_KIND = {
     "agent": ("gates", "retries"),
     "run": ("timeout", "recheck"),
@@ -50,6 +50,7 @@ def read_phase(
                 isinstance(other, AgentPhase)
                 and other.agent == table.agent
                 and other.sandbox != table.sandbox
+                and not (other.group or table.group)
             ):
                 raise (where / "sandbox").mistake(
                     f"must be as in the phase {other.name!r}, since one process of the agent serves both."
@@ -69,6 +70,42 @@ def read_phase(
         # A `run` that reaches outside has side effects.
         recheck=table.recheck if "recheck" in raw else table.sandbox or table.command is not None,
     )
+
+
+def check_member(phase: Phase, earlier: Sequence[Phase], agents: Mapping[str, Agent], where: Where) -> None:
+    """Members of a group run at once on the same content, so none may change it or need another."""
+    group, at = phase.group, where / "group"
+    others = [each for each in earlier if each.group == group]
+    if others and earlier[-1].group != group:
+        raise at.mistake(
+            f"the members of {group!r} must be consecutive, but {earlier[-1].name!r} stands between "
+            f"{others[-1].name!r} and {phase.name!r}. Move it, or use another group."
+        )
+    if isinstance(phase, AgentPhase):
+        if agents[phase.agent].writes != ():
+            raise at.mistake(
+                f"the agent {phase.agent!r} can write, and the members of a group must not. "
+                "Take the phase out of the group, or use an agent with `writes = []`."
+            )
+        if any(gate.run for gate in phase.gates):
+            raise (where / "gates").mistake(
+                f"{COMMAND_GATE} would run in the worktree while other members read it. "
+                "Make it a `command` phase of the group."
+            )
+    elif not (isinstance(phase, CommandPhase) and phase.named):
+        raise at.mistake(
+            "a member of a group is a `command` or a read-only agent. "
+            "For a `run`, name its command under [commands]. Otherwise take the phase out of the group."
+        )
+    if any(each.name == phase.feedback_to for each in others):
+        raise (where / "feedback_to").mistake(
+            f"{phase.feedback_to!r} is in the same group. Name a phase before it."
+        )
+    for other in others:
+        if phase.feedback_to and other.feedback_to not in (None, phase.feedback_to):
+            raise (where / "feedback_to").mistake(
+                f"must be {other.feedback_to!r}, as in {other.name!r}, since a group sends one feedback."
+            )
 
 
 def _check_name(name: str, earlier: Mapping[str, Phase], where: Where) -> None:

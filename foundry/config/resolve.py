@@ -1,6 +1,7 @@
 """Looks up everything that a pipeline names, and finds every mistake before anything is started."""
 
 from collections.abc import Collection
+from itertools import islice
 from typing import Any
 
 from msgspec.structs import replace
@@ -9,7 +10,7 @@ from foundry.config.agents import load_agent, with_flags
 from foundry.config.catalog import Catalog
 from foundry.config.files import read_file
 from foundry.config.mistakes import Where
-from foundry.config.phases import NoTestCommand, read_phase
+from foundry.config.phases import NoTestCommand, check_member, read_phase
 from foundry.config.results import example, result_type
 from foundry.config.schema import PipelineFile
 from foundry.config.variables import PROMPT_VARIABLES, VARIABLES, variable_name
@@ -41,10 +42,13 @@ def resolve(
     agents: dict[str, Agent] = {}
     for number, table in enumerate(tables, 1):
         name = table.get("name") if isinstance(table, dict) else None
-        phase = read_phase(table, phases, catalog, gates, _at_phase(where, name or number))
-        phases[variable_name(phase.name)] = phase
+        at = _at_phase(where, name or number)
+        phase = read_phase(table, phases, catalog, gates, at)
         if isinstance(phase, AgentPhase) and phase.agent not in agents:
             agents[phase.agent] = load_agent(catalog, catalog.files["agents"][phase.agent], harness, model)
+        if phase.group:
+            check_member(phase, list(phases.values()), agents, at)
+        phases[variable_name(phase.name)] = phase
     plan = Plan(pipeline, tuple(phases.values()), agents, catalog.settings)
 
     # The test suite checks the builtins, which spares most runs the import of Jinja here.
@@ -91,10 +95,12 @@ def _at_phase(pipeline: Where, label: object) -> Where:
 
 
 def _check_templates(plan: Plan, catalog: Catalog, where: Where) -> None:
-    earlier: dict[str, Any] = {}
+    examples = {variable_name(each.name): example(result_type(each, plan.agents)) for each in plan.phases}
     prompted = set()
-    for phase in plan.phases:
-        advice = f"Only phases before {phase.name!r} in the pipeline {plan.pipeline!r} can be used."
+    for position, phase in enumerate(plan.phases):
+        earlier = dict(islice(examples.items(), plan.stage(position).start))
+        place = f"the group {phase.group!r}" if phase.group else repr(phase.name)
+        advice = f"Only phases before {place} in the pipeline {plan.pipeline!r} can be used."
         at = _at_phase(where, phase.name)
         match phase:
             # Later phases only add variables, so an agent's first phase is the one that can lack any.
@@ -106,7 +112,6 @@ def _check_templates(plan: Plan, catalog: Catalog, where: Where) -> None:
                 _check(phase.message, dict.fromkeys(VARIABLES, "") | earlier, at / "commit", advice)
             case AskPhase():
                 _check(phase.question, dict.fromkeys(VARIABLES, "") | earlier, at / "ask", advice)
-        earlier[variable_name(phase.name)] = example(result_type(phase, plan.agents))
 
 
 def _check(template: str, examples: dict[str, Any], where: Where, advice: str) -> None:

@@ -109,6 +109,7 @@ class PhaseTable(Struct):
     recheck: bool = True
     optional: bool = False
     sandbox: bool = True
+    group: Name | None = None
     feedback_to: str | None = None
     feedback_retries: Count = DEFAULT_RETRIES
 

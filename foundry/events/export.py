@@ -16,6 +16,7 @@ from foundry.errors import UsageError
 from foundry.events.integrity import Damage
 from foundry.events.log import FORMAT_VERSION, UNDECODABLE, decode_event
 from foundry.events.record import Record
+from foundry.events.upcast import Upcaster
 from foundry.events.values import Value
 
 STDIN = "-"
@@ -61,7 +62,7 @@ def _read(lines: Iterable[bytes], name: str) -> list[Record]:
         try:
             record = _record(line)
         except ValueError as fault:
-            raise Damage(f"{where}: {fault}", records) from fault
+            raise Damage(f"{where}: {fault}", Upcaster().upcast(records)) from fault
         if records and record.run != records[0].run:
             raise Damage(
                 f"{where}: this event is of {record.run}, and those before it are of {records[0].run}. "
@@ -70,7 +71,7 @@ def _read(lines: Iterable[bytes], name: str) -> list[Record]:
         records.append(record)
     if not records:
         raise Damage(f"{name} holds no events. {_REDO}")
-    return records
+    return Upcaster().upcast(records)
 
 
 def _record(line: bytes) -> Record:

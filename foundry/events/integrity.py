@@ -46,7 +46,7 @@ class Integrity:
             return f"it is {tag_of(event)}, but a run has one run_started, as its first event"
         named = [getattr(event, "phase", None)]
         if isinstance(event, FeedbackSent):
-            named.append(event.to)
+            named += [event.to, *event.also]
         elif isinstance(event, RunStarted):
             if event.spec.id != record.run:
                 return f"it starts another run, {event.spec.id}"

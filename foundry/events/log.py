@@ -17,6 +17,7 @@ from foundry.errors import LogError
 from foundry.events.integrity import Integrity, damage_at
 from foundry.events.record import AnyEvent, Record, tag_of
 from foundry.events.run import Merged, QuestionAnswered, RunEnding, RunFinished
+from foundry.events.upcast import Upcaster
 
 FORMAT_VERSION = 1
 BUSY_TIMEOUT_S = 30
@@ -44,11 +45,11 @@ PRAGMA user_version = {FORMAT_VERSION};
 """
 
 # What another process may ask a run's owner to record: a kill, or an answer.
-Letter = RunEnding | QuestionAnswered
+InboxMessage = RunEnding | QuestionAnswered
 
 UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 decode_event = msgspec.json.Decoder(AnyEvent).decode
-_decode_letter = msgspec.json.Decoder(Letter).decode
+_decode_message = msgspec.json.Decoder(InboxMessage).decode
 
 
 class Log:
@@ -99,9 +100,13 @@ class Log:
         Integrity().check(records)
         return records[after:]
 
-    def stored(self, run: str, after: int = 0) -> list[Record]:
-        """The same, unchecked. Raises `Damage` only at a record that cannot be decoded."""
+    def stored(self, run: str, after: int = 0, upcaster: Upcaster | None = None) -> list[Record]:
+        """The same, unchecked. Raises `Damage` only at a record that cannot be decoded.
+
+        Whoever reads a run in batches passes the same `upcaster` each time.
+        """
         records: list[Record] = []
+        upcast = (upcaster or Upcaster()).upcast
         # SQLite keeps a value of any type in any column, and text that is not UTF-8.
         for seq, at, actor, payload in self._query(
             "SELECT iif(typeof(seq) = 'integer', seq, NULL), iif(typeof(at) = 'integer', at, NULL), "
@@ -111,13 +116,13 @@ class Log:
         ):
             if seq is None or at is None:
                 seq = seq or (records[-1].seq if records else after) + 1
-                raise damage_at(run, seq, "its `seq` or `at` is not a whole number", records)
+                raise damage_at(run, seq, "its `seq` or `at` is not a whole number", upcast(records))
             try:
                 records.append(Record(run, seq, at, actor.decode(), decode_event(payload)))
             except UNDECODABLE as error:
                 fault = f"it cannot be read ({error}), unless by a newer Foundry"
-                raise damage_at(run, seq, fault, records) from error
-        return records
+                raise damage_at(run, seq, fault, upcast(records)) from error
+        return upcast(records)
 
     def runs(self, limit: int | None = None) -> list[str]:
         """Run ids, newest first. One that has lost its first event is found by its finish."""
@@ -144,23 +149,23 @@ class Log:
         latest = f"SELECT run, type, max(seq) FROM events WHERE {_LIFECYCLE} AND {_NAMED} GROUP BY run"
         return [run for (run,) in self._query(f"SELECT run FROM ({latest}) WHERE type != 'run_finished'")]
 
-    def post(self, run: str, letter: Letter) -> None:
-        """Leaves `letter` for the run's owner, who alone appends to a live run."""
+    def post(self, run: str, message: InboxMessage) -> None:
+        """Leaves `message` for the run's owner, who alone appends to a live run."""
         self._query(
-            "INSERT INTO inbox (run, payload) VALUES (?, ?)", run, msgspec.json.encode(letter).decode()
+            "INSERT INTO inbox (run, payload) VALUES (?, ?)", run, msgspec.json.encode(message).decode()
         )
 
-    def letters(self, run: str) -> dict[int, Letter]:
-        letters = {}
+    def inbox(self, run: str) -> dict[int, InboxMessage]:
+        messages = {}
         query = "SELECT id, CAST(payload AS BLOB) FROM inbox WHERE run = ? ORDER BY id"
-        for letter_id, payload in self._query(query, run):
-            # A damaged letter asks for nothing, and would otherwise stop every sweep. `clean` removes it.
+        for message_id, payload in self._query(query, run):
+            # A damaged message asks for nothing, and would otherwise stop every sweep. `clean` removes it.
             with suppress(*UNDECODABLE):
-                letters[letter_id] = _decode_letter(payload)
-        return letters
+                messages[message_id] = _decode_message(payload)
+        return messages
 
-    def drop_letter(self, letter_id: int) -> None:
-        self._query("DELETE FROM inbox WHERE id = ?", letter_id)
+    def drop_message(self, message_id: int) -> None:
+        self._query("DELETE FROM inbox WHERE id = ?", message_id)
 
     def _prepare(self) -> None:
         version = self._db.pragma("user_version")

@@ -24,11 +24,15 @@ class PhaseFinished(Event, frozen=True, tag="phase_finished"):
 
 
 class FeedbackSent(Event, frozen=True, tag="feedback_sent"):
-    """A failed phase's evidence goes back to an earlier agent phase, and the run goes on from there."""
+    """A failed phase's evidence goes back to an earlier agent phase, and the run goes on from there.
+
+    `also` names the other members of its group whose failures the evidence holds.
+    """
 
     phase: str
     to: str
     evidence: str
+    also: tuple[str, ...] = ()
 
 
 class TurnRequested(Event, frozen=True, tag="turn_requested"):
@@ -90,7 +94,8 @@ class CommandFinished(Event, frozen=True, tag="command_finished"):
     """A command ended: setup, a phase's own, or a recheck of phase `name` before a commit.
 
     `exit_code` is None after a timeout. `excerpt` is a bounded part of the file `output`. If it ran in a
-    `clean` checkout and that could not be set up, `command` is the one that failed.
+    `clean` checkout and that could not be set up, `command` is the one that failed. `rewrote` names the first
+    tracked files that a member of a group changed, which fails it.
     """
 
     phase: str | None
@@ -103,6 +108,11 @@ class CommandFinished(Event, frozen=True, tag="command_finished"):
     duration_ms: int
     checkpoint: Checkpoint
     clean: bool = False
+    rewrote: tuple[str, ...] = ()
+
+    @property
+    def passed(self) -> bool:
+        return self.exit_code == 0 and not self.rewrote
 
 
 class CommitAttempted(Event, frozen=True, tag="commit_attempted"):

@@ -11,6 +11,7 @@ AnyEvent = (
     | run.RunHalted
     | run.RunFinished
     | run.StepFailed
+    | run.ActorCrashed
     | run.Warned
     | run.WriteRefused
     | run.ProgramsChecked
@@ -60,7 +61,7 @@ AnyEvent = (
 class Record(Value, frozen=True):
     """`seq` counts a run's events from 1, and `at` is Unix time in milliseconds.
 
-    `actor` recorded it: `supervisor`, `run`, `phase:NAME` or `droid:AGENT`.
+    `actor` asked for it: `supervisor`, `run`, `phase:NAME` or `droid:SESSION`.
     """
 
     run: str

@@ -61,10 +61,18 @@ class RunFinished(Event, frozen=True, tag="run_finished"):
 
 
 class StepFailed(Event, frozen=True, tag="step_failed"):
-    """A step could not be carried out, or an actor crashed. The run fails, and can be resumed."""
+    """A step could not be carried out, or an actor cannot go on. The run fails, and can be resumed."""
 
     step: str
     error: str
+
+
+class ActorCrashed(Event, frozen=True, tag="actor_crashed"):
+    """The actor `name` met a bug in Foundry, and is rebuilt from its events. `traceback` is a file."""
+
+    name: str
+    error: str
+    traceback: str
 
 
 class Warned(Event, frozen=True, tag="warned"):

@@ -1,7 +1,4 @@
-"""Events about agent sessions, the same for every harness.
-
-A run has one turn at a time, so each of these belongs to the latest `turn_requested`, apart from late spend.
-"""
+"""Events about agent sessions, the same for every harness."""
 
 from typing import Literal
 
@@ -66,7 +63,7 @@ class ToolFinished(Event, frozen=True, tag="tool_finished"):
 class UsageReported(Event, frozen=True, tag="usage_reported"):
     """Spend that no earlier event has counted. If `recovered`, it is that of the interrupted turn.
 
-    `late_from` names an agent that reported it between turns. It belongs to that agent's last turn.
+    `late_from` names an agent that reported it between turns. It is addressed to that session's last turn.
     """
 
     usage: Usage

@@ -63,12 +63,18 @@ class _Phase(Value, frozen=True, kw_only=True, tag_field="kind"):
     feedback_to: str | None = None
     feedback_retries: int = DEFAULT_RETRIES
     sandbox: bool = True
+    group: str | None = None
 
 
 class AgentPhase(_Phase, frozen=True, kw_only=True, tag="agent"):
     agent: str
     gates: tuple[Gate, ...] = ()
     retries: int = DEFAULT_RETRIES
+
+    @property
+    def session(self) -> str:
+        """An agent's phases share one session, except that each member of a group has its own."""
+        return f"{self.agent}/{self.name}" if self.group else self.agent
 
 
 class CommandPhase(_Phase, frozen=True, kw_only=True, tag="command"):
@@ -169,6 +175,22 @@ class Plan(Value, frozen=True):
     phases: tuple[Phase, ...]
     agents: dict[str, Agent] = {}
     settings: Settings = Settings()
+
+    def phase(self, name: str) -> Phase:
+        return self.phases[self.position(name)]
+
+    def position(self, name: str) -> int:
+        return [phase.name for phase in self.phases].index(name)
+
+    def stage(self, position: int) -> range:
+        """The positions of the phases that run together with this one: its group, or itself."""
+        group = self.phases[position].group
+        members = [n for n, phase in enumerate(self.phases) if phase.group == group] if group else [position]
+        return range(members[0], members[-1] + 1)
+
+    def before(self, name: str) -> tuple[Phase, ...]:
+        """The phases that are over when that one starts."""
+        return self.phases[: self.stage(self.position(name)).start]
 
     def is_exempt(self, name: str | None) -> bool:
         """Whether that phase runs outside the sandbox."""

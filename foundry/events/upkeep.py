@@ -11,10 +11,10 @@ class LogUpkeep(Log):
         if verdict != "ok":
             raise LogError(f"The log {self.path} is corrupt, and was left as it is. ({verdict})")
 
-    def letter_counts(self) -> dict[str, int]:
+    def inbox_sizes(self) -> dict[str, int]:
         return dict(self._query("SELECT run, count(*) FROM inbox GROUP BY run"))
 
-    def drop_letters(self, run: str) -> None:
+    def clear_inbox(self, run: str) -> None:
         self._query("DELETE FROM inbox WHERE run = ?", run)
 
     def drop_run(self, run: str) -> None:

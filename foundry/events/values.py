@@ -36,7 +36,14 @@ class Value(msgspec.Struct, frozen=True, gc=False):
     """Immutable data that msgspec can encode. It cannot be part of a cycle, so the collector skips it."""
 
 
-class Event(Value, frozen=True, tag_field="type"):
+class Addressed(Value, frozen=True, kw_only=True):
+    """`round` counts a run's rounds from 1, and `turn` a round's turns. 0 means that it is in none."""
+
+    round: int = 0
+    turn: int = 0
+
+
+class Event(Addressed, frozen=True, tag_field="type"):
     """A fact about a run. Tags are pinned, and a field added later needs a default."""
 
 

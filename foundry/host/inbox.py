@@ -16,20 +16,20 @@ POLL_S = 0.2
 async def next_kill(log: Log, run_id: str) -> RunEnding:
     while True:
         await trio.sleep(POLL_S)
-        for letter in log.letters(run_id).values():
-            if isinstance(letter, RunEnding):
-                return letter
+        for message in log.inbox(run_id).values():
+            if isinstance(message, RunEnding):
+                return message
 
 
 async def await_answer(site: Site, step: AwaitAnswer) -> list[AnyEvent]:
-    """The letter stays in the inbox, so an answer outlives a crash that comes before it is recorded."""
+    """The message stays in the inbox, so an answer outlives a crash that comes before it is recorded."""
     timeout_s = math.inf if step.timeout_s is None else step.timeout_s
     deadline = site.answer_deadlines.setdefault(step.question, trio.current_time() + timeout_s)
     with trio.move_on_at(deadline):
         while True:
-            for letter in site.log.letters(site.spec.id).values():
-                if isinstance(letter, QuestionAnswered) and letter.id == step.question:
-                    return [letter]
+            for message in site.log.inbox(site.spec.id).values():
+                if isinstance(message, QuestionAnswered) and message.id == step.question:
+                    return [message]
             with trio.move_on_after(POLL_S):
                 if step.agent:
                     return await site.connections[step.agent].overhear_spend()

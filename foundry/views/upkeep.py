@@ -34,7 +34,7 @@ def show_cleaning(report: Cleaning) -> str:
         f"{removed} {each.run}: {', '.join(each.what)} ({one_line(each.reason)})" for each in report.removed
     ]
     small = [
-        counted(n, noun) for n, noun in ((report.locks, "lock file"), (report.letters, "inbox letter")) if n
+        counted(n, noun) for n, noun in ((report.locks, "lock file"), (report.letters, "inbox message")) if n
     ]
     if small:
         lines.append(f"{removed} {' and '.join(small)}")

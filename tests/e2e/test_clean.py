@@ -117,7 +117,7 @@ def test_a_copy_of_the_repository_leaves_the_originals_worktrees(project):
     assert "another repository" in said and Path(run["worktree"], "README.md").exists()
 
 
-def test_the_letters_of_a_run_that_can_resume_without_its_worktree_are_kept(project):
+def test_the_messages_of_a_run_that_can_resume_without_its_worktree_are_kept(project):
     project.damaged = True
     run = run_of(project, "echo a > a.txt")
     project.foundry("merge", "last", exits=0)

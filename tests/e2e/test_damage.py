@@ -58,7 +58,7 @@ def test_a_new_run_starts_beside_a_damaged_one(project):
     assert [each["status"] for each in project.json("list")] == ["accepted", "failed"]
 
 
-def test_a_damaged_letter_does_not_stop_the_sweep(project):
+def test_a_damaged_message_does_not_stop_the_sweep(project):
     damage(project, f"INSERT INTO inbox (run, payload) VALUES ('{RUN}', x'ff')", finished=False)
     Foundry(project.repo.path).sweep()
     assert [each.status for each in project.events(RunFinished)] == ["failed"]

@@ -117,7 +117,7 @@ def test_a_kill_is_repeated_if_a_new_owner_drops_it(project):
     run = project.history.find("last")
     with project.history.repository.store.open_log() as log:
         post, lost = log.post, []
-        log.post = lambda *letter: post(*letter) if lost else lost.append(letter)
+        log.post = lambda *message: post(*message) if lost else lost.append(message)
 
         kill_runs(project.history.repository.store, log, [run])
 

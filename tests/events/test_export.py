@@ -19,7 +19,8 @@ def read(tmp_path, content):
 
 def test_a_line_is_flat():
     heading = {"format": 1, "run": RUN, "seq": 6, "at": RECORDS[5].at, "actor": "run"}
-    assert json.loads(LINES[5]) == heading | {"type": "prompt_sent", "text": RECORDS[5].event.text}
+    address = {"round": 1, "turn": 1}
+    assert json.loads(LINES[5]) == heading | address | {"type": "prompt_sent", "text": RECORDS[5].event.text}
 
 
 def test_no_event_has_a_field_that_the_heading_needs():

@@ -13,6 +13,7 @@ from foundry.events.spec import (
     RunSpec,
     Settings,
 )
+from foundry.events.upcast import Upcaster
 from foundry.events.values import Action, Brief, Change, Check, Checkpoint, DiffStat, GateResult, Usage
 
 RUN = "run_4k7m2q9x"
@@ -30,12 +31,16 @@ SPENT = Usage(1000, 200, usd=0.25)
 
 
 class RunBuilder:
-    """Starts a run. Each later event comes a second after the last, unless `after` says otherwise."""
+    """Starts a run. Each later event comes a second after the last, unless `after` says otherwise.
+
+    Events without an address get that of the phase that was last started.
+    """
 
     def __init__(self, phases=PHASES, request="Add a --verbose flag", warnings=(), fork=None, **settings):
         self.records = []
         self.checkpoint = CLEAN
         self._phase = None
+        self._upcaster = Upcaster()
         place = Place("/repo", f"/worktrees/{RUN}", f"foundry/{RUN}", Base("main", CLEAN.head, "main"))
         plan = Plan("build-test", tuple(phases), settings=Settings(**settings))
         self.add(run.RunStarted(RunSpec(RUN, request, plan, place, warnings=warnings, fork=fork)))
@@ -44,7 +49,7 @@ class RunBuilder:
     def add(self, *events, after=1000):
         for event in events:
             at = self.records[-1].at + after if self.records else START
-            self.records.append(Record(RUN, len(self.records) + 1, at, "run", event))
+            self.records += self._upcaster.upcast([Record(RUN, len(self.records) + 1, at, "run", event)])
         return self
 
     def start(self, name, resumed=False):

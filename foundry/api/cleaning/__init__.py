@@ -58,14 +58,14 @@ class _Cleaner:
         self._checkout, self._store = str(repository.checkout), repository.store
         self._survey, self._log, self._dry_run = survey, log, dry_run
         self._cutoff_ms = None if older_than_s is None else (time.time() - older_than_s) * 1000
-        self._letters = log.letter_counts()
+        self._messages = log.inbox_sizes()
         self._report = Cleaning(dry_run)
         self._lock_fd: int | None = None
         self._dropped: set[str] = set()
 
     def clean(self) -> Cleaning:
         self._clean_checkouts()
-        strays = self._survey.names.union(self._letters)
+        strays = self._survey.names.union(self._messages)
         for run_id in dict.fromkeys([*self._log.runs(), *sorted(strays)]):
             try:
                 with self._claimed(run_id) as free:
@@ -106,10 +106,10 @@ class _Cleaner:
         elif run_id in self._survey.names:
             self._clean_stray(run_id)
         # An answer that was never read still counts when the run is resumed.
-        if run_id in self._letters and (run is None or run_id in self._dropped or not can_resume(run)):
-            self._report.letters += self._letters[run_id]
+        if run_id in self._messages and (run is None or run_id in self._dropped or not can_resume(run)):
+            self._report.letters += self._messages[run_id]
             if not self._dry_run:
-                self._log.drop_letters(run_id)
+                self._log.clear_inbox(run_id)
         return None
 
     def _clean_checkouts(self) -> None:

@@ -110,13 +110,21 @@ class Worktree:
         with self._working() as layout:
             return turns.begin_turn(layout, boundary)
 
-    def end_turn(self, boundary: Boundary, before: Checkpoint, written: tuple[str, ...] = ()) -> TurnWrites:
+    def end_turn(
+        self, boundary: Boundary, before: Checkpoint, written: tuple[str, ...] = (), *, shared: bool = False
+    ) -> TurnWrites:
         """Undoes forbidden changes, and leaves the rest uncommitted on the run's branch.
 
         `written` holds the absolute paths that the agent wrote with an edit tool, which are never debris.
+        If the turn is `shared`, other read-only agents are still at work, and are held to the same start.
         """
         with self._working(may_be_gone=True) as layout:
-            return turns.end_turn(layout, boundary, before, written)
+            writes = turns.end_turn(layout, boundary, before, written)
+            if shared:
+                turn = layout.memory.state.turn
+                turn.number, turn.open, turn.undone = turn.number + 1, True, {}
+                layout.memory.save()
+            return writes
 
     def left_out(self) -> list[str]:
         """Files that agents wrote and that no commit holds. `remove` leaves copies of them in `kept`."""
