@@ -18,7 +18,7 @@ from eventsourcing.domain import Aggregate, event
 from benchmarks.measure import medians, require, timed
 from benchmarks.report import Row, faster
 from benchmarks.sandbox import Sandbox
-from foundry.rules.evolve import fold_run
+from foundry.rules.machines import replay
 
 
 class CountedRun(Aggregate):
@@ -43,7 +43,7 @@ def per_event(box: Sandbox, rounds: int) -> Iterator[Row]:
         return seconds / len(records)
 
     def state() -> float:
-        seconds, result = timed(lambda: fold_run(history.events(run)))
+        seconds, result = timed(lambda: replay(history.events(run)).run)
         require(result.finish, "the state did not reach the run's finish")
         return seconds / len(records)
 

@@ -17,7 +17,7 @@ from benchmarks.report import Row, times
 from benchmarks.sandbox import Sandbox, no_ops
 from foundry.events.phase import CommandFinished, PhaseFinished, PhaseStarted
 from foundry.events.session import ToolFinished, ToolStarted
-from foundry.rules.evolve import fold_run
+from foundry.rules.machines import replay
 
 LIMIT = 12
 LINE = "tests/test_sample.py::test_that_something_works PASSED"
@@ -26,14 +26,14 @@ LINE = "tests/test_sample.py::test_that_something_works PASSED"
 def events(box: Sandbox, rounds: int) -> Iterator[Row]:
     history = box.history
 
-    def replay(run: str) -> float:
-        seconds, (summary, state) = timed(lambda: (history.summary(run), fold_run(history.events(run))))
+    def read(run: str) -> float:
+        seconds, (summary, state) = timed(lambda: (history.summary(run), replay(history.events(run)).run))
         require(summary.status == "accepted" and state.finish, "the replay did not reach the run's finish")
         return seconds
 
     runs = box.run_tool_calls(2000), box.run_tool_calls(200)
     many, few = (f"{len(history.events(run)):,} events" for run in runs)
-    large, small = medians(rounds, *(partial(replay, run) for run in runs))
+    large, small = medians(rounds, *(partial(read, run) for run in runs))
     yield times(f"Replay of {many}", large, few, small, LIMIT)
 
 

@@ -1,8 +1,8 @@
 """One durable step, against DBOS.
 
 Foundry's side is a real run in this process, whose host answers `Listen` at once with one small event
-instead of reading from the agent. So each step is the whole round trip: the agent's actor asks the rules,
-the order crosses to the trio host, the result crosses back, and the journal folds and commits it. DBOS's
+instead of reading from the agent. So each step is the whole round trip: the agent's actor proposes it, the
+run's actor hands it to the trio host, commits the result and tells the agent's actor, which folds it. DBOS's
 side is a workflow that calls a no-op step, whose result DBOS commits. On both sides the clock runs from
 the first step to the one after the last, so starting a run or workflow is not counted.
 
@@ -24,7 +24,8 @@ from benchmarks.report import Row, faster
 from benchmarks.sandbox import REQUEST, SCOUT, Sandbox
 from foundry import Foundry
 from foundry.events.session import ContextReported
-from foundry.host import turns
+from foundry.host.effects import HANDLERS
+from foundry.rules.steps import Listen
 from foundry.testing import Turn, envelope
 
 STEPS = 1000
@@ -42,16 +43,16 @@ def durable_step(box: Sandbox, rounds: int) -> Iterator[Row]:
 
 
 def _foundry(box: Sandbox) -> float:
-    listen, clock = turns.listen, []
+    listen, clock = HANDLERS[Listen], []
 
-    async def no_op(site, step):
+    async def no_op(context, effect):
         clock.append(time.perf_counter())
-        return [NEWS] if len(clock) <= STEPS else await listen(site, step)
+        return [NEWS] if len(clock) <= STEPS else await listen(context, effect)
 
     foundry = Foundry(box.repo)
-    with mock.patch.object(turns, "listen", no_op):
+    with mock.patch.dict(HANDLERS, {Listen: no_op}):
         summary = foundry.prepare(REQUEST, pipeline="steps").run()
-    stored = sum(record.event == NEWS for record in foundry.events(summary.id))
+    stored = sum(getattr(record.event, "limit", None) == NEWS.limit for record in foundry.events(summary.id))
     require((summary.status, stored) == ("accepted", STEPS), f"{summary.status}, with {stored} steps stored")
     with foundry.repository.store.open_log() as log:
         modes = tuple(map(log._db.pragma, PRAGMAS))

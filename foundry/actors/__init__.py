@@ -1,1 +1,7 @@
-"""The supervisor, run, phase and droid actors. They decide and record; the host does the work."""
+"""The actors. Each holds one state machine of `rules`, and they share nothing but messages.
+
+Supervisor      run locks, kill trees and sweeps
+  RunActor      the only writer of its run
+    PhaseActor  one for each round under way
+    DroidActor  one for each agent's session
+"""

@@ -1,94 +1,89 @@
-"""What all actors share: encoded mail, a crash that is never silent, and the loop that follows the rules.
+"""What all actors have in common: encoded mail, and a crash that goes to the parent.
 
-Every method of an actor runs on that actor's own thread, and blocks on nothing but the log.
+Every method of an actor runs on that actor's own thread. The functions here may be called from any.
 """
 
+import contextlib
+import queue
+import threading
+import traceback
 from abc import abstractmethod
-from types import TracebackType
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeAlias
 
 import pykka
 
-from foundry.actors.crew import SUPERVISOR, Crew
-from foundry.actors.journal import Journal
-from foundry.actors.messages import Abort, ActorCrashed, StepDone, ToActor, Wake, decode_for_actor
+from foundry.actors.messages import Crashed, Propose, ToActor, decode_for_actor, encode
 from foundry.errors import LogError, describe
-from foundry.rules.state import Run
-from foundry.rules.steps import Step, Wait, Work
+from foundry.events.run import ActorCrashed
+from foundry.rules.steps import Step, Wait
+from foundry.system.clock import now_ms
+from foundry.text import encodable, printable
+
+Ref: TypeAlias = "pykka.ActorRef[Any]"
+# Takes an encoded message to the host, with the actor that sends it.
+HostLine = Callable[[bytes, Ref], None]
 
 
 class Actor(pykka.ThreadingActor):
-    """Does no work as it starts, since pykka skips `on_failure` for an error in `on_start`."""
+    """One that has crashed ignores its mail, until its parent stops it."""
 
-    def __init__(self, crew: Crew, address: str) -> None:
+    def __init__(self, name: str, parent: "Ref | None") -> None:
         super().__init__()
-        self.crew = crew
-        self.address = address
-
-    def on_start(self) -> None:
-        self.crew.enlist_thread()
-
-    def on_receive(self, message: bytes) -> None:
-        self.handle(decode_for_actor(message))
-
-    def on_failure(
-        self,
-        exception_type: type[BaseException] | None,
-        exception_value: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
-        assert exception_value is not None
-        if isinstance(exception_value, LogError):
-            self.crew.tell_host(Abort(str(exception_value)))
-        else:
-            self.report_crash(describe(exception_value))
+        self.name = name
+        self._parent = parent
+        self._has_crashed = False
 
     @abstractmethod
     def handle(self, message: ToActor) -> None: ...
 
-    @abstractmethod
-    def report_crash(self, error: str) -> None: ...
+    def on_receive(self, message: bytes | None) -> threading.Thread | None:
+        if message is None:
+            return threading.current_thread()
+        try:
+            if not self._has_crashed:
+                self.handle(decode_for_actor(message))
+        # pykka would stop the actor, and with it the children that the parent has yet to deal with.
+        except Exception as error:
+            self._has_crashed = True
+            trace = encodable(traceback.format_exc())
+            self.on_crash(Crashed(self.name, describe(error), trace, fatal=isinstance(error, LogError)))
+        return None
 
+    def on_crash(self, crashed: Crashed) -> None:
+        self.tell_parent(crashed)
 
-class RuleFollower(Actor):
-    """An actor of one run. It records what came of its last step, then asks the rules for the next."""
+    def tell_parent(self, message: ToActor) -> None:
+        assert self._parent, "only the supervisor has no parent"
+        tell(self._parent, message)
 
-    def __init__(self, crew: Crew, address: str, journal: Journal, name: str) -> None:
-        super().__init__(crew, address)
-        self.journal = journal
-        self.name = name
-        self._awaited_step: int | None = None
-
-    @abstractmethod
-    def next_step(self, run: Run) -> Step: ...
-
-    @abstractmethod
-    def pass_on(self, wait: Wait) -> None:
-        """Wakes the actor whose move it is, where that is not the supervisor."""
-
-    def handle(self, message: ToActor) -> None:
-        with self.journal.lock:
-            if isinstance(message, StepDone) and message.step_id == self._awaited_step:
-                self._awaited_step = None
-                self.journal.record(self.name, message.events)
-            if self._awaited_step is None:
-                self._advance()
-
-    def report_crash(self, error: str) -> None:
-        self.crew.tell(SUPERVISOR, ActorCrashed(self.journal.run_id, self.name, error))
-
-    def wake(self, address: str) -> None:
-        self.crew.tell(address, Wake(self.journal.run_id))
-
-    def wake_run(self) -> None:
-        """The address of a run's actor is the run's id."""
-        self.wake(self.journal.run_id)
-
-    def _advance(self) -> None:
-        while not isinstance(step := self.next_step(self.journal.state), Work | Wait):
-            self.journal.record(self.name, [step])
-        if self.journal.state.unannounced or step == Wait("supervisor"):
-            self.wake(SUPERVISOR)
+    def propose(self, seq: int, step: Step) -> None:
+        """The run drops a proposal that later news has overtaken, and that news brings the next."""
         if not isinstance(step, Wait):
-            self._awaited_step = self.crew.perform(self.journal.run_id, step, self.address)
-        elif step.on != "supervisor":
-            self.pass_on(step)
+            self.tell_parent(Propose(self.name, seq, step))
+
+    @staticmethod
+    def _create_actor_inbox() -> Any:
+        return queue.SimpleQueue()  # Written in C, and so quicker to wake than pykka's own.
+
+
+def tell(actor: Ref, message: ToActor) -> None:
+    # Whoever stopped that actor has taken over from it.
+    with contextlib.suppress(pykka.ActorDeadError):
+        actor.tell(encode(message))
+
+
+def stop(actor: Ref) -> None:
+    """Returns when the actor has read its mail, and its thread and its children's are gone."""
+    thread = actor.ask(None)  # pykka keeps no handle on it.
+    actor.stop(block=False)
+    thread.join()
+
+
+def save_traceback(crashed: Crashed, folder: Path, name: str) -> ActorCrashed:
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path = folder / f"crash-{now_ms()}.txt"
+    with path.open("a", encoding="utf-8") as file:
+        file.write(f"The actor {name} crashed.\n{crashed.traceback}")
+    return ActorCrashed(name, crashed.error, printable(str(path)))

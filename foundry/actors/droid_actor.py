@@ -1,23 +1,26 @@
 """The actor of one agent's session, on any harness. It runs the turns and answers the agent's requests.
 
-It asks the host for news one batch at a time, so an agent that floods fills its own pipe and no mailbox.
+It asks for the agent's news one batch at a time, so an agent that floods fills its own pipe and no mailbox.
 """
 
-from foundry.actors.base import RuleFollower
-from foundry.actors.crew import Crew
-from foundry.actors.journal import Journal
-from foundry.rules import session as session_rules
-from foundry.rules.state import Run
-from foundry.rules.steps import Step, Wait
+from foundry.actors.base import Actor
+from foundry.actors.messages import Recorded, Replied, ToActor
+from foundry.rules import session
+from foundry.rules.news import Reply
 
 
-class DroidActor(RuleFollower):
-    def __init__(self, crew: Crew, address: str, journal: Journal, agent: str) -> None:
-        super().__init__(crew, address, journal, f"droid:{agent}")
-        self._agent = agent
+class DroidActor(Actor):
+    _session: session.Session | None = None
+    _last_reply: Reply | None = None
 
-    def next_step(self, run: Run) -> Step:
-        return session_rules.next_step(run, self._agent)
-
-    def pass_on(self, wait: Wait) -> None:
-        self.wake_run()
+    def handle(self, message: ToActor) -> None:
+        assert isinstance(message, Recorded)
+        if isinstance(message.state, session.Session):
+            self._session = message.state
+        for news in message.news:
+            self._session = session.evolve(self._session, news)
+        assert self._session
+        if (reply := session.reply_of(self._session)) and reply != self._last_reply:
+            self._last_reply = reply
+            self.tell_parent(Replied(reply))
+        self.propose(message.seq, session.next_step(self._session))

@@ -3,36 +3,22 @@
 import msgspec
 
 from foundry.events.record import AnyEvent
-from foundry.events.run import Interim, RunEnding
+from foundry.events.run import ActorCrashed, Interim, RunEnding
 from foundry.events.spec import RunSpec
 from foundry.events.values import Value
-from foundry.rules.steps import Work
-from foundry.rules.supervision import Opening
+from foundry.rules.news import Duties, News, Reply
+from foundry.rules.phase import Round
+from foundry.rules.session import Session
+from foundry.rules.steps import Effect
+from foundry.rules.supervisor import Opening
 
 
 class _Message(Value, frozen=True, tag_field="message", tag=True):
     pass
 
 
-class Wake(_Message, frozen=True):
-    """Look at the run's state again. The news itself is in the journal."""
-
-    run: str
-
-
-class StepDone(_Message, frozen=True):
-    """What came of a step. A cancelled one may have no events."""
-
-    step_id: int
-    events: tuple[AnyEvent, ...]
-
-
-class TurnWanted(_Message, frozen=True):
-    """From a phase to its run, which owns the sessions."""
-
-
 class Begin(_Message, frozen=True):
-    """To the supervisor: sweep, and open `run`, if one is given."""
+    """Host to supervisor: sweep, and open `run`, if one is given."""
 
     run: str | None = None
     opening: Opening | None = None
@@ -40,31 +26,84 @@ class Begin(_Message, frozen=True):
 
 
 class Kill(_Message, frozen=True):
-    """To the supervisor: end `run`, or with None, everything that this process opened."""
+    """Host to supervisor, and on to the run: end `run`, or with None, all that this process opened."""
 
     run: str | None
     ending: RunEnding
 
 
-class Report(_Message, frozen=True):
-    """To the supervisor: record what a step reports midway, then confirm `ticket`."""
+class Open(_Message, frozen=True):
+    """Supervisor to run: go on from the log. With neither an `opening` nor a `crash`, this is a sweep."""
+
+    lock_fd: int
+    opening: Opening | None = None
+    embedded: bool = True
+    crash: ActorCrashed | None = None
+
+
+class Declined(_Message, frozen=True):
+    """Run to supervisor: it cannot be opened, or needs no sweep."""
 
     run: str
+    reason: str
+
+
+class DutiesChanged(_Message, frozen=True):
+    """Run to supervisor, as of the event `seq`."""
+
+    run: str
+    seq: int
+    duties: Duties
+
+
+class Recorded(_Message, frozen=True):
+    """Run to child: its news up to the event `seq`. A child that is rebuilt gets its `state` instead."""
+
+    seq: int
+    news: tuple[News, ...] = ()
+    state: Round | Session | None = None
+
+
+class Propose(_Message, frozen=True):
+    """To the run: the next step of `actor`, who has heard the news up to the event `seq`."""
+
+    actor: str
+    seq: int
+    step: AnyEvent | Effect
+
+
+class Replied(_Message, frozen=True):
+    """Session to run, for the phase that asked for the turn."""
+
+    reply: Reply
+
+
+class Crashed(_Message, frozen=True):
+    """To the parent of `actor`. It is `fatal` if nothing more can be recorded."""
+
+    actor: str
+    error: str
+    traceback: str
+    fatal: bool
+
+
+class Done(_Message, frozen=True):
+    """From the host: what came of the effect that `actor` wanted. A cancelled one may have no events."""
+
+    run: str
+    actor: str
+    events: tuple[AnyEvent, ...]
+
+
+class Report(_Message, frozen=True):
+    """Host to run: record what an effect reports midway, then confirm `ticket`."""
+
     ticket: int
     event: Interim
 
 
-class ActorCrashed(_Message, frozen=True):
-    run: str
-    actor: str
-    error: str
-
-
-ToActor = Wake | StepDone | TurnWanted | Begin | Kill | Report | ActorCrashed
-
-
 class Attach(_Message, frozen=True):
-    """This process now owns the run. It is not `opened` when it is only being swept."""
+    """Run to host: this process owns the run, and I write it. It is not `opened` if it is being swept."""
 
     spec: RunSpec
     lock_fd: int
@@ -72,28 +111,34 @@ class Attach(_Message, frozen=True):
 
 
 class Perform(_Message, frozen=True):
+    """To the host, which answers with `Done`."""
+
     run: str
-    step_id: int
-    work: Work
-    reply_to: str
+    actor: str
+    effect: Effect
 
 
 class Reported(_Message, frozen=True):
+    """Run to host."""
+
     ticket: int
 
 
 class AllDone(_Message, frozen=True):
-    """No run is left. `refusal` says why the one that was asked for did not open."""
+    """Supervisor to host: no run is left. `refusal` says why the one that was asked for did not open."""
 
     refusal: str | None = None
 
 
 class Abort(_Message, frozen=True):
-    """Nothing more can be recorded. The host ends all processes, and the next launch sweeps."""
+    """Supervisor to host: end all processes, and leave the runs to the next launch's sweep."""
 
     error: str
 
 
+ToActor = (
+    Begin | Kill | Open | Declined | DutiesChanged | Recorded | Propose | Replied | Crashed | Done | Report
+)
 ToHost = Attach | Perform | Reported | AllDone | Abort
 
 encode = msgspec.msgpack.encode

@@ -1,35 +1,204 @@
-"""The actor of a run. It sequences the phases, and owns the sessions so that they outlive a phase."""
+"""The actor of a run, and the only writer of its events.
 
-from foundry.actors.base import RuleFollower
-from foundry.actors.crew import Crew
+It puts all that happens in order, appends it to the log, and then tells each event's owner. A child's
+proposal counts only if that child has heard all its news, so no decision outlives a kill or a spent budget.
+"""
+
+from collections.abc import Sequence
+
+from foundry.actors.base import Actor, HostLine, Ref, save_traceback, stop, tell
 from foundry.actors.droid_actor import DroidActor
-from foundry.actors.journal import Journal
-from foundry.actors.messages import ToActor, TurnWanted
+from foundry.actors.messages import (
+    Attach,
+    Crashed,
+    Declined,
+    Done,
+    DutiesChanged,
+    Kill,
+    Open,
+    Perform,
+    Propose,
+    Recorded,
+    Replied,
+    Report,
+    Reported,
+    ToActor,
+    ToHost,
+    encode,
+)
 from foundry.actors.phase_actor import PhaseActor
+from foundry.errors import LogError
+from foundry.events.log import Log
+from foundry.events.phase import PhaseFinished
+from foundry.events.record import AnyEvent, Record
+from foundry.events.run import RunEnding, RunOwned
+from foundry.events.store import Store
+from foundry.events.values import Event
+from foundry.rules import machines, supervisor
 from foundry.rules import run as run_rules
-from foundry.rules.state import Run
-from foundry.rules.steps import Step, Wait
+from foundry.rules.news import Duties, News, RoundAssignment, TurnAssignment
+from foundry.rules.run import RUN, SUPERVISOR, Run
+from foundry.rules.steps import CancelEffects, Effect, Wait
+from foundry.system import procs
+from foundry.system.clock import now_ms
 
 
-class RunActor(RuleFollower):
-    def __init__(self, crew: Crew, address: str, journal: Journal) -> None:
-        super().__init__(crew, address, journal, "run")
+class RunActor(Actor):
+    """Its name is the run's id."""
 
-    def next_step(self, run: Run) -> Step:
-        return run_rules.next_step(run)
+    def __init__(self, run_id: str, parent: Ref, host: HostLine, store: Store) -> None:
+        super().__init__(run_id, parent)
+        self._host, self._store = host, store
+        self._log: Log | None = None
+        self._run: Run | None = None
+        self._seq = 0
+        self._duties = Duties()
+        self._children: dict[str, Ref] = {}
+        # By actor: the event up to which it has been told, and whether an effect is under way for it.
+        self._told: dict[str, int] = {}
+        self._performing: set[str] = set()
 
     def handle(self, message: ToActor) -> None:
-        if not isinstance(message, TurnWanted):
-            super().handle(message)
-        elif turn := self.journal.state.turn:
-            address = f"{self.address}/droid/{turn.agent}"
-            self.crew.hire(DroidActor, address, self.journal, turn.agent)
-            self.wake(address)
+        before = self._run
+        match message:
+            case Open():
+                self._open(message)
+            case _ if self._run is None:
+                return
+            case Propose(actor=actor) if (
+                message.seq == self._told.get(actor) and actor not in self._performing
+            ):
+                self._take(actor, message.step)
+            case Done():
+                self._performing.discard(message.actor)
+                self._record(message.actor, message.events)
+            case Report():
+                self._record(SUPERVISOR, [message.event])
+            case Replied():
+                self._run = run_rules.evolve(self._run, message.reply)
+                self._post({name: [news] for name, news in machines.to_round(self._run, message.reply)})
+            case Kill():
+                self._kill(message.ending)
+            case Crashed():
+                self._child_crashed(message)
+        while (
+            self._run
+            and not self._performing
+            and not isinstance(step := run_rules.next_step(self._run), Wait)
+        ):
+            self._take(RUN, step)
+        if (
+            self._run
+            and self._run is not before
+            and (duties := run_rules.duties_of(self._run)) != self._duties
+        ):
+            self._duties, self._told[SUPERVISOR] = duties, self._seq
+            self.tell_parent(DutiesChanged(self.name, self._seq, duties))
+        # Last, so that the supervisor knows of a process before the effect that started it is done.
+        if isinstance(message, Report):
+            self._tell_host(Reported(message.ticket))
 
-    def pass_on(self, wait: Wait) -> None:
-        run = self.journal.state
-        assert run.round is not None, "a run waits only for its supervisor or its phase"
-        # `dismiss` goes by prefix, so without the last slash round 1 would take round 10 with it.
-        address = f"{self.address}/phase/{run.rounds_started}/"
-        self.crew.hire(PhaseActor, address, self.journal, run.round.phase.name, run.rounds_started)
-        self.wake(address)
+    def on_stop(self) -> None:
+        for child in self._children.values():
+            stop(child)
+        if self._log:
+            self._log.close()
+
+    def _take(self, actor: str, step: AnyEvent | Effect) -> None:
+        if isinstance(step, Event):
+            self._record(actor, [step])
+        else:
+            self._performing.add(actor)
+            self._tell_host(Perform(self.name, actor, step))
+
+    def _record(self, actor: str, events: Sequence[AnyEvent]) -> None:
+        """Appends `events` together. The state is adopted afterwards, so it is always what a replay gives."""
+        assert self._log
+        run, records, now = self._run, [], now_ms()
+        mail: dict[str, list[News]] = {actor: []} if actor in self._children else {}
+        for seq, event in enumerate(events, self._seq + 1):
+            run, deliveries = machines.deliver(run, event)
+            for name, news in deliveries:
+                mail.setdefault(name, []).append(news)
+            records.append(Record(self.name, seq, now, actor, event))
+        if records:
+            self._log.append(records)
+        self._run, self._seq = run, self._seq + len(records)
+        self._post(mail)
+
+    def _post(self, mail: dict[str, list[News]]) -> None:
+        """A child that has a past but no actor, as after a crash or in a resume, is rebuilt from the log."""
+        assert self._run and self._log
+        replayed = None
+        for name, news in mail.items():
+            self._told[name] = self._seq
+            first = news[0] if news else None
+            if isinstance(first, PhaseFinished):
+                stop(self._children.pop(name))
+            elif name in self._children:
+                tell(self._children[name], Recorded(self._seq, tuple(news)))
+            elif isinstance(first, RoundAssignment | TurnAssignment) and not first.resumed:
+                tell(self._spawn(name), Recorded(self._seq, tuple(news)))
+            elif not run_rules.is_lost(self._run, name):
+                replayed = replayed or machines.replay(self._log.read(self.name))
+                state = replayed.rounds.get(name) or replayed.sessions[name]
+                tell(self._spawn(name), Recorded(self._seq, state=state))
+
+    def _spawn(self, name: str) -> Ref:
+        kind = PhaseActor if name.startswith("phase:") else DroidActor
+        self._children[name] = kind.start(name, self.actor_ref)
+        return self._children[name]
+
+    def _child_crashed(self, crashed: Crashed) -> None:
+        assert self._run
+        if child := self._children.pop(crashed.actor, None):
+            stop(child)
+        crash = save_traceback(crashed, self._store.run_folder(self.name), crashed.actor)
+        self._record(RUN, run_rules.after_crash(self._run, crash))
+        if child and crashed.actor not in self._children:
+            self._post({crashed.actor: []})
+
+    def _kill(self, ending: RunEnding) -> None:
+        assert self._run
+        if self._run.ending is None:
+            self._record(SUPERVISOR, [ending])
+        elif self._run.pending in ("merge", "discard") and SUPERVISOR not in self._performing:
+            # The run keeps its outcome. Only the merge or discard that a person asked for stops.
+            self._take(SUPERVISOR, CancelEffects())
+
+    def _open(self, message: Open) -> None:
+        log = self._log = self._store.open_log()
+        try:
+            history = log.read(self.name)
+            run = machines.replay(history).run if history else None
+        except LogError as error:
+            # `list` and `show` report a damaged run. It must not keep the others from starting.
+            return self.tell_parent(Declined(self.name, str(error)))
+        kills = {key: each for key, each in log.inbox(self.name).items() if isinstance(each, RunEnding)}
+        events: list[AnyEvent]
+        if message.crash and run:
+            events = run_rules.after_crash(run, message.crash)
+        elif message.opening:
+            if refusal := run and supervisor.refusal(run, message.opening):
+                return self.tell_parent(Declined(self.name, refusal))
+            # A kill that was meant for an earlier owner must not end this one.
+            for key in kills:
+                log.drop_message(key)
+            events = [message.opening, RunOwned(*procs.describe_self(), message.embedded, str(log.path))]
+        elif run and not run.finish and not _lives_elsewhere(run, log):
+            events = [supervisor.sweep_ending(run, kills.values())]
+        else:
+            return self.tell_parent(Declined(self.name, f"{self.name} needs no sweep."))
+        self._run, self._seq = run, len(history)
+        self._record(SUPERVISOR, events)
+        assert self._run
+        return self._tell_host(Attach(self._run.spec, message.lock_fd, opened=message.opening is not None))
+
+    def _tell_host(self, message: ToHost) -> None:
+        self._host(encode(message), self.actor_ref)
+
+
+def _lives_elsewhere(run: Run, log: Log) -> bool:
+    """In a copy of a repository every lock is free, though the original's runs may be going on."""
+    owner = run.owner
+    return bool(owner and owner.log != str(log.path) and procs.identity(owner.pid) == owner.identity)

@@ -1,57 +1,64 @@
-"""The supervisor: it owns the runs of one launch, and sees to it that each one ends whole.
+"""The supervisor: the parent of the runs of one launch, who sees to it that each one ends whole.
 
-It holds their locks, keeps the registry of their processes, kills the trees, restarts crashed actors
-for the wind-down, and announces. At launch it sweeps: a run whose owner is gone is adopted, and ends
-by the same path as any other.
+It holds their locks, kills their process trees, announces, and replaces a run actor that has crashed. At
+launch it sweeps: a run whose owner is gone gets an actor, and ends by the same path as any other. It reads
+no run's events, and knows of each only its `Duties`.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 
-from foundry.actors.base import Actor
-from foundry.actors.claims import Claims
-from foundry.actors.crew import SUPERVISOR, Crew
-from foundry.actors.journal import Journal
+from msgspec.structs import replace
+
+from foundry.actors.base import Actor, HostLine, Ref, save_traceback, stop, tell
 from foundry.actors.messages import (
     Abort,
-    ActorCrashed,
     AllDone,
-    Attach,
     Begin,
+    Crashed,
+    Declined,
+    Done,
+    DutiesChanged,
     Kill,
-    Report,
-    Reported,
-    StepDone,
+    Open,
+    Perform,
+    Propose,
     ToActor,
-    Wake,
+    ToHost,
+    encode,
 )
 from foundry.actors.run_actor import RunActor
-from foundry.errors import FoundryError, LogError
-from foundry.events.log import Log
-from foundry.events.record import AnyEvent
-from foundry.events.run import RunEnding, RunFinished, RunOwned, StepFailed
-from foundry.rules import supervision
-from foundry.rules.steps import Announce, CancelWork, Release, Wait, Work
-from foundry.system import procs
+from foundry.events.run import StepFailed
+from foundry.events.store import Store
+from foundry.events.values import Event
+from foundry.rules import supervisor
+from foundry.rules.news import Duties
+from foundry.rules.run import RUN, SUPERVISOR
+from foundry.rules.steps import Announce, CancelEffects, Effect, Release, Wait
+from foundry.system import locks
 
-# Past this many crashes, the wind-down itself is taken to be broken, and the run is finished without it.
-CRASHES_TOLERATED = 2
+# A slow notifier must not hold up a kill, so its effects are apart from the supervisor's others.
+_NOTIFIER = "notifier"
 
 
 @dataclass
 class _Ward:
-    """A run in the supervisor's care, with the steps that are out for it."""
+    """A run in the supervisor's care. `duties` are as of the event `seq`."""
 
-    journal: Journal
-    steps: dict[int, Work] = field(default_factory=dict)
-    work_cancelled: bool = False
-    crashes: int = 0
+    lock: locks.Lock
+    opened_with: Open
+    actor: Ref
+    duties: Duties = field(default_factory=Duties)
+    seq: int = 0
+    performing: dict[str, Effect] = field(default_factory=dict)
+    cancelled: bool = False
+    announced: set[Announce] = field(default_factory=set)
 
 
 class Supervisor(Actor):
-    def __init__(self, crew: Crew, address: str, log: Log, claims: Claims) -> None:
-        super().__init__(crew, address)
-        self._log = log
-        self._claims = claims
+    def __init__(self, host: HostLine, store: Store) -> None:
+        super().__init__(SUPERVISOR, None)
+        self._host, self._store = host, store
         self._wards: dict[str, _Ward] = {}
         self._after_sweep: Begin | None = None
         self._refusal: str | None = None
@@ -62,135 +69,118 @@ class Supervisor(Actor):
                 self._begin(message)
             case Kill():
                 self._kill(message)
-            case Report():
-                self._wards[message.run].journal.record(SUPERVISOR, [message.event])
-                self.crew.tell_host(Reported(message.ticket))
-            case ActorCrashed() if ward := self._wards.get(message.run):
-                ward.crashes += 1
-                self._record(ward, StepFailed(message.actor, message.error))
-            case StepDone():
-                self._step_done(message)
-        for ward in list(self._wards.values()):
-            self._advance(ward)
+            case DutiesChanged() if ward := self._wards.get(message.run):
+                ward.duties, ward.seq = message.duties, message.seq
+            case Done():
+                self._done(self._wards[message.run], message)
+            case Declined():
+                if self._wards[message.run].opened_with.opening:
+                    self._refusal = message.reason
+                self._release(message.run)
+            case Crashed() if ward := self._wards.get(message.actor):
+                self._run_crashed(message.actor, ward, message)
+        for run_id, ward in self._wards.items():
+            self._advance(run_id, ward)
         if not self._wards:
-            self.crew.tell_host(AllDone(self._refusal))
+            self._tell_host(AllDone(self._refusal))
 
-    def report_crash(self, error: str) -> None:
-        self.crew.tell_host(Abort(error))
+    def on_crash(self, crashed: Crashed) -> None:
+        error = crashed.error
+        with suppress(OSError):
+            if not crashed.fatal:
+                error += (
+                    f"\nThe traceback is in {save_traceback(crashed, self._store.root, SUPERVISOR).traceback}"
+                )
+        self._tell_host(Abort(error))
+
+    def on_stop(self) -> None:
+        """The host stops the supervisor last, since a free lock promises that nothing of the run is left."""
+        for ward in self._wards.values():
+            stop(ward.actor)
+            ward.lock.release()
 
     def _begin(self, begin: Begin) -> None:
-        for run_id in self._log.unfinished():
-            self._sweep(run_id)
+        with self._store.open_log() as log:
+            unfinished = log.unfinished()
+        for run_id in unfinished:
+            self._adopt(run_id, Begin())
         if begin.run in self._wards:
             self._after_sweep = begin
-        else:
-            self._open(begin)
+        elif begin.run:
+            self._adopt(begin.run, begin)
 
-    def _sweep(self, run_id: str) -> None:
-        if not self._claims.claim(run_id):
-            return
-        try:
-            journal = Journal(self._log, run_id)
-        except LogError:
-            # `list` and `show` report a damaged run. It must not keep the others from starting.
-            journal = None
-        # It may have finished between the query and the claim.
-        if journal is None or journal.is_empty or journal.state.finish or self._lives_elsewhere(journal):
-            self._claims.release(run_id)
-        else:
-            kills = self._kills_posted(run_id).values()
-            self._adopt(journal, [supervision.sweep_ending(journal.state, kills)], opened=False)
+    def _adopt(self, run_id: str, begin: Begin) -> None:
+        if lock := locks.claim(self._store.lock_file(run_id)):
+            opening = Open(lock.fd, begin.opening, begin.embedded)
+            self._wards[run_id] = _Ward(lock, opening, self._spawn(run_id, opening))
+        elif begin.opening:
+            self._refusal = f"{run_id} is live. Wait for it, or stop it with `foundry kill {run_id}`."
 
-    def _lives_elsewhere(self, journal: Journal) -> bool:
-        """In a copy of a repository every lock is free, though the original's runs may be going on."""
-        owner = journal.state.owner
-        if owner is None or owner.log == str(self._log.path):
-            return False
-        return procs.identity(owner.pid) == owner.identity
+    def _spawn(self, run_id: str, opening: Open) -> Ref:
+        actor = RunActor.start(run_id, self.actor_ref, self._host, self._store)
+        tell(actor, opening)
+        return actor
 
-    def _open(self, begin: Begin) -> None:
-        if begin.run is None or begin.opening is None:
-            return
-        if not self._claims.claim(begin.run):
-            self._refusal = f"{begin.run} is live. Wait for it, or stop it with `foundry kill {begin.run}`."
-            return
-        journal = Journal(self._log, begin.run)
-        self._refusal = None if journal.is_empty else supervision.refusal(journal.state, begin.opening)
-        if self._refusal:
-            self._claims.release(begin.run)
-            return
-        # A kill that was meant for an earlier owner must not end this one.
-        for message_id in self._kills_posted(begin.run):
-            self._log.drop_message(message_id)
-        owner = RunOwned(*procs.describe_self(), begin.embedded, str(self._log.path))
-        self._adopt(journal, [begin.opening, owner], opened=True)
-
-    def _kills_posted(self, run_id: str) -> dict[int, RunEnding]:
-        return {key: kill for key, kill in self._log.inbox(run_id).items() if isinstance(kill, RunEnding)}
-
-    def _adopt(self, journal: Journal, events: list[AnyEvent], opened: bool) -> None:
-        journal.record(SUPERVISOR, events)
-        ward = self._wards[journal.run_id] = _Ward(journal)
-        self.crew.tell_host(Attach(journal.state.spec, self._claims.descriptor(journal.run_id), opened))
-        self._record(ward)
+    def _release(self, run_id: str) -> None:
+        ward = self._wards.pop(run_id)
+        stop(ward.actor)
+        ward.lock.release()
+        if (begin := self._after_sweep) and begin.run == run_id:
+            self._after_sweep = None
+            self._adopt(run_id, begin)
 
     def _kill(self, kill: Kill) -> None:
         if kill.run is None and self._after_sweep:
             self._after_sweep, self._refusal = None, "Stopped before anything had started."
         for run_id, ward in self._wards.items():
-            with ward.journal.lock:
-                run = ward.journal.state
-                if kill.run not in (None, run_id):
-                    continue
-                if run.ending is None:
-                    self._record(ward, kill.ending)
-                elif (run.merge_wanted or run.discard_wanted) and not ward.steps:
-                    # The run keeps its outcome. Only the merge or discard that a person asked for stops.
-                    self._perform(ward, CancelWork())
+            if kill.run in (None, run_id):
+                tell(ward.actor, kill)
 
-    def _step_done(self, done: StepDone) -> None:
-        ward = next(ward for ward in self._wards.values() if done.step_id in ward.steps)
-        work, run_id = ward.steps.pop(done.step_id), ward.journal.run_id
-        for event in done.events:
-            if isinstance(event, StepFailed):
-                # Asking again would never end. The keepers end the processes when the host closes them.
-                raise FoundryError(f"Could not stop {run_id}: {event.error}")
-        ward.journal.record(SUPERVISOR, done.events)
-        ward.work_cancelled |= isinstance(work, CancelWork)
-        if isinstance(work, Release):
-            self.crew.dismiss(run_id)
-            del self._wards[run_id]
-            self._claims.release(run_id)
-            if self._after_sweep and self._after_sweep.run == run_id:
-                begin, self._after_sweep = self._after_sweep, None
-                self._open(begin)
+    def _run_crashed(self, run_id: str, ward: _Ward, crashed: Crashed) -> None:
+        if crashed.fatal:
+            return self._tell_host(Abort(crashed.error))
+        crash = save_traceback(crashed, self._store.run_folder(run_id), RUN)
+        if ward.opened_with.crash is None:
+            stop(ward.actor)
+            ward.opened_with = replace(ward.opened_with, crash=crash)
+            ward.actor, ward.duties = self._spawn(run_id, ward.opened_with), Duties()
+        else:
+            self._give_up(ward, f"{crash.error}\nThe traceback is in {crash.traceback}")
+        return None
 
-    def _advance(self, ward: _Ward) -> None:
-        # A slow notifier must not hold up a kill, so announcing goes on beside the other steps.
-        idle = all(isinstance(work, Announce) for work in ward.steps.values())
-        announcing = any(isinstance(work, Announce) for work in ward.steps.values())
-        with ward.journal.lock:
-            run = ward.journal.state
-            if idle:
-                step = supervision.next_step(run, ward.work_cancelled)
-                if isinstance(step, Work):
-                    if not (announcing and isinstance(step, Release)):
-                        self._perform(ward, step)
-                elif not isinstance(step, Wait):
-                    self._record(ward, step)
-            run = ward.journal.state
-            if ward.crashes > CRASHES_TOLERATED and run.ending and run.halted and not run.finish:
-                self._record(ward, RunFinished(run.ending.status, run.ending.detail))
-            if (announcement := ward.journal.state.unannounced) and not announcing:
-                self._perform(ward, announcement)
+    def _give_up(self, ward: _Ward, error: str) -> None:
+        """A run that is only being swept must not take the others with it."""
+        if ward.opened_with.opening:
+            self._tell_host(Abort(error))
+        ward.duties = Duties(over=True)
 
-    def _perform(self, ward: _Ward, work: Work) -> None:
-        ward.steps[self.crew.perform(ward.journal.run_id, work, self.address)] = work
+    def _done(self, ward: _Ward, done: Done) -> None:
+        effect = ward.performing.pop(done.actor)
+        if isinstance(effect, Release):
+            self._release(done.run)
+        elif failures := [event for event in done.events if isinstance(event, StepFailed)]:
+            # Asking again would never end. The keepers end the processes when the host closes them.
+            self._give_up(ward, f"Could not stop {done.run}: {failures[0].error}")
+        elif done.events:
+            tell(ward.actor, replace(done, actor=SUPERVISOR))
+        ward.cancelled |= isinstance(effect, CancelEffects)
 
-    def _record(self, ward: _Ward, *events: AnyEvent) -> None:
-        """Records `events` and wakes the run's actor, which is a new one if the last has crashed."""
-        run_id = ward.journal.run_id
-        ward.journal.record(SUPERVISOR, events)
-        if ward.crashes <= CRASHES_TOLERATED:
-            self.crew.hire(RunActor, run_id, ward.journal)
-            self.crew.tell(run_id, Wake(run_id))
+    def _advance(self, run_id: str, ward: _Ward) -> None:
+        due = [each for each in ward.duties.announcements if each not in ward.announced]
+        if due and _NOTIFIER not in ward.performing:
+            ward.announced.add(due[0])
+            self._perform(run_id, ward, _NOTIFIER, due[0])
+        step = supervisor.next_step(ward.duties, ward.cancelled)
+        if SUPERVISOR in ward.performing or isinstance(step, Wait):
+            return
+        if isinstance(step, Event):
+            tell(ward.actor, Propose(SUPERVISOR, ward.seq, step))
+        elif not (isinstance(step, Release) and ward.performing):
+            self._perform(run_id, ward, SUPERVISOR, step)
+
+    def _perform(self, run_id: str, ward: _Ward, actor: str, effect: Effect) -> None:
+        ward.performing[actor] = effect
+        self._tell_host(Perform(run_id, actor, effect))
+
+    def _tell_host(self, message: ToHost) -> None:
+        self._host(encode(message), self.actor_ref)

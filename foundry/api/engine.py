@@ -26,10 +26,9 @@ from foundry.events.spec import RunSpec
 from foundry.host.loop import Host
 from foundry.projections.cleaning import Cleaning
 from foundry.projections.documents import RunSummary
-from foundry.rules.ahead import gates_ahead
-from foundry.rules.evolve import fold_run
-from foundry.rules.state import Run
-from foundry.rules.supervision import Opening
+from foundry.rules.machines import replay
+from foundry.rules.run import Run
+from foundry.rules.supervisor import Opening
 from foundry.system.threads import in_thread
 from foundry.workspace.gates import BUILTIN_GATES, GateFunction
 from foundry.workspace.repository import place_today
@@ -204,7 +203,8 @@ class Foundry(History):
 
     def _job(self, spec: RunSpec, opening: Opening, position: int | None = None) -> Job:
         """`position` is the phase that the job begins at, if it runs any."""
-        needed = set() if position is None else gates_ahead(spec.plan, position)
+        ahead = [] if position is None else spec.plan.agent_phases_from(position)
+        needed = {gate.gate for phase in ahead for gate in phase.gates if gate.run is None}
         if missing := ", ".join(sorted(needed - self._gates.keys())):
             raise UsageError(
                 f"This run needs gates that are not registered here: {missing}. "
@@ -217,7 +217,7 @@ class Foundry(History):
         run_id = self.find(run)
         with self._log() as log:
             await_release(self.repository.store, log, run_id)
-            state = fold_run(log.read(run_id))
+            state = replay(log.read(run_id)).run
         if not state.removed:
             spec, store = state.spec, self.repository.store
             worktree = Worktree(place_today(spec.place, store), spec.plan.settings, store, run_id)

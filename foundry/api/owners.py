@@ -12,7 +12,7 @@ from foundry.events.integrity import Damage
 from foundry.events.log import Log
 from foundry.events.run import RunEnding, RunFinished, RunOwned
 from foundry.events.store import Store
-from foundry.rules.evolve import fold_run
+from foundry.rules.machines import replay
 from foundry.system import procs
 from foundry.system.locks import is_held
 
@@ -76,10 +76,10 @@ def kill_runs(store: Store, log: Log, run_ids: Collection[str]) -> None:
 def _is_asked(log: Log, run_id: str) -> bool:
     """Whether a run that has finished is being merged or discarded."""
     try:
-        run = fold_run(log.read(run_id))
+        run = replay(log.read(run_id)).run
     except LogError:
         return False
-    return run.merge_wanted or run.discard_wanted
+    return run.pending in ("merge", "discard")
 
 
 def _ask_to_stop(log: Log, run_ids: Collection[str]) -> None:

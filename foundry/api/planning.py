@@ -14,12 +14,10 @@ from foundry.errors import UsageError
 from foundry.events.record import Record
 from foundry.events.run import RunResumed, RunStarted
 from foundry.events.spec import Budget, Place, ProofSettings, RunSpec, Sandbox
-from foundry.rules import budget as budget_rules
-from foundry.rules.ahead import agent_phases_ahead
-from foundry.rules.evolve import evolve, fold_run
 from foundry.rules.fork import checkpoints_of, fork_at
-from foundry.rules.state import Run
-from foundry.rules.supervision import refusal
+from foundry.rules.machines import replay
+from foundry.rules.run import Run, evolve
+from foundry.rules.supervisor import refusal
 from foundry.system.ci import in_ci
 from foundry.workspace.repository import Repository
 from foundry.workspace.sandbox import choose
@@ -80,7 +78,7 @@ def plan_resume(
     budget_usd: float | None,
     interactive: bool,
 ) -> RunResumed:
-    budget = with_limits(run.budget, budget_tokens, budget_usd)
+    budget = with_limits(run.account.budget, budget_tokens, budget_usd)
     # The plan is frozen, so today's prices are read only for the sake of a dollar budget.
     prices = load_catalog(repository.checkout).settings.prices if budget.usd else {}
     proof = None if run.spec.plan.settings.proof else ProofSettings()
@@ -103,7 +101,7 @@ def plan_fork(
     budget_usd: float | None,
     interactive: bool,
 ) -> RunSpec:
-    parent, fork = fold_run(records), fork_at(records, phase, clean_text(note, "note"))
+    parent, fork = replay(records).run, fork_at(records, phase, clean_text(note, "note"))
     base = parent.spec.place.base
     if not repository.has(base.commit, *(name for c in checkpoints_of(fork) for name in (c.tree, c.head))):
         raise UsageError(
@@ -113,10 +111,10 @@ def plan_fork(
     run_id, catalog = new_run_id(), load_catalog(repository.checkout)
     place = replace(repository.place(run_id, base.commit, catalog.worktrees), base=base)
     plan = override(parent.spec.plan, catalog, harness, model)
-    budget = with_limits(parent.budget, budget_tokens, budget_usd)
+    budget = with_limits(parent.account.budget, budget_tokens, budget_usd)
     # Today's prices cover the models that the parent had none for, and under a dollar budget all of them.
     today = catalog.settings.prices
-    prices = today | parent.prices | (today if budget.usd else {})
+    prices = today | parent.account.prices | (today if budget.usd else {})
     proof = plan.settings.proof or ProofSettings()
     sandbox = _sandbox(repository, place, catalog.settings.sandbox)
     settings = replace(plan.settings, budget=budget, prices=prices, proof=proof, sandbox=sandbox)
@@ -141,10 +139,11 @@ def _sandbox(repository: Repository, place: Place, wanted: Sandbox | None) -> Sa
 
 def _check_budget(run: Run) -> None:
     """Refuses a run that its budget is sure to stop."""
-    ending = budget_rules.overspent(run) or budget_rules.unpriced(run)
-    for phase in agent_phases_ahead(run.spec.plan, run.position):
-        agent, session = run.spec.plan.agents[phase.agent], run.sessions.get(phase.agent)
-        if model := agent.model or (session.model if session else None):
-            ending = ending or budget_rules.unpriceable(run, agent, model)
+    allowance = run.conditions.allowance
+    ending = allowance.overspent or allowance.unpriced
+    for phase in run.spec.plan.agent_phases_from(run.position):
+        agent = run.spec.plan.agents[phase.agent]
+        if model := agent.model or run.sessions.get(phase.session):
+            ending = ending or allowance.unpriceable(agent, model)
     if ending:
         raise UsageError(f"Nothing was started, because {ending.detail}")

@@ -192,6 +192,13 @@ class Plan(Value, frozen=True):
         """The phases that are over when that one starts."""
         return self.phases[: self.stage(self.position(name)).start]
 
+    def agent_phases_from(self, position: int) -> list[AgentPhase]:
+        """Those that a run may yet come to, by feedback too."""
+        for index, phase in reversed(list(enumerate(self.phases))):
+            if index >= position and phase.feedback_to:
+                position = min(position, len(self.before(phase.feedback_to)))
+        return [phase for phase in self.phases[position:] if isinstance(phase, AgentPhase)]
+
     def is_exempt(self, name: str | None) -> bool:
         """Whether that phase runs outside the sandbox."""
         return any(phase.name == name and not phase.sandbox for phase in self.phases)

@@ -11,9 +11,9 @@ import trio
 
 from foundry.events.run import ProcessRole
 from foundry.events.values import Command, argv_of
-from foundry.host.bench import Bench
-from foundry.host.site import Site
-from foundry.host.streams import DRAIN_S, pump
+from foundry.host.context import RunContext
+from foundry.host.environment import CommandEnvironment
+from foundry.host.processes import DRAIN_S, pump
 from foundry.rules.commands import NOT_EXECUTABLE, NOT_FOUND
 from foundry.system.children import Child
 from foundry.system.output import OutputFile
@@ -31,8 +31,8 @@ class Ran:
 
 
 async def execute(
-    site: Site,
-    bench: Bench,
+    context: RunContext,
+    environment: CommandEnvironment,
     command: Command,
     role: ProcessRole,
     phase: str | None,
@@ -40,19 +40,19 @@ async def execute(
     env: dict[str, str] | None = None,
     sandbox: bool | None = None,
 ) -> Ran:
-    """`env` takes the place of the bench's own. `sandbox` is that key of the phase whose command this is."""
-    argv, env = argv_of(command), env or await bench.environment()
-    writable = await site.sandbox.enclose(bench, command, role, phase, sandbox)
+    """`env` takes the place of the usual variables. `sandbox` is that key of the command's phase."""
+    argv, env = argv_of(command), env or await environment.variables()
+    writable = await context.sandbox.enclose(environment, command, role, phase, sandbox)
     if writable is not None:
-        env = env | site.sandbox.variables(bench)
+        env = env | context.sandbox.variables(environment)
     if role != "hook":
         # Tools then wait in no watch mode, reuse no running server and write no missing snapshot.
         env = {"CI": "true"} | env
-    path, began = site.new_output(phase or role), trio.current_time()
+    path, began = context.new_output(phase or role), trio.current_time()
     exit_code: int | None
-    with contextlib.closing(OutputFile(path, site.masker)) as output:
+    with contextlib.closing(OutputFile(path, context.masker)) as output:
         try:
-            child = await site.processes.spawn(argv, bench.path, env, role, phase, path, writable)
+            child = await context.processes.spawn(argv, environment.path, env, role, phase, path, writable)
         except OSError as error:
             if error.errno not in (errno.ENOENT, errno.EACCES, errno.ENOEXEC) or error.filename != argv[0]:
                 raise
@@ -60,22 +60,26 @@ async def execute(
             output.write(f"{argv[0]}: {error.strerror}\n".encode())
             exit_code = NOT_FOUND if error.errno == errno.ENOENT else NOT_EXECUTABLE
         else:
-            exit_code = await run_to_end(site, child, output, timeout_s)
+            exit_code = await run_to_end(context, child, output, timeout_s)
     ran = Ran(exit_code, output.excerpt(), path, round((trio.current_time() - began) * 1000), writable)
-    return ran if exit_code == 0 else await with_refusal(site, ran)
+    return ran if exit_code == 0 else await with_refusal(context, ran)
 
 
-async def with_refusal(site: Site, ran: Ran, more: str = "") -> Ran:
+async def with_refusal(context: RunContext, ran: Ran, more: str = "") -> Ran:
     """Records a write that the sandbox refused, if the output or `more` tells of one, and adds the advice."""
-    refusal = site.sandbox.refusal_in(f"{more}\n{ran.excerpt}", ran.writable) if ran.writable else None
+    refusal = context.sandbox.refusal_in(f"{more}\n{ran.excerpt}", ran.writable) if ran.writable else None
     if refusal is None or refusal.advice in ran.excerpt:
         return ran
-    await site.report(refusal)
+    await context.report(refusal)
     return dataclasses.replace(ran, excerpt=f"{ran.excerpt.rstrip()}\n{refusal.advice}\n")
 
 
 async def run_to_end(
-    site: Site, child: Child, output: OutputFile, timeout_s: float | None, message: bytes | None = None
+    context: RunContext,
+    child: Child,
+    output: OutputFile,
+    timeout_s: float | None,
+    message: bytes | None = None,
 ) -> int | None:
     """A command is over when it exits, whatever still holds its pipes. What it left running is then ended.
 
@@ -91,7 +95,7 @@ async def run_to_end(
                     await child.stdin.send_all(message)
                 await child.stdin.aclose()
             exit_code = await child.wait()
-        await site.processes.end(child)
+        await context.processes.end(child)
         nursery.cancel_scope.relative_deadline = DRAIN_S
     await child.aclose()
     return exit_code

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from foundry.events.record import AnyEvent
 from foundry.events.session import AgentSpoke, RequestDecided, SessionOpened, TurnEnded, UsageReported
 from foundry.harness.framing import FrameTooLarge, LineBuffer
-from foundry.harness.wire import Wire
-from foundry.host.processes import Processes
-from foundry.host.streams import DRAIN_S, pump
+from foundry.harness.text import bounded
+from foundry.harness.wire import SingleTurn, Wire
+from foundry.host.processes import DRAIN_S, Processes, pump
 from foundry.system.children import Child
 from foundry.system.jobs import Jobs
 from foundry.system.output import OutputFile
@@ -22,6 +22,8 @@ SPEECH_WINDOW_S = 0.5
 GOODBYE_S = 0.5
 CATCH_UP_S = 0.02
 OPENING_S = 120
+# A process that serves one turn is silent while it works, so its whole turn gets this many idle timeouts.
+PATIENCE = 3
 STDERR_QUOTED = 1000
 # Past this, an agent that floods while a person is being asked is left to fill its pipe.
 MOST_OVERHEARD = 10_000
@@ -30,11 +32,15 @@ ENGINES = ("claude", "codex", "droid", "gemini", "opencode")
 
 
 class Connection:
-    """News that was read stays here until it is handed over, so a cancelled step loses none."""
+    """News that was read stays here until it is handed over, so a cancelled effect loses none.
+
+    `address` is the round and turn of the latest prompt, to which the agent's spend belongs, however late.
+    """
 
     def __init__(
         self, wire: Wire, child: Child, processes: Processes, stderr: OutputFile, idle_s: float
     ) -> None:
+        self.address = (0, 0)
         self._wire = wire
         self._child = child
         self._processes = processes
@@ -123,7 +129,8 @@ class Connection:
 
     def take_unreported_spend(self) -> list[AnyEvent]:
         news, self._news = self._news, [e for e in self._news if not isinstance(e, UsageReported)]
-        return [event for event in news if isinstance(event, UsageReported)]
+        round, turn = self.address
+        return [replace(event, round=round, turn=turn) for event in news if isinstance(event, UsageReported)]
 
     async def _read(self) -> None:
         with trio.move_on_at(self._silent_at) as idle:
@@ -219,3 +226,43 @@ class Connection:
         """A dead agent's children may hold its stdout, and then the reader would see no EOF."""
         await self._child.wait()
         await self._child.end()
+
+
+class SingleTurnConnection(Connection):
+    """To a process that serves one turn."""
+
+    def __init__(
+        self,
+        wire: Wire,
+        child: Child,
+        processes: Processes,
+        stderr: OutputFile,
+        idle_s: float,
+        turn: SingleTurn,
+    ) -> None:
+        super().__init__(wire, child, processes, stderr, PATIENCE * idle_s)
+        self._preamble = turn.preamble
+        for event in turn.opening:
+            self._note(event)
+
+    def prompt(self, text: str) -> str:
+        sent = super().prompt(self._preamble + text)
+        self._outbox.close()
+        return sent
+
+    def _is_last(self, ended: TurnEnded) -> bool:
+        return True
+
+    def _silence(self) -> TurnEnded:
+        detail = (
+            f"the agent gave no result in {self._idle_s:g} s, which is {PATIENCE} times `idle_timeout`. "
+            "If it needs longer, raise that."
+        )
+        return TurnEnded("silent", detail=detail)
+
+    def _death(self, exit_code: int | None) -> TurnEnded:
+        words = self._stderr.excerpt().strip()
+        if exit_code != 1 or not words:
+            return super()._death(exit_code)
+        # This is how it turns down a model or an option, which a second try would not change.
+        return TurnEnded("error", detail=f"the agent gave no result: {bounded(words, STDERR_QUOTED)}")

@@ -8,9 +8,12 @@ import trio
 from foundry.events.run import Interim, ProcessEnded, ProcessRole, ProcessStarted
 from foundry.system import procs
 from foundry.system.children import Child, Keepers
+from foundry.system.output import OutputFile
 from foundry.system.threads import in_thread
 
 ReportEvent = Callable[[Interim], Awaitable[None]]
+# Where a stray process escapes its keeper (macOS), it holds the pipe open, and EOF never comes.
+DRAIN_S = 2.0
 
 
 class Processes:
@@ -18,7 +21,7 @@ class Processes:
         self.keepers = Keepers(lock_fd, run_id)
         self._run_id = run_id
         self._report = report
-        self._children: dict[int, tuple[Child, ProcessRole]] = {}
+        self._children: dict[int, tuple[Child, Path]] = {}
 
     async def spawn(
         self,
@@ -30,12 +33,12 @@ class Processes:
         output: Path | None,
         writable: Sequence[str] | None = None,
     ) -> Child:
-        """A step that is cancelled leaves its child running, for the supervisor to end."""
+        """An effect that is cancelled leaves its child running, for the supervisor to end."""
         await trio.lowlevel.checkpoint()
         with trio.CancelScope(shield=True):
             talk = role in ("agent", "notify")
             child = await self.keepers.spawn(argv, cwd=cwd, env=env, talk=talk, writable=writable)
-            self._children[child.pid] = child, role
+            self._children[child.pid] = child, cwd
             await self._report(
                 ProcessStarted(
                     child.pid, child.identity, child.command, role, phase, str(output) if output else None
@@ -50,8 +53,8 @@ class Processes:
             await self._report(ProcessEnded(child.pid, exit_code))
         return exit_code
 
-    async def end_all(self, *roles: ProcessRole) -> None:
-        for child in [child for child, role in self._children.values() if role in roles]:
+    async def end_all_in(self, folder: Path) -> None:
+        for child in [child for child, cwd in self._children.values() if cwd == folder]:
             await self.end(child)
 
     async def kill(self, recorded: ProcessStarted) -> None:
@@ -62,3 +65,8 @@ class Processes:
         # An earlier owner started it, so the pid may have passed to a stranger.
         await in_thread(procs.end_recorded, recorded.pid, recorded.identity, recorded.command, self._run_id)
         await self._report(ProcessEnded(recorded.pid))
+
+
+async def pump(stream: trio.abc.ReceiveStream, output: OutputFile) -> None:
+    async for chunk in stream:
+        output.write(bytes(chunk))

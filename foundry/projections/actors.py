@@ -1,9 +1,9 @@
-"""Each actor's state and next step, as the rules give them, and so what a run is waiting for."""
+"""Each actor's own state and next step, and so what a run is waiting for."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
-from msgspec.structs import asdict
+import msgspec
 
 from foundry.errors import LogError
 from foundry.events.record import Record, tag_of
@@ -11,12 +11,12 @@ from foundry.events.run import OWNER_GONE
 from foundry.events.session import ToolStarted
 from foundry.events.values import Event, Value, command_line
 from foundry.projections.wording import STEPS, TREES
-from foundry.rules import run as run_rules
-from foundry.rules import session, steps, supervision
-from foundry.rules.evolve import fold_run
-from foundry.rules.state import Run
+from foundry.rules import steps, supervisor
+from foundry.rules.machines import Machines, replay
+from foundry.rules.run import RUN, SUPERVISOR, duties_of
 
-_DONE = "Nothing: the run has finished"
+# The request, the pipeline and every earlier phase's envelope would bury the rest.
+_LEFT_OUT = ("spec", "results", "envelopes")
 
 
 class Next(Value, frozen=True):
@@ -41,105 +41,80 @@ class Actors(Value, frozen=True):
 
 
 def actors_of(records: Sequence[Record], ownerless: bool = False) -> Actors:
-    run, last = fold_run(records), records[-1]
+    machines, last = replay(records), records[-1]
+    run, duties = machines.run, duties_of(machines.run)
+    # The log does not say when effects were cancelled, only when the halt that follows is complete.
+    own = supervisor.next_step(duties, cancelled=False)
+    next_steps = {SUPERVISOR: duties.announcements[0] if duties.announcements else own}
     try:
-        actors = (_supervisor(run), _run(run), *_phase(run), *(_droid(run, name) for name in run.sessions))
+        next_steps |= machines.next_steps()
     except (LookupError, TypeError) as error:
         raise LogError(
             f"The rules have no next step for {last.run} after event {last.seq} ({error!r}). "
             "`foundry replay --verify` finds the event that is at fault."
         ) from error
+    states = {SUPERVISOR: duties, RUN: run, **machines.rounds, **machines.sessions}
+    actors = tuple(
+        Actor(name, _shown(states[name]), _next(step, name, machines, records))
+        for name, step in next_steps.items()
+    )
     busy = [each for each in actors if each.next.kind != "wait" and each.next.name != "Release"]
     if ownerless and run.finish is None:
         waiting_for = f"Nothing: {OWNER_GONE}"
     elif busy:
-        # The supervisor announces beside the others' work, so the innermost actor holds things up.
-        waiting_for = f"{busy[-1].actor} is to {busy[-1].next.says}"
-        if busy[-1].next.name == "Listen":
-            waiting_for += _open_calls(run, records)
+        # The supervisor announces beside the others' work, and so holds nothing up.
+        waiting_for = "; ".join(f"{each.actor} is to {each.next.says}" for each in _without_supervisor(busy))
     else:
-        waiting_for = f"{_DONE}, as {run.finish.status}" if run.finish else "Nothing: no actor has a step"
+        waiting_for = "Nothing: " + (
+            f"the run has finished, as {run.finish.status}" if run.finish else "no actor has a step"
+        )
     return Actors(last.seq, f"{waiting_for}.", actors)
 
 
-def _open_calls(run: Run, records: Sequence[Record]) -> str:
-    calls = {each.event.id: each.event for each in records if isinstance(each.event, ToolStarted)}
-    named = (
-        [f"{calls[key].name} {calls[key].title}".strip() for key in run.turn.open_tools] if run.turn else []
-    )
-    return f", in which it has called {', '.join(map(repr, named))}" if named else ""
+def _without_supervisor(actors: list[Actor]) -> list[Actor]:
+    return [each for each in actors if each.actor != SUPERVISOR] or actors
 
 
-def _supervisor(run: Run) -> Actor:
-    # The log does not say when work was cancelled, only when the halt that follows is complete.
-    step = supervision.next_step(run, work_cancelled=False)
-    if isinstance(step, steps.Wait) and run.unannounced:
-        step = run.unannounced
-    return Actor("supervisor", {"halted": run.halted, "processes": list(run.processes)}, _next(run, step))
-
-
-def _run(run: Run) -> Actor:
-    state: dict[str, object] = {
-        "phase": run.round.phase.name if run.round else None,
-        "worktree_ready": run.worktree_ready and not run.removed,
-        "feedback_sent": {name: loop.count for name, loop in run.loops.items()},
-        "checks_due": [check.name for check in run.checks_due],
-        "ending": run.ending.status if run.ending else None,
-        "finished": run.finish is not None,
+def _shown(value: object) -> Any:
+    if not isinstance(value, msgspec.Struct):
+        return value
+    return {
+        name: _shown(field) for name, field in msgspec.structs.asdict(value).items() if name not in _LEFT_OUT
     }
-    return Actor("run", state, _next(run, run_rules.next_step(run)))
 
 
-def _phase(run: Run) -> list[Actor]:
-    if (round := run.round) is None:
-        return []
-    step: steps.Step = steps.Wait("run")
-    if round.finish is None:
-        from foundry.rules import phase  # It renders templates, and so loads Jinja.
-
-        step = phase.next_step(run)
-    state: dict[str, object] = {
-        "status": round.finish.status if round.finish else "running",
-        "turn_cause": round.turn.brief.cause if round.turn else None,
-        "envelope_faults": round.envelope_faults,
-        "gate_faults": round.gate_faults,
-        "deaths": round.deaths,
-    }
-    return [Actor(f"phase:{round.phase.name}", state, _next(run, step))]
-
-
-def _droid(run: Run, agent: str) -> Actor:
-    turn = run.turn if run.turn and run.turn.agent == agent and not run.turn.over else None
-    state: dict[str, object] = {
-        "session": run.sessions[agent].id,
-        "open": run.sessions[agent].open and not run.halted,
-        "in_turn": turn is not None,
-        "open_tools": turn.open_tools if turn else (),
-        "open_requests": [request.id for request in turn.requests] if turn else (),
-    }
-    return Actor(f"droid:{agent}", state, _next(run, session.next_step(run, agent)))
-
-
-def _next(run: Run, step: steps.Step) -> Next:
+def _next(step: steps.Step, actor: str, machines: Machines, records: Sequence[Record]) -> Next:
     if isinstance(step, steps.Wait):
         return Next("wait", step.on, {}, f"wait for the {step.on}")
-    # Every earlier phase's envelope would bury the rest.
-    fields = {name: value for name, value in asdict(step).items() if name != "results"}
     if isinstance(step, Event):
-        return Next("record", tag_of(step), fields, f"record {tag_of(step)}")
-    return Next("work", type(step).__name__, fields, _work(run, step))
+        return Next("record", tag_of(step), _shown(step), f"record {tag_of(step)}")
+    return Next("work", type(step).__name__, _shown(step), _words(step, actor, machines, records))
 
 
-def _work(run: Run, work: steps.Work) -> str:
-    match work:
-        case steps.AwaitAnswer() if run.question:
-            return f"wait for a person to answer {work.question}: {run.question.text!r}"
+def _words(effect: steps.Effect, actor: str, machines: Machines, records: Sequence[Record]) -> str:
+    match effect:
+        case steps.AwaitAnswer():
+            asker = machines.sessions[actor].turn if effect.turn else machines.rounds[actor]
+            return (
+                f"wait for a person to answer {effect.question}: {asker.question and asker.question.text!r}"
+            )
         case steps.RunCommand():
-            return f"run `{command_line(work.command)}` to its end"
+            return f"run `{command_line(effect.command)}` to its end"
         case steps.RunCheck():
-            return f"run `{command_line(work.check.command)}` to its end, in a clean checkout"
+            return f"run `{command_line(effect.check.command)}` to its end, in a clean checkout"
         case steps.RunTests():
-            return f"run {TREES[work.tree]} with `{command_line(work.check.command)}`, in a clean checkout"
+            return (
+                f"run {TREES[effect.tree]} with `{command_line(effect.check.command)}`, in a clean checkout"
+            )
         case steps.Listen():
-            return "wait for the agent to go on with its turn"
-    return STEPS[type(work).__name__]
+            events = (record.event for record in records if record.event.round == effect.round)
+            calls = {
+                each.id: f"{each.name} {each.title}".strip()
+                for each in events
+                if isinstance(each, ToolStarted)
+            }
+            named = ", ".join(repr(calls[key]) for key in machines.sessions[actor].turn.open_tools)
+            return "wait for the agent to go on with its turn" + (
+                named and f", in which it has called {named}"
+            )
+    return STEPS[type(effect).__name__]

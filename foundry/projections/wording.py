@@ -22,7 +22,7 @@ STEPS = {
     "AwaitAnswer": "wait for an answer",
     "Merge": "merge",
     "RemoveWorktree": "remove the worktree",
-    "CancelWork": "cancel the run's work",
+    "CancelEffects": "cancel the run's work",
     "KillTrees": "end the run's processes",
     "Announce": "send the notification",
     "Release": "let go of the run",

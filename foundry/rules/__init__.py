@@ -1,1 +1,4 @@
-"""The rules of a run as pure functions: no I/O, no clock, no randomness."""
+"""Every decision that Foundry makes, as pure functions of events.
+
+`run`, `phase`, `session` and `supervisor` are the state machines, and `machines` connects them.
+"""

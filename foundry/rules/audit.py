@@ -1,7 +1,7 @@
 """Checking a run from its events alone.
 
 The sequence must have no gap, the invariants must hold, and the rules must call for each decision and
-each piece of work again. Kinds of decision are compared, and never their wording.
+each effect again. Kinds of decision are compared, and never their wording.
 """
 
 from collections.abc import Iterable
@@ -15,15 +15,13 @@ from foundry.events import proof
 from foundry.events import run as runs
 from foundry.events import session as sessions
 from foundry.events.record import AnyEvent, Record, tag_of
-from foundry.rules import phase as phase_rules
 from foundry.rules import run as run_rules
-from foundry.rules import session as session_rules
-from foundry.rules import steps, supervision
-from foundry.rules.evolve import evolve
-from foundry.rules.invariants import INVARIANTS
-from foundry.rules.state import Run
+from foundry.rules import steps, supervisor
+from foundry.rules.invariants import invariants
+from foundry.rules.machines import Machines
+from foundry.rules.run import SUPERVISOR, Run, droid_actor, session_of
 
-# What each kind of work comes back as.
+# What each kind of effect comes back as.
 _RESULTS: dict[type, tuple[type, ...]] = {
     steps.FindPrograms: (runs.ProgramsChecked,),
     steps.PrepareWorktree: (runs.WorktreeReady,),
@@ -62,12 +60,15 @@ _OBSERVATIONS = (
     runs.FilesChanged,
     runs.Notified,
     runs.StepFailed,
+    runs.ActorCrashed,
     runs.Warned,
     runs.WriteRefused,
 )
 _SETTLING_A_REQUEST = (runs.QuestionAsked, runs.QuestionAnswered, sessions.RequestDecided)
-# The fields that make a decision, or a piece of work, the one that it is.
-_TELLING = ("phase", "to", "name", "purpose", "of", "kind", "status", "stopped", "resumed", "allowed")
+# The fields that make a decision, or an effect, the one that it is.
+_TELLING = ("phase", "to", "name", "purpose", "of", "kind", "status", "stopped", "resumed", "allowed", "also")
+# By actor, the latest effect that it may have asked for.
+_UnderWay = dict[str, steps.Step]
 
 
 class Disagreement(NamedTuple):
@@ -77,37 +78,23 @@ class Disagreement(NamedTuple):
 
 
 def first_disagreement(records: Iterable[Record]) -> Disagreement | None:
-    run: Run | None = None
-    # The work that was out when the run began to end. Its result may still arrive, once.
-    under_way: steps.Step | None = None
+    machines: Machines | None = None
+    rules, under_way = invariants(), _UnderWay()
     for expected, record in enumerate(records, 1):
         event = record.event
         try:
-            reason = _out_of_sequence(run, record, expected)
-            if run and not reason:
-                reason = next(filter(None, (rule(run, event) for rule in INVARIANTS)), None)
-                if under_way and _is_result_of(under_way, event):
-                    under_way = None
-                else:
-                    reason = reason or _uncalled_for(run, record)
-            before, run = run, evolve(run, event)
-            if before and bool(before.ending) != bool(run.ending):
-                under_way = None if before.ending else active_step(before)
-        except (FoundryError, LookupError) as error:
+            reason = _out_of_sequence(machines.run if machines else None, record, expected)
+            if machines is None:
+                machines = Machines(event)
+            elif not reason:
+                reason = next(filter(None, (rule(machines, event) for rule in rules)), None)
+                if not (reason := reason or _uncalled_for(machines, record, under_way)):
+                    machines.apply(event)
+        except (FoundryError, LookupError, ValueError, AssertionError) as error:
             reason = f"it does not fit the events before it: {error}"
         if reason:
             return Disagreement(record.seq, tag_of(event), reason)
     return None
-
-
-def active_step(run: Run) -> steps.Step:
-    """The next step of whichever of the run's actors has the move."""
-    step = run_rules.next_step(run)
-    if step == steps.Wait("phase"):
-        step = phase_rules.next_step(run)
-    if step == steps.Wait("droid") and run.turn:
-        step = session_rules.next_step(run, run.turn.agent)
-    return step
 
 
 def _out_of_sequence(run: Run | None, record: Record, expected: int) -> str | None:
@@ -118,58 +105,76 @@ def _out_of_sequence(run: Run | None, record: Record, expected: int) -> str | No
     return None
 
 
-def _uncalled_for(run: Run, record: Record) -> str | None:
-    event = record.event
+def _uncalled_for(machines: Machines, record: Record, under_way: _UnderWay) -> str | None:
+    run, event, next_steps = machines.run, record.event, machines.next_steps()
+    # An effect's result still counts if news, such as a kill, came while the effect was under way.
+    under_way |= {name: step for name, step in next_steps.items() if type(step) in _RESULTS}
+    if isinstance(event, runs.RunHalted):
+        under_way.clear()
     if isinstance(event, _OBSERVATIONS):
         return None
     if isinstance(event, _AGENTS_NEWS):
-        return _out_of_turn(run, event)
-    if record.actor == "supervisor":
+        return _out_of_turn(machines, event)
+    if record.actor == SUPERVISOR:
         return _not_the_supervisors(run, event)
-    step = active_step(run)
-    if _is_result_of(step, event) or (type(step) is type(event) and _kind(step) == _kind(event)):
-        return None
+    for name, step in (*next_steps.items(), *under_way.items()):
+        if _is_answered_by(step, event):
+            under_way.pop(name, None)
+            return None
+    called = [step for step in next_steps.values() if not isinstance(step, steps.Wait)]
     # Where agents shared the repository's git folder, more of their requests needed a person.
-    is_allowed_today = isinstance(step, sessions.RequestDecided) and step.allowed
+    is_allowed_today = any(isinstance(step, sessions.RequestDecided) and step.allowed for step in called)
     if run.spec.plan.settings.sandbox is None and is_allowed_today and isinstance(event, _SETTLING_A_REQUEST):
         return None
-    return f"the rules call for {_named(step)}, not {_named(event)}"
+    return f"the rules call for {' or '.join(map(_named, called)) or 'nothing'}, not {_named(event)}"
 
 
-def _out_of_turn(run: Run, event: AnyEvent) -> str | None:
-    # Spend can be reported late, even as an idle agent is closed.
-    if isinstance(event, sessions.UsageReported | sessions.ContextReported) and run.sessions:
-        return None
-    if run.turn is None or (run.turn.end and isinstance(event, sessions.TurnEnded)):
+def _out_of_turn(machines: Machines, event: AnyEvent) -> str | None:
+    session = (
+        machines.sessions.get(droid_actor(session_of(machines.run, event.round))) if event.turn else None
+    )
+    if session is None:
         return "no turn was under way"
-    return None
+    # Spend can be reported late, even as an idle agent is closed.
+    if isinstance(event, sessions.UsageReported | sessions.ContextReported):
+        return None
+    request, ends_twice = (
+        session.turn.assignment.request,
+        session.turn.end and isinstance(event, sessions.TurnEnded),
+    )
+    is_current = (request.round, request.turn) == (event.round, event.turn)
+    return None if is_current and not ends_twice else "no turn was under way"
 
 
 def _not_the_supervisors(run: Run, event: AnyEvent) -> str | None:
     match event:
         case runs.RunEnding(status="killed" | "failed"):
             return None
-        case runs.RunHalted() if supervision.next_step(run, work_cancelled=True) == event:
+        case runs.RunHalted() if supervisor.next_step(run_rules.duties_of(run), cancelled=True) == event:
             return None
         case runs.RunFinished() if run.ending and run.ending.status == event.status:
             return None
         case runs.RunResumed() | runs.MergeRequested() | runs.DiscardRequested():
-            return supervision.refusal(run, event) if run.finish else "the run had not finished"
+            return supervisor.refusal(run, event) if run.finish else "the run had not finished"
         # `clean` records that a person merged the branch by hand, and that it removed the worktree.
         case runs.Merged() | runs.WorktreeRemoved() if run.finish and not run.removed:
             return None
     return f"the supervisor had no reason for {_named(event)}"
 
 
-def _is_result_of(step: steps.Step, event: AnyEvent) -> bool:
-    if not isinstance(event, _RESULTS.get(type(step), ())):
+def _is_answered_by(step: steps.Step, event: AnyEvent) -> bool:
+    """Whether `event` is that decision, or the result of that effect."""
+    if isinstance(step, steps.Wait) or not isinstance(event, _RESULTS.get(type(step), type(step))):
         return False
     asked, got = _kind(step), _kind(event)
     return all(asked[field] == got[field] for field in asked.keys() & got.keys())
 
 
-def _kind(step: steps.Step) -> dict[str, object]:
+def _kind(step: AnyEvent | steps.Effect) -> dict[str, object]:
     kind = {field: getattr(step, field) for field in _TELLING if hasattr(step, field)}
+    # An ending is the whole run's, whoever found its cause.
+    if not isinstance(step, runs.RunEnding):
+        kind |= {"round": step.round or None, "turn": step.turn or None}
     if isinstance(step, steps.BeginTurn | phases.TurnRequested):
         kind["cause"] = step.brief.cause
     if isinstance(step, phases.EnvelopeParsed):
@@ -188,8 +193,6 @@ def _kind(step: steps.Step) -> dict[str, object]:
     return kind
 
 
-def _named(step: steps.Step) -> str:
-    if isinstance(step, steps.Wait):
-        return f"a move by the {step.on}"
-    details = ", ".join(f"{field} {value}" for field, value in _kind(step).items() if value is not None)
+def _named(step: AnyEvent | steps.Effect) -> str:
+    details = ", ".join(f"{field} {value}" for field, value in _kind(step).items() if value not in (None, ()))
     return f"{step.__struct_config__.tag}" + (f" ({details})" if details else "")

@@ -1,81 +1,100 @@
 """A run's budget, which counts every turn since its first start.
 
-A budget that cannot see what is spent would be no budget, so the run then goes no further.
+The run keeps the `Account`, and tells its rounds and sessions the `Allowance`. A budget that cannot see what
+is spent would be no budget, so the run then goes no further.
 """
 
 import json
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from foundry.events.run import RunEnding
-from foundry.events.spec import Agent, Price
+from foundry.events.spec import Agent, Budget, Price
+from foundry.events.values import Usage, Value
 from foundry.rules.spend import priced
-from foundry.rules.state import Run, Turn
 
 
-def overspent(run: Run) -> RunEnding | None:
-    return _ending(run, at_limit=False)
+class Allowance(Value, frozen=True):
+    """The ending, if the budget is `overspent`, `exhausted` (nothing is left for a turn) or `unpriced`.
+
+    It has no totals, so it stays the same for as long as the budget lasts.
+    """
+
+    budget: Budget
+    prices: dict[str, Price]
+    overspent: RunEnding | None = None
+    exhausted: RunEnding | None = None
+    unpriced: RunEnding | None = None
+
+    def before_prompt(self, agent: Agent, model: str | None) -> RunEnding | None:
+        return self.exhausted or self.unpriced or self.unpriceable(agent, model)
+
+    def after_turn(self, agent: str, usage: Usage | None, excused: bool) -> RunEnding | None:
+        return self.overspent or self.unpriced or (None if excused else self._unreported(agent, usage))
+
+    def unpriceable(self, agent: Agent, model: str | None) -> RunEnding | None:
+        """Whether it is certain that what `agent` is going to spend on `model` will have no price."""
+        if self.budget.usd is None or agent.harness.reports_usd is not False or model in self.prices:
+            return None
+        return _unmeasured(
+            "dollar", f"{agent.harness.name} reports no dollars, and {_lack(model, self.prices)}"
+        )
+
+    def _unreported(self, agent: str, usage: Usage | None) -> RunEnding | None:
+        can_be_priced = usage and (usage.usd is not None or (usage.tokens and usage.complete))
+        if self.budget.usd is not None and not can_be_priced:
+            kind = "dollar"
+        elif self.budget.tokens is not None and not (usage and usage.tokens):
+            kind = "token"
+        else:
+            return None
+        return _unmeasured(
+            kind,
+            f"{agent} reported {'only some' if usage and usage.tokens else 'none'} of its turn's tokens. "
+            "Resume to go on without them, or fork with a --harness or --model that reports its usage.",
+        )
 
 
-def exhausted(run: Run) -> RunEnding | None:
-    """Whether nothing is left for another turn."""
-    return _ending(run, at_limit=True)
+class Account(Value, frozen=True):
+    """`spent` is as the agents reported it. `to_price` is the part that came without dollars, by model."""
 
+    budget: Budget
+    prices: dict[str, Price]
+    spent: Usage = Usage()
+    to_price: dict[str, Usage] = {}
 
-def before_prompt(run: Run, agent: str) -> RunEnding | None:
-    model = run.sessions[agent].model
-    return exhausted(run) or unpriced(run) or unpriceable(run, run.spec.plan.agents[agent], model)
+    def charged(self, usage: Usage, model: str | None) -> "Account":
+        to_price, name = self.to_price, model or ""
+        if usage.usd is None and usage.tokens:
+            to_price = to_price | {name: to_price.get(name, Usage()) + usage}
+        return replace(self, spent=self.spent + usage, to_price=to_price)
 
-
-def during_turn(run: Run, turn: Turn) -> RunEnding | None:
-    # Cutting off a reply that is already paid for would only make a resume pay for it again.
-    if turn.finishing and not turn.requests and overspent(run):
-        return None
-    # An agent that may report dollars has until the end of its turn to do so.
-    priced_here = run.spec.plan.agents[turn.agent].harness.reports_usd is False
-    goes_on = turn.open_tools or turn.requests
-    return overspent(run) or (unpriced(run) if priced_here and goes_on else None)
-
-
-def after_turn(run: Run, turn: Turn) -> RunEnding | None:
-    return overspent(run) or unpriced(run) or _unreported(run, turn)
-
-
-def unpriceable(run: Run, agent: Agent, model: str | None) -> RunEnding | None:
-    """Whether it is certain that what `agent` is going to spend on `model` will have no price."""
-    if run.budget.usd is None or agent.harness.reports_usd is not False or model in run.prices:
-        return None
-    return _unmeasured("dollar", f"{agent.harness.name} reports no dollars, and {_lack(model, run.prices)}")
-
-
-def unpriced(run: Run) -> RunEnding | None:
-    """Whether something was spent that has no price."""
-    for model, usage in run.to_price.items() if run.budget.usd is not None else ():
-        if priced(usage, model, run.prices).usd is None:
-            return _unmeasured("dollar", f"the agent reported no dollars, and {_lack(model, run.prices)}")
-    return None
-
-
-def _unreported(run: Run, turn: Turn) -> RunEnding | None:
-    if turn.excused:
-        return None
-    usage = turn.usage
-    if run.budget.usd is not None and (
-        usage is None or (usage.usd is None and not (usage.tokens and usage.complete))
-    ):
-        kind = "dollar"
-    elif run.budget.tokens is not None and not (usage and usage.tokens):
-        kind = "token"
-    else:
-        return None
-    return _unmeasured(
-        kind,
-        f"{turn.agent} reported {'only some' if usage and usage.tokens else 'none'} of its turn's tokens. "
-        "Resume to go on without them, or fork with a --harness or --model that reports its usage.",
-    )
+    def allowance(self) -> Allowance:
+        limits: list[tuple[float, float, str, str]] = []
+        unpriced = None
+        if self.budget.tokens is not None:
+            limits.append((self.spent.tokens, self.budget.tokens, "{:,} of {:,} tokens", "--budget-tokens"))
+        if self.budget.usd is not None:
+            at_rates = {
+                model: priced(usage, model, self.prices).usd for model, usage in self.to_price.items()
+            }
+            dollars = round((self.spent.usd or 0) + sum(filter(None, at_rates.values())), 10)
+            limits.append((dollars, self.budget.usd, "${:g} of ${:g}", "--budget-usd"))
+            if lacking := [model for model, usd in at_rates.items() if usd is None]:
+                why = f"the agent reported no dollars, and {_lack(lacking[0], self.prices)}"
+                unpriced = _unmeasured("dollar", why)
+        overspent = exhausted = None
+        for spent, limit, words, flag in limits:
+            if spent >= limit:
+                detail = f"the budget is spent ({words.format(spent, limit)}). Resume with a higher {flag}."
+                exhausted = exhausted or RunEnding("failed", detail)
+                overspent = overspent or (RunEnding("failed", detail) if spent > limit else None)
+        return Allowance(self.budget, self.prices, overspent, exhausted, unpriced)
 
 
 def _lack(model: str | None, prices: Mapping[str, Price]) -> str:
-    if model is None:
+    if not model:
         return "its model is not known. Name one with --model, in a new run or a fork, and give it a price."
     table = f"[prices.{json.dumps(model, ensure_ascii=False)}] in .foundry/config.toml"
     if model in prices:
@@ -88,21 +107,3 @@ def _lack(model: str | None, prices: Mapping[str, Price]) -> str:
 
 def _unmeasured(kind: str, why: str) -> RunEnding:
     return RunEnding("failed", f"the {kind} budget cannot be measured: {why}")
-
-
-def _dollars(run: Run) -> float:
-    at_rates = (priced(usage, model, run.prices).usd or 0 for model, usage in run.to_price.items())
-    return round((run.spent.usd or 0) + sum(at_rates), 10)
-
-
-def _ending(run: Run, at_limit: bool) -> RunEnding | None:
-    def over(spent: float, limit: float) -> bool:
-        return spent >= limit if at_limit else spent > limit
-
-    if run.budget.tokens is not None and over(tokens := run.spent.tokens, run.budget.tokens):
-        spent, flag = f"{tokens:,} of {run.budget.tokens:,} tokens", "--budget-tokens"
-    elif run.budget.usd is not None and over(usd := _dollars(run), run.budget.usd):
-        spent, flag = f"${usd:g} of ${run.budget.usd:g}", "--budget-usd"
-    else:
-        return None
-    return RunEnding("failed", f"the budget is spent ({spent}). Resume with a higher {flag}.")

@@ -1,13 +1,16 @@
 """The pipeline's commands as steps, and what their exits mean."""
 
 from itertools import takewhile
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from foundry.events.phase import CommandFinished
 from foundry.events.spec import AgentPhase, CommandPhase, Phase, RunSpec
 from foundry.events.values import Command, GateResult, command_line
-from foundry.rules.state import Run
 from foundry.rules.steps import RunCheck, RunCommand
+from foundry.text import listed
+
+if TYPE_CHECKING:
+    from foundry.rules.work import Work
 
 # The exit codes with which sh says that it found no such program, or could not start it.
 NOT_FOUND = 127
@@ -16,6 +19,10 @@ SETUP_TIMEOUT_S = 3600
 CLEAN = (
     "This comes from a clean checkout of what would be committed, after a setup of its own. "
     "Nothing that was installed, built or left in an ignored file of the worktree is there."
+)
+REWROTE = (
+    "It is a member of a group, so the files that it rewrote were not kept. "
+    "Run it in the worktree, so that it has nothing left to change."
 )
 
 
@@ -33,8 +40,16 @@ def report(command: Command, exit_code: int | None, excerpt: str, output: str) -
     return f"{verdict(command, exit_code)}\n{with_file(excerpt, output)}".rstrip()
 
 
+def verdict_of(finished: CommandFinished) -> str:
+    if finished.exit_code == 0 and finished.rewrote:
+        return f"`{command_line(finished.command)}` rewrote {listed(finished.rewrote)}"
+    return verdict(finished.command, finished.exit_code)
+
+
 def report_of(finished: CommandFinished) -> str:
-    text = report(finished.command, finished.exit_code, finished.excerpt, finished.output)
+    text = f"{verdict_of(finished)}\n{with_file(finished.excerpt, finished.output)}".rstrip()
+    if finished.rewrote:
+        text += f"\n\n{REWROTE}"
     return f"{text}\n\n{CLEAN}" if finished.clean else text
 
 
@@ -55,17 +70,20 @@ def gate_not_found(phase: Phase, results: tuple[GateResult, ...]) -> str | None:
 
 
 def step_for(
-    run: Run, phase: str | None, purpose: Literal["phase", "recheck"], check: CommandPhase
+    work: "Work", phase: str | None, purpose: Literal["phase", "recheck"], check: CommandPhase
 ) -> RunCheck | RunCommand:
     if check.named:
-        return RunCheck(phase, purpose, check, earlier_commands(run.spec, check), run.checkpoint, run.results)
+        return RunCheck(
+            phase, purpose, check, earlier_commands(work.spec, check), work.checkpoint, work.results
+        )
     leaves_work = purpose == "phase"
     return RunCommand(
-        phase, purpose, check.name, check.command, run.results, check.timeout_s, leaves_work, check.sandbox
+        phase, purpose, check.name, check.command, work.results, check.timeout_s, leaves_work, check.sandbox
     )
 
 
 def earlier_commands(spec: RunSpec, check: CommandPhase) -> tuple[CommandPhase, ...]:
-    """What a clean checkout runs before a check, which may need what they build."""
+    """What a clean checkout runs before a check, which may need what they build. A group builds nothing."""
     before = takewhile(lambda phase: phase.name != check.name, spec.plan.phases)
-    return tuple(p for p in before if isinstance(p, CommandPhase) and p.recheck and p.named != "test")
+    repeatable = (phase for phase in before if isinstance(phase, CommandPhase) and phase.recheck)
+    return tuple(phase for phase in repeatable if phase.named != "test" and not phase.group)

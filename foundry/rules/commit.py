@@ -1,17 +1,24 @@
 """Committing, for a commit phase and for what is left at acceptance.
 
 Only checked content is committed. If a hook or anyone else changed it, the checks run again, and the
-commit is retried once.
+commit is retried once. A secret is never committed.
 """
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 from foundry.events.phase import CommandFinished
 from foundry.events.proof import TestsJudged
+from foundry.events.values import MASKED, Leak
 from foundry.rules import commands, proof
 from foundry.rules.envelopes import SUBJECT_LENGTH
-from foundry.rules.state import Run
 from foundry.rules.steps import Commit, Step
+from foundry.rules.work import Work
+
+_REMEDY = (
+    "A secret must not be committed. Read it from the environment, or put a placeholder in its place. "
+    "Do not encode or split it. A value that the base holds already does not count."
+)
 
 
 class CommitVerdict(NamedTuple):
@@ -20,8 +27,8 @@ class CommitVerdict(NamedTuple):
     evidence: str = ""
 
 
-def next_step(run: Run, phase: str | None, message: str = "") -> Step | CommitVerdict:
-    progress, attempt = run.commit, run.commit.attempt
+def next_step(work: Work, phase: str | None, message: str = "") -> Step | CommitVerdict:
+    progress, attempt = work.commit, work.commit.attempt
     if failed := progress.failed_check:
         return _failed_again(failed)
     if attempt and attempt.outcome == "committed":
@@ -39,12 +46,12 @@ def next_step(run: Run, phase: str | None, message: str = "") -> Step | CommitVe
         return CommitVerdict(
             False, f"{who} changed the files again after the checks had rerun", attempt.excerpt
         )
-    if run.checks_due:
-        check = run.checks_due[0]
-        if proof.is_proven(run.spec, check):
-            return proof.next_step(run, phase, check)
-        return commands.step_for(run, phase, "recheck", check)
-    return Commit(phase, message.strip() or _proposed_message(run), run.checkpoint)
+    if work.checks_due:
+        check = work.checks_due[0]
+        if proof.is_proven(work.spec, check):
+            return proof.next_step(work, phase, check)
+        return commands.step_for(work, phase, "recheck", check)
+    return Commit(phase, message.strip() or _proposed_message(work), work.checkpoint)
 
 
 def _failed_again(failed: CommandFinished | TestsJudged) -> Step | CommitVerdict:
@@ -52,10 +59,22 @@ def _failed_again(failed: CommandFinished | TestsJudged) -> Step | CommitVerdict
     if isinstance(failed, TestsJudged):
         ending = proof.cannot_judge(failed, repairable=False)
         return ending or CommitVerdict(False, f"{lead} {failed.detail}", failed.evidence)
-    verdict = commands.verdict(failed.command, failed.exit_code)
+    verdict = commands.verdict_of(failed)
     return CommitVerdict(False, f"{lead} {verdict}", commands.report_of(failed))
 
 
-def _proposed_message(run: Run) -> str:
-    proposed = [result["commit_message"] for result in run.results.values() if result.get("commit_message")]
-    return str(proposed[-1]) if proposed else run.spec.request.strip().partition("\n")[0][:SUBJECT_LENGTH]
+def _proposed_message(work: Work) -> str:
+    proposed = [result["commit_message"] for result in work.results.values() if result.get("commit_message")]
+    return str(proposed[-1]) if proposed else work.spec.request.strip().partition("\n")[0][:SUBJECT_LENGTH]
+
+
+def report_of(leaks: Iterable[Leak]) -> str:
+    """Names the place of each secret, and never the value."""
+    return "\n".join([*dict.fromkeys(map(str, leaks)), _REMEDY])
+
+
+def secret_in_message(envelope: dict[str, Any]) -> str:
+    """The fault of the proposed commit message, if any. A reply is masked before it is parsed."""
+    lines = str(envelope.get("commit_message", "")).split("\n")
+    masked = [f"commit_message, line {n}, holds a secret: {s}" for n, s in enumerate(lines, 1) if MASKED in s]
+    return "\n".join([*masked, "Give a commit_message without it."]) if masked else ""

@@ -7,15 +7,18 @@ from foundry.events.phase import PhaseStarted
 from foundry.events.record import Record
 from foundry.events.spec import AgentPhase, Fork, Inherited, RunSpec
 from foundry.events.values import Checkpoint
-from foundry.rules.evolve import evolve, fold_run
-from foundry.rules.state import Run
+from foundry.rules.machines import deliver
+from foundry.rules.work import Work
 
 
 def fork_at(records: Sequence[Record], phase: str, note: str = "") -> Fork:
-    """From the phase's latest start that was not a round of feedback to it, with all as it stood then."""
-    spec = fold_run(records[:1]).spec
+    """From the phase's latest start that was not a round of feedback to it, with all as it stood then.
+
+    A member of a group takes its whole group along.
+    """
+    spec = deliver(None, records[0].event)[0].spec
     names = [each.name for each in spec.plan.phases]
-    points = {name: (run, starts) for name, run, starts in _fresh_starts(records)}
+    points = {name: (work, starts) for name, work, starts in _fresh_starts(records)}
     if phase not in points:
         fault = f"never started its phase {phase!r}" if phase in names else f"has no phase {phase!r}"
         usable = ", ".join(name for name in names if name in points)
@@ -27,9 +30,9 @@ def fork_at(records: Sequence[Record], phase: str, note: str = "") -> Fork:
             f"No agent would read the note: neither {phase!r} nor a later phase has one. "
             "Fork from an agent's phase, or leave the note out."
         )
-    run, starts = points[phase]
-    inherited = tuple(_inherit(run, name, starts[name]) for name in names[:position])
-    return Fork(spec.id, phase, starts[phase], inherited, note, run.checks_due, run.findings)
+    work, starts = points[phase]
+    inherited = tuple(_inherit(work, each.name, starts[each.name]) for each in spec.plan.before(phase))
+    return Fork(spec.id, phase, starts[phase], inherited, note, work.checks_due, work.findings)
 
 
 def checkpoints_of(fork: Fork) -> set[Checkpoint]:
@@ -45,20 +48,21 @@ def inherits_plan(spec: RunSpec) -> bool:
     return any(spec.plan.envelope_of(phase) == "plan" for phase in taken_over)
 
 
-def _fresh_starts(records: Sequence[Record]) -> Iterator[tuple[str, Run, dict[str, Checkpoint]]]:
-    """Each with the run as it stood, and the latest fresh start of every phase up to then."""
-    run = fold_run(records[:1])
+def _fresh_starts(records: Sequence[Record]) -> Iterator[tuple[str, Work, dict[str, Checkpoint]]]:
+    """Each with the work as it stood, and the latest fresh start of every phase up to then."""
+    run, _ = deliver(None, records[0].event)
     inherited = run.spec.fork.inherited if run.spec.fork else ()
     starts = {each.phase: each.restart or each.start for each in inherited}
     for name in starts:
-        yield name, run, starts
+        yield name, run.work, starts
     for event in (record.event for record in records[1:]):
-        if isinstance(event, PhaseStarted) and not event.resumed and run.feedback is None:
+        to_repair = run.feedback.to if run.feedback else None
+        if isinstance(event, PhaseStarted) and not event.resumed and event.phase != to_repair:
             starts = starts | {event.phase: event.checkpoint}
-            yield event.phase, run, starts
-        run = evolve(run, event)
+            yield event.phase, run.work, starts
+        run, _ = deliver(run, event)
 
 
-def _inherit(run: Run, phase: str, restart: Checkpoint) -> Inherited:
-    result = run.results[phase]
-    return Inherited(phase, result["status"] == "success", run.first_starts[phase], result, restart)
+def _inherit(work: Work, phase: str, restart: Checkpoint) -> Inherited:
+    result = work.results[phase]
+    return Inherited(phase, result["status"] == "success", work.first_starts[phase], result, restart)

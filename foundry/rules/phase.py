@@ -1,83 +1,257 @@
-"""The rules of a phase.
+"""The state machine of one round of a phase.
 
-A phase is born fail: each function here reads as "what is still missing?", and success is its last
-line. A phase that could not be judged ends the run as failed, so that a resume picks it up again.
+- A phase is born fail: each rule here reads as "what is still missing?", and success is its last line.
+- A phase that could not be judged ends the run as failed, so that a resume picks it up again.
+- After an agent's turn, however it ended, the writes are checked. Then come the ending, the boundary, any
+  secrets, the envelope and the gates.
+- Each fault is a correction in the same session while its retries last, and a failure after that. The
+  envelope has retries of its own, and the other faults share theirs.
 """
 
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from foundry.errors import FoundryError
+from foundry.events import phase as phases
 from foundry.events.phase import PhaseFinished
-from foundry.events.run import RunEnding
-from foundry.events.spec import AgentPhase, AskPhase, CommandPhase, CommitPhase
-from foundry.rules import agent_phase, commands, commit, feedback, proof
+from foundry.events.proof import TestsJudged, TestsRun
+from foundry.events.record import AnyEvent
+from foundry.events.run import QuestionAnswered, QuestionAsked, RunEnding
+from foundry.events.session import FellBack, TurnEnded, UsageReported
+from foundry.events.spec import AgentPhase, AskPhase, CommandPhase, CommitPhase, Phase, WireProtocol
+from foundry.events.values import Brief, Checkpoint, GateResult, Usage, Value
+from foundry.rules import commands, commit, feedback, proof
+from foundry.rules import work as work_rules
+from foundry.rules.envelopes import EnvelopeFault, parse_envelope
+from foundry.rules.feedback import Loop
+from foundry.rules.news import Conditions, News, Reply, RoundAssignment, TurnAssignment
 from foundry.rules.prompts import render
 from foundry.rules.questions import NOBODY_ANSWERED, NOBODY_TO_ASK, ask
-from foundry.rules.state import Round, Run
-from foundry.rules.steps import Step, Wait
+from foundry.rules.steps import AwaitAnswer, BeginTurn, CheckWrites, RunGates, Step, Wait, addressed
+from foundry.rules.work import Work
+
+RELOADS = 1
+# What stands in for a protocol that keeps failing. It cannot ask permission, so only readers may use it.
+FALLBACKS: dict[WireProtocol, WireProtocol] = {"droid": "droid-oneshot"}
+# Denials spend no retry, so they need a limit of their own to end an agent that only ever insists.
+DENIED_TURNS = 20
+EVIDENCE_LINES = 40
 
 
-def next_step(run: Run) -> Step:
-    round = run.round
-    if round is None or round.finish:
+class Attempt(Value, frozen=True):
+    """A turn that the phase asked for, and its judgement. Fields fill in from top to bottom."""
+
+    request: phases.TurnRequested
+    usage: Usage | None = None
+    reply: Reply | None = None
+    writes: phases.WritesChecked | None = None
+    envelope: dict[str, Any] | None = None
+    envelope_fault: str | None = None
+    gates: tuple[GateResult, ...] | None = None
+    # A person has resumed the run since, so the spend that this turn did not report stops it no more.
+    excused: bool = False
+
+
+class Deaths(Value, frozen=True):
+    """Of the agent's process. `first` is the cause of the first since a turn was last completed."""
+
+    count: int = 0
+    protocol_faults: int = 0
+    first: str = ""
+
+
+class Round(Value, frozen=True, tag=True):
+    """One pass through a phase, with retries of its own."""
+
+    number: int
+    phase: Phase
+    start: Checkpoint
+    work: Work
+    conditions: Conditions
+    feedback: str | None
+    loop: Loop
+
+    attempt: Attempt | None = None
+    envelope_faults: int = 0
+    gate_faults: int = 0
+    denied_turns: int = 0
+    deaths: Deaths = Deaths()
+
+    command: phases.CommandFinished | None = None
+    verdict: TestsJudged | None = None
+    question: QuestionAsked | None = None
+    answer: QuestionAnswered | None = None
+    finish: PhaseFinished | None = None
+
+
+def evolve(round: Round | None, news: News) -> Round:
+    if isinstance(news, RoundAssignment):
+        if round and news.resumed:
+            return _resumed(round, news)
+        start = news.work.checkpoint
+        return Round(news.number, news.phase, start, news.work, news.conditions, news.feedback, news.loop)
+    assert round, "a round begins with its assignment"
+    match news:
+        case Conditions():
+            return replace(round, conditions=news)
+        case QuestionAsked():
+            return replace(round, question=news)
+        case QuestionAnswered():
+            return replace(round, question=None, answer=news)
+        case PhaseFinished():
+            return replace(round, finish=news)
+        case phases.CommandFinished() | TestsRun() | TestsJudged() | phases.CommitAttempted():
+            round = replace(round, work=work_rules.evolve(round.work, news))
+            if isinstance(news, phases.CommandFinished):
+                return replace(round, command=news)
+            return replace(round, verdict=news) if isinstance(news, TestsJudged) else round
+        case phases.TurnRequested():
+            denied = round.denied_turns + (news.brief.cause == "denied" and not news.brief.interrupted)
+            work = work_rules.evolve(round.work, news)
+            return replace(round, work=work, attempt=Attempt(news), denied_turns=denied)
+    assert round.attempt and not isinstance(news, TurnAssignment)
+    return _evolve_attempt(round, round.attempt, news) if news.turn == round.attempt.request.turn else round
+
+
+def _evolve_attempt(round: Round, attempt: Attempt, news: AnyEvent | Reply) -> Round:
+    if not isinstance(news, Reply | UsageReported):
+        round = replace(round, work=work_rules.evolve(round.work, news))
+    at_fault = False
+    match news:
+        case UsageReported(recovered=False):
+            attempt = replace(attempt, usage=attempt.usage + news.usage if attempt.usage else news.usage)
+        # A session that was rebuilt replies again.
+        case Reply() if attempt.reply is None:
+            round, attempt = (
+                replace(round, deaths=_after(round.deaths, news.end)),
+                replace(attempt, reply=news),
+            )
+        case FellBack():
+            round = replace(round, deaths=Deaths())
+        case phases.WritesChecked():
+            # A secret stays where it is, so it counts only once the agent has had its whole turn.
+            at_fault, attempt = (
+                bool(news.undone or (news.leaks and _completed(attempt))),
+                replace(attempt, writes=news),
+            )
+        case phases.EnvelopeParsed():
+            attempt = replace(attempt, envelope=round.work.envelopes[news.phase])
+            at_fault = bool(_secret_in_message(attempt))
+        case phases.EnvelopeRefused():
+            round = replace(round, envelope_faults=round.envelope_faults + 1)
+            attempt = replace(attempt, envelope_fault=news.fault)
+        case phases.GatesRun():
+            failed = not all(result.passed for result in news.results)
+            at_fault = failed and not commands.gate_not_found(round.phase, news.results)
+            attempt = replace(attempt, gates=news.results)
+    return replace(round, attempt=attempt, gate_faults=round.gate_faults + at_fault)
+
+
+def _after(deaths: Deaths, end: TurnEnded) -> Deaths:
+    died = end.ending == "died"
+    first = "" if end.ending == "completed" else deaths.first or (end.detail if died else "")
+    return Deaths(deaths.count + died, deaths.protocol_faults + end.protocol_fault, first)
+
+
+def _resumed(round: Round, given: RoundAssignment) -> Round:
+    """Keeps the round's progress, less whatever had stopped the run, and any check of other content."""
+    is_stale = given.work.checkpoint.tree != round.work.checkpoint.tree
+    if attempt := round.attempt:
+        # The work of a turn whose writes were never checked went with the worktree, so its reply is void.
+        if attempt.reply and (not _completed(attempt) or (given.rebuilt and attempt.writes is None)):
+            attempt = replace(attempt, reply=replace(attempt.reply, end=TurnEnded("interrupted")))
+        if commands.gate_not_found(round.phase, attempt.gates or ()):
+            attempt = replace(attempt, gates=None)
+        attempt = replace(attempt, excused=True)
+    if is_stale and isinstance(round.phase, CommandPhase) and round.phase.recheck:
+        round = replace(round, command=None, verdict=None)
+    if round.command and round.command.exit_code == commands.NOT_FOUND:
+        round = replace(round, command=None)
+    if round.verdict and round.verdict.outcome in ("unjudged", "base_red"):
+        round = replace(round, verdict=None)
+    round = replace(round, work=given.work, conditions=given.conditions, loop=given.loop)
+    return replace(round, attempt=attempt, deaths=Deaths(), question=None, finish=None)
+
+
+def next_step(round: Round) -> Step:
+    try:
+        step = _next_step(round)
+    except FoundryError as error:  # A template that cannot be rendered.
+        step = RunEnding("failed", f"{round.phase.name}: {error}")
+    turn = round.attempt.request.turn if round.attempt else 0
+    return addressed(step, round.number, turn + isinstance(step, BeginTurn))
+
+
+def _next_step(round: Round) -> Step:
+    if round.finish:
         return Wait("run")
-    if run.ending:
-        return _wind_down(run, round, run.ending)
+    if round.conditions.ending:
+        return _wind_down(round, round.conditions.ending)
     match round.phase:
         case AgentPhase() as phase:
-            return agent_phase.next_step(run, round, phase)
-        case CommandPhase() as phase if proof.is_proven(run.spec, phase):
-            return _test(run, round, phase)
+            return _agent(round, phase)
+        case CommandPhase() as phase if proof.is_proven(round.work.spec, phase):
+            return _test(round, phase)
         case CommandPhase() as phase:
-            return _command(run, round, phase)
+            return _command(round, phase)
         case CommitPhase() as phase:
-            return _commit(run, phase)
+            return _commit(round.work, phase)
         case AskPhase() as phase:
-            return _ask(run, round, phase)
+            return _ask(round, phase)
 
 
-def _wind_down(run: Run, round: Round, ending: RunEnding) -> Step:
-    if not run.halted:
+def _wind_down(round: Round, ending: RunEnding) -> Step:
+    if not round.conditions.halted:
         return Wait("supervisor")
-    if round.turn and not round.turn.over:
-        return Wait("droid")
-    if round.turn and round.turn.writes is None and not run.wind_down_failed:
-        return agent_phase.check_writes(round, round.turn)
+    if attempt := round.attempt:
+        if attempt.reply is None:
+            return Wait("droid")
+        if attempt.writes is None and not round.conditions.wind_down_failed:
+            return CheckWrites(round.phase.name, attempt.request.checkpoint, attempt.reply.written)
     return PhaseFinished(round.phase.name, "fail", ending.detail, stopped=True)
 
 
-def _command(run: Run, round: Round, phase: CommandPhase) -> Step:
+def _command(round: Round, phase: CommandPhase) -> Step:
     if (ran := round.command) is None:
-        return commands.step_for(run, phase.name, "phase", phase)
+        return commands.step_for(round.work, phase.name, "phase", phase)
     if ran.exit_code == commands.NOT_FOUND and not phase.optional:
         return RunEnding("failed", f"{phase.name}: a program was not found: {commands.report_of(ran)}")
-    verdict = commands.verdict(ran.command, ran.exit_code)
-    if ran.exit_code != 0:
-        return PhaseFinished(phase.name, "fail", verdict, commands.report_of(ran))
-    return PhaseFinished(phase.name, "success", verdict)
+    if not ran.passed:
+        return PhaseFinished(phase.name, "fail", commands.verdict_of(ran), commands.report_of(ran))
+    return PhaseFinished(phase.name, "success", commands.verdict_of(ran))
 
 
-def _test(run: Run, round: Round, phase: CommandPhase) -> Step:
-    if (verdict := round.verdict) is None:
-        return proof.next_step(run, phase.name, phase)
+def _test(round: Round, phase: CommandPhase) -> Step:
+    work, verdict = round.work, round.verdict
+    if verdict is None:
+        return proof.next_step(work, phase.name, phase)
     if verdict.outcome == "holds":
         return PhaseFinished(phase.name, "success", "\n".join(verdict.proof.doubts) or verdict.detail)
-    repairable = feedback.has_retries(run, phase) and not feedback.is_repeat(run, phase, verdict.evidence)
+    is_repeat = feedback.is_repeat(work, phase, round.loop, verdict.evidence)
+    repairable = feedback.has_retries(work, phase, round.loop) and not is_repeat
     if not phase.optional and (ending := proof.cannot_judge(verdict, repairable)):
         return ending
     return PhaseFinished(phase.name, "fail", verdict.detail, verdict.evidence)
 
 
-def _commit(run: Run, phase: CommitPhase) -> Step:
-    step = commit.next_step(run, phase.name, render(phase.message, run.spec, run.results))
+def _commit(work: Work, phase: CommitPhase) -> Step:
+    step = commit.next_step(work, phase.name, render(phase.message, work.spec, work.results))
     if not isinstance(step, commit.CommitVerdict):
         return step
     return PhaseFinished(phase.name, "success" if step.ok else "fail", step.detail, step.evidence)
 
 
-def _ask(run: Run, round: Round, phase: AskPhase) -> Step:
-    answer = round.answer
-    if answer is None and not run.interactive:
+def _ask(round: Round, phase: AskPhase) -> Step:
+    work, answer = round.work, round.answer
+    if round.question:
+        return AwaitAnswer(phase.name, round.question.id, phase.timeout_s)
+    if answer is None and not round.conditions.interactive:
         return PhaseFinished(phase.name, "fail", NOBODY_TO_ASK)
     if answer is None:
-        return ask(run, round, "phase", render(phase.question, run.spec, run.results), phase.timeout_s)
+        text = render(phase.question, work.spec, work.results)
+        return ask(round.conditions, phase.name, work.checkpoint.tree, "phase", text)
     if answer.by == "timeout":
         return PhaseFinished(phase.name, "fail", NOBODY_ANSWERED)
     words = f": {answer.text}" if answer.text else ""
@@ -85,3 +259,126 @@ def _ask(run: Run, round: Round, phase: AskPhase) -> Step:
         # A bare no gives an agent nothing to act on, so it carries no evidence and starts no feedback.
         return PhaseFinished(phase.name, "fail", f"a person said no{words}", answer.text)
     return PhaseFinished(phase.name, "success", f"a person approved{words}")
+
+
+def _agent(round: Round, phase: AgentPhase) -> Step:
+    if (attempt := round.attempt) is None:
+        return _new_turn(round, Brief("feedback", round.feedback) if round.feedback else Brief("task"))
+    if (reply := attempt.reply) is None:
+        return Wait("droid")
+    if (writes := attempt.writes) is None:
+        return CheckWrites(phase.name, attempt.request.checkpoint, reply.written)
+    if step := _after_death(round, phase, reply):
+        return step
+
+    out_of_retries, brief = round.gate_faults > phase.retries, attempt.request.brief
+    if writes.undone and out_of_retries:
+        evidence = [f"{change.path} was {change.kind}, and has been put back" for change in writes.undone]
+        # Members of a group share the worktree, so git cannot tell whose write it was.
+        who = f"{phase.agent}, or an agent beside it," if phase.group else phase.agent
+        return PhaseFinished(phase.name, "fail", f"{who} wrote outside its boundary", _first_lines(evidence))
+    if not _completed(attempt):
+        return _new_turn(round, replace(brief, undone=brief.undone + writes.undone, interrupted=True))
+    if writes.leaks and out_of_retries:
+        detail = f"{phase.agent} left a secret in the work"
+        return PhaseFinished(phase.name, "fail", detail, commit.report_of(writes.leaks))
+    if ending := round.conditions.allowance.after_turn(phase.agent, attempt.usage, attempt.excused):
+        return ending
+    if writes.undone:
+        return _new_turn(round, Brief("boundary", _first_lines(reply.denials), writes.undone))
+    if writes.leaks:
+        return _new_turn(round, Brief("secret", commit.report_of(writes.leaks)))
+    if attempt.envelope is None:
+        return _seek_envelope(round, phase, attempt, reply)
+    return _judge_work(round, phase, attempt, reply, attempt.envelope)
+
+
+def _after_death(round: Round, phase: AgentPhase, reply: Reply) -> FellBack | RunEnding | None:
+    agent, deaths, last = round.work.spec.plan.agents[phase.agent], round.deaths, reply.end.detail
+    causes = last if deaths.first in ("", last) else f"{deaths.first}\nThen, on the second try: {last}"
+    protocol = FALLBACKS.get(agent.harness.protocol)
+    if deaths.protocol_faults > RELOADS and protocol and agent.writes == () and not reply.fell_back:
+        return FellBack(phase.agent, protocol, reply.model or agent.model, causes)
+    if reply.end.ending in ("error", "silent") or deaths.count > RELOADS:
+        return RunEnding("failed", f"{phase.name}: {causes}")
+    return None
+
+
+def _seek_envelope(round: Round, phase: AgentPhase, attempt: Attempt, reply: Reply) -> Step:
+    plan = round.work.spec.plan
+    if (fault := attempt.envelope_fault) is not None:
+        if round.envelope_faults > plan.settings.envelope_retries:
+            return PhaseFinished(phase.name, "fail", f"{phase.agent} gave no valid envelope", fault)
+        return _new_turn(round, Brief("envelope", fault))
+    try:
+        return phases.EnvelopeParsed(phase.name, parse_envelope(reply.end.reply, plan.agents[phase.agent]))
+    except EnvelopeFault as error:
+        if reply.denials:
+            return _explain_denials(round, phase, reply)
+        return phases.EnvelopeRefused(phase.name, str(error))
+
+
+def _judge_work(
+    round: Round, phase: AgentPhase, attempt: Attempt, reply: Reply, envelope: dict[str, Any]
+) -> Step:
+    work = round.work
+    if envelope["status"] == "fail":
+        # Some harnesses go on after a denial, and the agent gives up without having heard the reason.
+        if reply.denials and attempt.request.brief.cause != "denied":
+            return _explain_denials(round, phase, reply)
+        detail = f"{phase.agent} reported failure: {envelope['summary']}"
+        return PhaseFinished(phase.name, "fail", detail, _objections(envelope))
+    # The mask keeps the secret out of the commit, so good work is not failed over its message.
+    if (fault := _secret_in_message(attempt)) and round.gate_faults <= phase.retries:
+        return _new_turn(round, Brief("secret", fault))
+    if phase.gates and attempt.gates is None:
+        starts = work.first_starts[phase.name], round.start
+        return RunGates(phase.name, phase.gates, envelope, work.results, *starts, work.checkpoint)
+    if report := commands.gate_not_found(phase, attempt.gates or ()):
+        return RunEnding("failed", f"{phase.name}: a program was not found: {report}")
+    if failed := [result for result in attempt.gates or () if not result.passed]:
+        checks = ((result.gate, check) for result in failed for check in result.checks if not check.ok)
+        evidence = _first_lines([f"{gate}: {check.item}: {check.note}" for gate, check in checks])
+        if round.gate_faults > phase.retries:
+            names = ", ".join(result.gate for result in failed)
+            return PhaseFinished(phase.name, "fail", f"did not pass {names}", evidence)
+        return _new_turn(round, Brief("gates", evidence))
+    if work.spec.plan.envelope_of(phase) == "review" and not envelope["approved"]:
+        detail = f"not approved: {envelope['summary']}"
+        return PhaseFinished(phase.name, "fail", detail, _objections(envelope))
+    return PhaseFinished(phase.name, "success", envelope["summary"])
+
+
+def _explain_denials(round: Round, phase: AgentPhase, reply: Reply) -> Step:
+    reasons = _first_lines(reply.denials)
+    if round.denied_turns >= DENIED_TURNS:
+        return PhaseFinished(phase.name, "fail", f"{phase.agent} kept asking for what is denied", reasons)
+    return _new_turn(round, Brief("denied", reasons))
+
+
+def _new_turn(round: Round, brief: Brief) -> Step:
+    return round.conditions.allowance.exhausted or BeginTurn(round.phase.name, brief)
+
+
+def _completed(attempt: Attempt) -> bool:
+    return attempt.reply is not None and attempt.reply.end.ending == "completed"
+
+
+def _secret_in_message(attempt: Attempt) -> str:
+    was_searched = attempt.writes is not None and attempt.writes.leaks is not None
+    return commit.secret_in_message(attempt.envelope) if attempt.envelope and was_searched else ""
+
+
+def _objections(envelope: dict[str, Any]) -> str:
+    lines = [envelope["summary"]]
+    if "approved" in envelope:
+        lines += [f"Blocking: {item}" for item in envelope.get("blocking", ())]
+        unmet = [finding for finding in envelope.get("findings", ()) if not finding["met"]]
+        lines += [f"Not met: {finding['requirement']} ({finding['evidence']})" for finding in unmet]
+    return _first_lines(lines)
+
+
+def _first_lines(lines: Sequence[str]) -> str:
+    if len(lines) > EVIDENCE_LINES:
+        lines = [*lines[:EVIDENCE_LINES], f"and {len(lines) - EVIDENCE_LINES} more"]
+    return "\n".join(lines)

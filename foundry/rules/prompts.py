@@ -6,7 +6,7 @@ agent, command or person said are passed in as values, so they stay text.
 
 import json
 import re
-from itertools import dropwhile, takewhile
+from itertools import dropwhile
 from typing import Any
 
 from foundry.config.results import blank, envelope_type, example, required_fields, result_type
@@ -71,7 +71,7 @@ def preview(spec: RunSpec, phase: AgentPhase) -> str:
     """The phase's first prompt, with placeholders for what is known only once the run is under way."""
     results = {
         each.name: _placeholders(example(result_type(each, spec.plan.agents)), variable_name(each.name))
-        for each in _before(phase, spec)
+        for each in spec.plan.before(phase.name)
     }
     try:
         return turn_prompt(spec, phase, Brief("task"), results=results, diff="<diff so far>", briefed=False)
@@ -82,9 +82,9 @@ def preview(spec: RunSpec, phase: AgentPhase) -> str:
 
 
 def _task(spec: RunSpec, phase: AgentPhase, results: Results, diff: str, *, again: bool) -> str:
-    agent, earlier = spec.plan.agents[phase.agent], _before(phase, spec)
+    agent, earlier = spec.plan.agents[phase.agent], spec.plan.before(phase.name)
     advice = f"; find the rest with `git diff {spec.place.base.commit}` and `git status`"
-    diff = _bounded(diff.rstrip("\n"), MAX_DIFF_CHARS, advice)
+    diff = bounded(diff.rstrip("\n"), MAX_DIFF_CHARS, advice)
     variables = _variables(spec, earlier, results) | {"diff": diff}
     task = _fill_users(agent.prompt, variables, f"the prompt of the agent {agent.name!r}")
     said = {
@@ -104,14 +104,10 @@ def _task(spec: RunSpec, phase: AgentPhase, results: Results, diff: str, *, agai
 
 def _surroundings(spec: RunSpec, phase: AgentPhase, red: str) -> str:
     """What an agent would otherwise take for a fault of the work."""
-    kinds = [spec.plan.envelope_of(each) for each in spec.plan.phases[len(_before(phase, spec)) :]]
+    kinds = [spec.plan.envelope_of(each) for each in spec.plan.phases[spec.plan.position(phase.name) :]]
     if kinds[0] == "review" and "document" in kinds:
         return prompt_texts.DOCUMENTER_FOLLOWS
     return red if kinds[0] == "build" else ""
-
-
-def _before(phase: Phase, spec: RunSpec) -> tuple[Phase, ...]:
-    return tuple(takewhile(lambda each: each.name != phase.name, spec.plan.phases))
 
 
 def _fork_note(spec: RunSpec, phase: AgentPhase) -> str:
@@ -149,14 +145,14 @@ def _handoff(spec: RunSpec, phases: tuple[Phase, ...], results: Results) -> str:
         result = results[phase.name]
         failed = result["status"] == "fail"
         details = {
-            key: _bounded(_as_text(value), MAX_EVIDENCE_CHARS)
+            key: bounded(_as_text(value), MAX_EVIDENCE_CHARS)
             for key, value in result.items()
             if value not in ("", [], None)
             and (key, value) != ("keeps_behaviour", False)
             and (key not in _NOT_HANDED_ON or (key == "output" and failed))
         }
         kind = f"agent {phase.agent}" if isinstance(phase, AgentPhase) else phase.__struct_config__.tag
-        summary = _bounded(result["summary"], MAX_EVIDENCE_CHARS)
+        summary = bounded(result["summary"], MAX_EVIDENCE_CHARS)
         reports.append(
             {
                 "name": phase.name,
@@ -166,7 +162,7 @@ def _handoff(spec: RunSpec, phases: tuple[Phase, ...], results: Results) -> str:
                 "details": details,
             }
         )
-    return _bounded(_fill(prompt_texts.HANDOFF, phases=reports), MAX_HANDOFF_CHARS)
+    return bounded(_fill(prompt_texts.HANDOFF, phases=reports), MAX_HANDOFF_CHARS)
 
 
 def _envelope_format(agent: Agent) -> str:
@@ -194,13 +190,13 @@ def _as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _bounded(text: str, limit: int, advice: str = "") -> str:
+def bounded(text: str, limit: int, advice: str = "") -> str:
     """Keeps both ends, since tools put the first error at the top and the verdict at the bottom."""
     return shortened(text, limit, lambda gap: f"\n[{gap} characters left out{advice}]\n")
 
 
 def _fenced(evidence: str) -> str:
-    text = _bounded(evidence.strip("\n"), MAX_EVIDENCE_CHARS)
+    text = bounded(evidence.strip("\n"), MAX_EVIDENCE_CHARS)
     fence = "`" + max(re.findall(r"``+", text), key=len, default="``")
     return f"{fence}\n{text}\n{fence}" if text else ""
 

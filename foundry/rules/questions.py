@@ -5,26 +5,23 @@ import json
 from typing import Literal
 
 from foundry.events.run import QuestionAsked
-from foundry.rules.state import Round, Run
-from foundry.rules.steps import AwaitAnswer
+from foundry.rules.news import Conditions
 
 NOBODY_TO_ASK = "nobody can be asked, since the run takes no input"
 NOBODY_ANSWERED = "nobody answered in time"
 
 
 def ask(
-    run: Run,
-    round: Round,
+    conditions: Conditions,
+    phase: str,
+    tree: str,
     kind: Literal["phase", "permission", "question"],
     text: str,
-    timeout_s: float | None,
     options: tuple[str, ...] = (),
-) -> QuestionAsked | AwaitAnswer:
-    if run.question:
-        return AwaitAnswer(run.question.id, timeout_s, round.turn.agent if round.turn else None)
-    # The same question gets the same id after a crash, so an answer on its way still fits it, and no other.
-    # An ask phase is about the files as they are. An agent's files move on, even across a resume.
-    tree = run.checkpoint.tree if kind == "phase" else round.start.tree
-    asked = json.dumps([round.phase.name, kind, text, options, tree])
-    digest = hashlib.sha256(asked.encode()).hexdigest()[:8]
-    return QuestionAsked(f"q{run.answers + 1}-{digest}", round.phase.name, kind, text, options)
+) -> QuestionAsked:
+    """The same question about the same `tree` gets the same id after a crash.
+
+    So an answer that is on its way still fits it, and fits no other.
+    """
+    digest = hashlib.sha256(json.dumps([phase, kind, text, options, tree]).encode()).hexdigest()[:8]
+    return QuestionAsked(f"q{conditions.answers + 1}-{digest}", phase, kind, text, options)

@@ -1,105 +1,467 @@
-"""The rules of a run.
+"""The state machine of a run.
 
-Programs, worktree, setup and the baseline are settled before any token is spent. Phases then run in
-order, and a failed one sends feedback or rejects the run. Every ending takes one path: `RunEnding`, the
-supervisor's halt, the wind-down, and `RunFinished`.
+- Programs, worktree, setup and the baseline are settled before any token is spent.
+- The pipeline goes stage by stage. A stage is one phase, or the members of a group, which start together.
+- When all of a stage's rounds have finished, its failures go back in one feedback, or reject the run.
+- Every ending takes one path: `RunEnding`, the supervisor's halt, the wind-down, and `RunFinished`.
+- A child actor that crashes is rebuilt. Its second crash fails the run, and after its third it is lost.
 """
 
 import posixpath
+from typing import Any, Literal
 
-from foundry.events.phase import FeedbackSent, PhaseFinished, PhaseStarted
-from foundry.events.run import Merged, MergeRefused, ProgramsOf, RunEnding, RunFinished
-from foundry.events.spec import Phase
-from foundry.events.values import COMPLETE, Outcome
-from foundry.rules import commands, commit, feedback, proof
-from foundry.rules.checks import passed_checks
-from foundry.rules.state import Round, Run
-from foundry.rules.steps import (
-    FindPrograms,
-    Merge,
-    PrepareWorktree,
-    RemoveWorktree,
-    RunCommand,
-    SetPlanAside,
-    SettleCommand,
-    Step,
-    Wait,
-)
+from msgspec.structs import replace
+
+from foundry.errors import LogError
+from foundry.events import phase as phases
+from foundry.events import run as runs
+from foundry.events import session as sessions
+from foundry.events.proof import TestsJudged, TestsRun
+from foundry.events.record import AnyEvent, tag_of
+from foundry.events.spec import AgentPhase, Phase, RunSpec
+from foundry.events.values import COMPLETE, Outcome, Value
+from foundry.rules import commands, commit, proof, steps
+from foundry.rules import work as work_rules
+from foundry.rules.budget import Account
+from foundry.rules.feedback import Loop, feedback_of, has_retries, is_repeat
+from foundry.rules.news import Conditions, Duties, Reply
+from foundry.rules.proof.judge import unusable
+from foundry.rules.steps import Announce, Step, Wait
+from foundry.rules.work import CommitProgress, Work
+
+RUN, SUPERVISOR = "run", "supervisor"
+_WORKS_IN_THE_WORKTREE = ("setup", "command", "run", "gate", "hook")
+
+
+class Progress(Value, frozen=True):
+    """All that the run knows of a round of its current stage. `result` is for later phases."""
+
+    number: int
+    start_tree: str
+    result: dict[str, Any] = {}
+    finish: phases.PhaseFinished | None = None
+    worktree_rebuilt: bool = False
+    plan_aside: bool = False
+
+
+class Run(Value, frozen=True):
+    work: Work
+    account: Account
+    conditions: Conditions
+
+    # Before the first phase. `missing` is keyed by what was looked for.
+    missing: dict[str, tuple[str, ...]] = {}
+    worktree_exists: bool = False
+    worktree_ready: bool = False
+    setup: phases.CommandFinished | None = None
+    baseline: TestsRun | None = None
+
+    # `position` is where the current stage begins, and `stage` has those of its phases that have started.
+    position: int = 0
+    stage: dict[str, Progress] = {}
+    # The phase of each round so far, and each session with its model.
+    rounds: tuple[Phase, ...] = ()
+    sessions: dict[str, str | None] = {}
+    feedback: phases.FeedbackSent | None = None
+    loops: dict[str, Loop] = {}
+    # The real paths that agents were allowed to write with an edit tool.
+    written: tuple[str, ...] = ()
+    # The role of a command whose files have not been looked at since it started.
+    unsettled: runs.ProcessRole | None = None
+    # The advice for a write that the sandbox has refused since the stage began.
+    refused: str = ""
+    sealed: bool = False
+
+    owner: runs.RunOwned | None = None
+    processes: dict[int, runs.ProcessStarted] = {}
+    announcements: tuple[Announce, ...] = ()
+    crashes: tuple[str, ...] = ()
+    finish: runs.RunFinished | None = None
+
+    merge: runs.Merged | runs.MergeRefused | None = None
+    # What is left to do after the finish.
+    pending: Literal["merge", "discard", "removal"] | None = None
+    removed: bool = False
+
+    @property
+    def spec(self) -> RunSpec:
+        return self.work.spec
+
+    @property
+    def ending(self) -> runs.RunEnding | None:
+        return self.conditions.ending
+
+    @property
+    def running(self) -> list[Phase]:
+        """The phases that have a round under way."""
+        return [self.rounds[each.number - 1] for each in self.stage.values() if each.finish is None]
+
+
+def phase_actor(phase: Phase) -> str:
+    return f"phase:{phase.name}"
+
+
+def droid_actor(session: str) -> str:
+    return f"droid:{session}"
+
+
+def is_lost(run: Run, actor: str) -> bool:
+    return run.crashes.count(actor) > 2
+
+
+def evolve(run: Run | None, news: AnyEvent | Reply) -> Run:
+    if isinstance(news, Reply):
+        assert run
+        return replace(run, written=tuple(dict.fromkeys(run.written + news.written)))
+    if run is None:
+        if not isinstance(news, runs.RunStarted):
+            raise LogError(f"A run begins with run_started, not with {tag_of(news)}.")
+        settings, fork = news.spec.plan.settings, news.spec.fork
+        account = Account(settings.budget, settings.prices)
+        conditions = Conditions(news.spec.interactive, account.allowance())
+        return Run(
+            work_rules.start(news.spec), account, conditions, position=len(fork.inherited) if fork else 0
+        )
+    for part in (_sessions, _stages, _checks, _worktree, _surroundings, _lifecycle):
+        if (evolved := part(run, news)) is not None:
+            return evolved
+    return run
+
+
+def session_of(run: Run, round: int) -> str:
+    phase = run.rounds[round - 1]
+    assert isinstance(phase, AgentPhase), "only an agent's phase has turns"
+    return phase.session
+
+
+def _sessions(run: Run, event: AnyEvent) -> Run | None:
+    match event:
+        case sessions.UsageReported():
+            account = run.account.charged(
+                event.usage, event.model or run.sessions[session_of(run, event.round)]
+            )
+            run, allowance = replace(run, account=account), account.allowance()
+            return run if allowance == run.conditions.allowance else _under(run, allowance=allowance)
+        case sessions.SessionOpened():
+            return replace(run, sessions=run.sessions | {session_of(run, event.round): event.model})
+        case phases.TurnRequested():
+            run = replace(run, sessions={session_of(run, event.round): None} | run.sessions)
+            return _with_result(_with_work(run, event), event.round, {})
+        case phases.EnvelopeParsed():
+            run = _with_work(run, event)
+            return _with_result(run, event.round, run.work.envelopes[event.phase])
+        case phases.WritesChecked():
+            return _with_work(run, event)
+    return None
+
+
+def _stages(run: Run, event: AnyEvent) -> Run | None:
+    plan, work = run.spec.plan, run.work
+    match event:
+        case phases.PhaseStarted(resumed=True):
+            return _with_progress(run, event.phase, finish=None)
+        case phases.PhaseStarted():
+            position = plan.stage(plan.position(event.phase)).start
+            stage = run.stage if position == run.position else {}
+            first_starts = {event.phase: event.checkpoint} | work.first_starts
+            return replace(
+                run,
+                work=replace(work, first_starts=first_starts, commit=CommitProgress()),
+                position=position,
+                stage=stage | {event.phase: Progress(event.round, event.checkpoint.tree)},
+                rounds=(*run.rounds, plan.phase(event.phase)),
+                feedback=None if run.feedback and run.feedback.to == event.phase else run.feedback,
+                refused="",
+            )
+        case phases.PhaseFinished():
+            run = _with_progress(run, event.phase, finish=event, worktree_rebuilt=False)
+            if event.stopped:
+                return run
+            result = {"summary": event.detail} | run.stage[event.phase].result | {"status": event.status}
+            passed = (*work.passed, event.phase) if event.status == "success" else work.passed
+            results = work.results | {event.phase: result}
+            return replace(run, work=replace(work, results=results, passed=passed, commit=CommitProgress()))
+        case phases.FeedbackSent():
+            loops, kept = dict(run.loops), {phase.name for phase in plan.before(event.to)}
+            for name in (event.phase, *event.also):
+                failure, sent = run.stage[name].finish, loop_of(run, name).count
+                loops[name] = Loop(sent + 1, work.checkpoint.tree, failure.evidence if failure else "")
+            work = replace(work, passed=tuple(name for name in work.passed if name in kept))
+            return replace(run, work=work, position=len(kept), stage={}, feedback=event, loops=loops)
+    return None
+
+
+def _checks(run: Run, event: AnyEvent) -> Run | None:
+    result: dict[str, Any] | None = None
+    match event:
+        case TestsRun() if not run.rounds:
+            return replace(run, baseline=event, unsettled=None)
+        case phases.CommandFinished(purpose="setup"):
+            run = replace(run, setup=event)
+        case phases.CommandFinished(purpose="phase"):
+            result = {"exit_code": event.exit_code, "output": event.excerpt}
+        case TestsJudged() if event.phase == event.name:
+            result = {"exit_code": int(event.outcome != "holds"), "output": event.excerpt}
+        case phases.CommitAttempted():
+            run = replace(run, sealed=event.phase is None and event.outcome in ("committed", "nothing"))
+            result = {"commit": event.checkpoint.head}
+        case _ if not isinstance(event, phases.CommandFinished | phases.GatesRun | TestsRun | TestsJudged):
+            return None
+    run = replace(_with_work(run, event), unsettled=None)
+    return _with_result(run, event.round, result) if result and event.round else run
+
+
+def _worktree(run: Run, event: AnyEvent) -> Run | None:
+    match event:
+        case runs.ProgramsChecked():
+            return replace(run, missing=run.missing | {event.of: event.missing})
+        case runs.WorktreeReady():
+            if not run.worktree_exists:
+                run = replace(run, work=replace(run.work, checkpoint=event.checkpoint))
+            elif event.created:
+                stage = {name: replace(each, worktree_rebuilt=True) for name, each in run.stage.items()}
+                run = replace(run, stage=stage, setup=None)
+            work = work_rules.changed_from_outside(run.work, event.checkpoint)
+            return replace(run, work=work, worktree_exists=True, worktree_ready=True, unsettled=None)
+        case runs.CommandSettled():
+            by_hook = run.unsettled == "hook"
+            changed = work_rules.changed_from_outside if by_hook else work_rules.changed_by_a_phase
+            return replace(run, work=changed(run.work, event.checkpoint), unsettled=None)
+        case phases.PlanSetAside():
+            stage = {name: replace(each, plan_aside=True) for name, each in run.stage.items()}
+            return replace(run, work=work_rules.changed_by_a_phase(run.work, event.checkpoint), stage=stage)
+        case runs.MergeRequested():
+            run = _with_settings(run, sandbox=event.sandbox or run.spec.plan.settings.sandbox)
+            return replace(run, pending="merge", announcements=())
+        case runs.Merged() | runs.MergeRefused():
+            landed = isinstance(event, runs.Merged) and run.finish
+            return replace(run, merge=event, pending="removal" if landed else None)
+        case runs.DiscardRequested():
+            return replace(run, pending="discard", announcements=())
+        case runs.WorktreeRemoved():
+            return replace(run, removed=True, worktree_exists=False, pending=None)
+    return None
+
+
+def _surroundings(run: Run, event: AnyEvent) -> Run | None:
+    match event:
+        case runs.ProcessStarted():
+            unsettled = event.role if event.role in _WORKS_IN_THE_WORKTREE else run.unsettled
+            return replace(run, processes=run.processes | {event.pid: event}, unsettled=unsettled)
+        case runs.ProcessEnded():
+            return replace(run, processes={pid: p for pid, p in run.processes.items() if pid != event.pid})
+        case runs.WriteRefused():
+            return replace(run, refused=event.advice)
+        case runs.QuestionAsked():
+            return replace(run, announcements=(*run.announcements, Announce("needs_input", event.id)))
+        case runs.QuestionAnswered():
+            run = _under(run, answers=run.conditions.answers + 1)
+            result = {"approved": event.approved, "text": event.text}
+            return run if event.turn else _with_result(run, event.round, result)
+        case runs.Notified():
+            made = Announce(event.occasion, event.question)
+            return replace(run, announcements=tuple(each for each in run.announcements if each != made))
+    return None
+
+
+def _lifecycle(run: Run, event: AnyEvent) -> Run | None:
+    match event:
+        case runs.RunOwned():
+            return replace(run, owner=event)
+        case runs.ActorCrashed():
+            return replace(run, crashes=(*run.crashes, event.name))
+        case runs.StepFailed() if run.finish:
+            return replace(run, pending=None, announcements=())
+        case runs.StepFailed() if run.ending:
+            return _under(run, wind_down_failed=True)
+        case runs.StepFailed():
+            return _lifecycle(run, runs.RunEnding("failed", event.error))
+        case runs.RunEnding():
+            return _under(replace(run, announcements=()), ending=event, halted=False)
+        case runs.RunHalted():
+            return _under(run, halted=True)
+        case runs.RunFinished():
+            return replace(run, finish=event, announcements=(Announce(event.status),))
+        case runs.RunResumed():
+            return _resumed(run, event)
+    return None
+
+
+def _resumed(run: Run, event: runs.RunResumed) -> Run:
+    """Forgets the ending, and whatever a person may have put right since."""
+    if run.refused and run.ending and run.ending.detail.endswith(run.refused):
+        run = _without_refused_attempts(run)
+    run = _with_settings(run, sandbox=event.sandbox or run.spec.plan.settings.sandbox)
+    for phase in run.running:
+        run = _with_progress(run, phase.name, finish=phases.PhaseFinished(phase.name, "fail", stopped=True))
+    # A run that began without the proof is not accepted without it, unless it is past proving.
+    if event.proof and not (run.removed or isinstance(run.merge, runs.Merged)):
+        run = _with_settings(run, proof=event.proof)
+        work = replace(run.work, commit=CommitProgress()) if run.sealed else run.work
+        run = replace(run, work=work_rules.with_unproven_tests_due(work), sealed=False)
+    account = replace(run.account, budget=event.budget, prices=run.account.prices | event.prices)
+    return replace(
+        run,
+        work=replace(run.work, tests_run=(), commit=replace(run.work.commit, failed_check=None)),
+        account=account,
+        conditions=Conditions(event.interactive, account.allowance(), run.conditions.answers),
+        missing={},
+        worktree_ready=False,
+        setup=run.setup if run.setup and run.setup.passed else None,
+        baseline=run.baseline if run.rounds else None,
+        refused="",
+        announcements=(),
+        crashes=(),
+        finish=None,
+        pending=None,
+        merge=run.merge if isinstance(run.merge, runs.Merged) else None,
+    )
+
+
+def _without_refused_attempts(run: Run) -> Run:
+    """What failed for want of a write is tried anew, and is not flaky if it passes then."""
+    failed = {each.phase for each in _failures(run) if not run.spec.plan.phase(each.phase).optional}
+    return replace(
+        run,
+        work=replace(run.work, commit=CommitProgress(), findings=replace(run.work.findings, reds=())),
+        stage={name: each for name, each in run.stage.items() if name not in failed},
+        loops={name: loop for name, loop in run.loops.items() if name not in failed},
+    )
+
+
+def _under(run: Run, **changes: object) -> Run:
+    return replace(run, conditions=replace(run.conditions, **changes))
+
+
+def _with_work(run: Run, event: AnyEvent) -> Run:
+    return replace(run, work=work_rules.evolve(run.work, event))
+
+
+def _with_progress(run: Run, phase: str, **changes: object) -> Run:
+    return replace(run, stage=run.stage | {phase: replace(run.stage[phase], **changes)})
+
+
+def _with_result(run: Run, round: int, result: dict[str, Any]) -> Run:
+    return _with_progress(run, run.rounds[round - 1].name, result=result)
+
+
+def _with_settings(run: Run, **changes: object) -> Run:
+    plan = replace(run.spec.plan, settings=replace(run.spec.plan.settings, **changes))
+    return replace(run, work=replace(run.work, spec=replace(run.spec, plan=plan)))
+
+
+def loop_of(run: Run, phase: str) -> Loop:
+    return run.loops.get(phase, Loop())
 
 
 def next_step(run: Run) -> Step:
     if run.finish:
-        return _after_finish(run)
+        if run.pending == "merge":
+            return _merge(run)
+        return steps.RemoveWorktree(save=run.pending == "discard") if run.pending else Wait("supervisor")
     if run.ending:
         return _wind_down(run, run.ending)
     if run.sealed:
         return _conclude(run)
-    return _prepare(run) or _run_phases(run) or _commit_the_rest(run)
+    return _prepare(run) or _run_stages(run) or _commit_the_rest(run)
 
 
 def _prepare(run: Run) -> Step | None:
+    work = run.work
     if step := _find_programs(run, "agents"):
         return step
     if not run.worktree_ready:
-        return PrepareWorktree(run.checkpoint if run.worktree_exists or run.spec.fork else None)
+        return steps.PrepareWorktree(work.checkpoint if run.worktree_exists or run.spec.fork else None)
     if run.setup is None and (setup := run.spec.plan.settings.setup):
-        return RunCommand(None, "setup", "setup", setup, run.results, commands.SETUP_TIMEOUT_S)
-    if run.setup and run.setup.exit_code != 0:
-        return RunEnding("failed", f"setup failed: {commands.report_of(run.setup)}")
-    return _find_programs(run, "commands") or proof.take_baseline(run)
+        return steps.RunCommand(None, "setup", "setup", setup, work.results, commands.SETUP_TIMEOUT_S)
+    if run.setup and not run.setup.passed:
+        return runs.RunEnding("failed", f"setup failed: {commands.report_of(run.setup)}")
+    return _find_programs(run, "commands") or _take_baseline(run)
 
 
-def _find_programs(run: Run, of: ProgramsOf) -> Step | None:
+def _find_programs(run: Run, of: runs.ProgramsOf) -> Step | None:
     if of not in run.missing:
-        return FindPrograms(of, run.position)
-    return RunEnding("failed", "\n".join(run.missing[of])) if run.missing[of] else None
+        return steps.FindPrograms(of, run.position)
+    return runs.RunEnding("failed", "\n".join(run.missing[of])) if run.missing[of] else None
 
 
-def _run_phases(run: Run) -> Step | None:
-    if round := run.round:
-        if round.finish is None:
-            return Wait("phase")
-        if round.finish.stopped:
-            return PhaseStarted(round.phase.name, run.checkpoint, resumed=True)
-        if round.finish.status == "fail" and (step := _after_failure(run, round.phase, round.finish)):
-            return step
-        if step := _set_plan_aside(run, round):
-            return step
-    if run.upcoming < len(run.spec.plan.phases):
-        return PhaseStarted(run.spec.plan.phases[run.upcoming].name, run.checkpoint)
-    return None
+def _take_baseline(run: Run) -> Step | None:
+    if run.baseline is None:
+        return None if run.rounds else proof.early_baseline(run.work, run.position)
+    reason = unusable(run.baseline)
+    if not reason and run.refused and not run.rounds:
+        reason = f"the tests of the base fail in the sandbox.\n{run.refused}"
+    return runs.RunEnding("failed", reason) if reason else None
 
 
-def _set_plan_aside(run: Run, round: Round) -> Step | None:
-    """A plan that a builder will follow is a means to the work, and no part of it."""
-    spec, phase = run.spec, round.phase
-    is_plan = spec.plan.envelope_of(phase) == "plan"
-    followed = is_plan and any(
-        spec.plan.envelope_of(later) == "build" for later in spec.plan.phases[run.upcoming :]
-    )
-    if not followed or round.plan_aside or spec.plan.settings.commit_plan:
+def _run_stages(run: Run) -> Step | None:
+    plan = run.spec.plan
+    if run.position == len(plan.phases):
         return None
-    return SetPlanAside(tuple(run.results[phase.name].get("artifacts") or ()), run.first_starts[phase.name])
+    stage = plan.stage(run.position)
+    for phase in plan.phases[stage.start : stage.stop]:
+        if (progress := run.stage.get(phase.name)) is None:
+            return _start(run, phase)
+        if progress.finish and progress.finish.stopped:
+            return phases.PhaseStarted(phase.name, run.work.checkpoint, resumed=True, round=progress.number)
+    if run.running:
+        return Wait("phase")
+    following = plan.phases[stage.stop :]
+    step = _after_failures(run) or _set_plan_aside(run, following)
+    return step or (_start(run, following[0]) if following else None)
 
 
-def _after_failure(run: Run, phase: Phase, failure: PhaseFinished) -> Step | None:
-    detail = f"{phase.name}: {failure.detail}"
-    if phase.feedback_to and failure.evidence and feedback.has_retries(run, phase):
-        if not feedback.is_repeat(run, phase, failure.evidence):
-            return FeedbackSent(phase.name, phase.feedback_to, f"{phase.name} failed: {failure.evidence}")
-        detail += " (the same failure on the same files twice, so the loop stopped early)"
-    return None if phase.optional else _turned_down(run, detail)
+def _start(run: Run, phase: Phase) -> phases.PhaseStarted:
+    return phases.PhaseStarted(phase.name, run.work.checkpoint, round=len(run.rounds) + 1)
 
 
-def _turned_down(run: Run, detail: str) -> RunEnding:
+def _failures(run: Run) -> list[phases.PhaseFinished]:
+    """In the pipeline's order, whichever came first."""
+    finishes = (each.finish for each in run.stage.values())
+    failures = (each for each in finishes if each and each.status == "fail" and not each.stopped)
+    return sorted(failures, key=lambda each: run.spec.plan.position(each.phase))
+
+
+def _after_failures(run: Run) -> Step | None:
+    to_repair, details, target, is_final = [], [], "", False
+    for failure in _failures(run):
+        phase, loop = run.spec.plan.phase(failure.phase), loop_of(run, failure.phase)
+        detail, repairable = f"{phase.name}: {failure.detail}", False
+        if phase.feedback_to and failure.evidence and has_retries(run.work, phase, loop):
+            if is_repeat(run.work, phase, loop, failure.evidence):
+                detail += " (the same failure on the same files twice, so the loop stopped early)"
+            else:
+                repairable, target = True, phase.feedback_to
+                to_repair.append(failure)
+        if not phase.optional:
+            details.append(detail)
+            is_final |= not repairable
+    if is_final:
+        return _turned_down(run, "\n".join(details))
+    return feedback_of(to_repair, target) if to_repair else None
+
+
+def _set_plan_aside(run: Run, following: tuple[Phase, ...]) -> Step | None:
+    """A plan that a builder will follow is a means to the work, and no part of it."""
+    plan = run.spec.plan
+    phase = plan.phases[run.position]
+    if plan.envelope_of(phase) != "plan" or plan.settings.commit_plan or run.stage[phase.name].plan_aside:
+        return None
+    if not any(plan.envelope_of(later) == "build" for later in following):
+        return None
+    artifacts = tuple(run.work.results[phase.name].get("artifacts") or ())
+    return steps.SetPlanAside(artifacts, run.work.first_starts[phase.name])
+
+
+def _turned_down(run: Run, detail: str) -> runs.RunEnding:
     """Where the sandbox may be the cause, the work has not been judged, and a resume can try again."""
     if run.refused:
-        return RunEnding("failed", f"{detail.replace(run.refused, '').rstrip()}\n{run.refused}")
-    return RunEnding("rejected", detail)
+        return runs.RunEnding("failed", f"{detail.replace(run.refused, '').rstrip()}\n{run.refused}")
+    return runs.RunEnding("rejected", detail)
 
 
 def _commit_the_rest(run: Run) -> Step:
-    step = commit.next_step(run, None)
+    step = commit.next_step(run.work, None)
     if isinstance(step, commit.CommitVerdict):
         return _turned_down(run, f"{step.detail}\n{step.evidence}".rstrip())
     return step
@@ -107,57 +469,59 @@ def _commit_the_rest(run: Run) -> Step:
 
 def _conclude(run: Run) -> Step:
     """The work is committed. What is left to say is how well it is proven."""
-    status: Outcome = "unproven" if proof.doubts(run) else "accepted"
-    detail = proof.statement(run)
-    if not has_work(run):
+    work = run.work
+    status: Outcome = "unproven" if proof.doubts(work) else "accepted"
+    detail = proof.statement(work)
+    if not work.is_committed:
         names = ", ".join(_written_artifacts(run))
-        where = (
-            f"Git has nothing to commit, so the worktree is kept for {names}."
-            if names
-            else "Nothing changed."
-        )
-        return RunEnding(status, f"{detail}\n{where}")
+        kept = f"Git has nothing to commit, so the worktree is kept for {names}."
+        return runs.RunEnding(status, f"{detail}\n{kept if names else 'Nothing changed.'}")
     if run.merge or run.spec.plan.settings.merge != "auto":
-        return RunEnding(status, detail)
-    if status == "unproven" or proof.rests_on_claim(run):
+        return runs.RunEnding(status, detail)
+    if status == "unproven" or proof.rests_on_claim(work):
         why = "it is unproven" if status == "unproven" else "only the builder says that it keeps behaviour"
-        return MergeRefused(f"{why}, so it is left to `foundry merge`.")
+        return runs.MergeRefused(f"{why}, so it is left to `foundry merge`.")
     return _merge(run)
 
 
-def _wind_down(run: Run, ending: RunEnding) -> Step:
-    if not run.halted:
+def _wind_down(run: Run, ending: runs.RunEnding) -> Step:
+    if not run.conditions.halted:
         return Wait("supervisor")
-    if run.round and run.round.finish is None:
-        return Wait("phase")
-    if not run.wind_down_failed and not run.removed:
+    for phase in run.running:
+        session_lost = isinstance(phase, AgentPhase) and is_lost(run, droid_actor(phase.session))
+        if not (session_lost or is_lost(run, phase_actor(phase))):
+            return Wait("phase")
+    if not run.conditions.wind_down_failed and not run.removed:
         if run.unsettled:
-            return SettleCommand(leaves_work=run.unsettled == "run")
-        worth_keeping = has_work(run) or _written_artifacts(run)
-        if ending.status in COMPLETE and (isinstance(run.merge, Merged) or not worth_keeping):
-            return RemoveWorktree(save=False)
-    return RunFinished(ending.status, ending.detail)
+            return steps.SettleCommand(leaves_work=run.unsettled == "run")
+        worth_keeping = run.work.is_committed or _written_artifacts(run)
+        if ending.status in COMPLETE and (isinstance(run.merge, runs.Merged) or not worth_keeping):
+            return steps.RemoveWorktree(save=False)
+    return runs.RunFinished(ending.status, ending.detail)
 
 
-def _after_finish(run: Run) -> Step:
-    if run.merge_wanted:
-        return _merge(run)
-    if run.discard_wanted or run.removal_due:
-        return RemoveWorktree(save=run.discard_wanted)
-    return Wait("supervisor")
-
-
-def _merge(run: Run) -> Merge:
-    checks = passed_checks(run)
-    return Merge(run.checkpoint, checks, run.results, automatic=run.finish is None)
+def _merge(run: Run) -> steps.Merge:
+    work = run.work
+    return steps.Merge(
+        work.checkpoint, work_rules.passed_checks(work), work.results, automatic=not run.finish
+    )
 
 
 def _written_artifacts(run: Run) -> list[str]:
     """What agents wrote and handed in. If git ignores it, the worktree has the only copy."""
-    names = {name for result in run.results.values() for name in result.get("artifacts") or ()}
+    names = {name for result in run.work.results.values() for name in result.get("artifacts") or ()}
     root = run.spec.place.worktree
     return sorted(name for name in names if posixpath.normpath(posixpath.join(root, name)) in run.written)
 
 
-def has_work(run: Run) -> bool:
-    return run.checkpoint.head != run.spec.place.base.commit
+def after_crash(run: Run, crash: runs.ActorCrashed) -> list[AnyEvent]:
+    """The run's own actor takes its mail with it, and so cannot go on as if nothing had happened."""
+    if crash.name != RUN and crash.name not in run.crashes:
+        return [crash]
+    return [crash, runs.StepFailed(crash.name, f"{crash.error}\nThe traceback is in {crash.traceback}")]
+
+
+def duties_of(run: Run) -> Duties:
+    halting = bool(run.ending and not run.finish and not run.conditions.halted)
+    over = bool(run.finish and not run.pending and not run.announcements)
+    return Duties(halting, over, tuple(run.processes.values()) if halting or over else (), run.announcements)

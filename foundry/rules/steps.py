@@ -1,39 +1,41 @@
-"""What the rules can answer when asked for the next step.
+"""What a state machine can answer when it is asked for its next step.
 
-An event is a decision, which the actor records. `Work` goes to the host, and comes back as events.
-`Wait` names the actor whose move it is.
+An event is a decision, and is recorded. An `Effect` is performed by the host, and comes back as events.
+`Wait` names the machine whose move it is.
 """
 
 from typing import Any, Literal
+
+from msgspec.structs import replace
 
 from foundry.events.proof import Red, Row, Tree
 from foundry.events.record import AnyEvent
 from foundry.events.run import ProcessStarted, ProgramsOf
 from foundry.events.session import FellBack, RequestDecided
 from foundry.events.spec import CommandPhase, Gate, Occasion
-from foundry.events.values import Brief, Checkpoint, Command, Exchange, Results, Usage, Value
+from foundry.events.values import Addressed, Brief, Checkpoint, Command, Exchange, Results, Usage, Value
 
 
 class Wait(Value, frozen=True):
     on: Literal["supervisor", "run", "phase", "droid"]
 
 
-class _Work(Value, frozen=True, tag_field="step", tag=True):
-    """Work runs at least once, so each kind is safe to repeat."""
+class _Effect(Addressed, frozen=True, tag_field="type", tag=True):
+    """An effect is performed at least once, so each kind is safe to repeat. Its events get its address."""
 
 
-class FindPrograms(_Work, frozen=True):
+class FindPrograms(_Effect, frozen=True):
     """Looks for the programs that the phases from `position` on will need."""
 
     of: ProgramsOf
     position: int
 
 
-class PrepareWorktree(_Work, frozen=True):
+class PrepareWorktree(_Effect, frozen=True):
     start: Checkpoint | None
 
 
-class RunCommand(_Work, frozen=True):
+class RunCommand(_Effect, frozen=True):
     """`sandbox` is the phase's key, and None for setup."""
 
     phase: str | None
@@ -46,7 +48,7 @@ class RunCommand(_Work, frozen=True):
     sandbox: bool | None = None
 
 
-class RunCheck(_Work, frozen=True):
+class RunCheck(_Effect, frozen=True):
     """Runs a named command in a clean checkout of `checkpoint`, after the `earlier` ones."""
 
     phase: str | None
@@ -57,7 +59,7 @@ class RunCheck(_Work, frozen=True):
     results: Results
 
 
-class RunTests(_Work, frozen=True):
+class RunTests(_Effect, frozen=True):
     """One run of the proof of `checkpoint`: on `tree`, the tests that have one of `rows`, or all."""
 
     phase: str | None
@@ -72,39 +74,36 @@ class RunTests(_Work, frozen=True):
     reds: tuple[Red, ...] = ()
 
 
-class SetPlanAside(_Work, frozen=True):
+class SetPlanAside(_Effect, frozen=True):
     """Keeps those of `artifacts` that are new since `before` out of the commit."""
 
     artifacts: tuple[str, ...]
     before: Checkpoint
 
 
-class SettleCommand(_Work, frozen=True):
+class SettleCommand(_Effect, frozen=True):
     """Accounts for the files of a command that was cut short."""
 
     leaves_work: bool = False
 
 
-class BeginTurn(_Work, frozen=True):
+class BeginTurn(_Effect, frozen=True):
     phase: str
-    agent: str
     brief: Brief
 
 
-class OpenSession(_Work, frozen=True):
+class OpenSession(_Effect, frozen=True):
     phase: str
-    agent: str
     session_id: str | None
     counted: Usage
     earlier: tuple[Exchange, ...] = ()
     fallback: FellBack | None = None
 
 
-class SendPrompt(_Work, frozen=True):
+class SendPrompt(_Effect, frozen=True):
     """`briefed` means that this session already knows the phase's task. `red` fail on the base."""
 
     phase: str
-    agent: str
     brief: Brief
     briefed: bool
     results: Results
@@ -112,21 +111,20 @@ class SendPrompt(_Work, frozen=True):
     red: str = ""
 
 
-class Listen(_Work, frozen=True):
+class Listen(_Effect, frozen=True):
     """Delivers `decisions`, then waits for the agent's next news."""
 
-    agent: str
+    phase: str
     decisions: tuple[RequestDecided, ...]
 
 
-class CheckWrites(_Work, frozen=True):
+class CheckWrites(_Effect, frozen=True):
     phase: str
-    agent: str
     before: Checkpoint
     written: tuple[str, ...]
 
 
-class RunGates(_Work, frozen=True):
+class RunGates(_Effect, frozen=True):
     phase: str
     gates: tuple[Gate, ...]
     envelope: dict[str, Any]
@@ -136,7 +134,7 @@ class RunGates(_Work, frozen=True):
     now: Checkpoint
 
 
-class Commit(_Work, frozen=True):
+class Commit(_Effect, frozen=True):
     """Commits `checked`, and nothing else."""
 
     phase: str | None
@@ -144,15 +142,15 @@ class Commit(_Work, frozen=True):
     checked: Checkpoint
 
 
-class AwaitAnswer(_Work, frozen=True):
-    """Comes back early if `agent`, who is waiting too, reports spend."""
+class AwaitAnswer(_Effect, frozen=True):
+    """Comes back early if the phase's agent, who is waiting too, reports spend."""
 
+    phase: str
     question: str
     timeout_s: float | None
-    agent: str | None = None
 
 
-class Merge(_Work, frozen=True):
+class Merge(_Effect, frozen=True):
     """Lands the branch. Anything but `accepted` on an unmoved base must first pass `checks`."""
 
     accepted: Checkpoint
@@ -161,28 +159,28 @@ class Merge(_Work, frozen=True):
     automatic: bool
 
 
-class RemoveWorktree(_Work, frozen=True):
+class RemoveWorktree(_Effect, frozen=True):
     save: bool
 
 
-class CancelWork(_Work, frozen=True):
-    """Cancels the run's steps, and lets its agents report their last spend."""
+class CancelEffects(_Effect, frozen=True):
+    """Cancels the run's effects, and lets its agents report their last spend."""
 
 
-class KillTrees(_Work, frozen=True):
+class KillTrees(_Effect, frozen=True):
     processes: tuple[ProcessStarted, ...]
 
 
-class Announce(_Work, frozen=True):
+class Announce(_Effect, frozen=True):
     occasion: Occasion
     question: str | None = None
 
 
-class Release(_Work, frozen=True):
+class Release(_Effect, frozen=True):
     """Closes what the host holds for the run, so that its lock can go."""
 
 
-Work = (
+Effect = (
     FindPrograms
     | PrepareWorktree
     | RunCommand
@@ -200,10 +198,14 @@ Work = (
     | AwaitAnswer
     | Merge
     | RemoveWorktree
-    | CancelWork
+    | CancelEffects
     | KillTrees
     | Announce
     | Release
 )
 
-Step = AnyEvent | Work | Wait
+Step = AnyEvent | Effect | Wait
+
+
+def addressed(step: Step, round: int, turn: int) -> Step:
+    return step if isinstance(step, Wait) else replace(step, round=round, turn=turn)

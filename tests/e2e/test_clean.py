@@ -4,7 +4,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from foundry.actors.journal import Journal
+from foundry import Record
 from foundry.events.run import QuestionAnswered, QuestionAsked, RunEnding, RunFinished, WorktreeRemoved
 from foundry.testing import Turn, envelope, write
 from tests.support.repos import GitRepo
@@ -123,7 +123,7 @@ def test_the_messages_of_a_run_that_can_resume_without_its_worktree_are_kept(pro
     project.foundry("merge", "last", exits=0)
     with project.history.repository.store.open_log() as log:
         # As if it had been killed between its merge and its finish.
-        Journal(log, run["id"]).record("supervisor", [RunFinished("killed", "")])
+        log.append([Record(run["id"], len(project.events()) + 1, 0, "supervisor", RunFinished("killed", ""))])
         log.post(run["id"], QuestionAnswered("q1", True, ""))
 
     assert project.json("clean")["letters"] == 0

@@ -14,7 +14,7 @@ from foundry.errors import FoundryError
 from foundry.events.spec import Harness
 from foundry.harness.acp import launch
 from foundry.harness.wire import SessionSetup
-from foundry.host.stamps import stamps_undone
+from foundry.host.effects.turns import stamps_undone
 
 
 def environment(name, **environ):

@@ -8,6 +8,7 @@ from foundry.events import run as runs
 from foundry.events import session as sessions
 from foundry.events import spec
 from foundry.events.values import Action, Change, Check, GateResult
+from foundry.host.effects import with_address
 from foundry.rules.audit import first_disagreement
 from tests.support.simulation import Simulation, run_spec
 
@@ -42,7 +43,8 @@ def renumbered(records):
 
 
 def inserted(records, index, *events, actor="run"):
-    forged = [replace(records[0], actor=actor, event=event) for event in events]
+    address = records[min(index, len(records) - 1)].event
+    forged = [replace(records[0], actor=actor, event=with_address(event, address)) for event in events]
     return renumbered([*records[:index], *forged, *records[index:]])
 
 

@@ -3,6 +3,7 @@
 import json
 
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from foundry.events import phase as phases
 from foundry.events import run as runs
@@ -10,9 +11,10 @@ from foundry.events import session as sessions
 from foundry.events import spec
 from foundry.events.record import Record
 from foundry.events.values import Action, Change, Check, Checkpoint, DiffStat, GateResult, Usage
-from foundry.rules import steps, supervision
-from foundry.rules.audit import active_step
-from foundry.rules.evolve import evolve
+from foundry.host.effects import with_address
+from foundry.rules import steps, supervisor
+from foundry.rules.machines import Machines
+from foundry.rules.run import duties_of
 from tests.support.proofs import Prover, forms, reported
 
 HARNESS = spec.Harness("scripted", "droid", ("agent",))
@@ -50,7 +52,17 @@ def run_specs(draw):
             spec.CommitPhase(message="Change", **common),
             spec.AskPhase(question="Well?", **common),
         ]
-        pipeline.append(draw(st.sampled_from(kinds)))
+        members = st.lists(
+            st.sampled_from([kinds[1], replace(kinds[2], named="lint"), kinds[3]]), min_size=2, max_size=4
+        )
+        if draw(st.integers(0, 3)):
+            pipeline.append(draw(st.sampled_from(kinds)))
+        else:
+            for number, member in enumerate(draw(members)):
+                optional = draw(st.sampled_from([False, False, True]))
+                pipeline.append(
+                    replace(member, name=f"p{index}m{number}", group=f"g{index}", optional=optional)
+                )
     return run_spec(
         *pipeline,
         interactive=draw(st.sampled_from([True, True, False])),
@@ -63,44 +75,66 @@ def run_specs(draw):
 
 
 class Simulation:
-    """`choose(usual, *rare)` picks one of its arguments. Always picking the first gives an accepted run."""
+    """`choose(usual, *rare)` picks one of its arguments. Always picking the first gives an accepted run.
 
-    def __init__(self, run_spec, choose=lambda usual, *rare: usual):
-        self.choose = choose
-        self.records = []
-        self.run = None
+    `order(moves)` picks which of the actors that can move does so. An effect takes two moves: it is asked
+    for, and later its result is recorded. `actor` is the one that is moving.
+    """
+
+    def __init__(self, run_spec, choose=lambda usual, *rare: usual, order=lambda moves: moves[0]):
+        self.choose, self.order = choose, order
+        self.machines = Machines(runs.RunStarted(run_spec))
+        self.records = [Record("run_1", 1, 0, "supervisor", runs.RunStarted(run_spec))]
+        self.actor = None
+        self._under_way = {}
+        self._provers = {}
         self._counter = 0
-        self.record(runs.RunStarted(run_spec), "supervisor")
 
-    def record(self, event, actor="run"):
-        self.run = evolve(self.run, event)
+    @property
+    def run(self):
+        return self.machines.run
+
+    @property
+    def checkpoint(self):
+        return self.run.work.checkpoint
+
+    def record(self, event, actor):
+        self.machines.apply(event)
         self.records.append(Record("run_1", len(self.records) + 1, 1000 * len(self.records), actor, event))
 
     def play(self, stop=lambda: None):
         """To the finish. `stop()` may give an ending that comes from outside."""
         while not self.run.finish:
             assert len(self.records) < MOST_EVENTS, "the run does not end"
-            step = active_step(self.run)
             if not self.run.ending and (ending := stop()):
                 self.record(ending, "supervisor")
-                # The step that was out may report after the ending, or be cancelled.
-                if not isinstance(step, steps.Work) or self.choose(True, False):
-                    continue
-            if isinstance(step, steps.Wait):
+            moves = {n: s for n, s in self.machines.next_steps().items() if not isinstance(s, steps.Wait)}
+            if not (moves := moves | self._under_way):
                 self._supervise()
-            elif isinstance(step, steps.Work):
-                for event in getattr(self, type(step).__name__)(step):
-                    self.record(event, "supervisor" if isinstance(event, runs.Interim) else "run")
+                continue
+            self.actor = actor = self.order(list(moves))
+            if actor in self._under_way:
+                self._finish(actor, self._under_way.pop(actor))
+            elif isinstance(moves[actor], steps.Effect):
+                self._under_way[actor] = moves[actor]
             else:
-                self.record(step)
+                self.record(moves[actor], actor)
         return self
 
     def resume(self):
-        self.record(runs.RunResumed(spec.Budget(), self.run.interactive), "supervisor")
+        self.record(runs.RunResumed(spec.Budget(), self.run.conditions.interactive), "supervisor")
         return self
 
+    def _finish(self, actor, effect):
+        # An effect that an ending has overtaken may still report, or be cancelled.
+        if not duties_of(self.run).halting or self.choose(False, True):
+            for event in getattr(self, type(effect).__name__)(effect):
+                self.record(
+                    with_address(event, effect), "supervisor" if isinstance(event, runs.Interim) else actor
+                )
+
     def _supervise(self):
-        step = supervision.next_step(self.run, work_cancelled=True)
+        step = supervisor.next_step(duties_of(self.run), cancelled=True)
         assert step != steps.Wait("run"), "the run and its supervisor wait for each other"
         for event in [runs.ProcessEnded(p.pid) for p in step.processes] if self.run.processes else [step]:
             self.record(event, "supervisor")
@@ -110,14 +144,14 @@ class Simulation:
         return self._counter
 
     def _edited(self):
-        return Checkpoint(f"tree{self._fresh()}", self.run.checkpoint.head, DiffStat(1))
+        return Checkpoint(f"tree{self._fresh()}", self.checkpoint.head, DiffStat(1))
 
     def FindPrograms(self, step):
         return [runs.ProgramsChecked(step.of)]
 
     def PrepareWorktree(self, step):
         return [
-            runs.WorktreeReady(self.choose(self.run.checkpoint, self._edited()), not self.run.worktree_exists)
+            runs.WorktreeReady(self.choose(self.checkpoint, self._edited()), not self.run.worktree_exists)
         ]
 
     def RunCommand(self, step):
@@ -126,12 +160,12 @@ class Simulation:
         return [
             runs.ProcessStarted(pid, "identity", ("sh",), "command", step.phase),
             runs.ProcessEnded(pid, code),
-            phases.CommandFinished(*where, code, "output", "file", 1, self.run.checkpoint),
+            phases.CommandFinished(*where, code, "output", "file", 1, self.checkpoint),
         ]
 
     def RunCheck(self, step):
         where = (step.phase, step.purpose, step.check.name, step.check.command)
-        after = self.choose(step.checkpoint, self._edited())
+        after = step.checkpoint if step.check.group else self.choose(step.checkpoint, self._edited())
         return [
             phases.CommandFinished(*where, self.choose(0, 1, None, 127), "output", "file", 1, after, True)
         ]
@@ -153,14 +187,17 @@ class Simulation:
 
         if step.tree == "baseline":
             red = [test for each in step.reds if each.checkpoint == step.checkpoint for test in each.tests]
-            self._prover = Prover(command, forms(rerun=self.choose(frozenset(), None)), step.excuses, red)
-        return [self._prover.run(step.phase, step.tree, step.rows)]
+            self._provers[step.round] = Prover(
+                command, forms(rerun=self.choose(frozenset(), None)), step.excuses, red
+            )
+        return [self._provers[step.round].run(step.phase, step.tree, step.rows)]
 
     def SettleCommand(self, step):
-        return [runs.CommandSettled(self.run.checkpoint)]
+        return [runs.CommandSettled(self.checkpoint)]
 
     def BeginTurn(self, step):
-        return [phases.TurnRequested(step.phase, step.agent, step.brief, self.run.checkpoint)]
+        agent = self.run.spec.plan.phase(step.phase).agent
+        return [phases.TurnRequested(step.phase, agent, step.brief, self.checkpoint)]
 
     def OpenSession(self, step):
         opened = sessions.SessionOpened(

@@ -8,8 +8,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from foundry.actors.crew import SUPERVISOR
-from foundry.actors.journal import Journal
 from foundry.api.cleaning.verdicts import Keep, judge_run, judge_stray
 from foundry.api.follower import live_runs
 from foundry.errors import FoundryError, LogError, describe
@@ -19,10 +17,11 @@ from foundry.events.spec import Base, Place, Settings
 from foundry.events.upkeep import LogUpkeep
 from foundry.events.values import COMPLETE
 from foundry.projections.cleaning import Cleaning, Kept, Removed
-from foundry.rules.evolve import fold_run
-from foundry.rules.state import Run
-from foundry.rules.supervision import can_resume
+from foundry.rules.machines import replay
+from foundry.rules.run import SUPERVISOR, Run
+from foundry.rules.supervisor import can_resume
 from foundry.system import locks
+from foundry.system.clock import now_ms
 from foundry.text import encodable
 from foundry.workspace.files import delete
 from foundry.workspace.proof.checkout import abandoned, erase_abandoned
@@ -96,7 +95,7 @@ class _Cleaner:
         self._report.locks += run_id in self._survey.locks
         try:
             records = self._log.read(run_id)
-            run = fold_run(records) if records else None
+            run = replay(records).run if records else None
         except LogError as error:
             return self._keep(run_id, Keep(f"it is damaged: {error}"))
         if run and run.finish is None:
@@ -154,7 +153,7 @@ class _Cleaner:
             reason = f"merged into {verdict.landed_on}" if verdict.landed_on else f"{status}, with no work"
             self._remove(layout)
             if not self._dry_run:
-                self._record_removal(run, layout, verdict.landed_on)
+                self._record_removal(run, len(records), layout, verdict.landed_on)
         if old:
             parts |= {"history": 0} | self._private_parts(name)
             reason = f"{status}, and old"
@@ -182,13 +181,14 @@ class _Cleaner:
             reason = f"files that only its worktree had are in {layout.kept}"
             self._keep(layout.run_id, Keep(reason, f"rm -rf {shlex.quote(str(layout.kept))}"))
 
-    def _record_removal(self, run: Run, layout: Layout, landed_on: str | None) -> None:
+    def _record_removal(self, run: Run, seq: int, layout: Layout, landed_on: str | None) -> None:
         if run.removed:
             return
         events: list[AnyEvent] = [WorktreeRemoved()]
         if landed_on and run.finish and run.finish.status in COMPLETE and not isinstance(run.merge, Merged):
             events.insert(0, Merged(landed_on, layout.shared.text("rev-parse", f"refs/heads/{landed_on}")))
-        Journal(self._log, run.spec.id).record(SUPERVISOR, events)
+        numbered = enumerate(events, seq + 1)
+        self._log.append([Record(run.spec.id, seq, now_ms(), SUPERVISOR, event) for seq, event in numbered])
 
     def _private_parts(self, name: str) -> dict[str, int]:
         folder = self._store.run_folder(name)

@@ -4,8 +4,7 @@ import shlex
 from typing import NamedTuple
 
 from foundry.events.run import Merged
-from foundry.rules.run import has_work
-from foundry.rules.state import Run
+from foundry.rules.run import Run
 from foundry.text import listed
 from foundry.workspace.remains import Remains
 from foundry.workspace.worktree.layout import Layout
@@ -28,8 +27,8 @@ def judge_run(run: Run, layout: Layout, remains: Remains) -> Keep | Spent:
     if reason := remains.in_use():
         return Keep(reason)
     discard = _by_hand(layout, remains) if run.removed else f"foundry discard {run.spec.id}"
-    base, last = run.spec.place.base, run.checkpoint
-    if files := remains.changes(remains.tip or last.head, run.written):
+    base, last = run.spec.place.base, run.work.checkpoint
+    if files := remains.changes(remains.tip or last.head, frozenset(run.written)):
         return Keep(f"its worktree has the only copy of {listed(files, _FILES_NAMED)}", discard)
     commits = [commit for commit in remains.commits() if commit != base.commit]
     if not run.removed:
@@ -38,7 +37,7 @@ def judge_run(run: Run, layout: Layout, remains: Remains) -> Keep | Spent:
             if trees[0] != trees[1]:
                 return Keep("its worktree is gone, and a checkpoint has its uncommitted work", discard)
         # Deleting or resetting the branch does not land what the run had committed.
-        commits = commits or ([last.head] if has_work(run) else [])
+        commits = commits or ([last.head] if run.work.is_committed else [])
     if not commits:
         return Spent()
     if branch := remains.landed_on(commits, base.target):

@@ -12,7 +12,7 @@ from foundry.config.resolve import find_problems
 from foundry.errors import FoundryError, LogError, UsageError
 from foundry.events.spec import Sandbox
 from foundry.events.upkeep import LogUpkeep
-from foundry.rules.evolve import fold_run
+from foundry.rules.machines import replay
 from foundry.system.doctor import Finding, Topic
 from foundry.text import listed_paths
 from foundry.workspace.diffs import SUBMODULE
@@ -165,7 +165,7 @@ def _is_readable(events: LogUpkeep, run: str) -> bool:
     try:
         # A run that was dropped a moment ago has no records.
         if records := events.read(run):
-            fold_run(records)
+            replay(records)
     except LogError:
         return False
     return True

@@ -5,7 +5,7 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -16,10 +16,12 @@ from foundry.events.values import Checkpoint
 from foundry.rules import commands
 from foundry.rules.excuses import EXCUSE_FIELDS, excuses_in
 from foundry.rules.proof import wording
-from foundry.rules.proof.judge import Questions, Trial, judge, unusable
+from foundry.rules.proof.judge import Questions, Trial, judge
 from foundry.rules.proof.tally import names, telling
-from foundry.rules.state import Run
 from foundry.rules.steps import RunTests
+
+if TYPE_CHECKING:
+    from foundry.rules.work import Work
 
 # Later rounds find the other doubts again, if their cause is still there.
 _LASTING = ("flaky", "base_broke")
@@ -31,32 +33,24 @@ def is_proven(spec: RunSpec, phase: Phase) -> bool:
     return _is_test(spec, phase) and isinstance(phase, CommandPhase) and phase.recheck
 
 
-def take_baseline(run: Run) -> RunTests | RunEnding | None:
+def early_baseline(work: "Work", start: int) -> RunTests | None:
     """Before any agent can disturb what the tests share, unless a phase on the way must not run early."""
-    if run.baseline:
-        reason = unusable(run.baseline)
-        if not reason and run.refused and not run.rounds_started:
-            reason = f"the tests of the base fail in the sandbox.\n{run.refused}"
-        return RunEnding("failed", reason) if reason else None
-    phases = run.spec.plan.phases
-    position = next(
-        (n for n, phase in enumerate(phases) if is_proven(run.spec, phase) and not phase.optional), 0
-    )
-    if run.rounds_started or not any(isinstance(p, AgentPhase) for p in phases[run.position : position]):
+    plan = work.spec.plan
+    check = next((phase for phase in plan.phases if is_proven(work.spec, phase) and not phase.optional), None)
+    if not isinstance(check, CommandPhase):
         return None
+    before = plan.before(check.name)
     harmless = (
-        isinstance(p, AgentPhase) or (isinstance(p, CommandPhase) and p.named and p.recheck)
-        for p in phases[:position]
+        isinstance(p, AgentPhase) or (isinstance(p, CommandPhase) and p.named and p.recheck) for p in before
     )
-    check = phases[position]
-    assert isinstance(check, CommandPhase)
-    return _step(run, None, check, Trial("baseline")) if all(harmless) else None
+    is_due = any(isinstance(p, AgentPhase) for p in before[start:]) and all(harmless)
+    return _step(work, None, check, Trial("baseline")) if is_due else None
 
 
-def next_step(run: Run, phase: str | None, check: CommandPhase) -> RunTests | TestsJudged:
+def next_step(work: "Work", phase: str | None, check: CommandPhase) -> RunTests | TestsJudged:
     """`phase` is the one under way: the check's own, or a commit before which it is due again."""
-    answer = judge(run.tests_run, _questions(run, phase, check))
-    return _step(run, phase, check, answer) if isinstance(answer, Trial) else answer
+    answer = judge(work.tests_run, _questions(work, phase, check))
+    return _step(work, phase, check, answer) if isinstance(answer, Trial) else answer
 
 
 def cannot_judge(verdict: TestsJudged, repairable: bool) -> RunEnding | None:
@@ -68,40 +62,40 @@ def cannot_judge(verdict: TestsJudged, repairable: bool) -> RunEnding | None:
     return None
 
 
-def red_on_base(run: Run) -> str:
+def red_on_base(baseline: TestsRun | None) -> str:
     """For the builder, who would otherwise take these for its own doing."""
-    table = run.baseline.table if run.baseline else ()
+    table = baseline.table if baseline else ()
     red = [group for group in table if group.row.kind != "command" and group.row.baseline in RED]
     return wording.leave_alone(red) if red else ""
 
 
-def holding(run: Run) -> TestsJudged | None:
+def holding(work: "Work") -> TestsJudged | None:
     """The verdict that vouches for the run's content as it is now."""
-    verdict = run.findings.verdict
-    is_current = run.findings.judged == run.checkpoint.tree
+    verdict = work.findings.verdict
+    is_current = work.findings.judged == work.checkpoint.tree
     return verdict if verdict and verdict.outcome == "holds" and is_current else None
 
 
-def doubts(run: Run) -> tuple[str, ...]:
-    if verdict := holding(run):
+def doubts(work: "Work") -> tuple[str, ...]:
+    if verdict := holding(work):
         return verdict.proof.doubts
-    return (_NOT_PROVEN,) if any(not phase.optional for phase in _tests(run)) else ()
+    return (_NOT_PROVEN,) if any(not phase.optional for phase in _tests(work)) else ()
 
 
-def rests_on_claim(run: Run) -> bool:
+def rests_on_claim(work: "Work") -> bool:
     """Whether only the builder's word stands for the test that would show the change."""
-    settings, verdict = run.spec.plan.settings.proof, holding(run)
+    settings, verdict = work.spec.plan.settings.proof, holding(work)
     wanted = bool(settings and settings.new_test)
     return wanted and verdict is not None and verdict.proof.keeps_behaviour and not verdict.proof.shown
 
 
-def statement(run: Run) -> str:
+def statement(work: "Work") -> str:
     """What a run that has passed its phases leads with."""
-    if open_doubts := doubts(run):
+    if open_doubts := doubts(work):
         return "\n".join(open_doubts)
-    if verdict := holding(run):
+    if verdict := holding(work):
         return verdict.detail
-    return "The tests are optional, and were not seen to pass." if _tests(run) else "No tests were run."
+    return "The tests are optional, and were not seen to pass." if _tests(work) else "No tests were run."
 
 
 def inherited_findings(spec: RunSpec) -> Findings:
@@ -141,22 +135,22 @@ def _is_test(spec: RunSpec, phase: Phase) -> bool:
     return spec.plan.settings.proof is not None and isinstance(phase, CommandPhase) and phase.named == "test"
 
 
-def _tests(run: Run) -> list[Phase]:
-    return [phase for phase in run.spec.plan.phases if _is_test(run.spec, phase)]
+def _tests(work: "Work") -> list[Phase]:
+    return [phase for phase in work.spec.plan.phases if _is_test(work.spec, phase)]
 
 
-def _reports(run: Run) -> Iterator[dict[str, Any]]:
-    for phase in run.spec.plan.phases:
-        if run.spec.plan.envelope_of(phase) == "build" and phase.name in run.envelopes:
-            yield run.envelopes[phase.name]
+def _reports(work: "Work") -> Iterator[dict[str, Any]]:
+    for phase in work.spec.plan.phases:
+        if work.spec.plan.envelope_of(phase) == "build" and phase.name in work.envelopes:
+            yield work.envelopes[phase.name]
 
 
-def _questions(run: Run, phase: str | None, check: CommandPhase) -> Questions:
-    settings, findings, reports = run.spec.plan.settings.proof, run.findings, list(_reports(run))
+def _questions(work: "Work", phase: str | None, check: CommandPhase) -> Questions:
+    settings, findings, reports = work.spec.plan.settings.proof, work.findings, list(_reports(work))
     assert settings
-    builders = [each.name for each in run.spec.plan.phases if run.spec.plan.envelope_of(each) == "build"]
+    builders = [each.name for each in work.spec.plan.phases if work.spec.plan.envelope_of(each) == "build"]
     goes_back = phase == check.name and check.feedback_to in builders and check.feedback_retries > 0
-    built = findings.built and run.checkpoint.stat.files > 0
+    built = findings.built and work.checkpoint.stat.files > 0
     return Questions(
         phase,
         check.name,
@@ -170,22 +164,22 @@ def _questions(run: Run, phase: str | None, check: CommandPhase) -> Questions:
     )
 
 
-def _step(run: Run, phase: str | None, check: CommandPhase, trial: Trial) -> RunTests:
+def _step(work: "Work", phase: str | None, check: CommandPhase, trial: Trial) -> RunTests:
     excuses = (
         (each["test"], each["reason"])
-        for report in _reports(run)
+        for report in _reports(work)
         for field in EXCUSE_FIELDS
         for each in excuses_in(report, field)
     )
     return RunTests(
         phase=phase,
         check=check,
-        earlier=commands.earlier_commands(run.spec, check),
-        checkpoint=run.checkpoint,
-        results=run.results,
+        earlier=commands.earlier_commands(work.spec, check),
+        checkpoint=work.checkpoint,
+        results=work.results,
         tree=trial.tree,
         rows=trial.rows,
         alone=trial.alone,
         excuses=tuple(excuses),
-        reds=run.findings.reds,
+        reds=work.findings.reds,
     )

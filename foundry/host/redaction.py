@@ -1,4 +1,4 @@
-"""Which parts of a turn's events are masked before they are stored."""
+"""Masks the secrets in a turn's events, before they are stored."""
 
 from functools import partial
 

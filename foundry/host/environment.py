@@ -1,4 +1,4 @@
-"""A folder in which a run's commands and agents work, with the environment that they get there."""
+"""Where commands and agents run: a folder, its git, and the variables that they get there."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,7 +13,7 @@ from foundry.workspace.sandbox.git_guard import GitGuard
 from foundry.workspace.sandbox.scratch_git import ScratchGit
 
 
-class Bench:
+class CommandEnvironment:
     """A run has one for its worktree, and one for each clean checkout."""
 
     def __init__(self, spec: RunSpec, git: ScratchGit, private: Path, inherited: Mapping[str, str]) -> None:
@@ -23,10 +23,10 @@ class Bench:
         self._private = private
         self._inherited = inherited
         self._context = private / "context.json"
-        self._environment: dict[str, str] | None = None
+        self._variables: dict[str, str] | None = None
 
-    async def environment(self) -> dict[str, str]:
-        if self._environment is None:
+    async def variables(self) -> dict[str, str]:
+        if self._variables is None:
             place = self._spec.place
             isolated = await in_thread(
                 run_environment,
@@ -36,7 +36,7 @@ class Bench:
                 self._private,
                 self.git.scratch,
             )
-            self._environment = isolated | {
+            self._variables = isolated | {
                 "FOUNDRY_RUN_ID": self._spec.id,
                 "FOUNDRY_BRANCH": place.branch,
                 "FOUNDRY_BASE": place.base.ref,
@@ -45,7 +45,7 @@ class Bench:
                 "FOUNDRY_SCRATCH": str(self.git.scratch),
                 **self.guard.variables(isolated.get("GIT_CONFIG_PARAMETERS", "")),
             }
-        return self._environment
+        return self._variables
 
     def write_context(self, results: Results) -> None:
         """Agents' text reaches a command only through this file, and never through its command line."""

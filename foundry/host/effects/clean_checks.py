@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import trio
 
@@ -12,17 +12,23 @@ from foundry.events.record import AnyEvent
 from foundry.events.run import ProcessRole, Warned
 from foundry.events.spec import CommandPhase
 from foundry.events.values import Checkpoint, Command, Results
-from foundry.host.bench import Bench
 from foundry.host.check_queue import run_check
 from foundry.host.commands import Ran, execute
-from foundry.host.guarding import settle_check
-from foundry.host.site import Site
+from foundry.host.context import RunContext
+from foundry.host.effects.worktree import settle_check
+from foundry.host.environment import CommandEnvironment
 from foundry.rules.commands import SETUP_TIMEOUT_S
 from foundry.rules.steps import RunCheck
 from foundry.system.threads import in_thread
+from foundry.text import printable
 from foundry.workspace.git import Git
 from foundry.workspace.proof.checkout import CleanCheckout, erase_abandoned
 from foundry.workspace.proof.trees import Tree
+
+if TYPE_CHECKING:
+    from foundry.host.effects.proof import Prover
+
+REWRITES_NAMED = 20
 
 
 class Outcome(NamedTuple):
@@ -35,17 +41,23 @@ class Checkout:
     """`project` has its own commands. `done` names the phases whose commands have run in it."""
 
     folder: CleanCheckout
-    bench: Bench
+    environment: CommandEnvironment
     project: Project | None = None
     done: set[str] = field(default_factory=set)
 
 
 class Checkouts:
-    """The clean checkouts in which one piece of `work` on one `base` is judged. Each is made on first use."""
+    """The clean checkouts in which one piece of `work` on one `base` is judged. Each is made on first use.
 
-    def __init__(self, site: Site, base: str, work: Checkpoint, *, merging: bool = False) -> None:
-        self.site, self.base, self.work, self._merging = site, base, work, merging
-        self.git = Git(Path(site.spec.place.checkout), (site.lock_fd,))
+    `lane` tells those of a member of a group from those of the others.
+    """
+
+    def __init__(
+        self, context: RunContext, base: str, work: Checkpoint, lane: str = "", *, merging: bool = False
+    ) -> None:
+        self.context, self.base, self.work, self._lane, self._merging = context, base, work, lane, merging
+        self.prover: Prover | None = None
+        self.git = Git(Path(context.spec.place.checkout), (context.lock_fd,))
         self.base_tree, self.work_tree = Tree(self.git, base), Tree(self.git, work.tree)
         self._open: dict[str, Checkout] = {}
         self._other_projects: tuple[str, ...] | None = None
@@ -60,7 +72,7 @@ class Checkouts:
     ) -> Checkout | Outcome:
         """The checkout after its setup and the earlier commands, or else the command that failed."""
         checkout = await self._checkout(label, content)
-        checkout.bench.write_context(results)
+        checkout.environment.write_context(results)
         if checkout.project is None:
             project = await self._commands(checkout)
             if project.setup and (failure := await self._set_up(checkout, project.setup, phase)):
@@ -83,7 +95,7 @@ class Checkouts:
             await in_thread(checkout.folder.restore_tracked)
             return await self.execute(checkout, command, role, phase, check.timeout_s, sandbox=check.sandbox)
 
-        ran = await run_check(self.site, attempt, lambda ran: check.recheck and ran.exit_code != 0)
+        ran = await run_check(self.context, attempt, lambda ran: check.recheck and ran.exit_code != 0)
         checkout.done.add(check.name)
         return Outcome(command, ran)
 
@@ -98,7 +110,9 @@ class Checkouts:
         sandbox: bool | None = None,
     ) -> Ran:
         role = "merge" if self._merging else role
-        return await execute(self.site, checkout.bench, command, role, phase, timeout_s, env, sandbox)
+        return await execute(
+            self.context, checkout.environment, command, role, phase, timeout_s, env, sandbox
+        )
 
     def command_of(self, checkout: Checkout, check: CommandPhase) -> Command:
         assert checkout.project
@@ -112,16 +126,16 @@ class Checkouts:
                 changed := await in_thread(self.base_tree.differences, self.work_tree)
             ):
                 work = await self._checkout("work", self.work)
-                self._other_projects = await in_thread(other_projects, work.bench.path, changed)
+                self._other_projects = await in_thread(other_projects, work.environment.path, changed)
         return self._other_projects
 
     async def close(self, *labels: str) -> list[Warned]:
         """Removes some, or all. One that cannot be removed changes no outcome."""
         warnings = []
         with trio.CancelScope(shield=True):
-            await self.site.processes.end_all("command", "check", "merge")
             for label in [label for label in self._open if label in labels or not labels]:
                 folder = self._open.pop(label).folder
+                await self.context.processes.end_all_in(folder.path)
                 try:
                     await in_thread(folder.remove)
                 except OSError as error:
@@ -132,26 +146,26 @@ class Checkouts:
 
     @property
     def _detected(self) -> tuple[str, ...]:
-        proof = self.site.spec.plan.settings.proof
+        proof = self.context.spec.plan.settings.proof
         return proof.detected if proof else ()
 
     async def _checkout(self, label: str, content: Checkpoint) -> Checkout:
         if label not in self._open:
-            site, place = self.site, self.site.spec.place
-            folder = CleanCheckout(place, site.store, label, site.lock_fd)
+            context, place = self.context, self.context.spec.place
+            folder = CleanCheckout(place, context.store, self._lane + label, context.lock_fd)
             self._open[label] = Checkout(
-                folder, Bench(site.spec, folder.scratch_git, folder.private, site.environ)
+                folder, CommandEnvironment(context.spec, folder.scratch_git, folder.private, context.environ)
             )
             # The worktree's submodules have the base's commits, and any that the work moved them to.
             source = Path(place.checkout if self._merging else place.worktree)
-            await in_thread(folder.create, content, site.spec.plan.settings.copy, source)
+            await in_thread(folder.create, content, context.spec.plan.settings.copy, source)
         return self._open[label]
 
     async def _commands(self, checkout: Checkout) -> Project:
-        setup = self.site.spec.plan.settings.setup
+        setup = self.context.spec.plan.settings.setup
         if not self._detected:
             return Project(setup)
-        found = await in_thread(detect_project, checkout.bench.path, await self.other_projects())
+        found = await in_thread(detect_project, checkout.environment.path, await self.other_projects())
         return Project(
             found.setup if "setup" in self._detected else setup,
             found.test if "test" in self._detected else None,
@@ -166,38 +180,47 @@ class Checkouts:
         return None if ran.exit_code == 0 else Outcome(setup, ran)
 
 
-async def checkouts_for(site: Site, work: Checkpoint) -> tuple[Checkouts, list[Warned]]:
-    """A round's commands share their checkouts, for as long as the content stays the same."""
-    warnings: list[Warned] = []
-    if site.checkouts is None or site.checkouts.work.tree != work.tree:
-        warnings = await close_checkouts(site)
-        site.checkouts = Checkouts(site, site.spec.place.base.commit, work)
-    return site.checkouts, warnings
+async def checkouts_for(
+    context: RunContext, check: CommandPhase, work: Checkpoint
+) -> tuple[Checkouts, list[Warned]]:
+    """Checks share their checkouts while the content stays the same. A member of a group has its own."""
+    lane, warnings = _lane_of(context, check), list[Warned]()
+    if lane not in context.checkouts or context.checkouts[lane].work.tree != work.tree:
+        warnings = await close_checkouts(context, lane)
+        context.checkouts[lane] = Checkouts(context, context.spec.place.base.commit, work, lane)
+    return context.checkouts[lane], warnings
 
 
-async def close_checkouts(site: Site) -> list[Warned]:
-    checkouts, site.checkouts, site.prover = site.checkouts, None, None
-    warnings = await checkouts.close() if checkouts else []
-    await in_thread(erase_abandoned, site.store)
+async def close_checkouts(context: RunContext, only: str | None = None) -> list[Warned]:
+    warnings = []
+    for lane in [lane for lane in context.checkouts if only in (None, lane)]:
+        warnings += await context.checkouts.pop(lane).close()
+    await in_thread(erase_abandoned, context.store)
     return warnings
 
 
-async def run_named_command(site: Site, step: RunCheck) -> list[AnyEvent]:
-    checkouts, warnings = await checkouts_for(site, step.checkpoint)
-    prepared = await checkouts.prepare("work", step.checkpoint, step.earlier, step.results, step.phase)
-    checkpoint = step.checkpoint
+def _lane_of(context: RunContext, check: CommandPhase) -> str:
+    return f"{context.spec.plan.position(check.name) + 1}-" if check.group else ""
+
+
+async def run_named_command(context: RunContext, effect: RunCheck) -> list[AnyEvent]:
+    check, checkpoint, rewrote = effect.check, effect.checkpoint, list[str]()
+    checkouts, warnings = await checkouts_for(context, check, checkpoint)
+    prepared = await checkouts.prepare("work", checkpoint, effect.earlier, effect.results, effect.phase)
     if isinstance(prepared, Outcome):
         command, ran = prepared
-        await close_checkouts(site)
+        await close_checkouts(context, _lane_of(context, check))
     else:
-        command, ran = await checkouts.run(prepared, step.check, step.phase, "command")
-        if await in_thread(_take_edits, site, prepared, checkpoint):
-            put_back, checkpoint = await settle_check(site, step.check.name)
+        command, ran = await checkouts.run(prepared, check, effect.phase, "command")
+        if check.group:
+            rewrote = await in_thread(prepared.folder.edited)
+        elif await in_thread(_take_edits, context, prepared, checkpoint):
+            put_back, checkpoint = await settle_check(context, check.name)
             warnings += put_back
     finished = CommandFinished(
-        phase=step.phase,
-        purpose=step.purpose,
-        name=step.check.name,
+        phase=effect.phase,
+        purpose=effect.purpose,
+        name=effect.check.name,
         command=command,
         exit_code=ran.exit_code,
         excerpt=ran.excerpt,
@@ -205,14 +228,15 @@ async def run_named_command(site: Site, step: RunCheck) -> list[AnyEvent]:
         duration_ms=ran.duration_ms,
         checkpoint=checkpoint,
         clean=True,
+        rewrote=tuple(context.masker.text(printable(path)) for path in rewrote[:REWRITES_NAMED]),
     )
     return [*warnings, finished]
 
 
-def _take_edits(site: Site, checkout: Checkout, judged: Checkpoint) -> bool:
+def _take_edits(context: RunContext, checkout: Checkout, judged: Checkpoint) -> bool:
     """A formatter's edits are work. If the worktree has moved on meanwhile, the commit will check it anew."""
     edited = checkout.folder.edited()
-    if not edited or site.worktree.snapshot().tree != judged.tree:
+    if not edited or context.worktree.snapshot().tree != judged.tree:
         return False
-    checkout.folder.copy_to(site.worktree.path, edited)
+    checkout.folder.copy_to(context.worktree.path, edited)
     return True

@@ -17,9 +17,9 @@ from foundry.events.run import ProcessRole
 from foundry.events.spec import ProofSettings
 from foundry.events.values import Checkpoint, Command, command_line
 from foundry.host.check_queue import holding, run_check
-from foundry.host.clean_checks import Checkout, Checkouts, Outcome, checkouts_for
 from foundry.host.commands import with_refusal
-from foundry.host.site import Site
+from foundry.host.context import RunContext
+from foundry.host.effects.clean_checks import Checkout, Checkouts, Outcome, checkouts_for
 from foundry.rules.steps import RunTests
 from foundry.system.threads import in_thread
 from foundry.text import encodable, shortened
@@ -42,13 +42,13 @@ _MAKE_DID_NOTHING = re.compile(
 )
 
 
-async def run_tests(site: Site, step: RunTests) -> list[AnyEvent]:
-    checkouts, warnings = await checkouts_for(site, step.checkpoint)
-    if step.tree == "baseline":
-        site.prover = Prover(checkouts)
-    assert site.prover, "every proof begins with its baseline"
-    ran = await site.prover.run(step)
-    if step.tree == "baseline":
+async def run_tests(context: RunContext, effect: RunTests) -> list[AnyEvent]:
+    checkouts, warnings = await checkouts_for(context, effect.check, effect.checkpoint)
+    if effect.tree == "baseline":
+        checkouts.prover = Prover(checkouts)
+    assert checkouts.prover, "every proof begins with its baseline"
+    ran = await checkouts.prover.run(effect)
+    if effect.tree == "baseline":
         # An agent may work for an hour before the base is wanted again, and then it must be fresh.
         warnings += await checkouts.close("base")
     return [*warnings, ran]
@@ -63,39 +63,39 @@ class Prover:
     _forms: Forms
 
     def __init__(self, checkouts: Checkouts) -> None:
-        self._checkouts, self._site = checkouts, checkouts.site
-        self._settings = self._site.spec.plan.settings.proof or ProofSettings()
+        self._checkouts, self._context = checkouts, checkouts.context
+        self._settings = self._context.spec.plan.settings.proof or ProofSettings()
         self._reading = Reading()
         self._contents: dict[str, Checkpoint] = {"base": Checkpoint(checkouts.base, checkouts.base)}
         self._contents["work"] = checkouts.work
         self._first_of_work: Attempt | None = None
         self._suite_ms: int | None = None
 
-    async def passes_at_once(self, step: RunTests) -> bool:
+    async def passes_at_once(self, effect: RunTests) -> bool:
         """For a merge, which needs no baseline unless something is red. If so, this is its first run."""
-        self._first_of_work = await self._attempt(step, None)
+        self._first_of_work = await self._attempt(effect, None)
         return not self._first_of_work.is_red
 
-    async def run(self, step: RunTests) -> TestsRun:
+    async def run(self, effect: RunTests) -> TestsRun:
         only, remembered = None, False
-        if step.tree == "baseline":
-            attempt, remembered = await self._take_baseline(step)
+        if effect.tree == "baseline":
+            attempt, remembered = await self._take_baseline(effect)
             self._table, self._base_command = await in_thread(Table, attempt), attempt.command
         elif self._suite_ms is None:
             async with trio.open_nursery() as nursery:
                 # Parsing large test files takes a while, and needs nothing from the suite.
                 nursery.start_soon(in_thread, self._read_change)
-                attempt = self._first_of_work or await self._attempt(step, None)
+                attempt = self._first_of_work or await self._attempt(effect, None)
             self._first_of_work, self._suite_ms = None, attempt.duration_ms
             if attempt.set_up:
-                await in_thread(self._read_work, step, attempt)
+                await in_thread(self._read_work, effect, attempt)
         else:
-            attempt, only = await self._later_run(step)
-        return await in_thread(self._event, step, attempt, only, remembered)
+            attempt, only = await self._later_run(effect)
+        return await in_thread(self._event, effect, attempt, only, remembered)
 
-    async def _take_baseline(self, step: RunTests) -> tuple[Attempt, bool]:
-        site, settings = self._site, self._site.spec.plan.settings
-        commands = [settings.setup, *(check.command for check in (*step.earlier, step.check))]
+    async def _take_baseline(self, effect: RunTests) -> tuple[Attempt, bool]:
+        context, settings = self._context, self._context.spec.plan.settings
+        commands = [settings.setup, *(check.command for check in (*effect.earlier, effect.check))]
         others = await self._checkouts.other_projects()
         configuration = (
             self._checkouts.base,
@@ -104,41 +104,43 @@ class Prover:
             self._settings.junit,
             self._settings.detected,
             settings.sandbox,
-            step.check.sandbox,
+            effect.check.sandbox,
         )
         copies = await in_thread(copy_sources, self._checkouts.git.folder, settings.copy)
-        baseline = self._baseline = await in_thread(Baseline, site.store, configuration, site.environ, copies)
-        if attempt := site.baselines.get(baseline.key):
+        baseline = self._baseline = await in_thread(
+            Baseline, context.store, configuration, context.environ, copies
+        )
+        if attempt := context.baselines.get(baseline.key):
             return attempt, True
-        async with holding(site, baseline.lock_file):
+        async with holding(context, baseline.lock_file):
             shared = await in_thread(baseline.load)
-            attempt = shared or await self._attempt(step, None)
+            attempt = shared or await self._attempt(effect, None)
             # A run that took it from the cache would not hear of the refusal.
             if not shared and REFUSED not in attempt.excerpt:
                 await in_thread(baseline.save, attempt)
             baseline.lock_file.unlink()
         if attempt.set_up:
-            site.baselines[baseline.key] = attempt
+            context.baselines[baseline.key] = attempt
         return attempt, shared is not None
 
     def _read_change(self) -> None:
         self._forms = self._forms_between(self._checkouts.base_tree, self._checkouts.work_tree)
 
-    def _read_work(self, step: RunTests, attempt: Attempt) -> None:
+    def _read_work(self, effect: RunTests, attempt: Attempt) -> None:
         forms, work = self._forms, self._checkouts.work_tree
         # A detected command is a runner setting too, and the work can change what is detected.
         self._forms = forms = (
             forms if attempt.command == self._base_command else dataclasses.replace(forms, rerun=None)
         )
-        red_here = {test for red in step.reds if red.checkpoint.tree == work.name for test in red.tests}
+        red_here = {test for red in effect.reds if red.checkpoint.tree == work.name for test in red.tests}
         self._table.begin_work(attempt, forms, lambda test: bool(red_here) and self._shown(test) in red_here)
-        self._table.excuse(step.excuses)
+        self._table.excuse(effect.excuses)
         self._reading = Reading(
             only_adds=forms.rerun == frozenset(),
             asserts=forms.asserts,
             stranded=forms.stranded,
             unmovable=tuple(map(self._shown, forms.unmovable[:FAILURES_TOLD])),
-            gutted=tuple(map(self._shown, self._gutted(step, attempt)[:FAILURES_TOLD])),
+            gutted=tuple(map(self._shown, self._gutted(effect, attempt)[:FAILURES_TOLD])),
             helpers=tuple(map(self._shown, forms.helpers[:FAILURES_TOLD])),
         )
 
@@ -153,10 +155,10 @@ class Prover:
             units=self._table.units,
         )
 
-    def _gutted(self, step: RunTests, attempt: Attempt) -> list[str]:
+    def _gutted(self, effect: RunTests, attempt: Attempt) -> list[str]:
         """The run's own tests that were red in an earlier round, and that a repair has put out of action."""
         work, found = self._checkouts.work_tree, list[str]()
-        for red in step.reds:
+        for red in effect.reds:
             then = Tree(self._checkouts.git, red.checkpoint.tree)
             own = list(red.own)
             if COMMAND in red.tests and not attempt.results.tests:
@@ -170,26 +172,26 @@ class Prover:
                 found += [test for test in own if name_of(test) in written - passing]
         return list(dict.fromkeys(found))
 
-    async def _later_run(self, step: RunTests) -> tuple[Attempt, int | None]:
-        table, rows = self._table, step.rows
-        only = None if rows is None else table.ids(step.tree, rows)
-        attempt = await self._attempt(step, only)
-        may_be_missing = step.tree == "new_tests" and self._reading.stranded
-        if rows is not None and not may_be_missing and not table.answers(step.tree, attempt, rows):
+    async def _later_run(self, effect: RunTests) -> tuple[Attempt, int | None]:
+        table, rows = self._table, effect.rows
+        only = None if rows is None else table.ids(effect.tree, rows)
+        attempt = await self._attempt(effect, only)
+        may_be_missing = effect.tree == "new_tests" and self._reading.stranded
+        if rows is not None and not may_be_missing and not table.answers(effect.tree, attempt, rows):
             # A filter that misses a test must not pass for the test's own failure.
-            attempt, only = await self._attempt(step, None), None
-        await in_thread(table.add, step.tree, attempt, None if only is None else rows)
-        await in_thread(table.excuse, step.excuses)
-        if step.tree == "base" and table.contradicts_baseline():
+            attempt, only = await self._attempt(effect, None), None
+        await in_thread(table.add, effect.tree, attempt, None if only is None else rows)
+        await in_thread(table.excuse, effect.excuses)
+        if effect.tree == "base" and table.contradicts_baseline():
             self._baseline.forget()
         return attempt, None if only is None else len(only)
 
-    async def _attempt(self, step: RunTests, only: Collection[str] | None) -> Attempt:
-        label, began = "base" if step.tree == "baseline" else step.tree, trio.current_time()
+    async def _attempt(self, effect: RunTests, only: Collection[str] | None) -> Attempt:
+        label, began = "base" if effect.tree == "baseline" else effect.tree, trio.current_time()
         if label not in self._contents:
             self._contents[label] = await in_thread(self._content, label)
         prepared = await self._checkouts.prepare(
-            label, self._contents[label], step.earlier, step.results, step.phase
+            label, self._contents[label], effect.earlier, effect.results, effect.phase
         )
         setup_ms = round((trio.current_time() - began) * 1000)
         if isinstance(prepared, Outcome):
@@ -197,9 +199,9 @@ class Prover:
             return Attempt(
                 command, ran.exit_code, ran.excerpt, str(ran.output), set_up=False, setup_ms=setup_ms
             )
-        once = partial(self._run_once, prepared, step, only)
-        alone = step.alone or self._settings.serial
-        attempt = await run_check(self._site, once, lambda attempt: attempt.is_red, alone=alone)
+        once = partial(self._run_once, prepared, effect, only)
+        alone = effect.alone or self._settings.serial
+        attempt = await run_check(self._context, once, lambda attempt: attempt.is_red, alone=alone)
         return replace(attempt, setup_ms=setup_ms)
 
     def _content(self, label: str) -> Checkpoint:
@@ -209,31 +211,31 @@ class Prover:
             return Checkpoint(work.edited(self._forms.base_form, modes_from=base), checkouts.work.head)
         return Checkpoint(base.edited(self._forms.new_tests, modes_from=work), checkouts.base)
 
-    async def _run_once(self, checkout: Checkout, step: RunTests, only: Collection[str] | None) -> Attempt:
-        folders = (checkout.bench.git.scratch / f"results-{number}" for number in count())
+    async def _run_once(self, checkout: Checkout, effect: RunTests, only: Collection[str] | None) -> Attempt:
+        folders = (checkout.environment.git.scratch / f"results-{number}" for number in count())
         unused = next(folder for folder in folders if not folder.exists())
-        recorder = Recorder(unused, checkout.bench.path, self._settings.junit, checkout.folder.private)
-        command, timeout_s = self._checkouts.command_of(checkout, step.check), step.check.timeout_s
-        if step.tree == "base_form":
+        recorder = Recorder(unused, checkout.environment.path, self._settings.junit, checkout.folder.private)
+        command, timeout_s = self._checkouts.command_of(checkout, effect.check), effect.check.timeout_s
+        if effect.tree == "base_form":
             command = self._base_command
-        if step.tree == "new_tests" and timeout_s and self._suite_ms is not None:
+        if effect.tree == "new_tests" and timeout_s and self._suite_ms is not None:
             timeout_s = min(timeout_s, max(PATIENCE * self._suite_ms / 1000, LEAST_PATIENCE_S))
         await in_thread(checkout.folder.restore_tracked)
-        env = await in_thread(recorder.prepare, await checkout.bench.environment(), only)
-        role: ProcessRole = "command" if step.tree == "work" else "check"
+        env = await in_thread(recorder.prepare, await checkout.environment.variables(), only)
+        role: ProcessRole = "command" if effect.tree == "work" else "check"
         ran = await self._checkouts.execute(
-            checkout, command, role, step.phase, timeout_s, env, step.check.sandbox
+            checkout, command, role, effect.phase, timeout_s, env, effect.check.sandbox
         )
         results = await in_thread(recorder.read)
         # A message may have been cut in the middle of a secret.
-        masker = self._site.masker
+        masker = self._context.masker
         results.messages = {test: masker.before_cut(message) for test, message in results.messages.items()}
         if not results.runners and _MAKE_DID_NOTHING.search(ran.excerpt):
             results.fault = "make took its target for a file and ran nothing, so list it under .PHONY"
         if path := await in_thread(self._in_users_checkout, command, results):
             results.fault = f"it tests {path}, which is in your own checkout, so make that path relative"
         if results.messages:
-            ran = await with_refusal(self._site, ran, "\n".join(results.messages.values()))
+            ran = await with_refusal(self._context, ran, "\n".join(results.messages.values()))
         return Attempt(
             command, ran.exit_code, ran.excerpt, str(ran.output), results, duration_ms=ran.duration_ms
         )
@@ -250,12 +252,12 @@ class Prover:
                 return path
         return None
 
-    def _event(self, step: RunTests, attempt: Attempt, only: int | None, remembered: bool) -> TestsRun:
-        results, mask = attempt.results, self._site.masker.text
+    def _event(self, effect: RunTests, attempt: Attempt, only: int | None, remembered: bool) -> TestsRun:
+        results, mask = attempt.results, self._context.masker.text
         failures = islice(results.messages.items(), FAILURES_TOLD)
         return TestsRun(
-            phase=step.phase,
-            tree=step.tree,
+            phase=effect.phase,
+            tree=effect.tree,
             command=attempt.command,
             exit_code=attempt.exit_code,
             excerpt="" if remembered else mask(attempt.excerpt),
@@ -273,4 +275,4 @@ class Prover:
         )
 
     def _shown(self, test: str) -> str:
-        return shortened(self._site.masker.text(encodable(test)), ID_LENGTH, lambda _: "...")
+        return shortened(self._context.masker.text(encodable(test)), ID_LENGTH, lambda _: "...")

@@ -11,7 +11,7 @@ from foundry.events.session import PermissionRequested, RequestDecided, ToolFini
 from foundry.events.spec import RunSpec, Sandbox
 from foundry.events.store import Store
 from foundry.events.values import Action, Command, command_line
-from foundry.host.bench import Bench
+from foundry.host.environment import CommandEnvironment
 from foundry.host.processes import Processes
 from foundry.rules import permissions
 from foundry.system.children import Child
@@ -31,69 +31,85 @@ class RunSandbox:
         self._environ, self._processes = environ, processes
         self._relay: Child | None = None
         # The requests that would push, the agent's calls under way, and those of them that may be pushing.
-        self._asking: set[str] = set()
-        self._calls: set[str] = set()
-        self._pushing: set[str] | None = None
+        # Each is a round and an id, since agents side by side may use the same ids.
+        self._asking: set[tuple[int, str]] = set()
+        self._calls: set[tuple[int, str]] = set()
+        self._pushing: set[tuple[int, str]] | None = None
 
-    def variables(self, bench: Bench) -> dict[str, str]:
+    def variables(self, environment: CommandEnvironment) -> dict[str, str]:
         """For a confined process."""
-        return {"TMPDIR": str(self.grants.temp), "UV_TOOL_DIR": str(bench.git.scratch / "uv-tools")}
+        return {"TMPDIR": str(self.grants.temp), "UV_TOOL_DIR": str(environment.git.scratch / "uv-tools")}
 
-    def writable(self, bench: Bench, more: Iterable[str] = ()) -> list[str]:
-        return [*self._shared, *map(str, bench.own_folders), *self.grants.harmless(more)]
+    def writable(self, environment: CommandEnvironment, more: Iterable[str] = ()) -> list[str]:
+        return [*self._shared, *map(str, environment.own_folders), *self.grants.harmless(more)]
 
     async def enclose(
-        self, bench: Bench, command: Command, role: ProcessRole, phase: str | None, sandbox: bool | None
+        self,
+        environment: CommandEnvironment,
+        command: Command,
+        role: ProcessRole,
+        phase: str | None,
+        sandbox: bool | None,
     ) -> list[str] | None:
         """Readies git for a command, and returns what that may write if it is to be confined."""
         is_exempt = sandbox is False or (role == "hook" and self._plan.is_exempt(phase))
         is_free = is_exempt or self.settings.mode == "off"
         if is_free and sandbox is not None:
             # Only a phase's own command gets the real repository, where setup's hooks would outlive the run.
-            await in_thread(bench.git.take_back)
-            bench.guard.lift()
+            await in_thread(environment.git.take_back)
+            environment.guard.lift()
             return None
-        await in_thread(partial(bench.git.lend, to_commit=role == "hook"))
+        await in_thread(partial(environment.git.lend, to_commit=role == "hook"))
         # What the user's own command spells out needs no approval, unless it is repeated on another tree.
         is_spelled_out = permissions.pushes([Action("command", command_line(command))], self._place)
         may_push = is_free or (is_spelled_out and role not in ("check", "merge"))
         commits_stay = role in ("hook", "run")
-        await self.guard_git(bench, may_push=may_push, may_sign=is_free or commits_stay)
+        await self.guard_git(environment, may_push=may_push, may_sign=is_free or commits_stay)
         if is_free or not self.confines:
             return None
-        return self.writable(bench, self.grants.signing() if commits_stay and bench.guard.signs else ())
+        return self.writable(
+            environment, self.grants.signing() if commits_stay and environment.guard.signs else ()
+        )
 
-    async def guard_git(self, bench: Bench, *, may_push: bool = False, may_sign: bool = False) -> None:
+    async def guard_git(
+        self, environment: CommandEnvironment, *, may_push: bool = False, may_sign: bool = False
+    ) -> None:
         """Sets what git may do from now on, also in a process that is already running."""
         if self._relay:
             relay, self._relay = self._relay, None
             await self._processes.end(relay)
             await relay.aclose()
-        address = await self._start_relay(bench) if may_push and self.confines else None
-        bench.guard.set(may_push=may_push, may_sign=may_sign or not self.confines, relay=address)
+        address = await self._start_relay(environment) if may_push and self.confines else None
+        environment.guard.set(may_push=may_push, may_sign=may_sign or not self.confines, relay=address)
 
-    async def hear(self, bench: Bench, news: Iterable[AnyEvent]) -> None:
+    async def guard_agents_git(self, environment: CommandEnvironment) -> None:
+        """Leaves an approved push of another member of the group alone."""
+        if self._pushing is None:
+            await self.guard_git(environment)
+
+    async def hear(self, environment: CommandEnvironment, round: int, news: Iterable[AnyEvent]) -> None:
         """Leave to push ends with the calls that were under way when it was given."""
         for event in news:
             match event:
                 case PermissionRequested() if permissions.pushes(event.actions, self._place):
-                    self._asking.add(event.id)
+                    self._asking.add((round, event.id))
                 case ToolStarted():
-                    self._calls.add(event.id)
+                    self._calls.add((round, event.id))
                 case ToolFinished() | TurnEnded():
-                    self._calls -= {event.id} if isinstance(event, ToolFinished) else set(self._calls)
+                    own = {call for call in self._calls if call[0] == round}
+                    self._calls -= {(round, event.id)} if isinstance(event, ToolFinished) else own
                     if self._pushing is not None and self._pushing.isdisjoint(self._calls):
                         self._pushing = None
-                        await self.guard_git(bench)
+                        await self.guard_git(environment)
 
-    async def obey(self, bench: Bench, decisions: Iterable[RequestDecided]) -> None:
+    async def obey(self, environment: CommandEnvironment, decisions: Iterable[RequestDecided]) -> None:
         """For before an agent hears of these."""
         for decision in decisions:
-            if decision.id in self._asking and decision.allowed:
+            if (decision.round, decision.id) in self._asking and decision.allowed:
                 if self._pushing is None:
-                    await self.guard_git(bench, may_push=True)
-                self._pushing = set(self._calls)
-            self._asking.discard(decision.id)
+                    await self.guard_git(environment, may_push=True)
+                self._pushing = {call for call in self._calls if call[0] == decision.round}
+            self._asking.discard((decision.round, decision.id))
 
     def refusal_in(self, output: str, writable: list[str]) -> WriteRefused | None:
         return refusal_in(output, writable, self.grants.kept, self._place.home)
@@ -102,9 +118,9 @@ class RunSandbox:
     def _shared(self) -> list[str]:
         return self.grants.shared(self.settings.writable)
 
-    async def _start_relay(self, bench: Bench) -> Path | None:
+    async def _start_relay(self, environment: CommandEnvironment) -> Path | None:
         checkout = Path(self._place.checkout)
-        if not (remotes := bench.guard.local_remotes(checkout)):
+        if not (remotes := environment.guard.local_remotes(checkout)):
             return None
         self.grants.make_temp()
         address = self.grants.temp / "push"

@@ -1,4 +1,4 @@
-"""The merge step. Merges queue on one lock, and only content that has passed the checks lands."""
+"""The effect that merges. Merges queue on one lock, and only content that has passed the checks lands."""
 
 import trio
 from msgspec.structs import replace
@@ -8,8 +8,8 @@ from foundry.events.proof import TestsRun
 from foundry.events.record import AnyEvent
 from foundry.events.run import Merged, MergeProgressed, MergeRefused, Warned
 from foundry.events.values import Checkpoint, command_line
-from foundry.host.clean_checks import Checkouts, Outcome, close_checkouts
-from foundry.host.site import Site
+from foundry.host.context import RunContext
+from foundry.host.effects.clean_checks import Checkouts, Outcome, close_checkouts
 from foundry.rules import commands, proof
 from foundry.rules.proof.judge import Questions, Trial, judge
 from foundry.rules.steps import Merge, RunTests
@@ -23,56 +23,56 @@ QUEUE_POLL_S = 0.1
 ATTEMPTS = 3
 
 
-async def merge(site: Site, step: Merge) -> list[AnyEvent]:
-    lock = await _await_lock(site)
+async def merge(context: RunContext, effect: Merge) -> list[AnyEvent]:
+    lock = await _await_lock(context)
     try:
-        warnings = await close_checkouts(site)
-        return [*warnings, *await _land(site, step, lock)]
+        warnings = await close_checkouts(context)
+        return [*warnings, *await _land(context, effect, lock)]
     except (CannotLand, GitError, OSError) as error:
         # The work is no worse for a merge that failed, so the run stays accepted.
-        return [MergeRefused(site.masker.text(describe(error)))]
+        return [MergeRefused(context.masker.text(describe(error)))]
     finally:
         lock.release()
 
 
-async def _await_lock(site: Site) -> locks.Lock:
-    path = site.store.lock_file("merge")
+async def _await_lock(context: RunContext) -> locks.Lock:
+    path = context.store.lock_file("merge")
     if lock := locks.claim(path):
         return lock
-    await site.report(MergeProgressed("queued"))
+    await context.report(MergeProgressed("queued"))
     while (lock := locks.claim(path)) is None:
         await trio.sleep(QUEUE_POLL_S)
     return lock
 
 
-async def _land(site: Site, step: Merge, lock: locks.Lock) -> list[AnyEvent]:
-    landing = Landing(site.spec.place, site.store, (site.lock_fd, lock.fd))
+async def _land(context: RunContext, effect: Merge, lock: locks.Lock) -> list[AnyEvent]:
+    landing = Landing(context.spec.place, context.store, (context.lock_fd, lock.fd))
     await in_thread(landing.recover)
-    accepted = step.accepted.head
+    accepted = effect.accepted.head
     # The checks passed with these files at hand, so they have yet to pass without.
-    left_out = await in_thread(site.worktree.left_out)
+    left_out = await in_thread(context.worktree.left_out)
     without = [f"without {listed_paths(left_out)} (not committed)"] if left_out else []
     for _ in range(ATTEMPTS):
         base, work = await in_thread(landing.tips)
-        await in_thread(_require_all_on_branch, site, accepted, work)
+        await in_thread(_require_all_on_branch, context, accepted, work)
         # This is also how a repeat of the step finds that it had landed just before a crash.
         if await in_thread(landing.has_landed, base, work, accepted):
             return [Merged(landing.target, base)]
         await in_thread(landing.require_nothing_dropped, base, work, accepted)
         result = await in_thread(landing.combine, base, work)
         if combined := result != accepted:
-            await site.report(MergeProgressed("combining", landing.target))
+            await context.report(MergeProgressed("combining", landing.target))
         warnings = []
         if combined or left_out:
             # Checks can take long, so what would refuse the result afterwards is looked for first too.
-            await in_thread(landing.require_room, base, result, step.automatic)
+            await in_thread(landing.require_room, base, result, effect.automatic)
             subject = ", ".join(["on the combined result", *without] if combined else without)
-            warnings = await _check(site, step, base, result, subject)
+            warnings = await _check(context, effect, base, result, subject)
             if await in_thread(landing.tips) != (base, work):
                 continue
-            await in_thread(_require_all_on_branch, site, accepted, work)
-        await in_thread(landing.require_room, base, result, step.automatic)
-        await in_thread(site.log.flush)
+            await in_thread(_require_all_on_branch, context, accepted, work)
+        await in_thread(landing.require_room, base, result, effect.automatic)
+        await in_thread(context.log.flush)
         if await in_thread(landing.fast_forward, base, result):
             return [*warnings, Merged(landing.target, result, combined)]
     raise CannotLand(
@@ -80,25 +80,25 @@ async def _land(site: Site, step: Merge, lock: locks.Lock) -> list[AnyEvent]:
     )
 
 
-def _require_all_on_branch(site: Site, accepted: str, work: str) -> None:
+def _require_all_on_branch(context: RunContext, accepted: str, work: str) -> None:
     """The worktree goes once the branch has landed, and work that is only there would go with it."""
-    if problem := site.worktree.work_off_branch(accepted, work):
+    if problem := context.worktree.work_off_branch(accepted, work):
         raise CannotLand(problem)
 
 
-async def _check(site: Site, step: Merge, base: str, commit: str, subject: str) -> list[Warned]:
+async def _check(context: RunContext, effect: Merge, base: str, commit: str, subject: str) -> list[Warned]:
     """Refuses a result that fails the pipeline's checks, each run after those before it."""
-    checkouts = Checkouts(site, base, Checkpoint(commit, commit), merging=True)
+    checkouts = Checkouts(context, base, Checkpoint(commit, commit), merging=True)
     doubts: list[str] = []
     try:
-        for number, check in enumerate(step.checks):
-            await site.report(MergeProgressed("checking", command_line(check.command)))
-            earlier = tuple(each for each in step.checks[:number] if each.named != "test")
-            if proof.is_proven(site.spec, check):
-                tests = RunTests(None, check, earlier, checkouts.work, step.results, "work")
+        for number, check in enumerate(effect.checks):
+            await context.report(MergeProgressed("checking", command_line(check.command)))
+            earlier = tuple(each for each in effect.checks[:number] if each.named != "test")
+            if proof.is_proven(context.spec, check):
+                tests = RunTests(None, check, earlier, checkouts.work, effect.results, "work")
                 doubts += await _check_tests(checkouts, tests, subject)
                 continue
-            prepared = await checkouts.prepare("work", checkouts.work, earlier, step.results, None)
+            prepared = await checkouts.prepare("work", checkouts.work, earlier, effect.results, None)
             command, ran = (
                 prepared
                 if isinstance(prepared, Outcome)
@@ -110,20 +110,20 @@ async def _check(site: Site, step: Merge, base: str, commit: str, subject: str) 
                 )
     finally:
         warnings = await checkouts.close()
-    if doubts and step.automatic:
+    if doubts and effect.automatic:
         raise CannotLand(f"{subject} there is a doubt, so it is left to `foundry merge`. {' '.join(doubts)}")
     return [*warnings, *(Warned(f"At the merge: {doubt}") for doubt in doubts)]
 
 
-async def _check_tests(checkouts: Checkouts, step: RunTests, subject: str) -> tuple[str, ...]:
+async def _check_tests(checkouts: Checkouts, effect: RunTests, subject: str) -> tuple[str, ...]:
     """Returns any doubts. A test that fails on the base as it is now does not count against the result."""
-    from foundry.host.proving import Prover  # Its parsers would slow the start of every run.
+    from foundry.host.effects.proof import Prover  # Its parsers would slow the start of every run.
 
     prover, runs = Prover(checkouts), list[TestsRun]()
-    if await prover.passes_at_once(step):
+    if await prover.passes_at_once(effect):
         return ()
-    while isinstance(answer := judge(runs, Questions(None, step.check.name)), Trial):
-        runs.append(await prover.run(replace(step, tree=answer.tree, rows=answer.rows, alone=answer.alone)))
+    while isinstance(answer := judge(runs, Questions(None, effect.check.name)), Trial):
+        runs.append(await prover.run(replace(effect, tree=answer.tree, rows=answer.rows, alone=answer.alone)))
     if answer.outcome != "holds":
         reason = answer.detail.partition("\n")[0]
         raise CannotLand(f"{subject}, {reason}\n{commands.with_file(answer.excerpt, answer.output)}".rstrip())

@@ -1,4 +1,4 @@
-"""The commit step. git runs under a keeper, since it runs the user's hooks."""
+"""The effect that commits. git runs under a keeper, since it runs the user's hooks."""
 
 from foundry.errors import GitError
 from foundry.events.phase import CommitAttempted
@@ -6,9 +6,9 @@ from foundry.events.record import AnyEvent
 from foundry.events.run import Warned
 from foundry.events.values import Checkpoint, Leak
 from foundry.host.commands import execute
-from foundry.host.guarding import guard_protected
-from foundry.host.site import Site
-from foundry.rules.leaks import report
+from foundry.host.context import RunContext
+from foundry.host.effects.worktree import guard_protected
+from foundry.rules.commit import report_of
 from foundry.rules.steps import Commit
 from foundry.system.threads import in_thread
 from foundry.text import listed_paths
@@ -20,55 +20,55 @@ HOOK_TIMEOUT_S = 3600
 GIT_DIED = 128
 
 
-async def commit(site: Site, step: Commit) -> list[AnyEvent]:
-    warnings, now = await guard_protected(site)
-    attempted = await _attempt(site, step, now)
+async def commit(context: RunContext, effect: Commit) -> list[AnyEvent]:
+    warnings, now = await guard_protected(context)
+    attempted = await _attempt(context, effect, now)
     if attempted.outcome == "committed" and (
-        left := byproducts(await in_thread(site.worktree.changes, now.head, attempted.checkpoint.tree))
+        left := byproducts(await in_thread(context.worktree.changes, now.head, attempted.checkpoint.tree))
     ):
         advice = "If you do not want that, remove it after merging and add it to .gitignore."
         warnings.append(
             Warned(f"The commit adds what looks like a tool's output: {', '.join(left)}. {advice}")
         )
-    is_last = step.phase is None and attempted.outcome in ("committed", "nothing")
-    if is_last and (left := await in_thread(site.worktree.left_out)):
+    is_last = effect.phase is None and attempted.outcome in ("committed", "nothing")
+    if is_last and (left := await in_thread(context.worktree.left_out)):
         warnings.append(
             Warned(
                 "An agent wrote files that are not committed, because git ignores them or a check made them "
-                f"first: {site.masker.text(listed_paths(left))}. "
+                f"first: {context.masker.text(listed_paths(left))}. "
                 "If they are work, `git add -f` and commit them."
             )
         )
     return [*warnings, attempted]
 
 
-async def _attempt(site: Site, step: Commit, now: Checkpoint) -> CommitAttempted:
-    worktree = site.worktree
-    if now.tree != step.checked.tree:
-        return CommitAttempted(step.phase, "drifted", now)
+async def _attempt(context: RunContext, effect: Commit, now: Checkpoint) -> CommitAttempted:
+    worktree = context.worktree
+    if now.tree != effect.checked.tree:
+        return CommitAttempted(effect.phase, "drifted", now)
     await in_thread(worktree.return_to_branch, now)
-    leaks = Leaks(site.spec.place, site.masker)
+    leaks = Leaks(context.spec.place, context.masker)
     # A command or a person may have made commits of their own.
     if found := await in_thread(lambda: leaks.in_tree(now.tree) or leaks.in_commits(now.head)):
-        return _refused(step, now, found)
+        return _refused(effect, now, found)
     # This is also how a repeat of the step finds that the commit was made just before a crash.
     if not await in_thread(worktree.has_uncommitted, now):
-        return CommitAttempted(step.phase, "nothing", now)
-    if found := await in_thread(leaks.in_message, step.message):
-        return _refused(step, now, found)
-    argv = await in_thread(worktree.prepare_commit, now, step.message)
-    ran = await execute(site, site.bench, argv, "hook", step.phase, HOOK_TIMEOUT_S)
+        return CommitAttempted(effect.phase, "nothing", now)
+    if found := await in_thread(leaks.in_message, effect.message):
+        return _refused(effect, now, found)
+    argv = await in_thread(worktree.prepare_commit, now, effect.message)
+    ran = await execute(context, context.environment, argv, "hook", effect.phase, HOOK_TIMEOUT_S)
     await in_thread(worktree.return_to_branch, now)
     # A hook can rewrite the message too. Preparing anew takes that commit off the branch.
-    tip = f"refs/heads/{site.spec.place.branch}"
+    tip = f"refs/heads/{context.spec.place.branch}"
     if ran.exit_code == 0 and (found := await in_thread(leaks.in_message_of, tip)):
-        await in_thread(worktree.prepare_commit, now, step.message)
-        return _refused(step, (await in_thread(worktree.settle_commit, now, False))[1], found)
+        await in_thread(worktree.prepare_commit, now, effect.message)
+        return _refused(effect, (await in_thread(worktree.settle_commit, now, False))[1], found)
     outcome, after = await in_thread(worktree.settle_commit, now, ran.exit_code == 0)
     if outcome == "refused" and ran.exit_code == GIT_DIED:
         raise GitError(f"git could not make the commit. Put that right, then resume.\n{ran.excerpt}".rstrip())
-    return CommitAttempted(step.phase, outcome, after, step.message, ran.excerpt)
+    return CommitAttempted(effect.phase, outcome, after, effect.message, ran.excerpt)
 
 
-def _refused(step: Commit, now: Checkpoint, leaks: tuple[Leak, ...]) -> CommitAttempted:
-    return CommitAttempted(step.phase, "refused", now, excerpt=report(leaks), leaks=leaks)
+def _refused(effect: Commit, now: Checkpoint, leaks: tuple[Leak, ...]) -> CommitAttempted:
+    return CommitAttempted(effect.phase, "refused", now, excerpt=report_of(leaks), leaks=leaks)

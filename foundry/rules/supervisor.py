@@ -1,7 +1,9 @@
-"""The rules of the supervisor.
+"""The rules of the supervisor, and of who may open a run.
 
-When a run is ending, its work is cancelled first and its processes are killed second, so that no
-step can mistake the kill for a failure. Only then may the run wind down.
+- When a run is ending, its effects are cancelled first and its processes are killed second, so that no
+  effect can mistake the kill for a failure. Only then may the run wind down.
+- A run's lock is released when nothing of the run is left.
+- A run whose owner is gone ends as failed, by the same path as any other.
 """
 
 from collections.abc import Iterable
@@ -17,24 +19,22 @@ from foundry.events.run import (
     RunStarted,
 )
 from foundry.events.values import COMPLETE
-from foundry.rules import run as run_rules
-from foundry.rules.state import Run
-from foundry.rules.steps import CancelWork, KillTrees, Release, Step, Wait
+from foundry.rules.news import Duties
+from foundry.rules.run import Run
+from foundry.rules.steps import CancelEffects, KillTrees, Release, Step, Wait
 
 # What a person can set going.
 Opening = RunStarted | RunResumed | MergeRequested | DiscardRequested
 
 
-def next_step(run: Run, work_cancelled: bool) -> Step:
-    halting = run.ending is not None and run.finish is None and not run.halted
-    done = run.finish is not None and run_rules.next_step(run) == Wait("supervisor") and not run.unannounced
-    if halting and not work_cancelled:
-        return CancelWork()
-    if (halting or done) and run.processes:
-        return KillTrees(tuple(run.processes.values()))
-    if halting:
+def next_step(duties: Duties, cancelled: bool) -> Step:
+    if duties.halting and not cancelled:
+        return CancelEffects()
+    if duties.processes:
+        return KillTrees(duties.processes)
+    if duties.halting:
         return RunHalted()
-    return Release() if done else Wait("run")
+    return Release() if duties.over else Wait("run")
 
 
 def sweep_ending(run: Run, kills_posted: Iterable[RunEnding] = ()) -> RunEnding:
@@ -48,9 +48,7 @@ def can_resume(run: Run) -> bool:
     """Without its worktree, only a run that has nothing left to do there can."""
     if run.finish is None or run.finish.status not in ("failed", "killed"):
         return False
-    return (
-        not run.removed or isinstance(run.merge, Merged) or bool(run.sealed and not run_rules.has_work(run))
-    )
+    return not run.removed or isinstance(run.merge, Merged) or bool(run.sealed and not run.work.is_committed)
 
 
 def refusal(run: Run, opening: Opening) -> str | None:
@@ -67,7 +65,7 @@ def refusal(run: Run, opening: Opening) -> str | None:
             return (
                 f"{name} is {status}, and only an accepted or unproven run lands. See `foundry show {name}`."
             )
-        case MergeRequested() if not run_rules.has_work(run):
+        case MergeRequested() if not run.work.is_committed:
             return f"{name} changed nothing, so there is nothing to merge."
         case MergeRequested() if run.spec.plan.settings.merge == "never":
             return f'{name} ran with merge = "never". Its work is on the branch {run.spec.place.branch}.'

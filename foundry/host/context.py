@@ -1,0 +1,154 @@
+"""The context that a run's effects are performed in: its worktree, processes, sandbox and agents."""
+
+import itertools
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import trio
+from msgspec.structs import replace
+
+from foundry.events.log import Log
+from foundry.events.record import AnyEvent
+from foundry.events.spec import AgentPhase, RunSpec
+from foundry.events.store import Store
+from foundry.events.values import Change, Checkpoint
+from foundry.host.connection import Connection
+from foundry.host.environment import CommandEnvironment
+from foundry.host.processes import Processes, ReportEvent
+from foundry.host.sandbox import RunSandbox
+from foundry.rules import steps
+from foundry.system.masking import Masker
+from foundry.workspace.checkout import Fingerprint, run_masker
+from foundry.workspace.gates import GateFunction
+from foundry.workspace.repository import place_today
+from foundry.workspace.worktree import Worktree
+
+if TYPE_CHECKING:
+    from foundry.host.effects.clean_checks import Checkouts
+    from foundry.workspace.proof.baselines import Attempt
+
+_SUPERVISORS_EFFECTS = (steps.CancelEffects, steps.KillTrees, steps.Announce, steps.Release)
+
+
+@dataclass(frozen=True)
+class AgentProcess:
+    """`writable` is what it may write, if it is confined."""
+
+    connection: Connection
+    writable: list[str] | None
+
+
+@dataclass
+class OpenTurn:
+    """A turn whose writes have yet to be checked. `undone` may grow as the turns beside it end."""
+
+    start: Checkpoint
+    users_files: Fingerprint | None
+    undone: tuple[Change, ...] = ()
+    saved_as: str | None = None
+
+
+class RunContext:
+    """Only trio tasks use it. `log` is for reading, and `background` runs what outlasts an effect."""
+
+    background: trio.Nursery
+
+    def __init__(
+        self,
+        spec: RunSpec,
+        store: Store,
+        log: Log,
+        lock_fd: int,
+        environ: Mapping[str, str],
+        gates: Mapping[str, GateFunction],
+        report: ReportEvent,
+    ) -> None:
+        self.spec = spec = replace(spec, place=place_today(spec.place, store))
+        self.store = store
+        self.log = log
+        self.lock_fd = lock_fd
+        self.environ = environ
+        self.gates = gates
+        self.report = report
+        self.processes = Processes(spec.id, lock_fd, report)
+        self.worktree = Worktree(spec.place, spec.plan.settings, store, spec.id, lock_fd)
+        self.sandbox = RunSandbox(spec, store, environ, self.processes)
+        self.environment = CommandEnvironment(
+            spec, self.worktree.scratch_git, store.run_folder(spec.id), environ
+        )
+        # Both by session.
+        self.agents: dict[str, AgentProcess] = {}
+        self.open_turns: dict[str, OpenTurn] = {}
+        # The agents of a group take turns at the worktree's index and git folder.
+        self.worktree_lock = trio.Lock()
+        self.answer_deadlines: dict[str, float] = {}
+        self.checkouts: dict[str, Checkouts] = {}
+        self.baselines: dict[str, Attempt] = {}
+        self.closed = False
+        self.listed_tree: str | None = None
+        self._effects: dict[trio.CancelScope, trio.Event] = {}
+
+    @cached_property
+    def masker(self) -> Masker:
+        return run_masker(self.spec, self.environ)
+
+    def agent_phase(self, name: str) -> AgentPhase:
+        phase = self.spec.plan.phase(name)
+        assert isinstance(phase, AgentPhase)
+        return phase
+
+    def agent_of(self, phase: str) -> AgentProcess:
+        return self.agents[self.agent_phase(phase).session]
+
+    def new_output(self, label: str) -> Path:
+        return self._outputs / f"{next(self._output_numbers):03}-{label}.log"
+
+    async def host_background_tasks(self, task_status: trio.TaskStatus[None]) -> None:
+        async with trio.open_nursery() as self.background:
+            task_status.started()
+            await trio.sleep_forever()
+
+    def enter_effect(self, effect: steps.Effect) -> trio.CancelScope:
+        scope = trio.CancelScope()
+        if not isinstance(effect, _SUPERVISORS_EFFECTS):
+            self._effects[scope] = trio.Event()
+        return scope
+
+    def leave_effect(self, scope: trio.CancelScope) -> None:
+        if scope in self._effects:
+            self._effects.pop(scope).set()
+
+    async def cancel_effects(self) -> None:
+        """Returns when each of the run's effects has reported. One that is inside git finishes first."""
+        running = dict(self._effects)
+        for scope in running:
+            scope.cancel()
+        for left in running.values():
+            await left.wait()
+
+    async def collect_spend(
+        self, sessions: Iterable[str], hear: Callable[[Connection], Awaitable[None]]
+    ) -> list[AnyEvent]:
+        """Hears these agents at once, and takes what they have reported that no event counts yet."""
+        connections = [self.agents[name].connection for name in sessions]
+        async with trio.open_nursery() as nursery:
+            for connection in connections:
+                nursery.start_soon(hear, connection)
+        return [event for each in connections for event in each.take_unreported_spend()]
+
+    async def aclose(self) -> None:
+        self.closed = True
+        self.background.cancel_scope.cancel()
+        await self.processes.keepers.aclose()
+        self.sandbox.grants.remove_temp()
+
+    @property
+    def _outputs(self) -> Path:
+        return self.store.run_folder(self.spec.id) / "output"
+
+    @cached_property
+    def _output_numbers(self) -> "itertools.count[int]":
+        return itertools.count(len(list(self._outputs.glob("*.log"))) + 1)

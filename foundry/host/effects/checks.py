@@ -1,0 +1,135 @@
+"""The effects that judge the work in its own worktree: setup, `run` commands and gates."""
+
+import os
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from foundry.events.phase import CommandFinished, EnvelopeParsed, GatesRun
+from foundry.events.record import AnyEvent
+from foundry.events.run import CommandSettled, ProcessRole, Warned
+from foundry.events.spec import Gate
+from foundry.events.values import Check, GateResult, command_line
+from foundry.host.check_queue import run_check
+from foundry.host.commands import execute
+from foundry.host.context import RunContext
+from foundry.host.effects.worktree import guard_protected, settle_check
+from foundry.rules.commands import report
+from foundry.rules.steps import RunCommand, RunGates, SettleCommand
+from foundry.system.threads import in_thread
+from foundry.workspace.files import folders_above
+from foundry.workspace.gates import GateContext, run_gate
+
+
+async def run_command(context: RunContext, effect: RunCommand) -> list[AnyEvent]:
+    role: ProcessRole = "setup" if effect.purpose == "setup" else "run" if effect.leaves_work else "command"
+    context.environment.write_context(effect.results)
+    warnings: list[Warned] = []
+    if effect.purpose == "setup":
+        await in_thread(context.worktree.begin_setup)
+    elif effect.leaves_work and context.agents:
+        warnings, _ = await guard_protected(context)
+    ran = await execute(
+        context,
+        context.environment,
+        effect.command,
+        role,
+        effect.phase,
+        effect.timeout_s,
+        sandbox=effect.sandbox,
+    )
+    if effect.leaves_work:
+        checkpoint = await in_thread(context.worktree.snapshot)
+    else:
+        warnings, checkpoint = await settle_check(context, effect.name)
+    finished = CommandFinished(
+        phase=effect.phase,
+        purpose=effect.purpose,
+        name=effect.name,
+        command=effect.command,
+        exit_code=ran.exit_code,
+        excerpt=ran.excerpt,
+        output=str(ran.output),
+        duration_ms=ran.duration_ms,
+        checkpoint=checkpoint,
+    )
+    return [*warnings, finished]
+
+
+async def settle_command(context: RunContext, effect: SettleCommand) -> list[AnyEvent]:
+    if effect.leaves_work:
+        return [CommandSettled(await in_thread(context.worktree.snapshot))]
+    warnings, checkpoint = await settle_check(context, "A command that was cut short")
+    return [*warnings, CommandSettled(checkpoint)]
+
+
+async def run_gates(context: RunContext, effect: RunGates) -> list[AnyEvent]:
+    facts = await in_thread(_gate_context, context, effect)
+    results = []
+    for gate in effect.gates:
+        if gate.run is None:
+            # An embedder's gate may hang, and a kill must not.
+            result = await in_thread(run_gate, gate.gate, context.gates, facts, abandon=True)
+        else:
+            result = await _command_passes(context, effect, gate)
+        checks = tuple(
+            Check(context.masker.text(check.item), check.ok, context.masker.text(check.note))
+            for check in result.checks
+        )
+        results.append(replace(result, checks=checks))
+    if context.spec.plan.phase(effect.phase).group:
+        return [GatesRun(effect.phase, tuple(results), effect.now)]
+    warnings, checkpoint = await settle_check(context, f"A gate of {effect.phase}")
+    return [*warnings, GatesRun(effect.phase, tuple(results), checkpoint)]
+
+
+def _gate_context(context: RunContext, effect: RunGates) -> GateContext:
+    worktree, base = context.worktree, context.spec.place.base.commit
+    starts = {effect.phase_start.tree, effect.round_start.tree, base}
+    since = {start: worktree.changes(start, effect.now.tree) for start in starts}
+    # A phase's result holds only its last envelope, and a fork's log none of the inherited ones.
+    inherited = [each.result for each in context.spec.fork.inherited] if context.spec.fork else []
+    events = (record.event for record in context.log.stored(context.spec.id))
+    parsed = [event.envelope for event in events if isinstance(event, EnvelopeParsed)]
+    paths = [*(change.path for changes in since.values() for change in changes), *worktree.left_out()]
+    return GateContext(
+        worktree=worktree.path,
+        envelope=_unmasked(context, effect.envelope, paths),
+        changes=since[effect.phase_start.tree],
+        round_changes=since[effect.round_start.tree],
+        run_changes=since[base],
+        read_base=lambda path: worktree.read(base, path),
+        envelopes=(*inherited, *parsed),
+    )
+
+
+def _unmasked(context: RunContext, envelope: dict[str, Any], paths: Iterable[str]) -> dict[str, Any]:
+    """The envelope comes from a masked reply, while gates need the real names of its files."""
+    real: dict[str, list[str]] = {}
+    for name in sorted({name.rstrip("/") for path in paths for name in (path, *folders_above(path))}):
+        if (shown := context.masker.text(name)) != name:
+            real.setdefault(shown, []).append(name)
+
+    def meant_by(claim: str) -> list[str]:
+        return real.get(os.path.normpath(claim).removeprefix(f"{context.worktree.path}/"), [claim])
+
+    # An agent's own [fields] may use one of the names for something else.
+    lists = (
+        key for key in ("artifacts", "changed_files") if real and isinstance(envelope.get(key), list | tuple)
+    )
+    return envelope | {key: [name for claim in envelope[key] for name in meant_by(claim)] for key in lists}
+
+
+async def _command_passes(context: RunContext, effect: RunGates, gate: Gate) -> GateResult:
+    assert gate.run is not None
+    context.environment.write_context(effect.results | {effect.phase: effect.envelope})
+    sandbox = not context.spec.plan.is_exempt(effect.phase)
+    attempt = partial(
+        execute, context, context.environment, gate.run, "gate", effect.phase, gate.timeout_s, sandbox=sandbox
+    )
+    ran = await run_check(context, attempt, lambda ran: gate.recheck and ran.exit_code != 0)
+    passed = ran.exit_code == 0
+    note = "passed" if passed else report(gate.run, ran.exit_code, ran.excerpt, str(ran.output))
+    return GateResult(gate.gate, passed, (Check(command_line(gate.run), passed, note),), ran.exit_code)

@@ -1,0 +1,267 @@
+"""The effects of an agent's turn, in their order.
+
+The read-only agents of a group share the worktree. Turns that overlap are held to one start, and a write that
+is undone counts against each of them: git cannot tell whose it was, and each may have read it.
+"""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
+from pathlib import Path
+
+import trio
+from msgspec.structs import replace
+
+from foundry.events.phase import TurnRequested, WritesChecked
+from foundry.events.record import AnyEvent
+from foundry.events.run import Warned
+from foundry.events.session import (
+    PermissionRequested,
+    PromptSent,
+    SessionOpened,
+    ToolFinished,
+    ToolStarted,
+    TurnEnded,
+)
+from foundry.events.spec import AgentPhase
+from foundry.events.values import Checkpoint, Leak
+from foundry.harness.registry import launch
+from foundry.harness.wire import Launch, SessionSetup
+from foundry.host.connection import Connection, SingleTurnConnection
+from foundry.host.context import AgentProcess, OpenTurn, RunContext
+from foundry.host.effects.clean_checks import close_checkouts
+from foundry.host.effects.worktree import guard_protected
+from foundry.host.redaction import masked
+from foundry.rules import prompts
+from foundry.rules.boundary import Boundary
+from foundry.rules.permissions import paths_named
+from foundry.rules.steps import BeginTurn, CheckWrites, Listen, OpenSession, SendPrompt
+from foundry.system.output import OutputFile
+from foundry.system.threads import in_thread
+from foundry.text import printable
+from foundry.workspace.checkout import changed_since, fingerprint
+from foundry.workspace.git import Git
+from foundry.workspace.leaks import Leaks
+from foundry.workspace.sandbox.agent_state import has_own_sandbox, state_of
+
+_STAMP = b'{\n  "$schema": "https://opencode.ai/config.json",'
+
+
+async def begin_turn(context: RunContext, effect: BeginTurn) -> list[AnyEvent]:
+    phase, warnings = context.agent_phase(effect.phase), list[Warned]()
+    # A repair is judged in new checkouts, even if it changes nothing.
+    if effect.brief.cause == "feedback" and not phase.group:
+        warnings += await close_checkouts(context)
+    async with context.worktree_lock:
+        users_files = await in_thread(fingerprint, _users_git(context))
+        if others := list(context.open_turns.values()):
+            checkpoint = others[0].start
+        else:
+            warnings += (await guard_protected(context))[0]
+            checkpoint = await in_thread(context.worktree.begin_turn, _boundary(context, phase))
+        spend = await _late_spend(context)
+        context.open_turns[phase.session] = OpenTurn(checkpoint, users_files)
+    return [*warnings, *spend, TurnRequested(phase.name, phase.agent, effect.brief, checkpoint)]
+
+
+async def open_session(context: RunContext, effect: OpenSession) -> list[AnyEvent]:
+    phase, settings = context.agent_phase(effect.phase), context.spec.plan.settings
+    agent = context.spec.plan.agents[phase.agent]
+    system = prompts.system_prompt(agent, settings)
+    harness, model = agent.harness, agent.model
+    if effect.fallback:
+        harness, model = replace(harness, protocol=effect.fallback.protocol), effect.fallback.model
+    autonomy = None if agent.writes == () else settings.autonomy
+    env = await context.environment.variables() | {"FOUNDRY_AGENT": agent.name}
+    await _lend_git(context)
+    news: list[AnyEvent] = []
+    writable = None
+    if context.sandbox.confines and not context.spec.plan.is_exempt(effect.phase):
+        if has_own_sandbox(harness, context.environment.path, env):
+            news.append(Warned(f"{agent.name} is left to the sandbox that is enabled in its own settings."))
+        else:
+            writable = await in_thread(
+                lambda: context.sandbox.writable(context.environment, state_of(harness, env))
+            )
+            env |= context.sandbox.variables(context.environment)
+    setup = SessionSetup(
+        cwd=str(context.environment.path),
+        system=system,
+        model=model,
+        effort=agent.effort,
+        session_id=effect.session_id,
+        counted=effect.counted,
+        autonomy=autonomy,
+        earlier=effect.earlier,
+        agent=agent.name,
+        confined=writable is not None,
+    )
+
+    planned = launch(harness, setup, env)
+    # Another member's turn must not end while a stamp is there, or it would count as a write.
+    async with context.worktree_lock if planned.stamped_files else nullcontext():
+        with stamps_undone(context.environment.path / name for name in planned.stamped_files):
+            connection = await _connect(context, phase.name, planned, env, writable)
+            connection.address = effect.round, effect.turn
+            process = context.agents[phase.session] = AgentProcess(connection, writable)
+            while not any(isinstance(event, SessionOpened | TurnEnded) for event in news):
+                news += await _news(context, process, effect.round)
+    return news
+
+
+async def _lend_git(context: RunContext) -> None:
+    async with context.worktree_lock:
+        await in_thread(context.environment.git.lend)
+        await context.sandbox.guard_agents_git(context.environment)
+
+
+async def _connect(
+    context: RunContext, phase: str, planned: Launch, env: dict[str, str], writable: list[str] | None
+) -> Connection:
+    program, *arguments = planned.argv
+    # The agent is the user's program, so it is found on the user's PATH and not on the worktree's.
+    argv = [shutil.which(program, path=context.environ.get("PATH")) or program, *arguments]
+    stderr, idle_s = context.new_output(f"{phase}-stderr"), context.spec.plan.settings.idle_timeout_s
+    child = await context.processes.spawn(
+        argv, context.environment.path, env | planned.env, "agent", phase, stderr, writable
+    )
+    ends = (planned.wire, child, context.processes, OutputFile(stderr, context.masker), idle_s)
+    connection = (
+        SingleTurnConnection(*ends, planned.single_turn) if planned.single_turn else Connection(*ends)
+    )
+    connection.start(context.background)
+    return connection
+
+
+async def send_prompt(context: RunContext, effect: SendPrompt) -> PromptSent:
+    spec, phase, diff = context.spec, context.agent_phase(effect.phase), ""
+    if prompts.wants_diff(spec.plan.agents[phase.agent]):
+        diff = await in_thread(context.worktree.patch, spec.place.base.commit, effect.tree)
+        diff = await in_thread(Leaks(spec.place, context.masker).hidden_in, diff)
+    text = prompts.turn_prompt(
+        spec, phase, effect.brief, results=effect.results, diff=diff, briefed=effect.briefed, red=effect.red
+    )
+    context.environment.write_context(effect.results)
+    await _lend_git(context)
+    connection = context.agents[phase.session].connection
+    await connection.watch_jobs()
+    connection.address = effect.round, effect.turn
+    return PromptSent(context.masker.text(connection.prompt(text)))
+
+
+async def listen(context: RunContext, effect: Listen) -> list[AnyEvent]:
+    process = context.agent_of(effect.phase)
+    await context.sandbox.obey(context.environment, effect.decisions)
+    for decision in effect.decisions:
+        process.connection.reply(decision)
+    return await _news(context, process, effect.round)
+
+
+async def check_writes(context: RunContext, effect: CheckWrites) -> list[AnyEvent]:
+    phase = context.agent_phase(effect.phase)
+    boundary, warnings = _boundary(context, phase), await _end_jobs(context, phase)
+    async with context.worktree_lock:
+        # A sweep has no fingerprint, and could not tell the turn's time from the hours since.
+        own = context.open_turns.get(phase.session) or OpenTurn(effect.before, None)
+        others = [turn for turn in context.open_turns.values() if turn is not own]
+        end_turn = partial(context.worktree.end_turn, shared=bool(others))
+        writes = await in_thread(end_turn, boundary, effect.before, effect.written)
+        with trio.CancelScope(shield=True):  # Files may have been put back, and that must be recorded.
+            context.open_turns.pop(phase.session, None)
+            for turn in (own, *others) if writes.undone else ():
+                turn.undone, turn.saved_as = (
+                    tuple(dict.fromkeys(turn.undone + writes.undone)),
+                    writes.saved_as,
+                )
+            if others:
+                await in_thread(context.environment.git.lend)
+            outside: tuple[str, ...] = ()
+            if own.users_files is not None:
+                outside = await in_thread(changed_since, _users_git(context), own.users_files)
+            leaks, spend = await _leaks(context, boundary, writes.checkpoint), await _late_spend(context)
+    saved_as = own.saved_as or writes.saved_as
+    checked = WritesChecked(
+        phase.name, writes.checkpoint, writes.changed, own.undone, saved_as, outside, leaks
+    )
+    return [*warnings, *spend, masked(checked, context.masker)]
+
+
+async def _end_jobs(context: RunContext, phase: AgentPhase) -> list[Warned]:
+    """A job could go on writing, hold a port that the tests need, or serve them old code."""
+    process = context.agents.get(phase.session)
+    if process and (survivors := await process.connection.end_jobs()):
+        return [
+            Warned(
+                f"Could not end processes {survivors}, which {phase.agent} left running. End them by hand."
+            )
+        ]
+    return []
+
+
+async def _leaks(context: RunContext, boundary: Boundary, now: Checkpoint) -> tuple[Leak, ...]:
+    """Only those that the agent may take out. Any other is left to the commit."""
+    if not now.stat.files or boundary.writes == ():
+        return ()
+    return await in_thread(Leaks(context.spec.place, context.masker).in_tree, now.tree, boundary.allows)
+
+
+async def _late_spend(context: RunContext) -> list[AnyEvent]:
+    """What idle agents have reported. Left unread, it would escape the budget and pass for a later turn's."""
+    spend: list[AnyEvent] = []
+    with trio.CancelScope(shield=True):
+        idle = [name for name in context.agents if name not in context.open_turns]
+        spend += await context.collect_spend(idle, Connection.catch_up)
+    return spend
+
+
+def _users_git(context: RunContext) -> Git:
+    return Git(Path(context.spec.place.checkout), (context.lock_fd,))
+
+
+def _boundary(context: RunContext, phase: AgentPhase) -> Boundary:
+    return Boundary(context.spec.plan.agents[phase.agent].writes, context.spec.plan.settings.protected)
+
+
+async def _news(context: RunContext, process: AgentProcess, round: int) -> list[AnyEvent]:
+    news = [_located(context, masked(event, context.masker)) for event in await process.connection.listen()]
+    with trio.CancelScope(shield=True):  # The news has been taken, and must be recorded.
+        await context.sandbox.hear(context.environment, round, news)
+    said = [event.output for event in news if isinstance(event, ToolFinished)]
+    said += [event.detail for event in news if isinstance(event, TurnEnded)]
+    writable = process.writable
+    refusal = context.sandbox.refusal_in("\n".join(said), writable) if writable and said else None
+    return [refusal, *news] if refusal else news
+
+
+def _located(context: RunContext, event: AnyEvent) -> AnyEvent:
+    if isinstance(event, ToolStarted):
+        return replace(event, title=event.title.removeprefix(f"{context.environment.path}/"))
+    return _with_real_paths(context, event) if isinstance(event, PermissionRequested) else event
+
+
+def _with_real_paths(context: RunContext, request: PermissionRequested) -> PermissionRequested:
+    """The policy is pure, so what it needs from the file system is recorded with the request."""
+    named = sorted(paths_named(request.actions, context.spec.place))
+    real = {path: printable(os.path.realpath(path)) for path in named}
+    return replace(request, real_paths={path: target for path, target in real.items() if target != path})
+
+
+@contextmanager
+def stamps_undone(paths: Iterable[Path]) -> Iterator[None]:
+    """As it opens a session, OpenCode adds `$schema` to each configuration file that lacks it.
+
+    This undoes that edit and no other. What cannot be undone is left to the check of the boundary.
+    """
+    contents: dict[Path, bytes] = {}
+    for path in filter(Path.is_file, paths):
+        with suppress(OSError):
+            contents[path] = path.read_bytes()
+    try:
+        yield
+    finally:
+        for path, before in contents.items():
+            with suppress(OSError):
+                if path.read_bytes() == _STAMP + before.partition(b"{")[2]:
+                    path.write_bytes(before)

@@ -1,0 +1,126 @@
+"""The effects that make a run's worktree, keep its protected files as they are, and remove it."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import trio
+
+from foundry.config.harnesses import in_worktree, install_advice, locate
+from foundry.events.phase import PlanSetAside
+from foundry.events.record import AnyEvent
+from foundry.events.run import FilesChanged, ProgramsChecked, Warned, WorktreeReady, WorktreeRemoved
+from foundry.events.spec import AgentPhase, CommandPhase, Phase, Plan
+from foundry.events.values import Change, Checkpoint, Command
+from foundry.host.context import RunContext
+from foundry.rules.boundary import Boundary
+from foundry.rules.steps import FindPrograms, PrepareWorktree, RemoveWorktree, SetPlanAside
+from foundry.system.threads import in_thread
+from foundry.text import listed_paths, printable
+from foundry.workspace.environment.programs import missing_programs
+from foundry.workspace.proof.checkout import erase_abandoned
+from foundry.workspace.worktree import TurnWrites
+
+FILES_LISTED = 5000
+
+
+async def find_programs(context: RunContext, effect: FindPrograms) -> ProgramsChecked:
+    plan = context.spec.plan
+    ahead = plan.phases[effect.position :]
+    needed = plan.agent_phases_from(effect.position)
+    harnesses = dict.fromkeys(plan.agents[phase.agent].harness for phase in needed)
+    missing: list[str] = []
+    if effect.of == "agents":
+        for harness in harnesses:
+            if not (
+                in_worktree(harness) or locate(harness, context.environment.path, context.environ.get("PATH"))
+            ):
+                missing.append(
+                    f"The agent program `{harness.command[0]}` was not found. {install_advice(harness)}"
+                )
+    else:
+        env = await context.environment.variables()
+        agents = [(harness.command[:1], False) for harness in harnesses if in_worktree(harness)]
+        for command, may_be_created in dict.fromkeys([*agents, *_commands(plan, ahead)]):
+            search = partial(
+                missing_programs, command, env, context.environment.path, may_be_created=may_be_created
+            )
+            missing += await in_thread(search)
+    return ProgramsChecked(effect.of, tuple(dict.fromkeys(missing)))
+
+
+def _commands(plan: Plan, ahead: tuple[Phase, ...]) -> Iterator[tuple[Command, bool]]:
+    """Each command that must run, and whether something before it might yet write its script."""
+    after_work = False
+    for phase in ahead:
+        if isinstance(phase, CommandPhase):
+            if not phase.optional:
+                yield phase.command, after_work and phase.named is None
+            after_work = True
+        elif isinstance(phase, AgentPhase):
+            after_work |= plan.agents[phase.agent].writes != ()
+            yield from ((gate.run, after_work) for gate in phase.gates if gate.run)
+
+
+async def prepare_worktree(context: RunContext, effect: PrepareWorktree) -> list[AnyEvent]:
+    context.processes.keepers.start()
+    created = not await in_thread(context.worktree.is_present)
+    ready = WorktreeReady(await in_thread(context.worktree.create, effect.start), created)
+    if created and effect.start and effect.start.head != ready.checkpoint.head:
+        rebuilt = f"The worktree was rebuilt on the new commits of {context.spec.place.branch}."
+        earlier = f"They win wherever the run's uncommitted work (tree {effect.start.tree[:10]}) conflicts."
+        return [Warned(f"{rebuilt} {earlier}"), ready]
+    return [ready]
+
+
+async def set_plan_aside(context: RunContext, effect: SetPlanAside) -> PlanSetAside:
+    paths, checkpoint = await in_thread(context.worktree.set_plan_aside, effect.artifacts, effect.before)
+    shown = tuple(context.masker.text(printable(path)) for path in paths)
+    return PlanSetAside(shown, str(context.worktree.plan), checkpoint)
+
+
+async def list_changes(context: RunContext, events: list[AnyEvent]) -> list[FilesChanged]:
+    """The run's changed paths, if an effect that came back with `events` has moved its content."""
+    checkpoint: Checkpoint | None = getattr(events[-1], "checkpoint", None) if events else None
+    if checkpoint is None or checkpoint.tree == context.listed_tree:
+        return []
+    is_first, context.listed_tree = context.listed_tree is None, checkpoint.tree
+    if is_first and not checkpoint.stat.files:
+        return []
+    with trio.CancelScope(shield=True):  # The effect is done, and must be recorded.
+        changes = await in_thread(context.worktree.changes, context.spec.place.base.commit, checkpoint.tree)
+    return [FilesChanged(tuple(Change(context.masker.text(c.path), c.kind) for c in changes[:FILES_LISTED]))]
+
+
+async def remove_worktree(context: RunContext, effect: RemoveWorktree) -> list[AnyEvent]:
+    worktree, events = context.worktree, list[AnyEvent]()
+    await in_thread(erase_abandoned, context.store)
+    saved = await in_thread(worktree.remove, effect.save)
+    if worktree.kept.exists():
+        events.append(
+            Warned(f"Files that only the worktree had are kept in {printable(str(worktree.kept))}.")
+        )
+    if checkout := await in_thread(worktree.borrower):
+        events.append(
+            Warned(f"{context.spec.place.branch} is kept, because it is checked out in {checkout}.")
+        )
+    return [*events, WorktreeRemoved(saved)]
+
+
+async def guard_protected(context: RunContext) -> tuple[list[Warned], Checkpoint]:
+    """For before content is taken as it stands: an agent's background job can write after its turn."""
+    return await _put_back(context, context.worktree.guard, "Something outside the phases")
+
+
+async def settle_check(context: RunContext, name: str) -> tuple[list[Warned], Checkpoint]:
+    return await _put_back(context, context.worktree.settle_check, name)
+
+
+async def _put_back(
+    context: RunContext, settle: Callable[[Boundary], TurnWrites], who: str
+) -> tuple[list[Warned], Checkpoint]:
+    writes = await in_thread(settle, Boundary(None, context.spec.plan.settings.protected))
+    if not writes.undone:
+        return [], writes.checkpoint
+    paths = context.masker.text(listed_paths([change.path for change in writes.undone]))
+    warning = Warned(f"{who} changed protected files ({paths}). They were put back; see {writes.saved_as}.")
+    return [warning], writes.checkpoint
