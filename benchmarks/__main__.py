@@ -15,6 +15,7 @@ BENCHMARKS = {
     "run": "startup.one_phase",
     "run-20": "startup.twenty_phases",
     "sandbox": "startup.sandbox_cost",
+    "group": "scaling.group",
     "read": "reading.commands",
     "droid": "droid.one_turn",
     "step": "step.durable_step",

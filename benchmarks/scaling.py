@@ -47,6 +47,20 @@ def phases(box: Sandbox, rounds: int) -> Iterator[Row]:
     yield times("200 phases", large, "20 phases", small, LIMIT)
 
 
+def group(box: Sandbox, rounds: int) -> Iterator[Row]:
+    """From the start of the first member to the finish of the last, their clean checkouts included."""
+    box.write(".foundry/config.toml", '[commands]\nwait = "sleep 2"\n')
+
+    def sample(count: int) -> float:
+        box.pipeline("checks", *(f'name = "c{n}"\ncommand = "wait"\ngroup = "all"' for n in range(count)))
+        box.run("checks", phases=count)
+        return _span(box, PhaseStarted, PhaseFinished, count)
+
+    four, one = medians(rounds, partial(sample, 4), partial(sample, 1))
+    row = times("A group of four checks of 2 s each", four, "one check", one)
+    yield row._replace(target="under 2.5 s", met=four < 2.5)
+
+
 def tool_calls(box: Sandbox, rounds: int) -> Iterator[Row]:
     def sample(count: int) -> float:
         box.run_tool_calls(count)

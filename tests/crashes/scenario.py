@@ -1,7 +1,7 @@
-"""One run that does everything a crash could spoil, and what must hold however it was cut.
+"""Runs that do everything a crash could spoil, and what must hold however they were cut.
 
-It has a forbidden write, an envelope correction, a feedback loop, a question, a commit through a hook,
-and an automatic merge onto a base that has moved.
+The first has a forbidden write, an envelope correction, a feedback loop, a question, a commit through a hook,
+and an automatic merge onto a base that has moved. The second has a group.
 """
 
 import os
@@ -13,7 +13,7 @@ from pathlib import Path
 import apsw
 import psutil
 
-from foundry.events.phase import PhaseFinished
+from foundry.events.phase import FeedbackSent, PhaseFinished
 from foundry.events.run import Merged, QuestionAnswered, QuestionAsked
 from foundry.testing import Turn, envelope, say, sneak, write
 from foundry.testing.memory import read_session
@@ -21,18 +21,19 @@ from tests.support.driving import FOUNDRY
 from tests.support.waiting import wait_until
 
 RUN = ("run", "Write the answer", "-p", "test", "--base", "origin/main")
-VERDICTS = [
-    ("build", "success"),
-    ("test", "fail"),
-    ("build", "success"),
-    ("test", "success"),
-    ("approve", "success"),
-    ("commit", "success"),
-]
 LEFTOVER_GRACE_S = 3
 
 
 class Scenario:
+    # The length of the log varies by a few events.
+    EVENTS = range(124, 135)
+    VERDICTS = {
+        "build": ["success"] * 2,
+        "test": ["fail", "success"],
+        "approve": ["success"],
+        "commit": ["success"],
+    }
+
     def __init__(self, project):
         self.project, repo = project, project.repo
         self.history = project.history
@@ -53,9 +54,13 @@ class Scenario:
         keep_sessions = f'ln -sfn "{self.sessions}" "$FOUNDRY_SCRATCH/scripted-agent"'
         project.configure(
             f"merge = 'auto'\nprotected = ['ci/']\nsetup = '{keep_sessions}'\n"
-            "[commands]\ntest = 'touch report.txt; sleep 60 & grep -x good answer.txt'\n"
+            "[commands]\nlint = 'grep -x good answer.txt'\ntypes = 'true'\n"
+            "test = 'touch report.txt; sleep 60 & grep -x good answer.txt'\n"
             f"[notify]\nneeds_input = false\ncommand = 'while test -e \"{self.linger}\"; do sleep 0.1; done'"
         )
+        self.write_pipeline(project)
+
+    def write_pipeline(self, project):
         project.pipeline(
             'name = "build"\nagent = "builder"\ngates = ["changes_made"]',
             'name = "test"\ncommand = "test"\nfeedback_to = "build"',
@@ -126,9 +131,12 @@ class Scenario:
         assert len(repo.git("worktree", "list").splitlines()) == 1
         assert repo.git("branch", "--list", "foundry/*") == ""
 
-        finishes = [(e.phase, e.status) for e in self.project.events(PhaseFinished) if not e.stopped]
-        assert finishes == VERDICTS
-        assert len(self.project.events(QuestionAnswered)) == len(self.project.events(Merged)) == 1
+        finishes = [each for each in self.project.events(PhaseFinished) if not each.stopped]
+        assert {
+            e.phase: [f.status for f in finishes if f.phase == e.phase] for e in finishes
+        } == self.VERDICTS
+        assert len(self.project.events(FeedbackSent)) == len(self.project.events(Merged)) == 1
+        assert len(self.project.events(QuestionAnswered)) == ("approve" in self.VERDICTS)
         billed = [each.tokens for each in map(read_session, self.sessions.glob("*.jsonl")) if each]
         assert run.usage.input_tokens == sum(tokens["inputTokens"] for tokens in billed)
 
@@ -136,3 +144,29 @@ class Scenario:
         assert database.pragma("integrity_check") == "ok"
         database.close()
         wait_until(lambda: not self.survivors(), LEFTOVER_GRACE_S)
+
+
+class GroupScenario(Scenario):
+    EVENTS = range(100, 125)
+    VERDICTS = {
+        "build": ["success"] * 2,
+        "lint": ["fail", "success"],
+        "types": ["success"] * 2,
+        "style": ["success"] * 2,
+        "safety": ["fail", "success"],
+    }
+
+    def write_pipeline(self, project):
+        member = 'group = "checks"\nfeedback_to = "build"'
+        project.pipeline(
+            'name = "build"\nagent = "builder"',
+            *(f'name = "{name}"\ncommand = "{name}"\n{member}' for name in ("lint", "types")),
+            *(f'name = "{name}"\nagent = "reviewer"\n{member}' for name in ("style", "safety")),
+        )
+        report = envelope(commit_message="Add the answer")
+        project.script(
+            Turn(write("answer.txt", "good\n"), report, agent="builder", when="later phase", repeat=True),
+            Turn(write("answer.txt", "bad\n"), report, agent="builder", repeat=True),
+            Turn(envelope(approved=False), agent="reviewer/safety", when=r"\+bad", repeat=True),
+            Turn(envelope(approved=True), repeat=True),
+        )

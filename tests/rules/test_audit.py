@@ -7,7 +7,7 @@ from foundry.events import phase as phases
 from foundry.events import run as runs
 from foundry.events import session as sessions
 from foundry.events import spec
-from foundry.events.values import Action, Change, Check, GateResult
+from foundry.events.values import Action, Change, Check, Checkpoint, GateResult
 from foundry.host.effects import with_address
 from foundry.rules.audit import first_disagreement
 from tests.support.simulation import Simulation, run_spec
@@ -156,3 +156,26 @@ def test_decisions_that_the_rules_would_not_make(honest):
     write = sessions.PermissionRequested("r", (Action("write", "/checkout/a.txt"),))
     allowed = inserted(honest, at(honest, sessions.TurnEnded), write, sessions.RequestDecided("r", True))
     assert_caught(allowed, "request_decided", "allowed False")
+
+
+def test_an_event_that_bears_another_round_s_address(honest):
+    assert_caught(altered(honest, phases.CommandFinished, round=1), "command_finished", "round 2")
+    assert_caught(altered(honest, sessions.TurnEnded, turn=2), "turn_ended", "no turn was under way")
+
+
+CHECKED = (
+    spec.CommandPhase(name="lint", command="lint", named="lint"),
+    spec.AgentPhase(name="build", agent="builder"),
+)
+
+
+def test_only_checked_content_lands():
+    honest = Simulation(run_spec(*CHECKED, merge="auto")).play().records
+    recheck = next(n for n, each in enumerate(honest) if getattr(each.event, "purpose", "") == "recheck")
+    assert first_disagreement(honest) is None
+
+    unchecked = renumbered(honest[:recheck] + honest[recheck + 1 :])
+    assert_caught(unchecked, "commit_attempted", "on which lint had not passed")
+    swapped = altered(honest, phases.CommitAttempted, checkpoint=Checkpoint("other", "commit"))
+    assert_caught(swapped, "commit_attempted", "other content")
+    assert_caught(altered(honest, runs.Merged, combined=True), "merged", "before the checks had run")

@@ -74,7 +74,10 @@ async def open_session(context: RunContext, effect: OpenSession) -> list[AnyEven
     if effect.fallback:
         harness, model = replace(harness, protocol=effect.fallback.protocol), effect.fallback.model
     autonomy = None if agent.writes == () else settings.autonomy
-    env = await context.environment.variables() | {"FOUNDRY_AGENT": agent.name}
+    env = await context.environment.variables() | {
+        "FOUNDRY_AGENT": agent.name,
+        "FOUNDRY_SESSION": phase.session,
+    }
     await _lend_git(context)
     news: list[AnyEvent] = []
     writable = None
