@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from foundry.errors import FoundryError, UsageError
     from foundry.events.record import Record
     from foundry.events.values import Check
-    from foundry.projections.base import Projection
+    from foundry.projections import Projection
     from foundry.projections.documents import Pending, PhaseSummary, RunSummary
     from foundry.workspace.gates import GateContext
 
@@ -31,7 +31,7 @@ _HOMES = {
     "Job": "api.job",
     "Pending": "projections.documents",
     "PhaseSummary": "projections.documents",
-    "Projection": "projections.base",
+    "Projection": "projections",
     "Record": "events.record",
     "Recording": "api.recording",
     "RunSummary": "projections.documents",

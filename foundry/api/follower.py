@@ -5,7 +5,7 @@ from foundry.events.log import Log
 from foundry.events.record import Record
 from foundry.events.store import Store
 from foundry.events.upcast import Upcaster
-from foundry.projections.base import fold
+from foundry.projections import fold
 from foundry.projections.documents import RunSummary
 from foundry.projections.summary import Summary, abandoned
 from foundry.system.locks import is_held
@@ -40,8 +40,8 @@ class Follower:
         records = self._log.stored(self.run_id, self.seq, self._upcaster)
         self._integrity.check(records)
         if records:
-            self.seq = records[-1].seq
             self.summary = fold(self._projection, records)
+            self.seq = records[-1].seq
         return records
 
 

@@ -15,11 +15,10 @@ from foundry.events.integrity import Damage
 from foundry.events.log import Log
 from foundry.events.record import Record
 from foundry.events.upcast import Upcaster
-from foundry.projections.base import Projection, fold
-from foundry.projections.documents import Pending, RunSummary
-from foundry.projections.progress import ended
-from foundry.projections.story import PhaseStory, Story
-from foundry.projections.trees import TreeSpans
+from foundry.projections import Projection, fold
+from foundry.projections.documents import Pending, RunSummary, Story
+from foundry.projections.summary import ended, phase_of, story_of, unreadable
+from foundry.projections.trace import trace_of
 from foundry.system.locks import is_held
 from foundry.workspace.repository import Repository
 
@@ -44,7 +43,7 @@ class History:
 
     def story(self, run: str, phase: str) -> Story:
         """All that one phase did: its prompts, replies, tool calls, gate evidence and output."""
-        story = self.project(run, PhaseStory(phase))
+        story = story_of(trace_of(self.events(run)), phase)
         return story if self.summary(run).live else ended(story)
 
     def diff(self, run: str, phase: str | None = None) -> str:
@@ -55,8 +54,8 @@ class History:
         from foundry.api.patches import Patches  # It would slow the start of every other reader.
 
         records = self.events(run)
-        trees = fold(TreeSpans(), records)
-        spans = trees.phases[self.story(run, phase).name] if phase else (trees.run,)
+        trace = trace_of(records, "outline")
+        spans = phase_of(trace, phase).changes if phase else [trace.changes]
         return "".join(map(Patches(self.repository, records).of, spans))
 
     def runs(self, limit: int | None = 20, *, live: bool = False) -> list[RunSummary]:
@@ -130,7 +129,7 @@ class History:
         try:
             follower.poll()
         except LogError as error:
-            return RunSummary(run_id, "failed", str(error), request="(this run's log cannot be read)")
+            return unreadable(run_id, error)
         return follower.summary
 
 

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from foundry.errors import GitError
 from foundry.events.record import Record
 from foundry.events.run import RunStarted
-from foundry.projections.trees import TreePair
+from foundry.projections.nodes import TreePair
 from foundry.workspace.checkout import run_masker
 from foundry.workspace.leaks import Leaks
 from foundry.workspace.repository import Repository, place_today
@@ -24,3 +25,10 @@ class Patches:
 
     def of(self, span: TreePair) -> str:
         return self._leaks.hidden_in(self._repository.patch(span.old, span.new), self._seen)
+
+    def for_a_report(self, span: TreePair) -> str | None:
+        """Wholly masked. None if git has pruned the trees, as it may those of a discarded run."""
+        try:
+            return self.masker.text(self.of(span))
+        except GitError:
+            return None

@@ -8,10 +8,10 @@ from foundry.errors import LogError
 from foundry.events.export import read_export
 from foundry.events.integrity import Damage, Integrity
 from foundry.events.record import Record
-from foundry.projections.base import fold
 from foundry.projections.documents import RunSummary
 from foundry.projections.dumps import dump
-from foundry.projections.summary import Summary, abandoned
+from foundry.projections.summary import abandoned, summary_of
+from foundry.projections.trace import Trace, trace_of
 
 
 @dataclass(frozen=True)
@@ -38,14 +38,11 @@ class Recording:
 
     def events(self, at: int | None = None) -> list[Record]:
         """Raises `Damage` unless all of them are sound."""
-        records = list(self.stored[:at])
-        Integrity().check(records)
-        if self.unreadable and (at is None or at > len(records)):
-            raise self.unreadable
-        return records
+        self._trace(at)
+        return list(self.stored[:at])
 
     def summary(self, at: int | None = None) -> RunSummary:
-        summary = fold(Summary(), self.events(at))
+        summary = summary_of(self._trace(at))
         return abandoned(summary) if self.ownerless and at is None else summary
 
     def verify(self, at: int | None = None) -> RunSummary:
@@ -54,8 +51,16 @@ class Recording:
 
         if (stored := self.stored[:at]) and (found := first_disagreement(stored)):
             raise LogError(f"Event {found.seq} ({found.event}) disagrees with the rules: {found.reason}")
-        return fold(Summary(), self.events(at))
+        return summary_of(self._trace(at))
 
     def dump(self, name: str, at: int | None = None) -> object:
         """The projection `name`, as the lists and dictionaries that `foundry dump` prints."""
         return dump(name, self.events(at), ownerless=self.ownerless and at is None)
+
+    def _trace(self, at: int | None) -> Trace:
+        records = list(self.stored[:at])
+        Integrity().check(records)
+        trace = trace_of(records, "current")
+        if self.unreadable and (at is None or at > len(records)):
+            raise self.unreadable
+        return trace

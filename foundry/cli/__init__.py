@@ -10,15 +10,15 @@ from typing import Any
 import click
 
 from foundry import __version__
-from foundry.cli import project, reading, replaying, running, steering, upkeep
+from foundry.cli.commands import init, merge, replay, run, show, watch
 from foundry.cli.output import exit_code_for, say
 from foundry.errors import FoundryError, describe
 
 _SECTIONS = {
-    "Get started": (project.demo, project.init, upkeep.doctor, project.catalog),
-    "Run": (running.run, running.watch, running.resume, running.fork, steering.answer, steering.kill),
-    "Look": (reading.list_runs, reading.show, replaying.replay, replaying.dump),
-    "Finish": (steering.merge, steering.discard, upkeep.clean),
+    "Get started": (init.demo, init.init, init.doctor, init.catalog),
+    "Run": (run.run, watch.watch, run.resume, run.fork, watch.answer, watch.kill),
+    "Look": (show.list_runs, show.show, replay.replay, replay.dump),
+    "Finish": (merge.merge, merge.discard, merge.clean),
 }
 
 

@@ -1,10 +1,13 @@
-"""A run as `show --json` prints it. Scripts depend on these fields, so they are only ever added to."""
+"""The documents that `--json` prints. Scripts depend on these fields, so they are only ever added to."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from foundry.events.proof import Proof
+from msgspec import Struct
+
+from foundry.events.phase import CommandFinished, CommitAttempted, PhaseFinished
+from foundry.events.proof import Proof, TestsRun
 from foundry.events.spec import MergePolicy, SandboxKind
-from foundry.events.values import COMPLETE, DiffStat, GateResult, Outcome, Usage, Value
+from foundry.events.values import COMPLETE, Brief, Change, DiffStat, GateResult, Outcome, Usage, Value
 
 RunStatus = Literal["running", "waiting"] | Outcome
 PhaseStatus = Literal["queued", "running", "success", "fail", "skipped"]
@@ -32,6 +35,7 @@ class PhaseSummary(Value, frozen=True):
 
     `stopped` marks a `fail` that is no verdict, because the run ended first. `reused` marks a phase that a
     fork took over. `partial_usd` is set, and `usage.usd` is not, when only some of the spend has a price.
+    Phases with the same `group` run side by side. `failed_output` is the file of a command that failed it.
     """
 
     name: str
@@ -51,6 +55,8 @@ class PhaseSummary(Value, frozen=True):
     optional: bool = False
     reused: bool = False
     stopped: bool = False
+    group: str | None = None
+    failed_output: str = ""
 
 
 class RunSummary(Value, frozen=True):
@@ -112,6 +118,100 @@ class RunSummary(Value, frozen=True):
         """Every required phase succeeded, and the work is committed."""
         return self.status in COMPLETE
 
+    def is_asking(self, phase: str | None) -> bool:
+        return any(question.phase == phase for question in self.pending)
+
     def worked_ms(self, now_ms: int) -> int:
         """A live run has gone on working since its last event."""
         return self.duration_ms + (max(0, now_ms - self.active_at) if self.live else 0)
+
+
+class ToolSpan(Struct):
+    """`ended_at` and `ok` are None while the call is open."""
+
+    id: str
+    name: str
+    title: str
+    input: str
+    started_at: int
+    ended_at: int | None = None
+    ok: bool | None = None
+    output: str = ""
+
+
+class Decision(Struct, tag_field="type", tag="decision"):
+    """A permission request or a question. `allowed` is None while open, and `by` unless it was asked."""
+
+    id: str
+    kind: str
+    text: str
+    allowed: bool | None = None
+    reason: str = ""
+    by: str | None = None
+
+
+class TurnStory(Struct, tag_field="type", tag="turn"):
+    """`spoken` is what the agent streamed, which is all there is when a turn ends without a reply."""
+
+    brief: Brief
+    started_at: int
+    ended_at: int | None = None
+    prompt: str | None = None
+    spoken: list[str] = []
+    tools: list[ToolSpan] = []
+    decisions: list[Decision] = []
+    ending: str | None = None
+    detail: str = ""
+    reply: str = ""
+    changed: tuple[Change, ...] = ()
+    undone: tuple[Change, ...] = ()
+    saved_as: str | None = None
+    envelope: dict[str, Any] | None = None
+    envelope_fault: str | None = None
+    gates: tuple[GateResult, ...] = ()
+
+
+CheckStep = CommandFinished | TestsRun | CommitAttempted
+
+
+class RoundStory(Struct):
+    """One pass through the phase, which goes on across a resume. `verdict` is None until it has one."""
+
+    started_at: int
+    steps: list[TurnStory | Decision | CheckStep] = []
+    verdict: PhaseFinished | None = None
+
+
+class Story(PhaseSummary, frozen=True):
+    """A phase's summary with its rounds. Their times are Unix milliseconds."""
+
+    run: str = ""
+    rounds: tuple[RoundStory, ...] = ()
+
+
+class Removed(Struct, frozen=True):
+    run: str
+    what: tuple[str, ...]
+    reason: str
+    bytes: int
+
+
+class Kept(Struct, frozen=True):
+    """`discard` is the command that gives it up, if there is one."""
+
+    run: str
+    reason: str
+    discard: str = ""
+
+
+class Cleaning(Struct):
+    """What a clean did, or in a dry run would do. `errors` has a line for each run that it had to skip."""
+
+    dry_run: bool
+    removed: list[Removed] = []
+    kept: list[Kept] = []
+    errors: list[str] = []
+    locks: int = 0
+    letters: int = 0
+    compacted: bool = False
+    freed_bytes: int = 0

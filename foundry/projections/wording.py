@@ -1,8 +1,9 @@
 """The engine's terms in a person's words, where both documents and screens need them."""
 
-from foundry.events.run import Merged
+from foundry.events.run import ActorCrashed, Merged
 from foundry.events.session import FellBack
 from foundry.events.values import Action
+from foundry.projections.documents import PhaseSummary
 
 STEPS = {
     "FindPrograms": "look for the programs",
@@ -41,6 +42,17 @@ UNDERCOUNTED = "Some tokens went unreported, so the run may have spent more than
 
 def fallback(event: FellBack) -> str:
     return f"The protocol of {event.agent} failed twice, so it goes on read-only through {event.protocol}."
+
+
+def crash(event: ActorCrashed) -> str:
+    return (
+        f"The actor {event.name} met a bug in Foundry ({event.error}), and was rebuilt from its events. "
+        f"The traceback is in {event.traceback}"
+    )
+
+
+def verdict(phase: PhaseSummary) -> str:
+    return f"{phase.name}: {phase.detail}" if phase.detail else phase.name
 
 
 def landing(event: Merged, checked: bool) -> str:

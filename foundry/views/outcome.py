@@ -6,11 +6,12 @@ from collections.abc import Iterable
 import click
 
 from foundry.events.run import OWNER_GONE
-from foundry.projections.documents import PhaseSummary, RunSummary
+from foundry.projections.documents import Pending, PhaseSummary, RunSummary
+from foundry.projections.wording import verdict
 from foundry.text import listed, shortened
 from foundry.views import text
-from foundry.views.listing import table
-from foundry.views.questions import with_options
+from foundry.views.tables import table
+from foundry.views.words import with_options
 
 _EVIDENCE_LINES = 24
 _LABEL = 11
@@ -48,10 +49,10 @@ def show(run: RunSummary) -> str:
 
 def retold(run: RunSummary, more: list[tuple[str, str]], unfinished: str) -> str:
     """The last words of `replay`. A run that is live by its events alone is `unfinished`."""
-    verdict = _verdict(run)
+    heading = _verdict(run)
     if run.live:
-        verdict = [f"{text.bold('Unfinished:')} {text.headline(run.request, 60)}", *text.prose(unfinished)]
-    return _joined(_next(more, "More"), *_caveats(run), _questions(run), verdict + _facts(run))
+        heading = [f"{text.bold('Unfinished:')} {text.headline(run.request, 60)}", *text.prose(unfinished)]
+    return _joined(_next(more, "More"), *_caveats(run), _questions(run), heading + _facts(run))
 
 
 def _joined(*blocks: list[str]) -> str:
@@ -78,7 +79,7 @@ def _verdict(run: RunSummary) -> list[str]:
 def _questions(run: RunSummary) -> list[str]:
     lines = []
     for question in run.pending:
-        body = text.indented(with_options(question.text, question.options))
+        body = text.indented(with_options(question))
         lines += [text.bold(f"Question from {text.one_line(question.phase)}"), *body]
     return lines
 
@@ -86,9 +87,21 @@ def _questions(run: RunSummary) -> list[str]:
 def _evidence(run: RunSummary) -> list[str]:
     if run.live or run.evidence.strip() in run.outcome_detail:
         return []
+    failed = [each for each in _culprits(run) if each.group and verdict(each) in run.evidence]
+    if len(failed) > 1:
+        # Each is cut by itself, so that a long failure cannot crowd out a short one.
+        lines = []
+        for each in failed:
+            lines += text.prose(verdict(each))
+            lines += text.excerpt(each.evidence, _EVIDENCE_LINES, 4, each.failed_output)
+        return _section("Evidence", lines)
     first, _, rest = run.evidence.partition("\n")
     told = run.outcome_detail.endswith(f": {first}")
     return _section("Evidence", _excerpt(run, rest if told else run.evidence))
+
+
+def _culprits(run: RunSummary) -> list[PhaseSummary]:
+    return [each for each in run.phases if each.status == "fail" and not each.optional]
 
 
 def _proof(run: RunSummary) -> list[str]:
@@ -149,8 +162,8 @@ def _phase_table(run: RunSummary) -> str:
 
 
 def _phase_row(run: RunSummary, phase: PhaseSummary) -> tuple[str, ...]:
-    asking = any(question.phase == phase.name for question in run.pending)
-    notes = ", ".join(["optional"] * phase.optional + ["stopped"] * phase.stopped + ["needs you"] * asking)
+    flags = {"optional": phase.optional, "stopped": phase.stopped, "needs you": run.is_asking(phase.name)}
+    notes = ", ".join([f"in {phase.group}"] * bool(phase.group) + [flag for flag in flags if flags[flag]])
     name = f"{phase.name} ({notes})" if notes else phase.name
     if not phase.attempts:
         return name, phase.status, "reused" if phase.reused else "", "", "", ""
@@ -170,23 +183,28 @@ def _caveats(run: RunSummary) -> list[list[str]]:
 
 
 def _closer_looks(run: RunSummary) -> list[tuple[str, str]]:
-    looks = []
-    telling = [each for each in run.phases if each.status == "fail" and not each.optional]
+    telling = _culprits(run)
     if not telling and not run.diffstat.files:
         telling = [each for each in run.phases if each.summary and not each.reused]
-    if telling:
-        looks.append((f"show {run.id} {telling[-1].name}", "read that phase"))
+    together = [each for each in telling if each.group and each.group == telling[-1].group]
+    looks = [(f"show {run.id} {each.name}", "read that phase") for each in together or telling[-1:]]
     if run.diffstat.files and not run.discarded:
         looks.append((f"show {run.id} --diff", "read the changes"))
     return looks
 
 
+def _answers(run: RunSummary, question: Pending) -> list[tuple[str, str]]:
+    yes, why = ("--approve TEXT", "answer it") if question.kind == "question" else ("--approve", "say yes")
+    which, whose = (f" --question {question.id}", f" ({question.phase})") if run.pending[1:] else ("", "")
+    return [
+        (f"answer {run.id}{which} {yes}", why + whose),
+        (f"answer {run.id}{which} --reject", f"say no{whose}"),
+    ]
+
+
 def _commands(run: RunSummary) -> list[tuple[str, str]]:
     if run.pending:
-        yes = (
-            ("--approve TEXT", "answer it") if run.pending[0].kind == "question" else ("--approve", "say yes")
-        )
-        return [(f"answer {run.id} {yes[0]}", yes[1]), (f"answer {run.id} --reject", "say no")]
+        return [command for question in run.pending for command in _answers(run, question)]
     if run.live:
         return [(f"watch {run.id}", "follow it"), (f"kill {run.id}", "stop it")]
     # `clean` also removes the worktree of a run whose commits a person has merged by hand.

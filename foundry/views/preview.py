@@ -1,5 +1,7 @@
 """What a run would do, for `run --dry-run`."""
 
+from msgspec.structs import replace
+
 from foundry.events.spec import AgentPhase, AskPhase, CommandPhase, CommitPhase, Phase, RunSpec
 from foundry.events.values import Value, command_line
 from foundry.rules import prompts
@@ -15,6 +17,7 @@ class PhasePreview(Value, frozen=True):
     optional: bool = False
     system: str | None = None
     prompt: str | None = None
+    group: str | None = None
 
 
 class Preview(Value, frozen=True):
@@ -27,7 +30,7 @@ class Preview(Value, frozen=True):
 
 def preview(spec: RunSpec) -> Preview:
     setup = spec.plan.settings.setup
-    phases = tuple(_phase(spec, phase) for phase in spec.plan.phases)
+    phases = tuple(replace(_phase(spec, phase), group=phase.group) for phase in spec.plan.phases)
     return Preview(
         spec.plan.pipeline,
         spec.place.base.ref,
@@ -73,6 +76,11 @@ def show_preview(run: Preview) -> str:
             text.bold(f"{number}. {text.one_line(phase.name)}") + (" (optional)" if phase.optional else ""),
         ]
         lines += text.indented(f"{phase.kind}: {phase.does}")
+        if phase.group:
+            others = [each.name for each in run.phases if each.group == phase.group and each is not phase]
+            lines += text.indented(
+                f"group {phase.group}" + (f": at once with {', '.join(others)}" if others else "")
+            )
         if phase.gates:
             lines += text.indented(f"gates: {', '.join(phase.gates)}")
         if phase.feedback_to:

@@ -1,16 +1,16 @@
-"""A run told afterwards, to someone who was not there and wants the cause."""
+"""The timeline of `replay`: a run told afterwards, to someone who was not there and wants the cause."""
 
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from itertools import groupby
 
 from foundry.events import phase, run, session
 from foundry.events.record import Record
-from foundry.events.spec import RunSpec
+from foundry.events.spec import AgentPhase, RunSpec
 from foundry.events.values import Event
-from foundry.projections.cost import tally_of
 from foundry.projections.documents import RunSummary
-from foundry.projections.summary import Summary
-from foundry.views import outcome, questions, text, words
+from foundry.projections.nodes import spend_of
+from foundry.views import outcome, text, words
 from foundry.views.timeline import Entry, Timeline
 
 _REQUEST_LINES = 12
@@ -23,17 +23,7 @@ class Retelling(Timeline):
     def __init__(self, everything: bool = False) -> None:
         super().__init__()
         self._everything = everything
-        self._summary = Summary()
-        self._agent = self._speech = self._reply = ""
-        self._stderr: dict[str, str] = {}
-
-    @property
-    def worked_ms(self) -> int:
-        return self._clock.ms
-
-    def lines(self, record: Record) -> list[str]:
-        self._summary.apply(record)
-        return super().lines(record)
+        self._speech: dict[int, str] = {}
 
     def _shows(self, entry: Entry) -> bool:
         return self._everything or not entry.minor
@@ -44,7 +34,8 @@ class Retelling(Timeline):
     def _entry(self, record: Record) -> tuple[str, Entry]:
         event = record.event
         # The live timeline forgets a request once it is decided.
-        wanted = self._requests.get(event.id, "") if isinstance(event, session.RequestDecided) else ""
+        requests = self._told[event.round].requests
+        wanted = requests.get(event.id, "") if isinstance(event, session.RequestDecided) else ""
         label, live = super()._entry(record)
         fuller = self._more_of_run(record, live) or self._more_of_turn(event, live)
         return label, fuller or _more_of_checks(event, live, wanted) or live
@@ -61,38 +52,41 @@ class Retelling(Timeline):
             case run.RunFinished():
                 return replace(live, words=f"{event.status} at {_time_of_day(record.at)}")
             case run.QuestionAsked():
-                return replace(live, body=questions.with_options(event.text, event.options))
+                return replace(live, body=words.with_options(event))
         return None
 
     def _more_of_turn(self, event: Event, live: Entry) -> Entry | None:
+        if (turn := self.trace.turn_of(event)) is None:
+            return None
+        speech = self._speech.get(turn.seq, "")
         match event:
-            case phase.TurnRequested():
-                self._agent, self._speech = event.agent, ""
-            case run.ProcessStarted(role="agent"):
-                self._stderr[self._agent] = event.output or ""
             case session.SessionOpened():
                 return replace(live, minor=False, quiet=True)
             case session.AgentSpoke():
-                self._speech = (self._speech + event.text)[-_LAST_WORDS:]
+                self._speech[turn.seq] = (speech + event.text)[-_LAST_WORDS:]
             case session.ToolStarted():
-                self._speech = ""
+                self._speech[turn.seq] = ""
             case session.ToolFinished(ok=False) if not live.minor:
                 return replace(live, evidence=event.output)
             case session.TurnEnded(ending="completed"):
-                self._reply = event.reply
-                return Entry(f"turn completed, {self._spend()}", quiet=True)
+                spend = spend_of([turn])
+                cost = text.spend(spend.usage, spend.partial_usd) if spend.usage else "spend unreported"
+                return Entry(f"turn completed, {cost}", quiet=True)
             case session.TurnEnded():
-                notes = [f"last said: {text.one_line(self._speech)}"] if self._speech.strip() else []
-                if event.ending != "interrupted" and self._stderr.get(self._agent):
-                    notes.append(f"its stderr: {self._stderr[self._agent]}")
+                notes = [f"last said: {text.one_line(speech)}"] if speech.strip() else []
+                if event.ending != "interrupted" and (stderr := self._stderr_of(turn.session)):
+                    notes.append(f"its stderr: {stderr}")
                 return replace(live, body="\n".join(notes))
             case phase.EnvelopeRefused():
-                return replace(live, evidence=f"the reply was: {self._reply.strip() or '(empty)'}")
+                return replace(live, evidence=f"the reply was: {turn.reply.strip() or '(empty)'}")
         return None
 
-    def _spend(self) -> str:
-        tally = tally_of(self._summary.ledger.turns[-1:])
-        return text.spend(tally.usage, tally.partial_usd) if tally.usage else "spend unreported"
+    def _stderr_of(self, name: str) -> str | None:
+        for process in reversed(self.trace.processes):
+            owner = self.trace.round_of(process.start).phase
+            if process.start.role == "agent" and isinstance(owner, AgentPhase) and owner.session == name:
+                return process.start.output
+        return None
 
 
 def _more_of_checks(event: Event, live: Entry, wanted: str) -> Entry | None:
@@ -108,12 +102,13 @@ def _opening(spec: RunSpec, at: int) -> list[str]:
     asked = [text.clip(line, 300) for line in text.indented(spec.request, 0) if line] or [""]
     if len(asked) > _REQUEST_LINES:
         asked[_REQUEST_LINES:] = [f"({len(asked) - _REQUEST_LINES} more lines)"]
+    stages = (stage for _, stage in groupby(spec.plan.phases, lambda each: each.group or (each.name,)))
     manner = f"autonomy {spec.plan.settings.autonomy}" + ("" if spec.interactive else ", no input")
     return [
         f"asked: {asked[0]}",
         *(f"       {line}" for line in asked[1:]),
         *([f"note: {text.headline(spec.fork.note)}"] if spec.fork and spec.fork.note else []),
-        f"phases: {', '.join(each.name for each in spec.plan.phases)}",
+        f"phases: {', '.join(' + '.join(each.name for each in stage) for stage in stages)}",
         f"started at {_time_of_day(at)}, on {spec.place.base.commit[:10]}, {manner}",
         *(f"warning: {each}" for each in spec.warnings),
     ]

@@ -5,7 +5,7 @@ import json
 from foundry.events.phase import CommandFinished, CommitAttempted
 from foundry.events.proof import TestsRun
 from foundry.events.values import Change, GateResult, command_line
-from foundry.projections.story import Decision, RoundStory, Story, ToolSpan, TurnStory
+from foundry.projections.documents import Decision, RoundStory, Story, ToolSpan, TurnStory
 from foundry.text import counted
 from foundry.views import text, words
 
@@ -44,6 +44,8 @@ def _facts(story: Story) -> str:
         spend = text.spend(story.usage, story.partial_usd)
         facts = [story.agent + (f" on {story.model}" if story.model else ""), *facts]
         facts.append(spend if story.usage else f"spend {spend}")
+    if story.group:
+        facts.append(f"in group {story.group}")
     if story.stopped:
         facts.append("stopped before a verdict")
     return "  " + text.one_line(", ".join(facts))
@@ -100,7 +102,7 @@ def _gate(gate: GateResult) -> list[str]:
 def _command(event: CommandFinished) -> list[str]:
     title = f"Recheck of {text.one_line(event.name)}" if event.purpose == "recheck" else "Command"
     return [
-        f"{text.bold(title)}  {text.exit_words(event.exit_code)}, {text.duration(event.duration_ms)}",
+        f"{text.bold(title)}  {words.command_ending(event)}, {text.duration(event.duration_ms)}",
         *text.indented(f"$ {command_line(event.command)}"),
         *_part("Output", text.indented(event.excerpt, 4)),
         *_part("Output file", text.indented(event.output, 4)),

@@ -1,18 +1,18 @@
-"""A run told line by line: what was asked, done, checked and decided, and why."""
+"""The timeline, a run told line by line: what was asked, done, checked and decided, and why."""
 
+from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import click
 
 from foundry.events import phase, proof, run, session
 from foundry.events.record import Record
 from foundry.events.values import Event, as_configured, command_line
-from foundry.projections.clock import RunClock
-from foundry.projections.progress import Checking
-from foundry.projections.wording import fallback, landing, step_failure, subject
+from foundry.projections.trace import Detail, Trace
+from foundry.projections.wording import crash, fallback, landing, step_failure, subject
 from foundry.text import counted
-from foundry.views import questions, text, words
+from foundry.views import text, words
 
 _EVIDENCE_LINES = 8
 MERGE_STAGES = {
@@ -39,33 +39,35 @@ class Entry:
     quiet: bool = False
 
 
+@dataclass(slots=True)
+class _Told:
+    """What the lines of one round have said. `tools` and `requests` are the open ones' titles, by id."""
+
+    evidence: bool = False
+    failed_command: bool = False
+    tools: dict[str, str] = field(default_factory=dict)
+    requests: dict[str, str] = field(default_factory=dict)
+    denied_tools: set[str] = field(default_factory=set)
+
+
 class Timeline:
     """Turns one run's records, in order, into lines."""
 
-    def __init__(self, at_keyboard: Callable[[], bool] = lambda: False) -> None:
+    def __init__(self, at_keyboard: Callable[[], bool] = lambda: False, detail: Detail = "outline") -> None:
+        self.trace = Trace(detail)
         self._at_keyboard = at_keyboard
-        self._clock = RunClock()
-        self._checking = Checking()
-        self._run = self._worktree = self._base_commit = ""
         self._label_width = len("run")
-        self._phase: str | None = None
-        self._phase_since = 0
-        self._evidence_shown = self._command_failed = False
-        self._failure_told = ""
+        self._told: defaultdict[int, _Told] = defaultdict(_Told)
+        self._failures_told: set[str] = set()
         self._notify_errors: tuple[str, ...] = ()
-        # What each open tool call and request was about, by id.
-        self._tools: dict[str, str] = {}
-        self._requests: dict[str, str] = {}
-        self._denied_tools: set[str] = set()
 
     def lines(self, record: Record) -> list[str]:
         label, entry = self.entry(record)
-        return self._laid_out(entry, label, self._margin(record)) if self._shows(entry) else []
+        return self._laid_out(entry, label, record) if self._shows(entry) else []
 
     def entry(self, record: Record) -> tuple[str, Entry]:
         """In place of `lines`, for a view with a layout of its own: who it is about, and what happened."""
-        self._clock.tick(record)
-        self._checking.apply(record.event)
+        self.trace.apply(record)
         return self._entry(record)
 
     def _shows(self, entry: Entry) -> bool:
@@ -73,31 +75,31 @@ class Timeline:
 
     def _reason(self, detail: str) -> str:
         """Why the run ends, unless a phase's verdict has just said so."""
-        return "" if detail == self._failure_told else detail.partition("\n")[0]
+        return "" if detail in self._failures_told else detail.partition("\n")[0]
 
     def _margin(self, record: Record) -> str:
         minutes, seconds = divmod(self._elapsed_ms(record) // 1000, 60)
         return f"{minutes:3}:{seconds:02}  "
 
     def _elapsed_ms(self, record: Record) -> int:
-        return self._clock.ms
+        return self.trace.ms
 
     def _entry(self, record: Record) -> tuple[str, Entry]:
-        event, self._run = record.event, record.run
-        label = event.phase if isinstance(event, phase.PhaseStarted | phase.FeedbackSent) else self._phase
+        event = record.event
+        round = self.trace.round_of(event)
         if entry := self._of_run(event) or self._of_workspace(event):
-            label = None
-        else:
-            entry = (
-                self._of_phase(event)
-                or self._of_proof(event)
-                or self._of_checks(event)
-                or self._of_turn(event)
-            )
-            entry = entry or self._of_requests(event) or Entry(words.small(event), minor=True)
-        return label or "run", entry
+            # Among phases that run side by side, a warning must say whose it is.
+            return round.name if round.phase and round.phase.group else "run", entry
+        entry = (
+            self._of_phase(event) or self._of_proof(event) or self._of_checks(event) or self._of_turn(event)
+        )
+        entry = entry or self._of_requests(event) or Entry(words.small(event), minor=True)
+        if isinstance(event, run.ProcessEnded) and not round.is_open:
+            return "run", entry
+        return event.phase if isinstance(event, phase.FeedbackSent) else round.name, entry
 
-    def _laid_out(self, entry: Entry, label: str, margin: str) -> list[str]:
+    def _laid_out(self, entry: Entry, label: str, record: Record) -> list[str]:
+        margin = self._margin(record)
         label = text.clip(text.one_line(label), self._label_width)
         label += " " * (self._label_width - text.width(label) + 2)
         indent = len(margin) + self._label_width + 2
@@ -108,7 +110,7 @@ class Timeline:
             first, rest = text.dim(text.headline(entry.words, room)), ""
         elif entry.colour:
             first = click.style(first, fg=entry.colour)
-        whole = self._checking.failed_output
+        whole = self.trace.round_of(record.event).failed_output
         return [
             text.dim(margin) + label + first,
             *text.excerpt(rest, _EVIDENCE_LINES, indent + 2, whole),
@@ -116,14 +118,13 @@ class Timeline:
             *text.excerpt(entry.evidence, _EVIDENCE_LINES, indent + 2, whole),
         ]
 
-    def _failure(self, what: str, evidence: str) -> Entry:
-        self._evidence_shown = bool(evidence)
+    def _failure(self, event: Event, what: str, evidence: str) -> Entry:
+        self._told[event.round].evidence = bool(evidence)
         return Entry(what, evidence, colour="red")
 
     def _of_run(self, event: Event) -> Entry | None:
         match event:
             case run.RunStarted(spec=spec):
-                self._worktree, self._base_commit = spec.place.worktree, spec.place.base.commit
                 widest = max((text.width(each.name) for each in spec.plan.phases), default=0)
                 self._label_width = min(max(widest, self._label_width), _WIDEST_LABEL)
                 notes = [text.headline(spec.request), *(f"warning: {each}" for each in spec.warnings)]
@@ -138,6 +139,8 @@ class Timeline:
                 return Entry(words.because(event.status, why), colour=text.STATUS_COLOURS[event.status])
             case run.StepFailed():
                 return Entry(step_failure(event.step), event.error, colour="red")
+            case run.ActorCrashed():
+                return Entry(f"warning: {crash(event)}", colour="yellow")
             case run.Warned():
                 return Entry(f"warning: {event.text}", colour="yellow")
             case session.FellBack():
@@ -160,46 +163,50 @@ class Timeline:
             case run.MergeProgressed():
                 return Entry(MERGE_STAGES[event.stage].format(event.subject), quiet=True)
             case run.Merged():
-                return Entry(f"merged {landing(event, self._checking.merge_checked)}", colour="green")
+                return Entry(f"merged {landing(event, self.trace.merge_checked)}", colour="green")
             case run.MergeRefused():
                 return Entry(f"not merged: {event.reason}", colour="yellow")
             case run.DiscardRequested():
                 return Entry("a person asked to discard")
-            case run.WorktreeRemoved(saved_as=saved) if saved and saved != self._base_commit:
+            case run.WorktreeRemoved(saved_as=saved) if saved and saved != self.trace.changes.old:
                 return Entry(f"worktree removed, its work is in {saved}")
             case run.WorktreeRemoved():
                 return Entry("worktree removed", quiet=True)
         return None
 
     def _of_phase(self, event: Event) -> Entry | None:
+        told = self._told[event.round]
         match event:
             case phase.PhaseStarted():
-                self._phase, self._phase_since, self._evidence_shown = event.phase, self._clock.ms, False
-                self._command_failed = False
-                return Entry("resumed" if event.resumed else "started")
+                self._told[event.round] = _Told()
+                group = self.trace.phases[event.phase].spec.group
+                return Entry(
+                    ("resumed" if event.resumed else "started") + (f" in group {group}" if group else "")
+                )
             case phase.PhaseFinished():
-                self._phase = None
-                took = text.duration(self._clock.ms - self._phase_since)
+                spans = self.trace.round_of(event).spans
+                took = text.duration(self.trace.ms - spans[-1].start if spans else 0)
                 if event.stopped:
                     return Entry(f"stopped after {took}", colour="yellow")
                 if event.status == "success":
                     return Entry(f"passed in {took}", colour="green")
-                evidence = "" if self._evidence_shown or self._command_failed else event.evidence
-                self._failure_told = f"{event.phase}: {event.detail}"
-                why = "" if self._command_failed else event.detail
+                evidence = "" if told.evidence or told.failed_command else event.evidence
+                self._failures_told.add(f"{event.phase}: {event.detail}")
+                why = "" if told.failed_command else event.detail
                 return Entry(words.because(f"failed in {took}", why), evidence, colour="red")
             case phase.FeedbackSent():
-                return Entry(f"evidence sent back to {event.to}", colour="yellow")
+                whose = f" of {', '.join((event.phase, *event.also))}" if event.also else ""
+                return Entry(f"evidence{whose} sent back to {event.to}", colour="yellow")
             case run.ProcessStarted(role="command" | "run" | "gate"):
                 return Entry(f"running {as_configured(event.command)}", quiet=True)
             case phase.CommandFinished():
-                self._command_failed = event.purpose == "phase" and event.exit_code != 0
+                told.failed_command = event.purpose == "phase" and not event.passed
                 purpose = {"setup": "setup: ", "recheck": "recheck: ", "phase": ""}[event.purpose]
                 ran = f"{purpose}{text.headline(command_line(event.command))}"
-                ran += f" ({text.exit_words(event.exit_code)}, {text.duration(event.duration_ms)})"
-                return Entry(ran) if event.exit_code == 0 else self._failure(ran, event.excerpt)
+                ran += f" ({words.command_ending(event)}, {text.duration(event.duration_ms)})"
+                return Entry(ran) if event.passed else self._failure(event, ran, event.excerpt)
             case phase.CommitAttempted(outcome="refused"):
-                return self._failure(words.commit(event), event.excerpt)
+                return self._failure(event, words.commit(event), event.excerpt)
             case phase.CommitAttempted():
                 subject = event.message.partition("\n")[0] if event.outcome == "committed" else ""
                 routine = event.outcome == "nothing" and event.phase is None
@@ -226,8 +233,10 @@ class Timeline:
                     Entry(f"doubt: {doubts}", colour="yellow") if doubts else Entry(event.detail, minor=True)
                 )
             case proof.TestsJudged():
-                self._command_failed = event.phase == event.name
-                return self._failure(event.detail, "" if event.outcome == "untested" else event.excerpt)
+                self._told[event.round].failed_command = event.phase == event.name
+                return self._failure(
+                    event, event.detail, "" if event.outcome == "untested" else event.excerpt
+                )
             case phase.PlanSetAside(paths=paths) if paths:
                 return Entry(f"the plan stays out of the commit: {', '.join(paths)}", quiet=True)
         return None
@@ -252,24 +261,25 @@ class Timeline:
                 if failed := [each for each in results if not each.passed]:
                     checks = (words.check(check) for each in failed for check in each.checks if not check.ok)
                     return self._failure(
-                        f"gates failed: {', '.join(g.gate for g in failed)}", "\n".join(checks)
+                        event, f"gates failed: {', '.join(g.gate for g in failed)}", "\n".join(checks)
                     )
                 return Entry(f"gates passed: {', '.join(each.gate for each in results)}", minor=not results)
         return None
 
     def _of_turn(self, event: Event) -> Entry | None:
+        told = self._told[event.round]
         match event:
             case phase.TurnRequested():
-                self._evidence_shown = False
+                told.evidence = False
                 return Entry(f"{event.agent} is {words.brief(event.brief)}")
             case session.ToolStarted():
-                self._tools[event.id] = text.headline(f"{event.name} {event.title}")
-                return Entry(self._tools[event.id], quiet=True)
+                told.tools[event.id] = text.headline(f"{event.name} {event.title}")
+                return Entry(told.tools[event.id], quiet=True)
             case session.ToolFinished():
-                tool = self._tools.pop(event.id, "tool call")
-                told = event.ok or event.id in self._denied_tools
-                self._denied_tools.discard(event.id)
-                return Entry(f"{'done' if event.ok else 'failed'}: {tool}", quiet=True, minor=told)
+                tool = told.tools.pop(event.id, "tool call")
+                routine = event.ok or event.id in told.denied_tools
+                told.denied_tools.discard(event.id)
+                return Entry(f"{'done' if event.ok else 'failed'}: {tool}", quiet=True, minor=routine)
             case session.TurnEnded(ending="completed"):
                 return Entry("turn completed", minor=True)
             case session.TurnEnded():
@@ -278,23 +288,43 @@ class Timeline:
         return None
 
     def _of_requests(self, event: Event) -> Entry | None:
+        told = self._told[event.round]
         match event:
             case session.PermissionRequested():
-                wanted = ", ".join(f"{each.kind} {subject(each, self._worktree)}" for each in event.actions)
-                self._requests[event.id] = text.headline(wanted)
+                wanted = ", ".join(
+                    f"{each.kind} {subject(each, self.trace.spec.place.worktree)}" for each in event.actions
+                )
+                told.requests[event.id] = text.headline(wanted)
                 return Entry(f"wants: {wanted}", minor=True)
             case session.AgentAsked():
                 return Entry(f"asks: {event.text}", minor=True)
             case session.RequestDecided():
-                wanted = self._requests.pop(event.id, "")
+                wanted = told.requests.pop(event.id, "")
                 if event.allowed or not wanted:
                     return Entry(words.ruling(event.allowed, event.reason), minor=True)
-                self._denied_tools = set(self._tools)
+                told.denied_tools = set(told.tools)
                 return Entry(f"denied: {wanted}", event.reason, colour="yellow")
             case run.QuestionAsked():
-                how = words.how_to_answer(self._run, event, self._at_keyboard())
-                body = f"{questions.with_options(event.text, event.options)}\n{how}"
+                how = words.how_to_answer(self.trace.spec.id, event, self._at_keyboard())
+                body = f"{words.with_options(event)}\n{how}"
                 return Entry("needs an answer", body=body, colour="yellow")
             case run.QuestionAnswered():
                 return Entry(words.answer(event.approved, event.by, event.text))
         return None
+
+
+class MergeTimeline(Timeline):
+    """Its clock starts with the merge. A refusal is left out, since the command ends with it as an error."""
+
+    _began = 0
+
+    def _entry(self, record: Record) -> tuple[str, Entry]:
+        _, entry = super()._entry(record)
+        if isinstance(record.event, run.MergeRequested):
+            self._began, self._label_width = record.at, len("merge")
+        if isinstance(record.event, run.MergeRequested | run.MergeRefused):
+            entry = replace(entry, minor=True)
+        return "merge", entry
+
+    def _elapsed_ms(self, record: Record) -> int:
+        return max(0, record.at - self._began)

@@ -1,13 +1,13 @@
 """What events mean, in the same words wherever they are shown. Callers make the result plain."""
 
 from foundry.events import run, session
-from foundry.events.phase import CommitAttempted
+from foundry.events.phase import CommandFinished, CommitAttempted
 from foundry.events.proof import TestsRun
 from foundry.events.record import tag_of
 from foundry.events.values import Brief, Check, Event, command_line
-from foundry.projections.documents import Pending
-from foundry.projections.story import Decision
+from foundry.projections.documents import Decision, Pending
 from foundry.projections.wording import TREES
+from foundry.text import listed
 from foundry.views import text
 
 CHECK_QUEUED = "waiting for the checks of another run"
@@ -51,6 +51,11 @@ def commit(event: CommitAttempted) -> str:
     return _COMMITS.get(event.outcome) or f"committed {event.checkpoint.head[:10]}"
 
 
+def command_ending(event: CommandFinished) -> str:
+    rewrote = f", but it rewrote {listed(event.rewrote, 3)}" if event.rewrote else ""
+    return text.exit_words(event.exit_code) + rewrote
+
+
 def tests_run(event: TestsRun) -> str:
     """Which tests ran on which code, and how that came out."""
     what = TREES[event.tree] + ("" if event.only is None else f" ({event.only:,} by name)")
@@ -90,6 +95,10 @@ def decision(made: Decision) -> str:
     if made.kind == "question":
         return because("answered" if made.allowed else "unanswered", made.reason)
     return answer(made.allowed, made.by, made.reason) if made.by else ruling(made.allowed, made.reason)
+
+
+def with_options(asked: run.QuestionAsked | Pending) -> str:
+    return "\n".join([asked.text, *(f"{number}. {option}" for number, option in enumerate(asked.options, 1))])
 
 
 def how_to_answer(run_id: str, asked: run.QuestionAsked | Pending, at_keyboard: bool) -> str:

@@ -5,7 +5,7 @@ from foundry.events import phase, run, session
 from foundry.events.run import OWNER_GONE
 from foundry.events.spec import CommandPhase, Fork, Inherited, Price
 from foundry.events.values import DiffStat, Usage
-from foundry.projections.base import fold
+from foundry.projections import fold
 from foundry.projections.summary import Summary, abandoned
 from tests.support.records import CLEAN, COMMITTED, HOUR, SPENT, RunBuilder, repaired_run
 
@@ -54,8 +54,7 @@ def test_results_taken_along_the_way_equal_the_folds_of_those_prefixes():
 
 @pytest.mark.parametrize("cut", range(1, len(RECORDS)))
 def test_an_abandoned_run_reads_as_its_sweep_leaves_it(cut):
-    built = RunBuilder()
-    built.records = RECORDS[:cut]
+    built = repaired_run().cut(cut)
     before = summary_of(built)
     wind_down = []
     for each in before.phases:

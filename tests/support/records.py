@@ -1,5 +1,7 @@
 """Hand-built runs, for testing what reads the log."""
 
+from msgspec.structs import replace
+
 from foundry.events import phase, run, session
 from foundry.events.record import Record
 from foundry.events.spec import (
@@ -50,6 +52,15 @@ class RunBuilder:
         for event in events:
             at = self.records[-1].at + after if self.records else START
             self.records += self._upcaster.upcast([Record(RUN, len(self.records) + 1, at, "run", event)])
+        return self
+
+    def cut(self, seq):
+        """Drops the later events, as a crash would have."""
+        self._upcaster = Upcaster()
+        unaddressed = [
+            replace(each, event=replace(each.event, round=0, turn=0)) for each in self.records[:seq]
+        ]
+        self.records = self._upcaster.upcast(unaddressed)
         return self
 
     def start(self, name, resumed=False):
@@ -125,3 +136,63 @@ def repaired_run(say=lambda words: words, **settings):
         phase.CommitAttempted("commit", "committed", COMMITTED, say("Add a flag"))
     ).finish()
     return built.end("accepted", say("Every phase passed."))
+
+
+GROUPED = (
+    AgentPhase(name="build", agent="builder"),
+    CommandPhase(name="lint", command="ruff .", feedback_to="build", group="checks"),
+    CommandPhase(name="types", command="mypy", feedback_to="build", group="checks"),
+    AgentPhase(name="style", agent="reviewer", feedback_to="build", group="checks"),
+    AgentPhase(name="safety", agent="reviewer", feedback_to="build", group="checks"),
+    CommitPhase(name="commit", message="Done"),
+)
+
+
+class Member:
+    """Gives events the address of one round, for phases that run side by side."""
+
+    def __init__(self, name, round):
+        self.name, self.round, self.turn = name, round, 0
+
+    def does(self, *events):
+        return [replace(event, round=self.round, turn=self.turn) for event in events]
+
+    def start(self, resumed=False):
+        return self.does(phase.PhaseStarted(self.name, EDITED, resumed))
+
+    def finish(self, status="success", detail="", evidence="", stopped=False):
+        return self.does(phase.PhaseFinished(self.name, status, detail, evidence, stopped))
+
+    def request(self, agent="reviewer", interrupted=False):
+        self.turn += 1
+        return self.does(
+            phase.TurnRequested(self.name, agent, Brief("task", interrupted=interrupted), EDITED)
+        )
+
+    def prompt(self, model="sonnet"):
+        return self.does(
+            session.SessionOpened(f"s-{self.name}", model), session.PromptSent(f"Do {self.name}")
+        )
+
+    def launch(self, command):
+        output = f"/out/{self.name}.log"
+        return self.does(run.ProcessStarted(self.round, "", (command,), "run", self.name, output))
+
+    def exit(self, code, said="", rewrote=()):
+        name, output = self.name, f"/out/{self.name}.log"
+        finished = phase.CommandFinished(
+            name, "phase", name, name, code, said, output, 900, EDITED, False, rewrote
+        )
+        # The end of a process need have no address.
+        return [run.ProcessEnded(self.round, code), *self.does(finished)]
+
+
+def in_a_group(**settings):
+    """A run whose build is over and whose group has just started, with that group's members."""
+    built, build = RunBuilder(GROUPED, **settings), Member("build", 1)
+    built.add(*build.start(), *build.request("builder"), *build.prompt())
+    built.add(*build.does(session.UsageReported(SPENT), session.TurnEnded("completed")), *build.finish())
+    members = [Member(each.name, round) for round, each in enumerate(GROUPED[1:5], 2)]
+    for member in members:
+        built.add(*member.start(), after=1)
+    return built, *members

@@ -1,8 +1,7 @@
 """Runs and patches for testing the report."""
 
-from foundry.projections.base import fold
-from foundry.projections.report import RunAccount
-from foundry.projections.summary import Summary
+from foundry.projections.summary import summary_of
+from foundry.projections.trace import trace_of
 from foundry.views.report import render_report
 
 MARKUP = "\"'></pre></title><img src=planted.png onerror=alert(1)><script>alert(2)</script>"
@@ -14,5 +13,5 @@ def new_file(name, *lines):
 
 
 def page_of(built, patch=""):
-    summary, account = fold(Summary(), built.records), fold(RunAccount(), built.records)
-    return render_report(summary, account, patch, {"build": [patch]})
+    trace = trace_of(built.records)
+    return render_report(summary_of(trace), trace, patch, {"build": [patch]})

@@ -6,11 +6,11 @@ from msgspec.structs import replace
 
 from foundry.events import run, session
 from foundry.events.spec import CommandPhase
-from foundry.projections.base import fold
+from foundry.projections import fold
 from foundry.projections.summary import Summary, abandoned
 from foundry.views import text
-from foundry.views.live.board import board
 from foundry.views.live.frame import Scene
+from foundry.views.live.overview import board
 from tests.support.records import HOUR, START, RunBuilder, repaired_run
 
 
@@ -34,7 +34,9 @@ def test_every_frame_fits_and_hostile_text_stays_text(columns, rows):
     records = repaired_run(lambda words: f"[/bold]日本{words}\x1b[5m\x1b]0;x\x07\u202e\r\t").records
     for cut in range(1, len(records) + 1):
         scene, summary = staged(records[:cut])
-        live = scene.frame(summary, columns, rows, output="\x1b]0;x\x07" * (cut % 2), hint="Ctrl-C")
+        live = scene.frame(
+            summary, columns, rows, outputs={"test": "\x1b]0;x\x07" * (cut % 2)}, hint="Ctrl-C"
+        )
         listed = board([summary] * 3, START, columns, rows)
         assert len(live) <= rows and len(listed) <= rows
         for line in live + listed + scene.final(summary, columns):
@@ -69,7 +71,7 @@ def test_a_small_window_follows_the_current_one_of_many_phases():
     built = RunBuilder([CommandPhase(name=f"p{n}", command="true") for n in range(500)])
     for n in range(250):
         built.start(f"p{n}").finish()
-    shown = frame(built.start("p250"), 39, 9, output="one\ntwo")
+    shown = frame(built.start("p250"), 39, 9, outputs={"p250": "one\ntwo"})
     assert "● p250" in shown and "249 later" in shown and "│ two" in shown
 
 
@@ -86,7 +88,7 @@ def test_a_crash_leaves_nothing_running_and_a_resume_adds_no_dead_time():
     scene, summary = staged(built.records)
     assert "■ build" in bare(scene.final(abandoned(summary), 80))
     built.end("failed", after=HOUR).resume().start("build", resumed=True)
-    assert staged(built.records)[0].activity.ms == 3000
+    assert staged(built.records)[0].trace.axis_ms == 3000
 
 
 def test_the_board_leads_with_who_needs_a_person_and_never_clips_a_question():

@@ -3,10 +3,11 @@
 from html.parser import HTMLParser
 
 from foundry.events import run, session
-from foundry.projections.base import fold
-from foundry.projections.report import RunAccount
+from foundry.projections.summary import summary_of
+from foundry.projections.trace import trace_of
 from foundry.testing import Turn, envelope, sneak, write
-from foundry.views.report.patches import parse
+from foundry.views.report.charts import waterfall
+from foundry.views.report.hunks import parse
 from tests.support.records import RunBuilder, repaired_run
 from tests.support.reports import MARKUP, new_file, page_of
 
@@ -22,6 +23,11 @@ class Parsed(HTMLParser):
 
     def handle_data(self, data):
         self.text += data
+
+
+def rows_of(built):
+    trace = trace_of(built.records)
+    return waterfall(summary_of(trace), trace).rows
 
 
 def test_markup_and_control_characters_stay_text():
@@ -40,7 +46,7 @@ def test_a_rejected_run_leads_with_its_evidence():
 
 
 def test_the_timeline_has_a_lane_for_each_round_with_its_tools_and_retries():
-    lanes = fold(RunAccount(), repaired_run().records).lanes
+    lanes = rows_of(repaired_run())
     assert [(lane.phase, lane.round, lane.status) for lane in lanes] == [
         ("build", 1, "success"),
         ("test", 1, "fail"),
@@ -48,16 +54,17 @@ def test_the_timeline_has_a_lane_for_each_round_with_its_tools_and_retries():
         ("test", 2, "success"),
         ("commit", 1, "success"),
     ]
-    seconds = [(mark.kind, (mark.end - mark.start) // 1000) for mark in lanes[0].marks]
-    assert seconds == [("tool", 1), ("tool-failed", 5), ("wait", 1), ("retried", 16)]
+    second = 100_000 / summary_of(trace_of(repaired_run().records)).duration_ms
+    seconds = {kind: [round(box.width / second) for box in boxes] for kind, boxes in lanes[0].marks.items()}
+    assert seconds == {"tool": [1], "tool-failed": [5], "wait": [1], "retried": [16]}
 
 
 def test_a_resume_continues_its_lane_without_the_time_that_the_run_lay_dead():
     built = RunBuilder().start("build").request().prompt().add(session.ToolStarted("t", "Read"))
     built.end("failed", run.OWNER_GONE).resume().start("build", resumed=True).turn().finish()
-    [lane] = fold(RunAccount(), built.records).lanes
-    assert (lane.status, lane.end - lane.start) == ("success", 11_000)
-    assert [mark.end - mark.start for mark in lane.marks] == [0]
+    [lane] = rows_of(built)
+    assert (lane.status, lane.duration_ms) == ("success", 11_000)
+    assert [box.width for box in lane.marks["tool"]] == [0.4]
 
 
 def test_a_huge_diff_is_cut_and_the_page_says_so():

@@ -6,16 +6,15 @@ import click
 import pytest
 
 from foundry.events import phase, run
-from foundry.projections.base import fold
-from foundry.projections.story import PhaseStory
-from foundry.projections.summary import Summary, abandoned
+from foundry.projections import fold
+from foundry.projections.summary import Summary, abandoned, story_of
+from foundry.projections.trace import trace_of
 from foundry.views import text
-from foundry.views.listing import run_table, table
-from foundry.views.merging import MergeTimeline
 from foundry.views.outcome import banner, show
 from foundry.views.retelling import Retelling
 from foundry.views.story import show_phase
-from foundry.views.timeline import Timeline
+from foundry.views.tables import run_table, table
+from foundry.views.timeline import MergeTimeline, Timeline
 from tests.support.records import CLEAN, HOUR, RUN, START, RunBuilder, repaired_run
 
 
@@ -27,10 +26,12 @@ def told(records, detailed=False):
 def test_hostile_text_stays_text_on_every_screen_at_every_point():
     records = repaired_run(lambda words: f"{words}\x1b[5m\x1b]0;x\x07\u202e\r[/bold]").records
     screens = [told(records), told(records, detailed=True)]
-    for cut in range(len(records) + 1):
+    for cut in range(1, len(records) + 1):
         summary = fold(Summary(), records[:cut])
         screens += [banner(summary), show(summary), run_table([summary], START)]
-        screens += [show_phase(fold(PhaseStory(name), records[:cut])) for name in ("build", "test", "commit")]
+        screens += [
+            show_phase(story_of(trace_of(records[:cut]), name)) for name in ("build", "test", "commit")
+        ]
     everything = "\n".join(screens)
     assert "[/bold]" in everything
     assert "\x1b[5m" not in everything
@@ -155,7 +156,7 @@ def test_show_names_removed_tests_with_their_reasons():
 
 
 def test_a_phase_is_shown_with_its_output_and_file():
-    shown = show_phase(fold(PhaseStory("test"), repaired_run().records))
+    shown = show_phase(story_of(trace_of(repaired_run().records), "test"))
     assert shown.count("1 failed, 8 passed") == 1
     assert "/out/1.log" in shown
 

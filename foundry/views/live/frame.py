@@ -1,6 +1,7 @@
 """One run on one screen: where it is, what it costs, and whether it needs a person."""
 
 import textwrap
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from rich.text import Text
@@ -8,8 +9,9 @@ from rich.text import Text
 from foundry.events import phase, proof, run, session
 from foundry.events.record import Record
 from foundry.events.values import as_configured, command_line
-from foundry.projections.activity import SETUP, Activities, Activity
 from foundry.projections.documents import RunSummary
+from foundry.projections.nodes import Round
+from foundry.projections.trace import Trace
 from foundry.views import text, words
 from foundry.views.live.lines import folded, rendered, spread, style_of, styled
 from foundry.views.live.waterfall import waterfall
@@ -32,18 +34,18 @@ class Scene:
     """Takes a run's records in order, and draws it. The summary is the caller's, who knows of crashes."""
 
     def __init__(self) -> None:
-        self._activities = Activities()
-        self._timeline = Timeline()
+        self._timeline = Timeline(detail="current")
+        self.trace = self._timeline.trace
         self._notes: list[_Note] = []
-        self._asked = ""
-        self.activity = Activity()
+        self._asked: dict[str, str] = {}
 
     def apply(self, records: list[Record]) -> None:
         for record in records:
-            self._activities.apply(record)
             self._note(record)
-        if records:
-            self.activity = self._activities.result()
+
+    def output_files(self) -> dict[str, str]:
+        """The file that each running command is filling, by the name of its lane."""
+        return {name: file for name, round in self._at_work().items() if (file := _output_file(round))}
 
     def frame(
         self,
@@ -52,33 +54,38 @@ class Scene:
         rows: int,
         *,
         since_ms: int = 0,
-        output: str = "",
+        outputs: Mapping[str, str] | None = None,
         hint: str = "",
     ) -> list[str]:
-        """At most `rows` lines. `since_ms` has passed since the last event, and `output` is a command's."""
+        """At most `rows` lines. `since_ms` has passed since the last event, and `outputs` are by lane."""
         columns, roomy = min(columns, _WIDEST), rows >= _ROOMY
-        ms = self.activity.ms + (since_ms if self.activity.lane or not summary.ending else 0)
+        at_work = self._at_work()
+        ms = self.trace.axis_ms + (since_ms if "merge" in at_work or not summary.ending else 0)
         gap = [Text()] if roomy else []
         top = [*_heading(summary, ms, columns)[: 1 + roomy], *gap]
         noted = [_Note("warning", each) for each in summary.warnings]
         notes = _notes(noted, 2 if roomy else not self._notes) + _notes(
             self._notes, _NOTE_ROWS if roomy else 1
         )
-        doing = [*gap, _doing(summary, self.activity, columns)] if hint else []
-        bottom = [*(gap + notes if notes else []), *doing]
+        bottom = [*(gap + notes if notes else []), *(gap if hint else [])]
         footer = [*gap, Text(hint, "dim")] if hint and roomy else []
-        room = rows - len(top) - len(bottom) - len(footer)
-        kept_for_tail = max(min(room - 4, 3), 0) if hint else 0
-        lanes = waterfall(summary, self.activity, ms, columns, room - kept_for_tail, heading=roomy)
-        said = summary.pending[0].text if summary.pending else output or self.activity.said
-        tail = _tail(said, columns, min(room - len(lanes), _TAIL_ROWS)) if hint else []
-        return rendered([*top, *lanes, *bottom, *tail, *footer][:rows], columns)
+        askers_first = sorted(at_work.items(), key=lambda lane: not summary.is_asking(lane[0]))
+        shown = askers_first[: max(rows // 3, 1)] if hint else []
+        room = rows - len(top) - len(bottom) - len(shown) - len(footer)
+        kept_for_tails = max(min(room - 4, 3), 0) if len(shown) == 1 else 0
+        lanes = waterfall(summary, self.trace, ms, columns, room - kept_for_tails, heading=roomy)
+        for name, round in shown:
+            asked = [question.text for question in summary.pending if question.phase == round.name]
+            said = asked[0] if asked else (outputs or {}).get(name) or round.said
+            tail_rows = min((room - len(lanes)) // len(shown), _TAIL_ROWS)
+            bottom += [_doing(summary, self.trace, name, round, columns), *_tail(said, columns, tail_rows)]
+        return rendered([*top, *lanes, *bottom, *footer][:rows], columns)
 
     def final(self, summary: RunSummary, columns: int) -> list[str]:
         """What stays on the screen, above the banner (which has the warnings)."""
-        columns, ms = min(columns, _WIDEST), self.activity.ms
+        columns, ms = min(columns, _WIDEST), self.trace.axis_ms
         lines = [*_heading(summary, ms, columns), Text()]
-        lines += waterfall(summary, self.activity, ms, columns, _FINAL_LANES, heading=True)
+        lines += waterfall(summary, self.trace, ms, columns, _FINAL_LANES, heading=True)
         if self._notes:
             lines.append(Text())
             for note in _notes(self._notes, _FINAL_NOTES):
@@ -86,14 +93,22 @@ class Scene:
                 lines += [note[:2] + first, *(Text("  ") + part for part in rest)]
         return rendered(lines, columns)
 
+    def _at_work(self) -> dict[str, Round]:
+        """The rounds that are under way, or else what the run does itself."""
+        trace = self.trace
+        own = {"setup": trace.preparations, "merge": trace.merges}
+        lane = next((name for name, spans in own.items() if spans and spans[-1].end is None), "run")
+        return {round.name: round for round in trace.rounds.values() if round.is_open} or {lane: trace.own}
+
     def _note(self, record: Record) -> None:
         label, entry = self._timeline.entry(record)
         match event := record.event:
             case run.QuestionAsked():
-                self._asked = event.text
+                self._asked[event.id] = event.text
             case run.QuestionAnswered():
                 answer = words.answer(event.approved, event.by, event.text)
-                self._notes.append(_Note(label, f"{answer} ({text.headline(self._asked, 60)})", "dim"))
+                asked = text.headline(self._asked.pop(event.id, ""), 60)
+                self._notes.append(_Note(label, f"{answer} ({asked})", "dim"))
             case phase.GatesRun() if entry.colour:
                 self._notes.append(_Note(label, entry.words))
             case _ if isinstance(event, _NOTED) and entry.colour:
@@ -128,40 +143,44 @@ def _notes(notes: list[_Note], most: int) -> list[Text]:
     return lines
 
 
-def _doing(summary: RunSummary, activity: Activity, columns: int) -> Text:
-    lane = styled(activity.lane or "run", f"bold {style_of(summary.status)}")
+def _output_file(round: Round) -> str | None:
+    return round.doing.output if isinstance(round.doing, run.ProcessStarted) else None
+
+
+def _doing(summary: RunSummary, trace: Trace, name: str, round: Round, columns: int) -> Text:
+    waiting = summary.is_asking(round.name)
+    lane = styled(name, f"bold {style_of('waiting' if waiting else 'running')}")
     context = Text()
-    if used := activity.context:
-        share = used.used / used.limit if used.limit else 0
-        figure = text.tokens(used.used) + (f" ({share:.0%})" if used.limit else "")
-        context = Text(f"context {figure}", "yellow" if share >= 0.8 else "dim")
-    return spread(Text.assemble(lane, "  ", styled(_busy_with(summary, activity))), context, columns)
+    if round.turns and (row := trace.session_of(round.turns[max(round.turns)])) and row.context:
+        used, limit = row.context.used, row.context.limit
+        figure = text.tokens(used) + (f" ({used / limit:.0%})" if limit else "")
+        context = Text(f"context {figure}", "yellow" if limit and used / limit >= 0.8 else "dim")
+    busy = "waiting for an answer" if waiting else _busy_with(summary, round)
+    idle = "preparing the worktree" if name == "setup" and not round.phase else "working"
+    return spread(Text.assemble(lane, "  ", styled(busy or idle)), context, columns)
 
 
-def _busy_with(summary: RunSummary, activity: Activity) -> str:
-    if summary.pending:
-        return "waiting for an answer"
-    if activity.tools:
-        more = f" (and {len(activity.tools) - 1} more)" if activity.tools[1:] else ""
-        return f"{activity.tools[-1].name} {activity.tools[-1].title}{more}"
-    match step := activity.step:
+def _busy_with(summary: RunSummary, round: Round) -> str:
+    if calls := list(round.open_calls.values()):
+        return f"{calls[-1].name} {calls[-1].title}" + (f" (and {len(calls) - 1} more)" if calls[1:] else "")
+    match step := round.doing:
         case run.MergeProgressed():
             return MERGE_STAGES[step.stage].format(step.subject)
-        case _ if summary.ending and not activity.output:
+        case _ if summary.ending and not _output_file(round):
             return f"ending as {summary.ending}"
         case phase.TurnRequested():
             return f"{step.agent} was {words.brief(step.brief)}"
         case run.ProcessStarted():
             return f"$ {as_configured(step.command)}"
         case phase.CommandFinished():
-            return f"$ {command_line(step.command)} ({text.exit_words(step.exit_code)})"
+            return f"$ {command_line(step.command)} ({words.command_ending(step)})"
         case proof.TestsRun():
             return words.tests_run(step)
         case run.CheckQueued():
             return words.CHECK_QUEUED
         case session.TurnEnded():
             return words.turn_ending(step.ending, step.detail) or "checking the agent's work"
-    return "preparing the worktree" if activity.lane == SETUP else "working"
+    return ""
 
 
 def _tail(said: str, columns: int, rows: int) -> list[Text]:

@@ -1,12 +1,13 @@
 """A run's lanes as bars on one time axis."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import groupby
 
 from rich.text import Text
 
-from foundry.projections.activity import MERGE, SETUP, Activity, Span
 from foundry.projections.documents import PhaseSummary, RunSummary
+from foundry.projections.nodes import Span
+from foundry.projections.trace import Trace
 from foundry.views import text
 from foundry.views.live.lines import MARKS, fitted, style_of, styled
 
@@ -20,15 +21,15 @@ _FILL = "▇"
 class _Lane:
     name: str
     status: str
-    spans: tuple[Span, ...]
+    spans: list[Span]
     phase: PhaseSummary | None = None
 
 
 def waterfall(
-    run: RunSummary, activity: Activity, ms: int, columns: int, rows: int, *, heading: bool
+    run: RunSummary, trace: Trace, ms: int, columns: int, rows: int, *, heading: bool
 ) -> list[Text]:
     """At most `rows` lines, around the lane that matters most. `ms` is the end of the axis."""
-    lanes = _lanes(run, activity)
+    lanes = _lanes(run, trace)
     above, shown, below = _window(lanes, max(rows - heading, 1))
     name_width = min(max(5, *(text.width(lane.name) for lane in shown)), _WIDEST_NAME, columns // 3)
     facts = [_facts(lane, ms) for lane in shown]
@@ -78,24 +79,21 @@ def waterfall(
     return lines
 
 
-def _lanes(run: RunSummary, activity: Activity) -> list[_Lane]:
-    def spans(name: str) -> tuple[Span, ...]:
-        found = activity.lanes.get(name, ())
-        if name == activity.lane and not run.live:  # A crash closes nothing.
-            return (*found[:-1], replace(found[-1], end=activity.ms, status="stopped"))
-        return found
+def _lanes(run: RunSummary, trace: Trace) -> list[_Lane]:
+    def spans(found: list[Span]) -> list[Span]:
+        # A crash closes nothing.
+        end = trace.axis_ms
+        return found if run.live else [Span(s.start, end, "stopped") if s.end is None else s for s in found]
 
-    def own(name: str) -> _Lane:
-        found = spans(name)
-        return _Lane(name.strip(), found[-1].status if found else "queued", found)
+    def own(name: str, found: list[Span]) -> _Lane:
+        return _Lane(name, spans(found)[-1].status if found else "queued", spans(found))
 
-    lanes = [own(SETUP)]
+    lanes = [own("setup", trace.preparations)]
     for phase in run.phases:
-        waiting = run.pending and phase.status == "running"
-        status = "waiting" if waiting else "stopped" if phase.stopped else phase.status
-        lanes.append(_Lane(phase.name, status, spans(phase.name), phase))
-    if MERGE in activity.lanes or (run.live and run.merge_policy == "auto"):
-        lanes.append(own(MERGE))
+        status = "waiting" if run.is_asking(phase.name) else "stopped" if phase.stopped else phase.status
+        lanes.append(_Lane(phase.name, status, spans(trace.phases[phase.name].spans), phase))
+    if trace.merges or (run.live and run.merge_policy == "auto"):
+        lanes.append(own("merge", trace.merges))
     return lanes
 
 
@@ -109,7 +107,7 @@ def _window(lanes: list[_Lane], rows: int) -> tuple[int, list[_Lane], int]:
 
 
 def _facts(lane: _Lane, ms: int) -> dict[str, str]:
-    took = sum((ms if span.end is None else span.end) - span.start for span in lane.spans)
+    took = sum(span.until(ms) - span.start for span in lane.spans)
     phase = lane.phase or PhaseSummary(lane.name)
     # An agent that is still at its first turn may yet report.
     spent = phase.agent and phase.attempts and (phase.usage or phase.status != "running")
@@ -125,20 +123,26 @@ def _placed(lanes: list[_Lane], ms: int, cells: int) -> dict[tuple[int, int], ra
     """The cells of each round, by the numbers of its lane and of itself.
 
     Every round gets a cell, however short it was. Unless there are too many, that cell is its own, so that
-    a quick red test parts the two builds around it.
+    a quick red test parts the two builds around it. Rounds that ran side by side share their cells.
     """
     rounds = sorted(
-        (span.start, ms if span.end is None else span.end, row, number)
+        (span.start, span.until(ms), row, number)
         for row, lane in enumerate(lanes)
         for number, span in enumerate(lane.spans)
     )
-    apart, scale = len(rounds) <= cells // 2, cells / max(ms, 1)
+    stages: list[list[tuple[int, int, int, int]]] = []
+    for each in rounds:
+        if not stages or each[0] >= max(end for _, end, _, _ in stages[-1]):
+            stages.append([])
+        stages[-1].append(each)
+    apart, scale = len(stages) <= cells // 2, cells / max(ms, 1)
     placed, taken = {}, 0
-    for index, (start, end, row, number) in enumerate(rounds):
-        limit = cells - (len(rounds) - index - 1) * apart
-        first = min(max(round(start * scale), taken * apart), limit - 1)
-        taken = min(max(round(end * scale), first + 1), limit)
-        placed[row, number] = range(first, taken)
+    for index, stage in enumerate(stages):
+        floor, limit = taken * apart, cells - (len(stages) - index - 1) * apart
+        for start, end, row, number in stage:
+            first = min(max(round(start * scale), floor), limit - 1)
+            placed[row, number] = range(first, min(max(round(end * scale), first + 1), limit))
+            taken = max(taken, placed[row, number].stop)
     return placed
 
 

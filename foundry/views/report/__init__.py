@@ -12,10 +12,10 @@ from markupsafe import Markup
 
 from foundry.events.values import command_line
 from foundry.projections.documents import RunSummary
-from foundry.projections.report import Account
+from foundry.projections.trace import Trace
 from foundry.text import counted, shortened
 from foundry.views import text, words
-from foundry.views.report import charts, patches
+from foundry.views.report import charts, hunks
 
 _RUN_DIFF_LINES = 5000
 # These two are shared out, among all phases' diffs and among all tool calls.
@@ -27,30 +27,29 @@ _TEXT_CHARACTERS = 40_000
 
 def render_report(
     run: RunSummary,
-    account: Account,
+    trace: Trace,
     patch: str | None = "",
     phase_patches: Mapping[str, Sequence[str | None]] | None = None,
 ) -> str:
     """A phase has a patch for each round that changed something. None is one that git could not give.
 
-    Patches are shown as they come, so the caller masks them.
+    The trace must be `full`. Patches are shown as they come, so the caller masks them.
     """
     phase_patches = phase_patches or {}
     lines_each = _PHASE_DIFF_LINES // max(sum(map(len, phase_patches.values())), 1)
-    calls = sum(mark.kind.startswith("tool") for lane in account.lanes for mark in lane.marks)
+    calls = sum(len(turn.calls) for turn in trace.turns)
     style = (files(__name__) / "report.css").read_text(encoding="utf-8")
     template = _environment().get_template("page.html")
     return template.render(
         run=run,
-        account=account,
+        trace=trace,
         started=datetime.fromtimestamp(run.started_at / 1000, UTC),
         anchors={each.name: f"phase-{number}" for number, each in enumerate(run.phases, 1)},
-        waterfall=charts.waterfall(run, account.lanes),
+        waterfall=charts.waterfall(run, trace),
         costs=charts.cost_shares(run.phases),
-        diff=patches.parse(patch, _RUN_DIFF_LINES),
+        diff=hunks.parse(patch, _RUN_DIFF_LINES),
         phase_diffs={
-            name: [patches.parse(each, lines_each) for each in rounds]
-            for name, rounds in phase_patches.items()
+            name: [hunks.parse(each, lines_each) for each in rounds] for name, rounds in phase_patches.items()
         },
         tool_limit=max(_TOOL_CHARACTERS // max(calls, 1), _LEAST_PER_TOOL),
         style=Markup(style),

@@ -1,12 +1,14 @@
 """The geometry of the report's charts, in percent of their width."""
 
 from collections.abc import Iterable, Sequence
-from itertools import chain, count
+from itertools import chain, count, pairwise
 from typing import NamedTuple
 
 from foundry.projections.documents import PhaseSummary, RunSummary
-from foundry.projections.report_lanes import Lane
+from foundry.projections.nodes import Round, Span
+from foundry.projections.trace import Trace
 
+_RETRIES = ("envelope", "boundary", "secret", "gates")
 _THINNEST = 0.4
 _MOST_TICKS = 5
 _STEPS_MS = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000, 10_000, 15_000, 30_000)
@@ -20,10 +22,12 @@ class Box(NamedTuple):
 
 
 class Row(NamedTuple):
-    """`status` is the lane's verdict, or else `running` or `stopped`. `marks` are by kind."""
+    """One round of a phase, or the setup if `phase` is None. `marks` are by kind."""
 
-    lane: Lane
+    phase: str | None
+    round: int
     status: str
+    duration_ms: int
     bar: Box
     marks: dict[str, list[Box]]
     retries: int
@@ -35,28 +39,37 @@ class Waterfall(NamedTuple):
     rows: list[Row]
 
 
-def waterfall(run: RunSummary, lanes: Sequence[Lane]) -> Waterfall:
+def waterfall(run: RunSummary, trace: Trace) -> Waterfall:
     total = max(run.duration_ms, 1)
-    rows = []
-    for lane in lanes:
-        unsettled = "running" if run.live and lane is lanes[-1] else "stopped"
-        boxes: dict[str, list[Box]] = {"retried": [], "wait": [], "tool": [], "tool-failed": []}
-        for mark in lane.marks:
-            boxes[mark.kind].append(_box(mark.start, mark.end, total))
-        rows.append(
-            Row(
-                lane,
-                unsettled if lane.status == "open" else lane.status,
-                _box(lane.start, lane.end, total),
-                {kind: each if kind == "retried" else _joined(each) for kind, each in boxes.items()},
-                retries=len(boxes["retried"]),
-                calls=len(boxes["tool"]) + len(boxes["tool-failed"]),
-            )
-        )
+    rounds = [*(Round(ordinal=1, spans=[span]) for span in trace.setups), *trace.rounds.values()]
+    rows = [_row(round, run, total) for round in rounds]
     step = _step(total)
     # A label at the very end would run out of the chart.
     ticks = [(round(100 * at / total, 2), _label(at)) for at in range(0, total * 92 // 100 + 1, step)]
     return Waterfall(ticks, rows)
+
+
+def _row(round: Round, run: RunSummary, total: int) -> Row:
+    now = run.duration_ms
+    start, last = round.spans[0].start, round.spans[-1]
+    turns = round.turns.values()
+    calls = [call for turn in turns for call in turn.calls]
+    retries = [turn.start for turn in turns if turn.brief.cause in _RETRIES and not turn.brief.interrupted]
+
+    def joined(spans: Iterable[Span]) -> list[Box]:
+        return _joined(_box(span.start, span.until(now), total) for span in spans)
+
+    marks = {
+        "retried": [_box(began, ended, total) for began, ended in pairwise([start, *retries])],
+        "wait": joined(round.waits),
+        "tool": joined(call.span for call in calls if call.ok is not False),
+        "tool-failed": joined(call.span for call in calls if call.ok is False),
+    }
+    status = "stopped" if round.is_open and not run.live else last.status
+    name, end = round.phase.name if round.phase else None, last.until(now)
+    return Row(
+        name, round.ordinal, status, end - start, _box(start, end, total), marks, len(retries), len(calls)
+    )
 
 
 def cost_shares(phases: Sequence[PhaseSummary]) -> dict[str, float]:

@@ -1,12 +1,14 @@
-"""Tables."""
+"""Tables: their layout, and those of `list` and `catalog`."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
 
 from foundry.projections.documents import RunSummary
 from foundry.views import text
 
 _GAP = "  "
 _NARROWEST = 12
+_NO_MODELS = "No file names a model, so each harness uses its own. Choose one with `model` or --model."
 
 
 def table(
@@ -82,3 +84,16 @@ def _row(run: RunSummary, now_ms: int) -> tuple[str, ...]:
         text.cost(run.usage, run.partial_usd),
         note + text.headline(run.request),
     )
+
+
+def show_catalog(lists: Mapping[str, Sequence[Any]]) -> str:
+    return "\n\n".join(_catalog_table(kind, items) for kind, items in lists.items())
+
+
+def _catalog_table(kind: str, items: Sequence[Any]) -> str:
+    if kind == "models" and not items:
+        return _NO_MODELS
+    columns = ("source", "harness", "description") if kind == "models" else ("source", "description")
+    header = [title.upper() for title in (kind, *columns)]
+    rows = [[item.name, *(getattr(item, column) or "" for column in columns)] for item in items]
+    return table(header, rows, whole=header[:1])

@@ -16,15 +16,16 @@ from foundry.cli.screen import Screen
 from foundry.errors import FoundryError
 from foundry.events.run import RunOwned
 from foundry.projections.documents import Pending, RunSummary
-from foundry.views.questions import prompt_for, read_answer, with_options
-from foundry.views.text import indented, plain
+from foundry.views.text import bold, indented, plain
 from foundry.views.timeline import Timeline
+from foundry.views.words import with_options
 
 if TYPE_CHECKING:
     from foundry.api.job import Job
-    from foundry.cli.live import LiveView
+    from foundry.cli.live_view import LiveView
 
 _IDLE_POLL_S = 0.3
+_WORDS = {"y": True, "yes": True, "n": False, "no": False}
 
 
 def follow(
@@ -40,7 +41,7 @@ def follow(
     timeline = timeline or Timeline(at_keyboard=_has_keyboard)
     if not draw:
         return _follow(history, run, err, job, timeline, None)
-    from foundry.cli.live import LiveView
+    from foundry.cli.live_view import LiveView
 
     with Screen(err=err) as screen:
         view = LiveView(screen, "Ctrl-C stops the run" if job else "Ctrl-C leaves the run going")
@@ -69,17 +70,15 @@ def _follow(
             elif told:
                 prompt.end_line()
                 say("\n".join(told), err=err)
-            prompt.put(question)
+            prompt.put(question, among_several=len(summary.pending) > 1)
             if finished or not (job or summary.live):
                 return summary
             if question is None:
                 pause = POLL_S if records else _IDLE_POLL_S
                 job.finished.wait(pause) if job else time.sleep(pause)
-            elif answer := read_answer(question, prompt.read_line()):
+            elif answer := _read_answer(question, prompt.read_line()):
                 try:
-                    history.answer(
-                        summary.id, approve=answer.approved, text=answer.text, question=question.id
-                    )
+                    history.answer(summary.id, approve=answer[0], text=answer[1], question=question.id)
                 except FoundryError as error:
                     if view:
                         view.screen.release()
@@ -104,15 +103,19 @@ class _Prompt:
         self._question: Pending | None = None
         self._showing = ""
 
-    def put(self, question: Pending | None) -> None:
+    def put(self, question: Pending | None, among_several: bool = False) -> None:
+        """With several questions in the lines above, it repeats the one that it takes an answer to."""
         if question != self._question:
+            follows_another = self._question is not None
             self._question = question
             self.end_line()
             _discard_typeahead()
-            if question and self._repeat_question:
-                say("\n".join(indented(with_options(question.text, question.options))), err=True)
+            if question and (
+                self._repeat_question or (not self._screen and (among_several or follows_another))
+            ):
+                say("\n".join(indented(with_options(question))), err=True)
         if question and not self._showing:
-            self._showing = prompt_for(question)
+            self._showing = _prompt_for(question)
             say(self._showing, err=True, nl=False)
 
     def end_line(self) -> None:
@@ -142,6 +145,22 @@ class _Prompt:
             return ""
         self._ended(typed.removesuffix("\n"))
         return typed
+
+
+def _prompt_for(question: Pending) -> str:
+    if question.kind == "question":
+        return bold("Your answer") + (" (an option's number, or any text): " if question.options else ": ")
+    return bold("Approve?") + " y or n, then any comment: "
+
+
+def _read_answer(question: Pending, typed: str) -> tuple[bool, str] | None:
+    """Whether it approves, and its text. None if it is no answer, so that a stray Enter decides nothing."""
+    typed = typed.strip()
+    if question.kind == "question":
+        return (True, typed) if typed else None
+    word, _, comment = typed.partition(" ")
+    approved = _WORDS.get(word.lower().rstrip(",.:;"))
+    return None if approved is None else (approved, comment.strip())
 
 
 def _has_keyboard() -> bool:

@@ -1,8 +1,8 @@
-"""A repository's runs on one screen."""
+"""The board, drawn: a repository's runs on one screen."""
 
 from rich.text import Text
 
-from foundry.projections.documents import RunSummary
+from foundry.projections.documents import Pending, RunSummary
 from foundry.views import text
 from foundry.views.board import by_need, place, question_lines, tally
 from foundry.views.live.lines import MARKS, fitted, folded, rendered, style_of, styled
@@ -23,7 +23,7 @@ def board(runs: list[RunSummary], now_ms: int, columns: int, rows: int) -> list[
         if room < 1:
             lines.append(Text(f"  and {after + 1} more", "dim"))
             break
-        below = _question(run, columns)
+        below = [line for asked in run.pending for line in _question(run, asked, columns)]
         if below and len(below) >= room:
             below = [Text.assemble("  Answer in: ", styled(f"foundry watch {run.id}", "bold"))]
         elif not run.live:
@@ -32,10 +32,8 @@ def board(runs: list[RunSummary], now_ms: int, columns: int, rows: int) -> list[
     return rendered(lines[:rows], columns)
 
 
-def _question(run: RunSummary, columns: int) -> list[Text]:
-    if not (lines := question_lines(run)):
-        return []
-    *asked, command = (line[2:].expandtabs(4) for line in lines)
+def _question(run: RunSummary, question: Pending, columns: int) -> list[Text]:
+    *asked, command = (line[2:].expandtabs(4) for line in question_lines(run, question))
     room = max(columns - 4, 2)
     quoted = [Text.assemble(("  │ ", "yellow"), part) for line in asked for part in folded(Text(line), room)]
     if len(command) > columns - 2:

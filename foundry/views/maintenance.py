@@ -1,10 +1,13 @@
-"""The screens of `foundry doctor` and `foundry clean`."""
+"""The screens of `doctor`, `clean` and `discard`."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 
 import click
 
-from foundry.projections.cleaning import Cleaning
+from foundry.events import run
+from foundry.events.record import Record
+from foundry.projections.documents import Cleaning
 from foundry.system.doctor import Finding
 from foundry.text import counted
 from foundry.views.text import indented, one_line, plain
@@ -57,3 +60,8 @@ def _size(number: int) -> str:
         if number >= size:
             return f"{number / size:.1f} {unit}"
     return counted(number, "byte")
+
+
+def discard_warnings(records: Sequence[Record]) -> list[str]:
+    since = takewhile(lambda record: not isinstance(record.event, run.DiscardRequested), reversed(records))
+    return [plain(record.event.text) for record in since if isinstance(record.event, run.Warned)][::-1]

@@ -1,4 +1,4 @@
-"""The commands that work from a run's events alone, in the log or in an export."""
+"""The commands `replay` and `dump`, which work from a run's events alone, stored or exported."""
 
 import math
 import shlex
@@ -134,27 +134,26 @@ def _retell(
 
 
 def _animate(records: Sequence["Record"], speed: float, ending: "RunSummary") -> None:
-    from foundry.cli.live import LiveView
+    from foundry.cli.live_view import LiveView
     from foundry.cli.screen import Screen
-    from foundry.projections.activity import Activities
-    from foundry.projections.base import fold
-    from foundry.projections.summary import Summary
+    from foundry.projections.summary import summary_of
+    from foundry.projections.trace import Trace
 
-    summary, ahead = Summary(), Activities()
+    ahead = Trace()
     with Screen() as screen:
         view = LiveView(screen, f"Replay at {speed:g}x. Ctrl-C stops it")
         # The seconds of play that the next frame is due in. Events that fall between two frames draw none.
         due = 0.0
         for record in records:
-            gap_ms = fold(ahead, [record]).ms - view.scene.activity.ms
+            ahead.apply(record)
+            gap_ms = ahead.axis_ms - view.scene.trace.axis_ms
             pause = min(gap_ms, LONGEST_PAUSE_MS) / 1000 / speed
             while due < pause:
                 if screen.ours:
-                    view.draw_at(summary.result(), int(gap_ms * due / pause))
+                    view.draw_at(summary_of(view.scene.trace), int(gap_ms * due / pause))
                 time.sleep(_FRAME_S)
                 due += _FRAME_S
             due -= pause
-            summary.apply(record)
             view.apply([record])
         view.finish(ending)
 
@@ -166,6 +165,6 @@ def _play(records: Sequence["Record"], everything: bool, speed: float | None) ->
     for record in records:
         if lines := retelling.lines(record):
             if speed:
-                time.sleep(min(retelling.worked_ms - shown_ms, LONGEST_PAUSE_MS) / 1000 / speed)
-            shown_ms = retelling.worked_ms
+                time.sleep(min(retelling.trace.ms - shown_ms, LONGEST_PAUSE_MS) / 1000 / speed)
+            shown_ms = retelling.trace.ms
             say("\n".join(lines))

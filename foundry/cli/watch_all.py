@@ -8,7 +8,9 @@ from foundry.api.follower import Follower
 from foundry.api.history import History
 from foundry.cli.output import can_draw, say, write
 from foundry.cli.screen import Screen
+from foundry.errors import LogError
 from foundry.projections.documents import RunSummary
+from foundry.projections.summary import unreadable
 from foundry.system.clock import now_ms
 from foundry.views.board import by_need, news, tally
 
@@ -36,9 +38,12 @@ def _polls(history: History) -> Generator[list[RunSummary], None, None]:
                         cursors[run.id] = stack.enter_context(history.follower(run.id)), stack
             followed = len(cursors)
             for run_id, (follower, stack) in list(cursors.items()):
-                follower.poll()
-                seen[run_id] = follower.summary
-                if not follower.summary.live:
+                try:
+                    follower.poll()
+                    seen[run_id] = follower.summary
+                except LogError as error:
+                    seen[run_id] = unreadable(run_id, error)
+                if not seen[run_id].live:
                     stack.close()
                     del cursors[run_id]
             # A run that began as another ended left the count as it was.
@@ -51,7 +56,7 @@ def _polls(history: History) -> Generator[list[RunSummary], None, None]:
 
 
 def _draw(polls: Iterator[list[RunSummary]]) -> None:
-    from foundry.views.live.board import board
+    from foundry.views.live.overview import board
 
     lines: list[str] = []
     try:

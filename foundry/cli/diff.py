@@ -1,4 +1,4 @@
-"""Paging a diff as `git diff` would."""
+"""Showing a patch, coloured and paged as `git diff` would."""
 
 import os
 import signal
@@ -8,16 +8,28 @@ import sys
 import click
 
 from foundry.cli.output import say, wants_colour
+from foundry.views.text import bold, plain
 
 _CANNOT_RUN = (126, 127)
+_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
-def page(text: str) -> None:
-    if not text:
+def page_diff(patch: str) -> None:
+    if not patch:
         return
+    text = "\n".join(map(_line, patch.removesuffix("\n").split("\n")))
     pager = _pager() if sys.stdout.isatty() and os.environ.get("TERM") != "dumb" else ""
     if not pager or _through(pager, text if wants_colour() else click.unstyle(text)) in _CANNOT_RUN:
         say(text)
+
+
+def _line(line: str) -> str:
+    """Piped, CRLF line ends are kept, so that `git apply` takes the result."""
+    end = "\r" if line.endswith("\r") and not sys.stdout.isatty() else ""
+    line = plain(line.removesuffix("\r")).replace("\n", "\ufffd")
+    if line.startswith(("diff --git", "--- ", "+++ ")):
+        return bold(line) + end
+    return click.style(line, fg=_COLOURS.get(line[:1])) + end
 
 
 def _pager() -> str:

@@ -1,4 +1,4 @@
-"""The commands that are about a project, and not about one run."""
+"""The commands `init`, `doctor`, `catalog` and `demo`, which are about a project and not one run."""
 
 import os
 import shlex
@@ -8,10 +8,22 @@ from pathlib import Path
 import click
 
 from foundry.cli import options
-from foundry.cli.output import EXIT_CODES, can_draw, say, say_json
-from foundry.cli.running import drive
+from foundry.cli.commands.run import drive
+from foundry.cli.output import EXIT_CODES, can_draw, emit, say, say_json
 
 _CATALOGS = ("agents", "pipelines", "gates", "harnesses", "models")
+_TO_TRY = {
+    "show": "the outcome, and each phase's time and cost",
+    "show last build": "both attempts, with prompts and tool calls",
+    "show last test": "every test run of the proof",
+    "show last --diff": "the change",
+    "merge last": "land it on main",
+}
+_SCRIPTED = (
+    "The agent in this demo is scripted: it calls no model, and its token counts are made up. "
+    "The worktree, the tests and the commit are real. Watch the builder bend a test to fit a bug, "
+    "and the proof catch it."
+)
 
 
 @click.command(epilog=options.example("foundry demo"))
@@ -24,18 +36,25 @@ def demo(folder: Path | None) -> None:
     import tempfile
 
     from foundry.testing.demo import create_demo
-    from foundry.views.demo import introduction, what_next
+    from foundry.views import text
     from foundry.views.outcome import banner
 
     folder = (folder or Path(tempfile.mkdtemp(prefix="foundry-demo-")) / "sample").resolve()
     request = create_demo(folder)
-    say(introduction(str(folder)))
+    say(
+        "\n".join(
+            [text.bold("Foundry demo"), *text.prose(_SCRIPTED), *text.indented(f"Repository: {folder}"), ""]
+        )
+    )
     # The script fits only the builtins, so the user's own configuration is kept out.
     os.environ["XDG_CONFIG_HOME"] = str(folder / "no-configuration")
     os.environ.pop("FOUNDRY_SCRIPT", None)
     foundry = options.engine(str(folder))
     summary = drive(foundry, foundry.prepare(request, harness="scripted", interactive=False), draw=can_draw())
-    say(f"\n{banner(summary, next_commands=False)}\n\n{what_next(shlex.quote(str(folder)))}")
+    say(f"\n{banner(summary, next_commands=False)}\n\n{text.bold('Try next')}")
+    say("\n".join(text.indented(f"cd {shlex.quote(str(folder))}")))
+    for command, why in _TO_TRY.items():
+        say(f"  foundry {command:{max(map(len, _TO_TRY))}}  {text.dim('# ' + why)}")
     sys.exit(EXIT_CODES[summary.status])
 
 
@@ -49,8 +68,8 @@ def init(copy: str | None) -> None:
     from foundry.api.doctor import diagnose
     from foundry.api.history import History
     from foundry.config.scaffold import copy_builtin, write_config
+    from foundry.views.maintenance import show_findings
     from foundry.views.text import plain
-    from foundry.views.upkeep import show_findings
 
     checkout = History().repository.checkout
     written = copy_builtin(checkout, copy) if copy else write_config(checkout)
@@ -61,13 +80,25 @@ def init(copy: str | None) -> None:
     say(f"\n{show_findings(diagnose(checkout))}")
 
 
+@click.command(epilog=options.example("foundry doctor"))
+@options.as_json
+def doctor(as_json: bool) -> None:
+    """Check the machine and the project, and say how to fix them."""
+    from foundry.api.doctor import diagnose
+    from foundry.views.maintenance import show_findings
+
+    findings = diagnose(Path())
+    emit(findings, show_findings, as_json)
+    sys.exit(0 if all(finding.ok for finding in findings) else 1)
+
+
 @click.command(epilog=options.example("foundry catalog pipelines"))
 @click.argument("kind", required=False, type=click.Choice(_CATALOGS))
 @options.as_json
 def catalog(kind: str | None, as_json: bool) -> None:
     """List the agents, pipelines, gates, harnesses and models."""
     from foundry.api.catalog import Available
-    from foundry.views.catalog import show_catalog
+    from foundry.views.tables import show_catalog
     from foundry.views.text import plain
 
     available = Available(Path())

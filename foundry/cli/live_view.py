@@ -14,7 +14,6 @@ from foundry.system.clock import now_ms
 from foundry.views import text, words
 from foundry.views.board import place
 from foundry.views.live.frame import Scene
-from foundry.views.questions import with_options
 
 _TICK_S = 1.0
 _TAIL_BYTES = 4096
@@ -37,16 +36,15 @@ class LiveView:
         self._seq = records[-1].seq if records else self._seq
 
     def draw(self, summary: RunSummary) -> None:
-        activity = self.scene.activity
-        output = _tail_of(activity.output) if activity.output else ""
-        state = (self._seq, output, self.screen.size, time.monotonic() // _TICK_S)
+        outputs = {lane: _tail_of(file) for lane, file in self.scene.output_files().items()}
+        state = (self._seq, outputs, self.screen.size, time.monotonic() // _TICK_S)
         if state != self._drawn:
             self._drawn = state
-            self.draw_at(summary, self._since_ms(), output)
+            self.draw_at(summary, self._since_ms(), outputs)
 
-    def draw_at(self, summary: RunSummary, since_ms: int, output: str = "") -> None:
+    def draw_at(self, summary: RunSummary, since_ms: int, outputs: dict[str, str] | None = None) -> None:
         lines = self.scene.frame(
-            summary, *self.screen.size, since_ms=since_ms, output=output, hint=self._hint
+            summary, *self.screen.size, since_ms=since_ms, outputs=outputs, hint=self._hint
         )
         self.screen.draw(lines, _title(summary))
 
@@ -59,7 +57,7 @@ class LiveView:
         asked = [
             "",
             click.style(f"Question from {text.one_line(question.phase)}", fg="yellow", bold=True),
-            *text.indented(with_options(question.text, question.options)),
+            *text.indented(words.with_options(question)),
             "",
             *map(text.dim, text.indented(words.how_to_answer(summary.id, question, at_keyboard), 0)),
         ]
@@ -74,7 +72,7 @@ class LiveView:
         say("\n".join(self.scene.final(summary, self.screen.size[0])), err=err)
 
     def _since_ms(self) -> int:
-        return max(0, now_ms() - self.scene.activity.at)
+        return max(0, now_ms() - max(self.scene.trace.at, self.scene.trace.merge_at))
 
 
 def _title(summary: RunSummary) -> str:

@@ -1,4 +1,4 @@
-"""The commands that drive or follow a run, and exit with its code."""
+"""The commands `run`, `resume` and `fork`, which drive a run and exit with its code."""
 
 import sys
 from typing import TYPE_CHECKING, NoReturn
@@ -8,7 +8,6 @@ import click
 from foundry.cli import completion, options
 from foundry.cli.output import EXIT_CODES, can_draw, emit, say, say_json
 from foundry.config.defaults import DEFAULT_PIPELINE
-from foundry.errors import UsageError
 
 if TYPE_CHECKING:
     from foundry.api.engine import Foundry
@@ -129,35 +128,6 @@ def fork(
     run_and_exit(foundry, job, detach=detach, as_json=as_json)
 
 
-@click.command(epilog=options.example("foundry watch last", "foundry watch"))
-@options.run_argument(required=False)
-@options.as_json
-def watch(run: str | None, as_json: bool) -> None:
-    """Follow a run to its end, or see all live runs.
-
-    Ctrl-C leaves them going.
-    """
-    from foundry.api.history import History
-    from foundry.cli.board import watch_all
-    from foundry.cli.following import follow
-
-    if run is None and as_json:
-        raise UsageError("--json needs a run. For all live runs, use `foundry list --live --json`.")
-    history = History()
-    if run is None:
-        watch_all(history)
-        return
-    run, draw = history.find(run), can_draw(err=as_json)
-    try:
-        summary = follow(history, run, err=as_json, draw=draw)
-    except KeyboardInterrupt:
-        say(
-            f"\nStopped watching. The run keeps going.\n  foundry watch {run}\n  foundry kill {run}", err=True
-        )
-        raise
-    conclude(summary, as_json, drawn=draw)
-
-
 def _warn_of_drift(foundry: "Foundry", job: "Job") -> None:
     from foundry.config.drift import describe_drift
     from foundry.views.text import plain
@@ -188,7 +158,7 @@ def drive(
 ) -> "RunSummary":
     """Runs the job in the foreground, showing its progress."""
     from foundry.api.signals import killed_by_signals
-    from foundry.cli.following import follow
+    from foundry.cli.follow import follow
 
     with killed_by_signals(job.kill):
         job.start()

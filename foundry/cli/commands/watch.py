@@ -1,11 +1,40 @@
-"""The commands that act on a run from outside."""
+"""The commands `watch`, `answer` and `kill`, which attend to a live run from outside."""
 
 import click
 
 from foundry.cli import options
-from foundry.cli.output import say
-from foundry.cli.running import drive
-from foundry.errors import FoundryError, UsageError
+from foundry.cli.commands.run import conclude
+from foundry.cli.output import can_draw, say
+from foundry.errors import UsageError
+
+
+@click.command(epilog=options.example("foundry watch last", "foundry watch"))
+@options.run_argument(required=False)
+@options.as_json
+def watch(run: str | None, as_json: bool) -> None:
+    """Follow a run to its end, or see all live runs.
+
+    Ctrl-C leaves them going.
+    """
+    from foundry.api.history import History
+    from foundry.cli.follow import follow
+    from foundry.cli.watch_all import watch_all
+
+    if run is None and as_json:
+        raise UsageError("--json needs a run. For all live runs, use `foundry list --live --json`.")
+    history = History()
+    if run is None:
+        watch_all(history)
+        return
+    run, draw = history.find(run), can_draw(err=as_json)
+    try:
+        summary = follow(history, run, err=as_json, draw=draw)
+    except KeyboardInterrupt:
+        say(
+            f"\nStopped watching. The run keeps going.\n  foundry watch {run}\n  foundry kill {run}", err=True
+        )
+        raise
+    conclude(summary, as_json, drawn=draw)
 
 
 @click.command(
@@ -47,43 +76,3 @@ def kill(run: str | None, everything: bool) -> None:
         say(f"{summary.id} {state}.")
     if not runs:
         say("No live runs.")
-
-
-@click.command(epilog=options.example("foundry merge last"))
-@options.run_argument()
-def merge(run: str) -> None:
-    """Land an accepted or unproven run on its base.
-
-    If either has moved since, the two are combined first, and the pipeline's commands check the result.
-    """
-    from foundry.views.merging import MergeTimeline
-    from foundry.views.outcome import merge_refusal
-
-    foundry = options.engine()
-    job = foundry.prepare_merge(run)
-    try:
-        summary = drive(foundry, job, timeline=MergeTimeline())
-    except UsageError as refusal:
-        raise FoundryError(str(refusal)) from refusal
-    if not summary.merged:
-        raise FoundryError(
-            f"{summary.id} was not merged, and nothing changed: {merge_refusal(summary) or 'see above'}"
-        )
-
-
-@click.command(epilog=options.example("foundry discard last"))
-@options.run_argument()
-def discard(run: str) -> None:
-    """Remove a run's worktree and branch, keeping a way back."""
-    from foundry.views.merging import discard_warnings
-
-    foundry = options.engine()
-    summary = foundry.prepare_discard(run).run()
-    if not summary.worktree_removed:
-        raise FoundryError(f"{summary.id} could not be discarded. {summary.warnings[-1]}")
-    warnings = discard_warnings(foundry.events(summary.id))
-    say("\n".join([f"Discarded {summary.id}.", *warnings]))
-    if summary.saved_as:
-        say(f"To get its work back: git branch {summary.branch} {summary.saved_as}")
-    elif not (summary.merged or warnings):
-        say("It had no changes to keep.")

@@ -1,6 +1,7 @@
-"""The commands that only read."""
+"""The commands `list` and `show`, which only read."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -8,6 +9,9 @@ from foundry.cli import completion, options
 from foundry.cli.output import emit, say, say_json
 from foundry.errors import UsageError
 from foundry.system.clock import now_ms
+
+if TYPE_CHECKING:
+    from foundry.api.history import History
 
 
 @click.command("list", epilog=options.example("foundry list --live --count"))
@@ -33,7 +37,7 @@ def list_runs(limit: int, live: bool, count: bool, as_json: bool) -> None:
     elif as_json:
         say_json(history.runs(limit, live=live))
     else:
-        from foundry.views.listing import run_table
+        from foundry.views.tables import run_table
 
         runs = history.runs(limit, live=live)
         say("No live runs." if live and not runs else run_table(runs, now_ms()))
@@ -59,20 +63,15 @@ def show(run: str, phase: str | None, diff: bool, html: Path | None, as_json: bo
     history = History()
     run = history.find(run)
     if html:
-        from foundry.cli.report import write_report
-        from foundry.views.text import plain
-
-        write_report(history, run, html)
-        say(f"Wrote {plain(str(html))}")
+        _write_report(history, run, html)
     elif diff:
-        from foundry.cli.pager import page
-        from foundry.views.diff import show_diff
+        from foundry.cli.diff import page_diff
 
         patch = history.diff(run, phase)
         if as_json:
             say_json({"diff": patch})
         else:
-            page(show_diff(patch))
+            page_diff(patch)
     elif phase:
         from foundry.views.story import show_phase
 
@@ -81,3 +80,22 @@ def show(run: str, phase: str | None, diff: bool, html: Path | None, as_json: bo
         from foundry.views import outcome
 
         emit(history.summary(run), outcome.show, as_json)
+
+
+def _write_report(history: "History", run: str, path: Path) -> None:
+    from foundry.api.patches import Patches
+    from foundry.projections.trace import trace_of
+    from foundry.views.report import render_report
+    from foundry.views.text import plain
+
+    # One reading, so that every part of the page shows a live run at the same moment.
+    with history.follower(run) as follower:
+        records = follower.poll()
+    trace, patch = trace_of(records), Patches(history.repository, records).for_a_report
+    by_phase = {name: list(map(patch, node.changes)) for name, node in trace.phases.items()}
+    page = render_report(follower.summary, trace, patch(trace.changes), by_phase)
+    try:
+        path.write_text(page, encoding="utf-8")
+    except OSError as error:
+        raise UsageError(f"Cannot write the report to {path}: {error.strerror}. Name another file.") from None
+    say(f"Wrote {plain(str(path))}")

@@ -1,0 +1,1 @@
+"""The commands, each module named for the first that it holds."""

@@ -1,0 +1,504 @@
+"""A run's trace: the tree of its phases, rounds, turns and tool calls, with their times and spend.
+
+This is the one fold behind all that is shown. An event finds its node by its address and never by its order,
+since the rounds of a group interleave.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, TypeVar, cast
+
+import msgspec
+
+from foundry.events import phase, proof, run, session
+from foundry.events.integrity import Damage, damage_at
+from foundry.events.record import Record, tag_of
+from foundry.events.spec import AgentPhase, Price, RunSpec, Sandbox
+from foundry.events.values import Checkpoint, Event, Usage
+from foundry.projections.documents import CheckStep, Decision, RemovedTest
+from foundry.projections.nodes import (
+    Context,
+    PhaseNode,
+    Process,
+    Round,
+    Session,
+    Span,
+    SpanStatus,
+    Spend,
+    ToolCall,
+    TreePair,
+    Turn,
+)
+from foundry.projections.wording import subject
+from foundry.rules.excuses import excuses_in, with_earlier_claims
+from foundry.rules.spend import priced
+
+E = TypeVar("E", bound=Event)
+# An `outline` skips what happens within a turn. `current` follows that, but keeps only the calls that are
+# open and the last words. Neither grows with the tool calls.
+Detail = Literal["outline", "current", "full"]
+MergeStep = run.MergeProgressed | run.Merged | run.MergeRefused
+
+_SAID_KEPT = 2000
+_SETUP_ENDINGS: dict[str, SpanStatus] = {"accepted": "success", "unproven": "success", "failed": "fail"}
+_OF_A_ROUND = (phase.PhaseFinished, phase.TurnRequested, session.UsageReported)
+# Nearly all events of a long run.
+_WITHIN_A_TURN = {
+    session.AgentAsked,
+    session.AgentSpoke,
+    session.ContextReported,
+    session.PermissionRequested,
+    session.RequestDecided,
+    session.ToolFinished,
+    session.ToolStarted,
+}
+
+
+class Trace:
+    """Takes a run's records in order, and grows in place. One that does not fit raises `Damage`.
+
+    `ms` is the time worked, as of the Unix time `at`. It runs from a start or resume until the run's ending.
+    A merge comes after that, and its time is `merge_ms`, as of `merge_at`.
+    """
+
+    spec: RunSpec
+
+    def __init__(self, detail: Detail = "outline") -> None:
+        self.started_at = self.ms = self.at = self.merge_ms = self.merge_at = 0
+        self.phases: dict[str, PhaseNode] = {}
+        self.rounds: dict[int, Round] = {}
+        self.turns: list[Turn] = []
+        self.sessions: list[Session] = []
+        self.processes: list[Process] = []
+        self.gate_runs: list[tuple[int, phase.GatesRun]] = []
+        self.pending: dict[str, run.QuestionAsked] = {}
+        self.checkpoint: Checkpoint | None = None
+        self.ending: run.RunEnding | run.RunFinished | None = None
+        self.failed_step: run.StepFailed | None = None
+        # What the run does itself, outside any round. `own_evidence` is None unless it was last to check.
+        self.own = Round()
+        self.own_evidence: str | None = None
+        self.preparations: list[Span] = []
+        self.setups: list[Span] = []
+        self.merges: list[Span] = []
+        self.setup: list[CheckStep] = []
+        self.baseline: list[CheckStep] = []
+        self.closing: list[CheckStep] = []
+        self.merge: list[MergeStep] = []
+        self.merge_checked = False
+        # What a person should be warned of. The dictionaries are ordered sets.
+        self.remarks: list[Event | Sandbox] = []
+        self.refusals: dict[str, None] = {}
+        self.changed_outside: dict[str, None] = {}
+
+        self._detail = detail
+        self._ticking = False
+        self._latest: dict[type, Record] = {}
+        self._waits: dict[str, Span] = {}
+        self._by_pid: dict[int, Process] = {}
+        self._prices: dict[str, Price] = {}
+        self._reports: list[tuple[Turn, str | None, Usage]] = []
+        # These three are by `Turn.session`.
+        self._sessions: dict[str, Session] = {}
+        self._models: dict[str, str] = {}
+        self._last_prompted: dict[str, Turn] = {}
+
+    def latest(self, kind: type[E]) -> E | None:
+        return cast(E, self._latest[kind].event) if kind in self._latest else None
+
+    def seq_of(self, kind: type[Event]) -> int:
+        """That of the latest such event, or 0."""
+        return self._latest[kind].seq if kind in self._latest else 0
+
+    def round_of(self, event: Event) -> Round:
+        if isinstance(event, run.ProcessEnded):
+            process = self._by_pid.get(event.pid)
+            return self.round_of(process.start) if process else self.own
+        return self.rounds.get(event.round, self.own)
+
+    def turn_of(self, event: Event) -> Turn | None:
+        return self.round_of(event).turns.get(event.turn)
+
+    def session_of(self, turn: Turn) -> Session | None:
+        return self._sessions.get(turn.session)
+
+    @property
+    def finish(self) -> run.RunFinished | None:
+        is_over = self.seq_of(run.RunFinished) > self.seq_of(run.RunResumed)
+        return self.latest(run.RunFinished) if is_over else None
+
+    @property
+    def axis_ms(self) -> int:
+        """The end of a time axis that includes the merge."""
+        return self.ms + self.merge_ms
+
+    @property
+    def changes(self) -> TreePair:
+        base = self.spec.place.base.commit
+        return TreePair(base, self.checkpoint.tree if self.checkpoint else base)
+
+    def apply(self, record: Record) -> None:
+        event = record.event
+        kind = type(event)
+        # A crash leaves no event, but its sweep first records an ending as failed, so the gap before that is
+        # dead time. A live run loses nothing: it records a failure's cause and its ending in one moment.
+        if self._ticking and not (kind is run.RunEnding and cast(run.RunEnding, event).status == "failed"):
+            if record.at > self.at:  # The system's clock can be set back.
+                self.ms += record.at - self.at
+            self.at = record.at
+        try:
+            if kind not in _WITHIN_A_TURN:
+                self._grow(record)
+            elif self._detail != "outline" and (turn := self.turn_of(event)):
+                self._within_a_turn(record, self.round_of(event), turn)
+        except Exception as error:
+            fault = f"{tag_of(event)} does not fit the events before it ({type(error).__name__}: {error})"
+            raise damage_at(record.run, record.seq, fault, ()) from error
+
+    def _grow(self, record: Record) -> None:
+        event = record.event
+        self._latest[type(event)] = record
+        if isinstance(event, phase.PhaseStarted):
+            self._phase_started(event)
+        round = self.round_of(event)
+        if round is self.own and isinstance(event, _OF_A_ROUND):
+            raise ValueError(f"round {event.round} has not started")
+        if checkpoint := getattr(event, "checkpoint", None):
+            self.checkpoint = checkpoint
+            if round.is_open:
+                round.spans[-1].trees = round.spans[-1].trees._replace(new=checkpoint.tree)
+        if handler := _HANDLERS.get(type(event)):
+            handler(self, event, record, round)
+
+    def _of_the_run(self, event: Event, record: Record, _: Round) -> None:
+        match event:
+            case run.RunStarted(spec=spec):
+                self.spec, self.started_at, self._prices = spec, record.at, spec.plan.settings.prices
+                self.phases = {each.name: PhaseNode(each) for each in spec.plan.phases}
+                for inherited in spec.fork.inherited if spec.fork else ():
+                    node = self.phases[inherited.phase]
+                    node.standing = inherited
+                    if isinstance(node.spec, AgentPhase):
+                        _take_envelope(node, inherited.result)
+                self._begin(record, spec.plan.settings.sandbox)
+            case run.RunResumed():
+                self._reprice(event.prices)
+                self._stop_all()
+                self._begin(record, event.sandbox)
+            case run.RunEnding():
+                self._ticking = False
+                if not (self.ending and self.ending.status == "killed"):
+                    self.ending = event
+                self._close(self.preparations, _SETUP_ENDINGS.get(event.status, "stopped"))
+                self._stop_waiting(self.pending)
+            case run.RunFinished():
+                self.ending = event
+                self._stop_all()
+            case run.StepFailed() if self.ending is None:
+                self.failed_step = event
+            case run.WriteRefused():
+                self.refusals[event.advice] = None
+            case run.Notified(errors=()):
+                pass
+            case _:
+                self.remarks.append(event)
+
+    def _begin(self, record: Record, sandbox: Sandbox | None) -> None:
+        self._ticking, self.at = True, record.at
+        self.ending = self.failed_step = None
+        self.remarks += [sandbox] if sandbox else []
+        # The user may have followed the advice. If not, it comes again.
+        self.refusals.clear()
+        self.preparations.append(Span(self.ms))
+        self._move_on()
+
+    def _move_on(self) -> None:
+        self.own, self.own_evidence, self.merge_checked = Round(), None, False
+
+    def _close(self, spans: list[Span], status: SpanStatus) -> None:
+        if spans and spans[-1].end is None:
+            spans[-1].close(self.axis_ms if spans is self.merges else self.ms, status)
+            self.own.doing, self.own.said = None, ""
+
+    def _stop_all(self) -> None:
+        for spans in (self.preparations, self.setups, self.merges, *(r.spans for r in self.rounds.values())):
+            self._close(spans, "stopped")
+        for round in self.rounds.values():
+            while round.open_calls:
+                round.open_calls.popitem()[1].span.close(self.ms, "stopped")
+        self._stop_waiting(self.pending)
+
+    def _stop_waiting(self, questions: Iterable[str]) -> None:
+        for question in list(questions):
+            if self.pending.pop(question, None):
+                self._waits.pop(question).close(self.ms, "success")
+
+    def _of_a_merge(self, event: Event, record: Record, _: Round) -> None:
+        if not isinstance(event, MergeStep):
+            self.own.failed_output, self.merge_checked = "", False
+            return
+        self.merge.append(event)
+        if not self.merges or self.merges[-1].end is not None:
+            self.merges.append(Span(self.axis_ms))
+            self.merge_at = record.at
+        self._time_merge(record)
+        if isinstance(event, run.MergeProgressed):
+            self.own, self.merge_checked = Round(doing=event), event.stage == "checking"
+        else:
+            self._close(self.merges, "success" if isinstance(event, run.Merged) else "fail")
+
+    def _time_merge(self, record: Record) -> None:
+        """Only a merge's own events move its time, so that those of a sweep add none."""
+        if self.merges and self.merges[-1].end is None:
+            self.merge_ms, self.merge_at = self.merge_ms + max(0, record.at - self.merge_at), record.at
+
+    def _of_processes(self, event: Event, record: Record, round: Round) -> None:
+        # A merge or a notifier runs after the finish, when the run's clock stands still.
+        at = record.at if self.finish else self.at
+        if isinstance(event, run.ProcessStarted):
+            self._by_pid[event.pid] = Process(record.seq, event, at)
+            self.processes.append(self._by_pid[event.pid])
+            self._time_merge(record)
+            if _is_command(event):
+                round.doing, round.said = event, ""
+            if event.role == "setup" and not self.rounds:
+                self._close(self.setups, "stopped")
+                self.setups.append(Span(self.ms))
+        elif isinstance(event, run.ProcessEnded):
+            process = self._by_pid.get(event.pid)
+            if process and process.ended_at is None:
+                process.ended_at, process.exit_code = at, event.exit_code
+                if _is_command(process.start) and event.exit_code != 0:
+                    # Of several gates that fail, the evidence begins with the first.
+                    round.failed_output = round.failed_output or process.start.output or ""
+        else:
+            round.doing = event
+
+    def _phase_started(self, event: phase.PhaseStarted) -> None:
+        node = self.phases[event.phase]
+        if event.round not in self.rounds:
+            self.rounds[event.round] = Round(node.spec, len(node.rounds) + 1, self.at)
+            node.rounds.append(self.rounds[event.round])
+        node.standing = round = self.rounds[event.round]
+        if event.round < 1 or round.phase is not node.spec:
+            raise ValueError(f"round {event.round} is not one of phase {event.phase}")
+        self._close(self.preparations, "success")
+        self._close(round.spans, "stopped")
+        round.spans.append(Span(self.ms, trees=TreePair(event.checkpoint.tree, event.checkpoint.tree)))
+        round.verdict, round.doing, round.said, round.failed_output = None, None, "", ""
+        self._move_on()
+
+    def _of_a_round(self, event: Event, record: Record, round: Round) -> None:
+        match event:
+            case phase.PhaseFinished():
+                round.verdict, round.verdict_seq = None if event.stopped else event, record.seq
+                self._close(round.spans, "stopped" if event.stopped else event.status)
+            case phase.FeedbackSent():
+                plan = self.spec.plan
+                for each in plan.phases[len(plan.before(event.to)) :]:
+                    self.phases[each.name].standing = None
+                self._move_on()
+            case run.QuestionAsked():
+                if event.kind == "phase":
+                    round.decisions[event.id] = Decision(event.id, event.kind, event.text)
+                    round.steps.append(round.decisions[event.id])
+                if self.ending is None:
+                    self.pending[event.id], self._waits[event.id] = event, Span(self.ms)
+                    round.waits.append(self._waits[event.id])
+            case run.QuestionAnswered():
+                self._stop_waiting([event.id])
+                if decision := round.decisions.get(event.id):
+                    decision.allowed, decision.reason, decision.by = event.approved, event.text, event.by
+
+    def _of_checks(self, event: CheckStep | proof.TestsJudged, _: Record, round: Round) -> None:
+        evidence, steps = self.own_evidence, self.closing
+        match event:
+            case proof.TestsJudged():
+                round.failed_output = "" if event.outcome in ("holds", "untested") else event.output
+                self.own_evidence = event.evidence if event.phase is None else evidence
+                return
+            case phase.CommandFinished():
+                evidence = "" if event.passed else event.excerpt
+                if event.purpose == "setup":
+                    steps = self.setup
+                    self._close(self.setups, "success" if event.passed else "fail")
+                if event.clean or event.rewrote:
+                    round.failed_output = "" if event.passed else event.output
+                round.doing, round.said = event, event.excerpt[-_SAID_KEPT:]
+            case proof.TestsRun():
+                steps = self.closing if self.rounds else self.baseline
+                round.doing, round.said, round.failed_output = event, event.excerpt[-_SAID_KEPT:], ""
+            case phase.CommitAttempted():
+                evidence = event.excerpt if event.outcome == "refused" else ""
+                steps = [] if event.outcome == "nothing" else self.closing
+        if event.phase is None:
+            self.own_evidence = evidence
+            steps.append(event)
+        else:
+            round.steps.append(event)
+
+    def _turn_requested(self, event: phase.TurnRequested, record: Record, round: Round) -> None:
+        key = round.phase.session if isinstance(round.phase, AgentPhase) else event.agent
+        round.turns[event.turn] = turn = Turn(
+            event.brief,
+            self.at,
+            seq=record.seq,
+            start=self.ms,
+            phase=event.phase,
+            agent=event.agent,
+            session=key,
+        )
+        round.steps.append(turn)
+        self.turns.append(turn)
+        round.doing, round.said, round.failed_output = event, "", ""
+
+    def _of_a_session(self, event: Event, record: Record, round: Round) -> None:
+        if (turn := self.turn_of(event)) is None:
+            return
+        row = self.session_of(turn)
+        match event:
+            case session.SessionOpened():
+                self._models |= {turn.session: event.model} if event.model else {}
+                if row and event.reloaded:
+                    row.id, row.model = event.session_id, event.model or row.model
+                    row.reloads += 1
+                else:
+                    self._sessions[turn.session] = Session(
+                        record.seq, event.session_id, turn.agent, event.model
+                    )
+                    self.sessions.append(self._sessions[turn.session])
+            case session.PromptSent():
+                turn.prompt, self._last_prompted[turn.session] = event.text, turn
+                self._ran_on(turn, self._models.get(turn.session))
+                if row:
+                    row.phases += [turn.phase] * (turn.phase not in row.phases)
+                    row.turns, row.last_ending = row.turns + 1, None
+            case session.TurnEnded():
+                turn.ended_at, turn.ending = self.at, event.ending
+                turn.reply, turn.detail = event.reply, event.detail
+                self._ran_on(turn, None if turn.prompt is None else event.model)
+                if row:
+                    row.last_ending, row.model = event.ending, event.model or row.model
+                round.doing = event
+                # An agent that died is no longer there to take an answer.
+                self._stop_waiting(key for key, asked in self.pending.items() if asked.round == event.round)
+
+    def _of_a_judged_turn(self, event: Event, record: Record, _: Round) -> None:
+        turn = self.turn_of(event)
+        match event:
+            case phase.WritesChecked():
+                self.changed_outside.update(dict.fromkeys(event.outside))
+                if turn:
+                    turn.changed, turn.undone, turn.saved_as = event.changed, event.undone, event.saved_as
+            case phase.EnvelopeParsed():
+                _take_envelope(self.phases[event.phase], event.envelope)
+                if turn:
+                    turn.envelope = event.envelope
+            case phase.EnvelopeRefused() if turn:
+                turn.envelope_fault = event.fault
+            case phase.GatesRun():
+                self.phases[event.phase].gates = event.results
+                self.gate_runs.append((record.seq, event))
+                if turn:
+                    turn.gates = event.results
+
+    def _within_a_turn(self, record: Record, round: Round, turn: Turn) -> None:
+        keeps = self._detail == "full"
+        match event := record.event:
+            case session.AgentSpoke():
+                round.said = (round.said + event.text)[-_SAID_KEPT:]
+                turn.spoken += [event.text] * keeps
+            case session.ToolStarted():
+                round.open_calls[event.id] = ToolCall(
+                    event.id,
+                    event.name,
+                    event.title,
+                    event.input,
+                    self.at,
+                    seq=record.seq,
+                    span=Span(self.ms),
+                )
+                turn.calls += [round.open_calls[event.id]] * keeps
+                round.said = round.said.rstrip() + "\n"
+            case session.ToolFinished() if call := round.open_calls.pop(event.id, None):
+                call.ended_at, call.ok, call.output = self.at, event.ok, event.output
+                call.span.close(self.ms, "success" if event.ok else "fail")
+            case session.ContextReported() if row := self.session_of(turn):
+                row.context = Context(event.used, event.limit)
+            case session.PermissionRequested() if keeps:
+                worktree = self.spec.place.worktree
+                text = "\n".join(f"{each.kind}: {subject(each, worktree)}" for each in event.actions)
+                round.decisions[event.id] = Decision(event.id, "permission", text)
+                turn.decisions.append(round.decisions[event.id])
+            case session.AgentAsked() if keeps:
+                round.decisions[event.id] = Decision(event.id, "question", event.text)
+                turn.decisions.append(round.decisions[event.id])
+            case session.RequestDecided() if decision := round.decisions.get(event.id):
+                decision.allowed, decision.reason = event.allowed, event.reason
+
+    def _usage_reported(self, event: session.UsageReported, _: Record, round: Round) -> None:
+        turn = round.turns[event.turn]
+        if not event.recovered:
+            turn.reported = True
+            self._ran_on(turn, event.model)
+        elif (cut := self._last_prompted.get(turn.session)) and cut is not turn and cut.can_recover:
+            cut.recovered, turn = True, cut
+        self._reports.append((turn, event.model or self.phases[turn.phase].model, event.usage))
+        self._book(*self._reports[-1])
+
+    def _ran_on(self, turn: Turn, model: str | None) -> None:
+        if model:
+            turn.model = self.phases[turn.phase].model = self._models[turn.session] = model
+
+    def _book(self, turn: Turn, model: str | None, usage: Usage) -> None:
+        spend = Spend.of(priced(usage, model, self._prices))
+        turn.spend[model] = turn.spend[model] + spend if model in turn.spend else spend
+
+    def _reprice(self, prices: dict[str, Price]) -> None:
+        self._prices = self._prices | prices
+        for turn in self.turns:
+            turn.spend.clear()
+        for report in self._reports:
+            self._book(*report)
+
+
+_Handler = Callable[[Trace, Any, Record, Round], None]
+_KINDS: dict[_Handler, tuple[type[Event], ...]] = {
+    Trace._of_the_run: (
+        *(run.RunStarted, run.RunResumed, run.RunEnding, run.RunFinished, run.StepFailed),
+        *(run.ActorCrashed, run.Warned, run.WriteRefused, run.Notified, session.FellBack),
+    ),
+    Trace._of_a_merge: (run.MergeRequested, run.MergeProgressed, run.Merged, run.MergeRefused),
+    Trace._of_processes: (run.ProcessStarted, run.ProcessEnded, run.CheckQueued),
+    Trace._of_a_round: (phase.PhaseFinished, phase.FeedbackSent, run.QuestionAsked, run.QuestionAnswered),
+    Trace._of_checks: (phase.CommandFinished, phase.CommitAttempted, proof.TestsRun, proof.TestsJudged),
+    Trace._turn_requested: (phase.TurnRequested,),
+    Trace._of_a_session: (session.SessionOpened, session.PromptSent, session.TurnEnded),
+    Trace._of_a_judged_turn: (
+        phase.WritesChecked,
+        phase.EnvelopeParsed,
+        phase.EnvelopeRefused,
+        phase.GatesRun,
+    ),
+    Trace._usage_reported: (session.UsageReported,),
+}
+_HANDLERS = {kind: handler for handler, kinds in _KINDS.items() for kind in kinds}
+
+
+def trace_of(records: list[Record], detail: Detail = "full") -> Trace:
+    trace = Trace(detail)
+    for index, record in enumerate(records):
+        try:
+            trace.apply(record)
+        except Damage as damage:
+            damage.before = records[:index]
+            raise
+    return trace
+
+
+def _is_command(process: run.ProcessStarted) -> bool:
+    return process.role not in ("agent", "notify")
+
+
+def _take_envelope(node: PhaseNode, envelope: dict[str, Any]) -> None:
+    node.envelope = with_earlier_claims(envelope, node.envelope)
+    node.tests_removed = msgspec.convert(excuses_in(node.envelope), tuple[RemovedTest, ...])
