@@ -24,8 +24,7 @@ from foundry.events.record import Record
 from foundry.events.run import DiscardRequested, MergeRequested, RunStarted
 from foundry.events.spec import RunSpec
 from foundry.host.loop import Host
-from foundry.projections.cleaning import Cleaning
-from foundry.projections.documents import RunSummary
+from foundry.projections.documents import Cleaning, RunSummary
 from foundry.rules.ahead import gates_ahead
 from foundry.rules.evolve import fold_run
 from foundry.rules.state import Run

@@ -14,7 +14,7 @@ from foundry.events.spec import Occasion
 from foundry.events.values import Command, argv_of
 from foundry.host.commands import run_to_end
 from foundry.host.site import Site
-from foundry.projections.base import fold
+from foundry.projections import fold
 from foundry.projections.documents import RunSummary
 from foundry.projections.summary import Summary
 from foundry.rules.commands import verdict

@@ -12,7 +12,8 @@ import pytest
 from click.testing import CliRunner
 
 from foundry import Recording
-from foundry.cli import main, replaying
+from foundry.cli import main
+from foundry.cli.commands import replay
 from foundry.events.export import write_export
 from foundry.events.run import QuestionAsked
 from foundry.projections.dumps import NAMES
@@ -116,7 +117,7 @@ def test_verify_names_a_forged_event_before_any_other_fold(project, tmp_path):
 def test_speed_keeps_the_pace_and_skips_dead_time(tmp_path, monkeypatch):
     built = RunBuilder().start("build").end("killed", after=HOUR).resume()
     pauses = []
-    monkeypatch.setattr(replaying.time, "sleep", pauses.append)
+    monkeypatch.setattr(replay.time, "sleep", pauses.append)
     assert CliRunner().invoke(main, ["replay", saved(tmp_path, built.records), "--speed", "2"]).exit_code == 0
     assert pauses == [0, 0.5, 0.5, 2.5, 0, 0]
 

@@ -18,7 +18,7 @@ from foundry.events.run import DiscardRequested, Merged, RunFinished, WorktreeRe
 from foundry.events.spec import Base, Place, Settings
 from foundry.events.upkeep import LogUpkeep
 from foundry.events.values import COMPLETE
-from foundry.projections.cleaning import Cleaning, Kept, Removed
+from foundry.projections.documents import Cleaning, Kept, Removed
 from foundry.rules.evolve import fold_run
 from foundry.rules.state import Run
 from foundry.rules.supervision import can_resume
