@@ -27,7 +27,13 @@ def launching(command: F) -> F:
     """The options of `run`, `resume` and `fork`."""
     for option in (
         as_json,
-        click.option("--no-input", is_flag=True, help="Answer every question with no."),
+        click.option(
+            "--no-input",
+            "interactive",
+            is_flag=True,
+            callback=lambda _, __, given: not given,
+            help="Answer every question with no.",
+        ),
         click.option("--detach", is_flag=True, help="Run in the background, and print only the id."),
         click.option("--budget-usd", type=float, metavar="N", help="Stop once the run has spent N dollars."),
         click.option("--budget-tokens", type=int, metavar="N", help="Stop once the run has spent N tokens."),

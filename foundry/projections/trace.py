@@ -40,7 +40,7 @@ MergeStep = run.MergeProgressed | run.Merged | run.MergeRefused
 
 _SAID_KEPT = 2000
 _SETUP_ENDINGS: dict[str, SpanStatus] = {"accepted": "success", "unproven": "success", "failed": "fail"}
-_OF_A_ROUND = (phase.PhaseFinished, phase.TurnRequested, session.UsageReported)
+_OF_A_ROUND = (phase.PhaseFinished, phase.TurnRequested)
 # Nearly all events of a long run.
 _WITHIN_A_TURN = {
     session.AgentAsked,
@@ -77,13 +77,15 @@ class Trace:
         # What the run does itself, outside any round. `own_evidence` is None unless it was last to check.
         self.own = Round()
         self.own_evidence: str | None = None
+        # From a start or resume to its first phase, and the setup commands within that.
         self.preparations: list[Span] = []
-        self.setups: list[Span] = []
+        self.setup_spans: list[Span] = []
         self.merges: list[Span] = []
+        # The run's own checks: `baseline` is before the first phase, and `closing` after.
         self.setup: list[CheckStep] = []
         self.baseline: list[CheckStep] = []
         self.closing: list[CheckStep] = []
-        self.merge: list[MergeStep] = []
+        self.merge_steps: list[MergeStep] = []
         self.merge_checked = False
         # What a person should be warned of. The dictionaries are ordered sets.
         self.remarks: list[Event | Sandbox] = []
@@ -110,7 +112,7 @@ class Trace:
         return self._latest[kind].seq if kind in self._latest else 0
 
     def round_of(self, event: Event) -> Round:
-        if isinstance(event, run.ProcessEnded):
+        if type(event) is run.ProcessEnded:
             process = self._by_pid.get(event.pid)
             return self.round_of(process.start) if process else self.own
         return self.rounds.get(event.round, self.own)
@@ -146,27 +148,32 @@ class Trace:
                 self.ms += record.at - self.at
             self.at = record.at
         try:
-            if kind not in _WITHIN_A_TURN:
+            if kind in _WITHIN_A_TURN:
+                if self._detail != "outline" and (turn := self.turn_of(event)):
+                    self._within_a_turn(record, self.round_of(event), turn)
+            elif type(event) is session.UsageReported:
+                self._usage_reported(event)
+            else:
                 self._grow(record)
-            elif self._detail != "outline" and (turn := self.turn_of(event)):
-                self._within_a_turn(record, self.round_of(event), turn)
         except Exception as error:
             fault = f"{tag_of(event)} does not fit the events before it ({type(error).__name__}: {error})"
             raise damage_at(record.run, record.seq, fault, ()) from error
 
     def _grow(self, record: Record) -> None:
         event = record.event
-        self._latest[type(event)] = record
-        if isinstance(event, phase.PhaseStarted):
+        kind = type(event)
+        self._latest[kind] = record
+        if type(event) is phase.PhaseStarted:
             self._phase_started(event)
         round = self.round_of(event)
-        if round is self.own and isinstance(event, _OF_A_ROUND):
+        if round is self.own and kind in _OF_A_ROUND:
             raise ValueError(f"round {event.round} has not started")
         if checkpoint := getattr(event, "checkpoint", None):
             self.checkpoint = checkpoint
-            if round.is_open:
-                round.spans[-1].trees = round.spans[-1].trees._replace(new=checkpoint.tree)
-        if handler := _HANDLERS.get(type(event)):
+            # A member of a group shares the worktree, so what it finds there may be another's doing.
+            if round.is_open and round.phase and (not round.phase.group or getattr(event, "rewrote", ())):
+                round.spans[-1].trees = TreePair(round.spans[-1].trees.old, checkpoint.tree)
+        if handler := _HANDLERS.get(kind):
             handler(self, event, record, round)
 
     def _of_the_run(self, event: Event, record: Record, _: Round) -> None:
@@ -205,7 +212,8 @@ class Trace:
     def _begin(self, record: Record, sandbox: Sandbox | None) -> None:
         self._ticking, self.at = True, record.at
         self.ending = self.failed_step = None
-        self.remarks += [sandbox] if sandbox else []
+        if sandbox:
+            self.remarks.append(sandbox)
         # The user may have followed the advice. If not, it comes again.
         self.refusals.clear()
         self.preparations.append(Span(self.ms))
@@ -220,7 +228,12 @@ class Trace:
             self.own.doing, self.own.said = None, ""
 
     def _stop_all(self) -> None:
-        for spans in (self.preparations, self.setups, self.merges, *(r.spans for r in self.rounds.values())):
+        for spans in (
+            self.preparations,
+            self.setup_spans,
+            self.merges,
+            *(r.spans for r in self.rounds.values()),
+        ):
             self._close(spans, "stopped")
         for round in self.rounds.values():
             while round.open_calls:
@@ -236,7 +249,7 @@ class Trace:
         if not isinstance(event, MergeStep):
             self.own.failed_output, self.merge_checked = "", False
             return
-        self.merge.append(event)
+        self.merge_steps.append(event)
         if not self.merges or self.merges[-1].end is not None:
             self.merges.append(Span(self.axis_ms))
             self.merge_at = record.at
@@ -261,8 +274,8 @@ class Trace:
             if _is_command(event):
                 round.doing, round.said = event, ""
             if event.role == "setup" and not self.rounds:
-                self._close(self.setups, "stopped")
-                self.setups.append(Span(self.ms))
+                self._close(self.setup_spans, "stopped")
+                self.setup_spans.append(Span(self.ms))
         elif isinstance(event, run.ProcessEnded):
             process = self._by_pid.get(event.pid)
             if process and process.ended_at is None:
@@ -310,6 +323,7 @@ class Trace:
                     decision.allowed, decision.reason, decision.by = event.approved, event.text, event.by
 
     def _of_checks(self, event: CheckStep | proof.TestsJudged, _: Record, round: Round) -> None:
+        """One with no phase is the run's own, and the latest of those gives the run its evidence."""
         evidence, steps = self.own_evidence, self.closing
         match event:
             case proof.TestsJudged():
@@ -320,7 +334,7 @@ class Trace:
                 evidence = "" if event.passed else event.excerpt
                 if event.purpose == "setup":
                     steps = self.setup
-                    self._close(self.setups, "success" if event.passed else "fail")
+                    self._close(self.setup_spans, "success" if event.passed else "fail")
                 if event.clean or event.rewrote:
                     round.failed_output = "" if event.passed else event.output
                 round.doing, round.said = event, event.excerpt[-_SAID_KEPT:]
@@ -357,7 +371,8 @@ class Trace:
         row = self.session_of(turn)
         match event:
             case session.SessionOpened():
-                self._models |= {turn.session: event.model} if event.model else {}
+                if event.model:
+                    self._models[turn.session] = event.model
                 if row and event.reloaded:
                     row.id, row.model = event.session_id, event.model or row.model
                     row.reloads += 1
@@ -370,9 +385,9 @@ class Trace:
                 turn.prompt, self._last_prompted[turn.session] = event.text, turn
                 self._ran_on(turn, self._models.get(turn.session))
                 if row:
-                    row.phases += [turn.phase] * (turn.phase not in row.phases)
+                    row.phases = list(dict.fromkeys([*row.phases, turn.phase]))
                     row.turns, row.last_ending = row.turns + 1, None
-            case session.TurnEnded():
+            case session.TurnEnded() if turn.ending is None:
                 turn.ended_at, turn.ending = self.at, event.ending
                 turn.reply, turn.detail = event.reply, event.detail
                 self._ran_on(turn, None if turn.prompt is None else event.model)
@@ -406,7 +421,8 @@ class Trace:
         match event := record.event:
             case session.AgentSpoke():
                 round.said = (round.said + event.text)[-_SAID_KEPT:]
-                turn.spoken += [event.text] * keeps
+                if keeps:
+                    turn.spoken.append(event.text)
             case session.ToolStarted():
                 round.open_calls[event.id] = ToolCall(
                     event.id,
@@ -417,7 +433,8 @@ class Trace:
                     seq=record.seq,
                     span=Span(self.ms),
                 )
-                turn.calls += [round.open_calls[event.id]] * keeps
+                if keeps:
+                    turn.calls.append(round.open_calls[event.id])
                 round.said = round.said.rstrip() + "\n"
             case session.ToolFinished() if call := round.open_calls.pop(event.id, None):
                 call.ended_at, call.ok, call.output = self.at, event.ok, event.output
@@ -435,8 +452,8 @@ class Trace:
             case session.RequestDecided() if decision := round.decisions.get(event.id):
                 decision.allowed, decision.reason = event.allowed, event.reason
 
-    def _usage_reported(self, event: session.UsageReported, _: Record, round: Round) -> None:
-        turn = round.turns[event.turn]
+    def _usage_reported(self, event: session.UsageReported) -> None:
+        turn = self.rounds[event.round].turns[event.turn]
         if not event.recovered:
             turn.reported = True
             self._ran_on(turn, event.model)
@@ -479,7 +496,6 @@ _KINDS: dict[_Handler, tuple[type[Event], ...]] = {
         phase.EnvelopeRefused,
         phase.GatesRun,
     ),
-    Trace._usage_reported: (session.UsageReported,),
 }
 _HANDLERS = {kind: handler for handler, kinds in _KINDS.items() for kind in kinds}
 

@@ -2,10 +2,11 @@
 
 from hypothesis import given, seed
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from foundry.events import phase, run, session
 from foundry.events.spec import Budget
-from foundry.events.values import Action, GateResult, Usage
+from foundry.events.values import Action, Checkpoint, GateResult, Usage
 from foundry.projections.dumps import dump
 from foundry.projections.summary import story_of, summary_of
 from foundry.projections.trace import trace_of
@@ -117,6 +118,14 @@ def test_a_member_that_rewrote_files_has_failed_output_though_it_exits_0():
     built, lint, *_ = in_a_group()
     built.add(*lint.launch("ruff"), *lint.exit(0, rewrote=("a.py",)), *lint.finish("fail"))
     assert by_name(built, "failed_output")["lint"] == "/out/lint.log"
+
+
+def test_only_the_member_that_rewrote_files_has_a_diff():
+    built, lint, _, style, _ = in_a_group()
+    rewritten = Checkpoint("t2", EDITED.head)
+    built.add(replace(lint.exit(0, rewrote=("a.py",))[-1], checkpoint=rewritten))
+    phases = trace_of(built.add(*style.does(phase.WritesChecked("style", rewritten))).records).phases
+    assert (phases["lint"].changes, phases["style"].changes) == ([("t1", "t2")], [])
 
 
 def test_the_end_of_a_turn_leaves_the_question_of_another():

@@ -1,7 +1,7 @@
 """The commands `run`, `resume` and `fork`, which drive a run and exit with its code."""
 
 import sys
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, NoReturn, TypedDict, Unpack
 
 import click
 
@@ -14,6 +14,14 @@ if TYPE_CHECKING:
     from foundry.api.job import Job
     from foundry.projections.documents import RunSummary
     from foundry.views.timeline import Timeline
+
+
+class _Limits(TypedDict):
+    """The options of `options.launching` that go to the API as they are."""
+
+    budget_tokens: int | None
+    budget_usd: float | None
+    interactive: bool
 
 
 @click.command(
@@ -43,25 +51,16 @@ def run(
     harness: str | None,
     model: str | None,
     dry_run: bool,
-    budget_tokens: int | None,
-    budget_usd: float | None,
     detach: bool,
-    no_input: bool,
     as_json: bool,
+    **limits: Unpack[_Limits],
 ) -> None:
     """Run a pipeline on a request, in a worktree of its own."""
     from foundry.config.request import read_request
 
     foundry = options.engine()
     job = foundry.prepare(
-        read_request(request, file),
-        pipeline=pipeline,
-        base=base,
-        harness=harness,
-        model=model,
-        budget_tokens=budget_tokens,
-        budget_usd=budget_usd,
-        interactive=not no_input,
+        read_request(request, file), pipeline=pipeline, base=base, harness=harness, model=model, **limits
     )
     if dry_run:
         from foundry.views.preview import preview, show_preview
@@ -74,14 +73,10 @@ def run(
 @click.command(epilog=options.example("foundry resume last --budget-usd 20"))
 @options.run_argument()
 @options.launching
-def resume(
-    run: str, budget_tokens: int | None, budget_usd: float | None, detach: bool, no_input: bool, as_json: bool
-) -> None:
+def resume(run: str, detach: bool, as_json: bool, **limits: Unpack[_Limits]) -> None:
     """Continue a failed or killed run, repeating no finished phase."""
     foundry = options.engine()
-    job = foundry.prepare_resume(
-        run, budget_tokens=budget_tokens, budget_usd=budget_usd, interactive=not no_input
-    )
+    job = foundry.prepare_resume(run, **limits)
     _warn_of_drift(foundry, job)
     run_and_exit(foundry, job, detach=detach, as_json=as_json)
 
@@ -106,24 +101,13 @@ def fork(
     note: str,
     harness: str | None,
     model: str | None,
-    budget_tokens: int | None,
-    budget_usd: float | None,
     detach: bool,
-    no_input: bool,
     as_json: bool,
+    **limits: Unpack[_Limits],
 ) -> None:
     """Try again from one phase, reusing the results before it."""
     foundry = options.engine()
-    job = foundry.prepare_fork(
-        run,
-        phase,
-        note=note,
-        harness=harness,
-        model=model,
-        budget_tokens=budget_tokens,
-        budget_usd=budget_usd,
-        interactive=not no_input,
-    )
+    job = foundry.prepare_fork(run, phase, note=note, harness=harness, model=model, **limits)
     _warn_of_drift(foundry, job)
     run_and_exit(foundry, job, detach=detach, as_json=as_json)
 

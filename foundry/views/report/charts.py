@@ -41,7 +41,7 @@ class Waterfall(NamedTuple):
 
 def waterfall(run: RunSummary, trace: Trace) -> Waterfall:
     total = max(run.duration_ms, 1)
-    rounds = [*(Round(ordinal=1, spans=[span]) for span in trace.setups), *trace.rounds.values()]
+    rounds = [*(Round(ordinal=1, spans=[span]) for span in trace.setup_spans), *trace.rounds.values()]
     rows = [_row(round, run, total) for round in rounds]
     step = _step(total)
     # A label at the very end would run out of the chart.
