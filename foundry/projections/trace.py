@@ -171,7 +171,7 @@ class Trace:
         if checkpoint := getattr(event, "checkpoint", None):
             self.checkpoint = checkpoint
             # A member of a group shares the worktree, so what it finds there may be another's doing.
-            if round.is_open and round.phase and (not round.phase.group or getattr(event, "rewrote", ())):
+            if round.is_open and round.phase and (not round.phase.group or getattr(event, "rewrote", False)):
                 round.spans[-1].trees = TreePair(round.spans[-1].trees.old, checkpoint.tree)
         if handler := _HANDLERS.get(kind):
             handler(self, event, record, round)

@@ -1,1 +1,1 @@
-"""The commands, each module named for the first that it holds."""
+"""The commands. Each module holds the one that it is named for, and those that go with it."""
