@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from foundry.events import phase as phases
 from foundry.events import spec
-from foundry.projections.base import fold
+from foundry.projections import fold
 from foundry.projections.summary import Summary
 from foundry.rules.audit import first_disagreement
 from tests.support.simulation import Simulation, run_spec

@@ -16,7 +16,7 @@ from foundry.events.run import DiscardRequested, Merged, RunFinished, WorktreeRe
 from foundry.events.spec import Base, Place, Settings
 from foundry.events.upkeep import LogUpkeep
 from foundry.events.values import COMPLETE
-from foundry.projections.cleaning import Cleaning, Kept, Removed
+from foundry.projections.documents import Cleaning, Kept, Removed
 from foundry.rules.machines import replay
 from foundry.rules.run import SUPERVISOR, Run
 from foundry.rules.supervisor import can_resume

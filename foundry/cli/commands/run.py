@@ -1,20 +1,27 @@
-"""The commands that drive or follow a run, and exit with its code."""
+"""The commands `run`, `resume` and `fork`, which drive a run and exit with its code."""
 
 import sys
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, NoReturn, TypedDict, Unpack
 
 import click
 
 from foundry.cli import completion, options
 from foundry.cli.output import EXIT_CODES, can_draw, emit, say, say_json
 from foundry.config.defaults import DEFAULT_PIPELINE
-from foundry.errors import UsageError
 
 if TYPE_CHECKING:
     from foundry.api.engine import Foundry
     from foundry.api.job import Job
     from foundry.projections.documents import RunSummary
     from foundry.views.timeline import Timeline
+
+
+class _Limits(TypedDict):
+    """The options of `options.launching` that go to the API as they are."""
+
+    budget_tokens: int | None
+    budget_usd: float | None
+    interactive: bool
 
 
 @click.command(
@@ -44,25 +51,16 @@ def run(
     harness: str | None,
     model: str | None,
     dry_run: bool,
-    budget_tokens: int | None,
-    budget_usd: float | None,
     detach: bool,
-    no_input: bool,
     as_json: bool,
+    **limits: Unpack[_Limits],
 ) -> None:
     """Run a pipeline on a request, in a worktree of its own."""
     from foundry.config.request import read_request
 
     foundry = options.engine()
     job = foundry.prepare(
-        read_request(request, file),
-        pipeline=pipeline,
-        base=base,
-        harness=harness,
-        model=model,
-        budget_tokens=budget_tokens,
-        budget_usd=budget_usd,
-        interactive=not no_input,
+        read_request(request, file), pipeline=pipeline, base=base, harness=harness, model=model, **limits
     )
     if dry_run:
         from foundry.views.preview import preview, show_preview
@@ -75,14 +73,10 @@ def run(
 @click.command(epilog=options.example("foundry resume last --budget-usd 20"))
 @options.run_argument()
 @options.launching
-def resume(
-    run: str, budget_tokens: int | None, budget_usd: float | None, detach: bool, no_input: bool, as_json: bool
-) -> None:
+def resume(run: str, detach: bool, as_json: bool, **limits: Unpack[_Limits]) -> None:
     """Continue a failed or killed run, repeating no finished phase."""
     foundry = options.engine()
-    job = foundry.prepare_resume(
-        run, budget_tokens=budget_tokens, budget_usd=budget_usd, interactive=not no_input
-    )
+    job = foundry.prepare_resume(run, **limits)
     _warn_of_drift(foundry, job)
     run_and_exit(foundry, job, detach=detach, as_json=as_json)
 
@@ -107,55 +101,15 @@ def fork(
     note: str,
     harness: str | None,
     model: str | None,
-    budget_tokens: int | None,
-    budget_usd: float | None,
     detach: bool,
-    no_input: bool,
     as_json: bool,
+    **limits: Unpack[_Limits],
 ) -> None:
     """Try again from one phase, reusing the results before it."""
     foundry = options.engine()
-    job = foundry.prepare_fork(
-        run,
-        phase,
-        note=note,
-        harness=harness,
-        model=model,
-        budget_tokens=budget_tokens,
-        budget_usd=budget_usd,
-        interactive=not no_input,
-    )
+    job = foundry.prepare_fork(run, phase, note=note, harness=harness, model=model, **limits)
     _warn_of_drift(foundry, job)
     run_and_exit(foundry, job, detach=detach, as_json=as_json)
-
-
-@click.command(epilog=options.example("foundry watch last", "foundry watch"))
-@options.run_argument(required=False)
-@options.as_json
-def watch(run: str | None, as_json: bool) -> None:
-    """Follow a run to its end, or see all live runs.
-
-    Ctrl-C leaves them going.
-    """
-    from foundry.api.history import History
-    from foundry.cli.board import watch_all
-    from foundry.cli.following import follow
-
-    if run is None and as_json:
-        raise UsageError("--json needs a run. For all live runs, use `foundry list --live --json`.")
-    history = History()
-    if run is None:
-        watch_all(history)
-        return
-    run, draw = history.find(run), can_draw(err=as_json)
-    try:
-        summary = follow(history, run, err=as_json, draw=draw)
-    except KeyboardInterrupt:
-        say(
-            f"\nStopped watching. The run keeps going.\n  foundry watch {run}\n  foundry kill {run}", err=True
-        )
-        raise
-    conclude(summary, as_json, drawn=draw)
 
 
 def _warn_of_drift(foundry: "Foundry", job: "Job") -> None:
@@ -188,7 +142,7 @@ def drive(
 ) -> "RunSummary":
     """Runs the job in the foreground, showing its progress."""
     from foundry.api.signals import killed_by_signals
-    from foundry.cli.following import follow
+    from foundry.cli.follow import follow
 
     with killed_by_signals(job.kill):
         job.start()
