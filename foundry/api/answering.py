@@ -33,6 +33,9 @@ def answer_question(follower: Follower, log: Log, approve: bool, text: str, ques
 
 
 def _open_question(summary: RunSummary, question: str | None) -> Pending:
+    if question is None and len(summary.pending) > 1:
+        asked = ", ".join(f"{each.id} from {each.phase}" for each in summary.pending)
+        raise UsageError(f"{summary.id} is waiting on several questions: {asked}. Name one with --question.")
     for pending in summary.pending:
         if question in (None, pending.id):
             return pending

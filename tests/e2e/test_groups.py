@@ -156,7 +156,7 @@ def test_each_member_gets_its_own_answer(project):
     project.wait_for(QuestionAsked)
     wait_until(lambda: len(project.history.summary().pending) == 2)
     pending = {each.phase: each.id for each in project.history.summary().pending}
-    assert "phase:one" not in project.history.dump("actors")["waiting_for"]
+    assert "several questions" in project.foundry("answer", "last", "--approve", "yes", exits=2).stderr
     assert project.history.dump("actors")["waiting_for"].count("wait for a person") == 2
 
     project.foundry("answer", "last", "--approve", "no", "--question", pending["two"], exits=0)
