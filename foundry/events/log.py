@@ -3,8 +3,9 @@
 A `Log` is one connection. Its methods may be called from any thread.
 """
 
+import fcntl
+import os
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,11 +17,14 @@ import msgspec
 from foundry.errors import LogError
 from foundry.events.integrity import Integrity, damage_at
 from foundry.events.record import AnyEvent, Record, tag_of
-from foundry.events.run import Merged, QuestionAnswered, RunEnding, RunFinished
+from foundry.events.run import OWNER_GONE, Merged, QuestionAnswered, RunEnding, RunFinished
 from foundry.events.upcast import Upcaster
 
 FORMAT_VERSION = 1
 BUSY_TIMEOUT_S = 30
+# Beside the log, with a folder for each run.
+RUNS_FOLDER = "runs"
+DISK_FULL = "the disk was full, so the log could take no more of this run's events"
 
 _LIFECYCLE = "type IN ('run_started', 'run_resumed', 'run_finished')"
 _NAMED = "typeof(run) = 'text'"
@@ -43,6 +47,9 @@ BEGIN SELECT RAISE(ABORT, 'events are append-only'); END;
 CREATE TABLE inbox (id INTEGER PRIMARY KEY, run TEXT NOT NULL, payload TEXT NOT NULL);
 PRAGMA user_version = {FORMAT_VERSION};
 """
+_APPEND = "INSERT INTO events (run, seq, at, actor, type, payload) VALUES (?, ?, ?, ?, ?, ?)"
+_MUST_LAST = (RunFinished, Merged)
+_SHARED_MEMORY_BYTES = 32768
 
 # What another process may ask a run's owner to record: a kill, or an answer.
 InboxMessage = RunEnding | QuestionAnswered
@@ -57,14 +64,16 @@ class Log:
         """Opens the log at `path`, and creates it if the folder has none."""
         self.path = path
         self._lock = threading.RLock()
+        self._appended_to: set[str] = set()
         with self._guarded():
-            self._db = apsw.Connection(str(path))
-            self._db.set_busy_timeout(BUSY_TIMEOUT_S * 1000)
-            try:
-                self._prepare()
-            except BaseException:
-                self._db.close()
-                raise
+            if str(path) == ":memory:":
+                self._create()
+            elif not self._open():
+                # Under this lock, a log without tables is not one that another launch is still creating.
+                with _locked(path.parent):
+                    if not self._open():
+                        self._require_nothing_lost()
+                        self._create()
 
     def __enter__(self) -> Self:
         return self
@@ -77,22 +86,40 @@ class Log:
             self._db.close()
 
     def append(self, records: Sequence[Record]) -> None:
-        """Stores all of `records` or none. A finish or a merge is on disk when this returns."""
-        rows = [
-            (r.run, r.seq, r.at, r.actor, tag_of(r.event), msgspec.json.encode(r.event).decode())
-            for r in records
-        ]
-        must_last = any(isinstance(record.event, RunFinished | Merged) for record in records)
-        with self._guarded(), self._synchronous(must_last), self._transaction():
-            self._db.executemany(
-                "INSERT INTO events (run, seq, at, actor, type, payload) VALUES (?, ?, ?, ?, ?, ?)", rows
-            )
+        """Stores all of `records` or none. A finish or a merge is on disk when this returns.
+
+        An event that could not be read back is its maker's bug, so it raises msgspec's error, no `LogError`.
+        """
+        rows, must_last = [], False
+        for record in records:
+            event = record.event
+            payload = msgspec.json.encode(event)
+            decode_event(payload)  # msgspec encodes what it cannot decode, such as NaN, or None for an int.
+            rows.append((record.run, record.seq, record.at, record.actor, tag_of(event), payload.decode()))
+            must_last = must_last or isinstance(event, _MUST_LAST)
+        if not rows:
+            return
+        run = records[0].run
+        try:
+            self._write(_APPEND, *rows, sync=must_last)
+        except _DiskFull:
+            # A sweep that cannot even begin says nothing of why the run's owner stopped.
+            if run in self._appended_to:
+                with suppress(OSError, LogError):
+                    note = self._full_disk_note(run)
+                    note.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                    note.touch()
+            raise
+        self._appended_to.add(run)
 
     def flush(self) -> None:
         """Puts everything appended so far on disk, ahead of an act that a power cut would not undo."""
-        # FULL syncs the write-ahead log on commit, so this needs a commit that writes a page.
-        with self._guarded(), self._synchronous(full=True):
-            self._db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+        # Only a commit that has written a page syncs the write-ahead log.
+        self._write("INSERT INTO inbox VALUES (0, '', ''); DELETE FROM inbox WHERE id = 0", (), sync=True)
+
+    def why_abandoned(self, run: str) -> str:
+        """The outcome's detail for an unfinished run that has no owner."""
+        return DISK_FULL if os.path.lexists(self._full_disk_note(run)) else OWNER_GONE
 
     def read(self, run: str, after: int = 0) -> list[Record]:
         """A run's records with a `seq` above `after`. Raises `Damage` unless the run is fit to be folded."""
@@ -151,9 +178,8 @@ class Log:
 
     def post(self, run: str, message: InboxMessage) -> None:
         """Leaves `message` for the run's owner, who alone appends to a live run."""
-        self._query(
-            "INSERT INTO inbox (run, payload) VALUES (?, ?)", run, msgspec.json.encode(message).decode()
-        )
+        payload = msgspec.json.encode(message).decode()
+        self._write("INSERT INTO inbox (run, payload) VALUES (?, ?)", (run, payload))
 
     def inbox(self, run: str) -> dict[int, InboxMessage]:
         messages = {}
@@ -165,78 +191,131 @@ class Log:
         return messages
 
     def drop_message(self, message_id: int) -> None:
-        self._query("DELETE FROM inbox WHERE id = ?", message_id)
+        self._write("DELETE FROM inbox WHERE id = ?", (message_id,))
 
-    def _prepare(self) -> None:
-        version = self._db.pragma("user_version")
+    def _full_disk_note(self, run: str) -> Path:
+        """An empty file, which a full disk still takes. Its name holds until the run's next resume."""
+        [(opened,)] = self._query(f"SELECT max(seq) FROM events WHERE run = ? AND {_LIFECYCLE}", run)
+        return self.path.parent / RUNS_FOLDER / run / f"disk-full-{opened}"
+
+    def _open(self) -> bool:
+        """False if the log is missing or has no tables."""
+        # SQLite takes a file this short for a new log, and deletes the write-ahead log beside it.
+        if not self.path.exists() or self.path.stat().st_size <= 1:
+            return False
+        if self._connect():
+            return True
+        self._db.close()
+        return False
+
+    def _require_nothing_lost(self) -> None:
+        if self.path.exists() and has_run_folders(self.path):
+            raise LogError(
+                f"The log {self.path} is empty, though runs have left their files beside it. "
+                "It was left as it is. Restore it from a backup, or move it aside to start a new one."
+            )
+
+    def _create(self) -> None:
+        self._connect()
+        try:
+            self._db.pragma("journal_mode", "WAL")
+            self._db.execute(f"BEGIN IMMEDIATE; {_SCHEMA} COMMIT")
+        except BaseException:
+            self._db.close()
+            raise
+
+    def _connect(self) -> int:
+        """Returns the log's format, which is 0 until it has tables."""
+        self._db = apsw.Connection(str(self.path))
+        try:
+            self._db.set_busy_timeout(BUSY_TIMEOUT_S * 1000)
+            self._db.pragma("synchronous", "NORMAL")
+            # On macOS a plain fsync stops at the drive's cache. This covers checkpoints too.
+            self._db.pragma("fullfsync", True)
+            return self._known_format(self._db.pragma("user_version"))
+        except BaseException:
+            self._db.close()
+            raise
+
+    def _known_format(self, version: int) -> int:
         if version > FORMAT_VERSION:
             raise LogError(
                 f"{self.path} has log format {version}, and this Foundry reads up to {FORMAT_VERSION}. "
                 "Upgrade Foundry. The log was left as it is."
             )
-        self._db.pragma("synchronous", "NORMAL")
-        # On macOS a plain fsync stops at the drive's cache. This covers checkpoints too.
-        self._db.pragma("fullfsync", True)
-        if version == 0:
-            self._enter_wal_mode()
-            with self._transaction():
-                if self._db.pragma("user_version") == 0:
-                    self._db.execute(_SCHEMA)
-
-    def _enter_wal_mode(self) -> None:
-        # This pragma ignores the busy timeout, so it fails when several runs create the log at once.
-        deadline = time.monotonic() + BUSY_TIMEOUT_S
-        while True:
-            try:
-                self._db.pragma("journal_mode", "WAL")
-                return
-            except apsw.BusyError:
-                if time.monotonic() > deadline:
-                    raise
-                time.sleep(0.01)
+        return version
 
     def _query(self, sql: str, *values: str | int) -> list[Any]:
         with self._guarded():
             return self._db.execute(sql, values).fetchall()
 
-    @contextmanager
-    def _transaction(self) -> Iterator[None]:
-        self._db.execute("BEGIN IMMEDIATE")
+    def _write(self, sql: str, *rows: tuple[str | int, ...], sync: bool = False) -> None:
+        """One transaction. Every step of a run comes through here, so it does without `_guarded`."""
         try:
-            yield
-            self._db.execute("COMMIT")
-        finally:
-            if self._db.in_transaction:
-                self._db.execute("ROLLBACK")
-
-    @contextmanager
-    def _synchronous(self, full: bool) -> Iterator[None]:
-        if full:
-            self._db.pragma("synchronous", "FULL")
-        try:
-            yield
-        finally:
-            if full:
-                self._db.pragma("synchronous", "NORMAL")
+            with self._lock:
+                execute = self._db.execute
+                if sync:
+                    self._db.pragma("synchronous", "FULL")
+                try:
+                    # A later Foundry may have migrated the log since it was opened, but cannot from here on.
+                    self._known_format(execute("BEGIN IMMEDIATE; PRAGMA user_version").get)
+                    for row in rows:
+                        execute(sql, row)
+                    execute("COMMIT")
+                finally:
+                    if self._db.in_transaction:
+                        execute("ROLLBACK")
+                    if sync:
+                        self._db.pragma("synchronous", "NORMAL")
+        except apsw.Error as error:
+            raise _explained(error, self.path) from error
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
         try:
             with self._lock:
                 yield
-        except apsw.Error as error:
-            raise LogError(f"The log {self.path} {_explain(error)} ({error})") from error
+        except (apsw.Error, OSError) as error:
+            raise _explained(error, self.path) from error
 
 
-def _explain(error: apsw.Error) -> str:
-    match error:
-        case apsw.BusyError() | apsw.LockedError():
-            return "is locked by another program. Close that program, then try again."
-        case apsw.FullError():
-            return "cannot grow, because the disk is full. Free some space, then try again."
-        case apsw.CorruptError() | apsw.NotADBError():
-            return "is corrupt, and was left as it is. Move it aside to start a new one."
-        case apsw.ConstraintError():
-            return "already holds that event: two processes are driving one run. Stop one of them."
-        case _:
-            return "cannot be used. Check its permissions, and the free space on its disk."
+class _DiskFull(LogError):
+    pass
+
+
+def has_run_folders(log: Path) -> bool:
+    return any((log.parent / RUNS_FOLDER).glob("*"))
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _explained(error: apsw.Error | OSError, path: Path) -> LogError:
+    kind = LogError
+    if isinstance(error, apsw.BusyError | apsw.LockedError):
+        words = "is locked by another program. Close that program, then try again."
+    elif isinstance(error, apsw.CorruptError | apsw.NotADBError):
+        words = "is corrupt, and was left as it is. Move it aside to start a new one."
+    elif isinstance(error, apsw.ConstraintError):
+        words = "already holds that event: two processes are driving one run. Stop one of them."
+    elif isinstance(error, apsw.FullError) or _has_no_room(path.parent):
+        kind, words = _DiskFull, "cannot grow, because the disk is full. Free some space, then try again."
+    else:
+        words = "cannot be used. Check its permissions, and the free space on its disk."
+    return kind(f"The log {path} {words} ({error})")
+
+
+def _has_no_room(folder: Path) -> bool:
+    """SQLite reports a plain I/O error when it is its shared memory, or a new file, that finds no room."""
+    try:
+        disk = os.statvfs(folder)
+    except OSError:
+        return False
+    return disk.f_bavail * disk.f_frsize < _SHARED_MEMORY_BYTES or (disk.f_files > 0 and not disk.f_favail)

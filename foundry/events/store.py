@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from foundry.errors import LogError
-from foundry.events.log import Log
+from foundry.events.log import RUNS_FOLDER, Log
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Store:
 
     def run_folder(self, run: str) -> Path:
         """A run's private files: command output, its snapshot index, backups of ignored files."""
-        return self.root / "runs" / run
+        return self.root / RUNS_FOLDER / run
 
     def open_log(self) -> Log:
         """Creates the store if need be, so a command that only reads checks for `database` first."""

@@ -15,11 +15,11 @@ class LogUpkeep(Log):
         return dict(self._query("SELECT run, count(*) FROM inbox GROUP BY run"))
 
     def clear_inbox(self, run: str) -> None:
-        self._query("DELETE FROM inbox WHERE run = ?", run)
+        self._write("DELETE FROM inbox WHERE run = ?", (run,))
 
     def drop_run(self, run: str) -> None:
         """The caller holds the run's lock."""
-        self._query("DELETE FROM events WHERE run = ?", run)
+        self._write("DELETE FROM events WHERE run = ?", (run,))
 
     def compact(self) -> int:
         """Gives unused pages back to the disk, and returns their bytes. Writers wait meanwhile."""

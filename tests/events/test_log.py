@@ -1,18 +1,21 @@
 """The SQLite log."""
 
+import shutil
 import stat
 from concurrent.futures import ThreadPoolExecutor
 
 import apsw
+import msgspec
 import pytest
 
 from foundry.errors import LogError
 from foundry.events import log as log_module
 from foundry.events.log import Log
 from foundry.events.record import Record
-from foundry.events.run import RunFinished, RunResumed, RunStarted, Warned
-from foundry.events.spec import Base, Budget, Place, Plan, RunSpec
+from foundry.events.run import ProcessEnded, RunEnding, RunFinished, RunResumed, RunStarted, Warned
+from foundry.events.spec import Base, Budget, Place, Plan, Price, RunSpec
 from foundry.events.store import Store
+from foundry.events.upkeep import LogUpkeep
 
 
 def started(run):
@@ -55,6 +58,54 @@ def test_a_batch_with_a_conflict_stores_nothing(log):
     assert log.read("run_a") == [first, second]
 
 
+@pytest.mark.parametrize(
+    "event", [ProcessEnded(None), RunResumed(Budget(), True, {"model": Price(float("nan"), 1)})]
+)
+def test_a_batch_with_an_event_that_could_not_be_read_back_stores_nothing(log, event):
+    with pytest.raises(msgspec.ValidationError):
+        log.append(records("run_a", event))
+
+    assert log.runs() == []
+
+
+def test_a_flush_changes_nothing(log):
+    log.append(records("run_a"))
+    log.post("run_a", RunEnding("killed", ""))
+    database = apsw.Connection(str(log.path))
+    everything = "SELECT * FROM events; SELECT * FROM inbox; PRAGMA user_version"
+    before = list(database.execute(everything))
+
+    log.flush()
+
+    assert list(database.execute(everything)) == before
+
+
+WRITES = {
+    "flush": lambda log: log.flush(),
+    "append": lambda log: log.append(records("run_b")),
+    "post": lambda log: log.post("run_a", RunEnding("killed", "")),
+    "drop_message": lambda log: log.drop_message(1),
+    "clear_inbox": lambda log: log.clear_inbox("run_a"),
+    "drop_run": lambda log: log.drop_run("run_a"),
+}
+
+
+@pytest.mark.parametrize("write", WRITES.values(), ids=WRITES)
+def test_a_log_that_a_newer_foundry_migrates_while_it_is_open_is_left_alone(tmp_path, write):
+    with LogUpkeep(tmp_path / "log") as log:
+        log.append(records("run_a"))
+        log.post("run_a", RunEnding("killed", ""))
+        newer = apsw.Connection(str(log.path))
+        newer.pragma("user_version", 2)
+        before = newer.pragma("data_version")
+
+        with pytest.raises(LogError, match="Upgrade Foundry"):
+            write(log)
+
+        assert (newer.pragma("user_version"), newer.pragma("data_version")) == (2, before)
+        newer.execute("BEGIN IMMEDIATE")
+
+
 def test_events_cannot_be_changed(log):
     log.append(records("run_a"))
 
@@ -75,12 +126,17 @@ def test_runs_are_found_by_age_prefix_and_state(log):
     assert log.unfinished() == ["run_a1", "run_b1"]
 
 
-def test_many_can_create_the_log_at_once(tmp_path):
+@pytest.mark.parametrize("moved_aside", [False, True])
+def test_many_can_create_the_log_at_once(tmp_path, moved_aside):
     store = Store(tmp_path / "foundry")
+    if moved_aside:
+        store.root.mkdir(mode=0o700)
+        store.run_folder("run_old").mkdir(parents=True)
 
     def open_and_append(number):
         with store.open_log() as log:
             log.append(records(f"run_{number}"))
+        store.run_folder(f"run_{number}").mkdir(parents=True)
 
     with ThreadPoolExecutor(16) as pool:
         list(pool.map(open_and_append, range(16)))
@@ -88,6 +144,38 @@ def test_many_can_create_the_log_at_once(tmp_path):
     with store.open_log() as log:
         assert len(log.runs()) == 16
     assert stat.S_IMODE(store.root.stat().st_mode) == 0o700
+
+
+def test_an_empty_log_that_no_run_has_used_is_started(tmp_path):
+    (tmp_path / "log").touch()
+
+    with Log(tmp_path / "log") as log:
+        log.append(records("run_a"))
+        assert log.runs() == ["run_a"]
+
+
+@pytest.mark.parametrize("size", [0, 1])
+def test_a_truncated_log_keeps_its_write_ahead_log(log, tmp_path, size):
+    log.append(records("run_a"))
+    store = Store(tmp_path / "foundry")
+    store.run_folder("run_a").mkdir(parents=True)
+    store.database.write_bytes(b"S" * size)
+    ahead = shutil.copy(f"{log.path}-wal", store.root / "log.sqlite-wal")
+
+    with pytest.raises(LogError, match="is empty"):
+        store.open_log()
+
+    assert ahead.read_bytes() == (tmp_path / "log-wal").read_bytes()
+
+
+def test_a_young_log_that_lost_its_write_ahead_log_is_empty(log, tmp_path):
+    log.append(records("run_a"))
+    store = Store(tmp_path / "foundry")
+    store.run_folder("run_a").mkdir(parents=True)
+    shutil.copy(log.path, store.database)
+
+    with pytest.raises(LogError, match="is empty"):
+        store.open_log()
 
 
 def test_a_corrupt_log_is_named_and_left_alone(tmp_path):

@@ -10,6 +10,7 @@ from foundry.api.engine import Foundry
 from foundry.config.catalog import CONFIG_FILE, PROJECT_FOLDER, Catalog
 from foundry.config.resolve import find_problems
 from foundry.errors import FoundryError, LogError, UsageError
+from foundry.events.log import has_run_folders
 from foundry.events.spec import Sandbox
 from foundry.events.upkeep import LogUpkeep
 from foundry.rules.evolve import fold_run
@@ -145,6 +146,11 @@ def log(topic: Topic, foundry: Foundry) -> Finding:
         if path.exists() and not os.access(path, os.R_OK | os.W_OK):
             return topic.fails(f"{path} cannot be written", f"chmod u+rw {shlex.quote(str(path))}")
     if not store.database.exists():
+        if has_run_folders(store.database):
+            return topic.warns(
+                f"missing, though {store.root} holds the files of runs",
+                f"Restore {store.database} from a backup, or let `foundry clean` remove what they left.",
+            )
         return topic.passes("no runs yet")
     try:
         foundry.sweep()
