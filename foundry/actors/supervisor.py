@@ -99,7 +99,8 @@ class Supervisor(Actor):
             self._claims.release(run_id)
         else:
             kills = self._kills_posted(run_id).values()
-            self._adopt(journal, [supervision.sweep_ending(journal.state, kills)], opened=False)
+            ending = supervision.sweep_ending(journal.state, kills, self._log.why_abandoned(run_id))
+            self._adopt(journal, [ending], opened=False)
 
     def _lives_elsewhere(self, journal: Journal) -> bool:
         """In a copy of a repository every lock is free, though the original's runs may be going on."""

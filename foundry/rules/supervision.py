@@ -37,11 +37,11 @@ def next_step(run: Run, work_cancelled: bool) -> Step:
     return Release() if done else Wait("run")
 
 
-def sweep_ending(run: Run, kills_posted: Iterable[RunEnding] = ()) -> RunEnding:
+def sweep_ending(run: Run, kills_posted: Iterable[RunEnding] = (), why: str = OWNER_GONE) -> RunEnding:
     """How a run ends whose owner is gone. A kill stands, even one that the owner never read."""
     if run.ending and run.ending.status == "killed":
         return run.ending
-    return next(iter(kills_posted), RunEnding("failed", OWNER_GONE))
+    return next(iter(kills_posted), RunEnding("failed", why))
 
 
 def can_resume(run: Run) -> bool:
