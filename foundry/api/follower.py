@@ -33,7 +33,7 @@ class Follower:
             # The owner may have finished between the read and the probe.
             if late := self._read():
                 return records + late + self.poll()
-            self.summary = abandoned(self.summary)
+            self.summary = abandoned(self.summary, self._log.why_abandoned(self.run_id))
         return records
 
     def _read(self) -> list[Record]:

@@ -101,7 +101,8 @@ class History:
                 late = log.stored(run_id, records[-1].seq if records else 0, upcaster)
             except Damage as damage:
                 return Recording(damage.before, damage)
-        return self.recording(run_id) if late and not held else Recording(records + late, ownerless=not held)
+            why = log.why_abandoned(run_id)
+        return self.recording(run_id) if late and not held else Recording(records + late, None, not held, why)
 
     def dump(self, name: str, run: str = "last", at: int | None = None) -> object:
         """What `foundry dump NAME` prints, as lists and dictionaries. For an export, see `Recording.load`."""

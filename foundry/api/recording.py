@@ -8,6 +8,7 @@ from foundry.errors import LogError
 from foundry.events.export import read_export
 from foundry.events.integrity import Damage, Integrity
 from foundry.events.record import Record
+from foundry.events.run import OWNER_GONE
 from foundry.projections.base import fold
 from foundry.projections.documents import RunSummary
 from foundry.projections.dumps import dump
@@ -25,6 +26,7 @@ class Recording:
     stored: Sequence[Record]
     unreadable: Damage | None = None
     ownerless: bool = False
+    why_abandoned: str = OWNER_GONE
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Recording":
@@ -46,7 +48,7 @@ class Recording:
 
     def summary(self, at: int | None = None) -> RunSummary:
         summary = fold(Summary(), self.events(at))
-        return abandoned(summary) if self.ownerless and at is None else summary
+        return abandoned(summary, self.why_abandoned) if self.ownerless and at is None else summary
 
     def verify(self, at: int | None = None) -> RunSummary:
         """Raises `LogError` unless every event follows from the rules. Gives the run as they leave it."""

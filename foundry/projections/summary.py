@@ -290,12 +290,12 @@ class Summary:
             self._evidence = event.excerpt if event.outcome == "refused" else ""
 
 
-def abandoned(summary: RunSummary) -> RunSummary:
+def abandoned(summary: RunSummary, why: str = run.OWNER_GONE) -> RunSummary:
     """How to present a run whose lock is free: if it is unfinished, as its sweep will leave it."""
     if not summary.live:
         return summary
     if summary.ending != "killed":
-        summary = replace(summary, ending="failed", outcome_detail=run.OWNER_GONE)
+        summary = replace(summary, ending="failed", outcome_detail=why)
     return replace(
         summary,
         status=summary.ending,
