@@ -1,4 +1,10 @@
-"""One damaged run harms no other, and says where it is damaged."""
+"""One damaged run harms no other, and says where it is damaged. A lost log and a full disk are named."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
 
 import apsw
 import pytest
@@ -6,8 +12,10 @@ from click.testing import CliRunner
 
 from foundry import Foundry
 from foundry.cli import main
-from foundry.events.run import QuestionAsked, RunFinished
+from foundry.events.run import OWNER_GONE, QuestionAsked, RunFinished
+from tests.support.driving import FOUNDRY
 from tests.support.records import RUN, RunBuilder
+from tests.support.stopping import running
 from tests.support.waiting import wait_until
 
 DAMAGES = {
@@ -77,3 +85,99 @@ def test_a_run_that_is_damaged_while_it_is_live_can_still_be_killed(project):
     project.foundry("kill", "--all", exits=0)
 
     assert project.history.count(live=True) == 0
+
+
+def test_an_emptied_log_is_named_and_nothing_is_taken_for_a_stray(project, monkeypatch):
+    project.pipeline(running("true"))
+    run, store = project.run()["id"], project.history.repository.store
+    whole = store.database.read_bytes()
+    store.database.write_bytes(b"")
+    monkeypatch.chdir(project.repo.path)
+
+    for arguments in (
+        "doctor",
+        "list",
+        "show last",
+        "clean",
+        "kill --all",
+        f"discard {run}",
+        "run Go -p test",
+    ):
+        result = CliRunner().invoke(main, arguments)
+        assert result.exit_code != 0 and "is empty" in result.output, (arguments, result.output)
+    assert store.database.read_bytes() == b"" and store.run_folder(run).is_dir()
+
+    store.database.unlink()
+    assert "missing, though" in CliRunner().invoke(main, "doctor").output
+    store.database.write_bytes(whole)
+    assert project.json("show", run)["status"] == "accepted"
+
+
+def on_a_small_disk(project, script):
+    """Runs `script` with the store on a disk of its own, which `fill` fills and `free` frees again."""
+    store = project.history.repository.store.root
+    store.mkdir()
+    mount = f"mount -t tmpfs -o size=4m tmpfs {store}"
+    if sys.platform != "linux" or subprocess.run(["sh", "-c", f"unshare -rm {mount}"]).returncode:
+        pytest.skip("needs a mount namespace")
+    project.configure(f'writable = ["{store}"]')
+    prelude = f"""{mount}
+        foundry() {{ (cd {project.repo.path} && {shlex.join(FOUNDRY)} "$@"); }}
+        fill() {{ cat /dev/zero > {store}/filler; }}
+        free() {{ rm {store}/filler; }}
+    """
+    command = ["unshare", "-rm", "sh", "-c", prelude + script]
+    subprocess.run(command, cwd=project.outside, env=os.environ | project.env)
+    return lambda name: (project.outside / name).read_text()
+
+
+@pytest.mark.parametrize("start", ["", "--detach; foundry watch last"], ids=["attached", "detached"])
+def test_a_run_that_a_full_disk_stopped_says_so_until_it_is_resumed(project, start):
+    filler, outside = project.history.repository.store.root / "filler", project.outside
+    # The first time it fills the disk, and the second time it waits to be crashed.
+    first = f"mkdir {outside}/once && {{ cat /dev/zero > {filler}; exit 0; }}"
+    project.pipeline(running(f"{first}; touch {outside}/again; sleep 60"))
+
+    read = on_a_small_disk(
+        project,
+        f"""{{ foundry run Go -p test {start}; }} > during 2>&1
+        foundry show last > full 2>&1
+        free
+        foundry list --json > listed
+        foundry replay last --json > replayed
+        foundry doctor
+        foundry dump events last > swept
+        (cd {project.repo.path} && exec {shlex.join(FOUNDRY)} resume last) &
+        until [ -e again ] || ! kill -0 $!; do sleep 0.05; done
+        kill -9 $!
+        foundry watch last --json > crashed
+        """,
+    )
+
+    assert "full" in read("during") and "full" in read("full")
+    assert OWNER_GONE not in read("during") + read("full")
+    [finish] = (
+        line for line in map(json.loads, read("swept").splitlines()) if line["type"] == "run_finished"
+    )
+    [listed], replayed = json.loads(read("listed")), json.loads(read("replayed"))
+    assert "the disk was full" in finish["detail"] == listed["outcome_detail"] == replayed["outcome_detail"]
+    assert json.loads(read("crashed"))["outcome_detail"] == OWNER_GONE
+
+
+@pytest.mark.parametrize("before", ["", "foundry run Go -p test"], ids=["first run", "later run"])
+def test_a_disk_that_is_full_from_the_start_is_named_and_harms_nothing(project, before):
+    project.pipeline(running("true"))
+
+    read = on_a_small_disk(
+        project,
+        f"""{before}
+        fill
+        foundry run Go -p test 2> refused
+        foundry doctor > diagnosed
+        free
+        foundry run Go -p test --json > later
+        """,
+    )
+
+    assert "the disk is full" in read("refused") and "the disk is full" in read("diagnosed")
+    assert json.loads(read("later"))["status"] == "accepted"
