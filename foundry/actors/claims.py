@@ -12,7 +12,7 @@ class Claims:
         self._held: dict[str, locks.Lock] = {}
 
     def claim(self, run_id: str) -> bool:
-        if lock := locks.claim(self._store.lock_file(run_id)):
+        if lock := self._held.get(run_id) or locks.claim(self._store.lock_file(run_id)):
             self._held[run_id] = lock
         return lock is not None
 

@@ -161,10 +161,12 @@ class Supervisor(Actor):
         if isinstance(work, Release):
             self.crew.dismiss(run_id)
             del self._wards[run_id]
-            self._claims.release(run_id)
             if self._after_sweep and self._after_sweep.run == run_id:
+                # The lock is kept: a child that is just being forked would hold it against a new claim.
                 begin, self._after_sweep = self._after_sweep, None
                 self._open(begin)
+            else:
+                self._claims.release(run_id)
 
     def _advance(self, ward: _Ward) -> None:
         # A slow notifier must not hold up a kill, so announcing goes on beside the other steps.
