@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -149,13 +150,13 @@ def test_a_run_that_a_full_disk_stopped_says_so_until_it_is_resumed(project, sta
         foundry dump events last > swept
         (cd {project.repo.path} && exec {shlex.join(FOUNDRY)} resume last) &
         until [ -e again ] || ! kill -0 $!; do sleep 0.05; done
-        kill -9 $!
+        [ -e again ] && kill -9 $!
         foundry watch last --json > crashed
         """,
     )
 
-    assert "full" in read("during") and "full" in read("full")
-    assert OWNER_GONE not in read("during") + read("full")
+    for said in (read("during"), read("full")):
+        assert re.search(r"disk\s+(is|was)\s+full", said) and "is gone" not in said, said
     [finish] = (
         line for line in map(json.loads, read("swept").splitlines()) if line["type"] == "run_finished"
     )
