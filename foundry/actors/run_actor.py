@@ -186,7 +186,7 @@ class RunActor(Actor):
                 log.drop_message(key)
             events = [message.opening, RunOwned(*procs.describe_self(), message.embedded, str(log.path))]
         elif run and not run.finish and not _lives_elsewhere(run, log):
-            events = [supervisor.sweep_ending(run, kills.values())]
+            events = [supervisor.sweep_ending(run, kills.values(), log.why_abandoned(self.name))]
         else:
             return self.tell_parent(Declined(self.name, f"{self.name} needs no sweep."))
         self._run, self._seq = run, len(history)

@@ -109,8 +109,8 @@ class Supervisor(Actor):
         elif begin.run:
             self._adopt(begin.run, begin)
 
-    def _adopt(self, run_id: str, begin: Begin) -> None:
-        if lock := locks.claim(self._store.lock_file(run_id)):
+    def _adopt(self, run_id: str, begin: Begin, held: locks.Lock | None = None) -> None:
+        if lock := held or locks.claim(self._store.lock_file(run_id)):
             opening = Open(lock.fd, begin.opening, begin.embedded)
             self._wards[run_id] = _Ward(lock, opening, self._spawn(run_id, opening))
         elif begin.opening:
@@ -124,10 +124,12 @@ class Supervisor(Actor):
     def _release(self, run_id: str) -> None:
         ward = self._wards.pop(run_id)
         stop(ward.actor)
-        ward.lock.release()
         if (begin := self._after_sweep) and begin.run == run_id:
             self._after_sweep = None
-            self._adopt(run_id, begin)
+            # Claiming it anew could fail: a child that is being forked holds a copy until its exec.
+            self._adopt(run_id, begin, ward.lock)
+        else:
+            ward.lock.release()
 
     def _kill(self, kill: Kill) -> None:
         if kill.run is None and self._after_sweep:

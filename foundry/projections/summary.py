@@ -79,12 +79,12 @@ def summary_of(trace: Trace) -> RunSummary:
     return _with_failure(_with_work(summary, trace), trace)
 
 
-def abandoned(summary: RunSummary) -> RunSummary:
+def abandoned(summary: RunSummary, why: str = run.OWNER_GONE) -> RunSummary:
     """How to present a run whose lock is free: if it is unfinished, as its sweep will leave it."""
     if not summary.live:
         return summary
     if summary.ending != "killed":
-        summary = replace(summary, ending="failed", outcome_detail=run.OWNER_GONE)
+        summary = replace(summary, ending="failed", outcome_detail=why)
     return replace(summary, status=summary.ending, pending=(), phases=tuple(map(ended, summary.phases)))
 
 
