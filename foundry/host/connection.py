@@ -118,7 +118,7 @@ class Connection:
                     self._news += [e for e in self._wire.receive(line) if isinstance(e, UsageReported)]
                 if self._wire.closed:
                     # Offline, droid takes five seconds more to exit, and does not hurry for SIGTERM.
-                    await self._child.end_at_once()
+                    await self._child.end()
                     return
 
     def take_unreported_spend(self) -> list[AnyEvent]:

@@ -60,12 +60,6 @@ class Child:
             await self._read_until("clear")
         return self._status
 
-    async def end_at_once(self) -> None:
-        """`end`, for a process that has nothing left to save. What it started still gets its grace."""
-        with suppress(OSError, trio.ClosedResourceError):  # It has ended already.
-            await self._link.send(b"!")
-        await self.end()
-
     async def watch_jobs(self, engines: Collection[str]) -> Jobs:
         """What runs by now is never taken for a job."""
         return await in_thread(
@@ -195,11 +189,13 @@ class Keepers:
     ) -> Child:
         """Starts `argv`, or raises OSError. Without `talk`, stdin is empty and stderr joins stdout.
 
+        With `talk` it counts as an agent, and is ended without a grace period (see `tree.end_all`).
         With `writable`, it can write nowhere else.
         """
         self.start()
         ours, link = socket.socketpair()
-        child = Child(argv, f"{self._run_id}/{os.urandom(6).hex()}/", ours, self._children.discard)
+        mark = f"{self._run_id}/{os.urandom(6).hex()}{tree.AGENT if talk else '/'}"
+        child = Child(argv, mark, ours, self._children.discard)
         self._children.add(child)
         try:
             with link, ExitStack() as theirs:

@@ -6,7 +6,7 @@ agent detached, or an orphan, with everything below it. What a server starts is 
 """
 
 from collections.abc import Collection
-from pathlib import Path, PurePath
+from pathlib import PurePath
 
 from foundry.system import tree
 
@@ -57,23 +57,14 @@ class Jobs:
         )
 
     def _is_spoken_to(self, process: tree.Process) -> bool:
-        return _input_pipe(process.pid) not in (None, _input_pipe(self._pid))
+        return tree.input_pipe(process.pid) not in (None, tree.input_pipe(self._pid))
 
     def _runs_commands(self, process: tree.Process) -> bool:
         """The agent does, behind any wrapper that hands it our pipe, and so does an engine."""
-        pipe = _input_pipe(process.pid)
-        if process.pid == self._pid or (pipe and pipe == _input_pipe(self._pid)):
+        pipe = tree.input_pipe(process.pid)
+        if process.pid == self._pid or (pipe and pipe == tree.input_pipe(self._pid)):
             return True
         return not self._engines.isdisjoint(_program_names(process.pid))
-
-
-def _input_pipe(pid: int) -> str | None:
-    """Which pipe or socket is the process's stdin. Only Linux tells."""
-    try:
-        target = str(Path(f"/proc/{pid}/fd/0").readlink())
-    except OSError:
-        return None
-    return target if target.startswith(("pipe:", "socket:")) else None
 
 
 def _program_names(pid: int) -> list[str]:

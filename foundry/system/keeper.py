@@ -13,8 +13,7 @@ confines itself to them before it starts the child. It reports on the link in li
     exited STATUS               the child itself is over
     clear                       so is everything that it started
 
-When the link closes, on purpose or because Foundry died, the keeper ends the child's whole tree. A byte
-sent just before that says that the child itself needs no grace.
+When the link closes, on purpose or because Foundry died, the keeper ends the child's whole tree.
 
 Usage: python -I -S keeper.py LOCK_FD subreaper|portable IMPORT_PATH...
 """
@@ -99,19 +98,23 @@ class Keeper:
             return
         self._child = pid
         identity = process.identity if (process := tree.describe(pid)) else "unknown"
+        pipe = tree.input_pipe(pid)
         report(self._link, f"started {pid} {identity}")
         if self._adopts_orphans:
             while self._reaper.reap() and not self._reaper.wait(self._link):
                 pass
-            self._skip_grace_if_told()
-            survivors = tree.end_all(self._reaper.descendants)
+            find: Callable[[], list[int] | None] = self._reaper.descendants
         else:
-            survivors = self._keep_family(tree.Family(pid, identity, mark, session=pid))
+            find = self._keep_family(tree.Family(pid, identity, mark, session=pid))
+        is_agent = mark.endswith(tree.AGENT)
+        survivors = tree.end_all(find, lambda pids: tree.agent_parts(pids, pid, pipe) if is_agent else [])
         if survivors:
             print(f"foundry: could not end processes {survivors}. End them by hand.", file=sys.stderr)
         report(self._link, "clear")
 
-    def _keep_family(self, family: tree.Family) -> list[int]:
+    def _keep_family(self, family: tree.Family) -> Callable[[], list[int] | None]:
+        """Waits for the link to close. Returns the way to find what is left."""
+
         def members() -> list[int] | None:
             found = family.members()
             return found if self._reaper.reap() or found else None
@@ -119,15 +122,7 @@ class Keeper:
         while not self._reaper.wait(self._link):
             if not self._reaper.reap():
                 family.members()  # Lets go of the child's session if it is empty.
-        self._skip_grace_if_told()
-        return tree.end_all(members)
-
-    def _skip_grace_if_told(self) -> None:
-        try:
-            if self._child and os.read(self._link, 1):
-                os.kill(self._child, signal.SIGKILL)
-        except ConnectionError:
-            return  # Foundry died, and said nothing.
+        return members
 
     def _confine(self, writable: list[bytes] | None) -> bool:
         try:
@@ -211,7 +206,7 @@ def serve(adopt_orphans: Callable[[], bool]) -> None:
             os.close(fd)
     while reaper.reap() and keepers:
         reaper.wait()
-    tree.end_all(reaper.descendants)
+    tree.end_all(reaper.descendants, tree.under_agents)
 
 
 def main() -> None:

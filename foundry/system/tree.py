@@ -13,6 +13,8 @@ from collections.abc import Callable, Iterable
 
 # Holds one mark for each Foundry above a process, since a run's commands may start runs of their own.
 MARKER = "FOUNDRY_KEPT_BY"
+# How the mark of an agent ends.
+AGENT = "/agent/"
 GRACE_S = 1.0
 # Even SIGKILL does not end another user's process, or one that is stuck in the kernel.
 GIVE_UP_S = 6.0
@@ -67,6 +69,15 @@ def living() -> dict[int, Process]:
     return {pid: found for pid in _pids() if (found := describe(pid)) and not found.dead}
 
 
+def input_pipe(pid: int) -> str | None:
+    """Which pipe or socket is the process's stdin. Only Linux tells."""
+    try:
+        target = os.readlink(f"/proc/{pid}/fd/0")  # noqa: PTH115
+    except OSError:
+        return None
+    return target if target.startswith(("pipe:", "socket:")) else None
+
+
 def with_descendants(roots: set[int], table: dict[int, Process]) -> list[int]:
     """`roots` and everything below them, each after its parent."""
     children: dict[int, list[int]] = {}
@@ -111,7 +122,7 @@ class Family:
 
     def end(self) -> list[int]:
         """Returns the members that could not be ended."""
-        return end_all(lambda: self.members() or None)
+        return end_all(lambda: self.members() or None, lambda pids: under_agents(pids, self._mark))
 
     def _includes(self, process: Process) -> bool:
         return (
@@ -130,17 +141,36 @@ def _marks_of(pid: int) -> list[str]:
         return []
 
 
-def end_all(find: Callable[[], list[int] | None]) -> list[int]:
+def agent_parts(pids: list[int], agent: int, pipe: str | None) -> list[int]:
+    """Those in the agent's session, or in that of a process to which a wrapper handed the agent's `pipe`.
+
+    That takes in adapters and engines, and leaves out commands, which get sessions of their own.
+    """
+    table = [process for pid in pids if (process := describe(pid))]
+    sessions = {agent, *(process.session for process in table if pipe and input_pipe(process.pid) == pipe)}
+    return [process.pid for process in table if process.session in sessions]
+
+
+def under_agents(pids: list[int], prefix: str = "") -> list[int]:
+    """Agents together with their commands, since only an agent's keeper can tell the two apart."""
+    return [pid for pid in pids if any(m.startswith(prefix) and m.endswith(AGENT) for m in _marks_of(pid))]
+
+
+def end_all(
+    find: Callable[[], list[int] | None], agents: Callable[[list[int]], list[int]] = lambda _: []
+) -> list[int]:
     """Sends SIGTERM and later SIGKILL, until `find` gives None. Returns the pids that outlasted both.
 
     `find` lists parents first. SIGTERM goes out once, which leaves a handler free to run commands.
+    Those that `agents` picks get SIGKILL before any other is signalled. An agent that had a grace period
+    would see its command end, and pay to tell its model.
     """
     started = time.monotonic()
     warned = False
     while (pids := find()) is not None:
         waited = time.monotonic() - started
         if not warned:
-            _signal_children_first(pids, signal.SIGTERM)
+            _signal_children_first(pids, signal.SIGTERM, killed_first=agents(pids))
             started, warned = time.monotonic(), True
         elif waited > GRACE_S:
             _signal_children_first(pids, signal.SIGKILL)
@@ -150,10 +180,15 @@ def end_all(find: Callable[[], list[int] | None]) -> list[int]:
     return []
 
 
-def _signal_children_first(pids: list[int], number: int) -> None:
+def _signal_children_first(pids: list[int], number: int, killed_first: Iterable[int] = ()) -> None:
     # Parents are frozen first, or a shell would see its command die and go on to the next one.
     # The thaw also wakes a process that was already stopped, which could not act on SIGTERM.
-    for order, sent in ((pids, signal.SIGSTOP), (pids[::-1], number), (pids[::-1], signal.SIGCONT)):
+    for order, sent in (
+        (pids, signal.SIGSTOP),
+        (killed_first, signal.SIGKILL),
+        (pids[::-1], number),
+        (pids[::-1], signal.SIGCONT),
+    ):
         for pid in order:
             try:
                 os.kill(pid, sent)

@@ -243,11 +243,3 @@ async def test_nothing_is_left_wherever_spawns_are_cancelled_or_closed(lock, tmp
     assert (me.num_fds(), me.children()) == before
     lock.release()
     assert not locks.is_held(tmp_path / "lock")
-
-
-async def test_a_child_with_nothing_to_save_gets_no_sigterm_first(keepers, tmp_path):
-    child = await keepers.spawn(["sleep", "60"], cwd=tmp_path, env=os.environ, talk=False)
-
-    await child.end_at_once()
-
-    assert await child.wait() == -signal.SIGKILL
