@@ -17,8 +17,8 @@ from benchmarks.report import Row, times
 from benchmarks.sandbox import REQUEST, Sandbox, no_ops
 from foundry import Foundry
 from foundry.rules.boundary import Boundary
-from foundry.workspace.checkout import changed_since, fingerprint
 from foundry.workspace.git import Git
+from foundry.workspace.user_checkout import changed_since, fingerprint
 from foundry.workspace.worktree import Worktree
 
 FILES = 50_000

@@ -31,7 +31,7 @@ from foundry.events.record import AnyEvent
 from foundry.events.run import RunEnding, RunFinished, RunOwned, StepFailed
 from foundry.rules import supervision
 from foundry.rules.steps import Announce, CancelWork, Release, Wait, Work
-from foundry.system import procs
+from foundry.system.process import pids
 
 # Past this many crashes, the wind-down itself is taken to be broken, and the run is finished without it.
 CRASHES_TOLERATED = 2
@@ -106,7 +106,7 @@ class Supervisor(Actor):
         owner = journal.state.owner
         if owner is None or owner.log == str(self._log.path):
             return False
-        return procs.identity(owner.pid) == owner.identity
+        return pids.identity(owner.pid) == owner.identity
 
     def _open(self, begin: Begin) -> None:
         if begin.run is None or begin.opening is None:
@@ -122,7 +122,7 @@ class Supervisor(Actor):
         # A kill that was meant for an earlier owner must not end this one.
         for message_id in self._kills_posted(begin.run):
             self._log.drop_message(message_id)
-        owner = RunOwned(*procs.describe_self(), begin.embedded, str(self._log.path))
+        owner = RunOwned(*pids.describe_self(), begin.embedded, str(self._log.path))
         self._adopt(journal, [begin.opening, owner], opened=True)
 
     def _kills_posted(self, run_id: str) -> dict[int, RunEnding]:

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from foundry.config.catalog import Catalog, Source, load_catalog
-from foundry.config.droid_settings import custom_models
-from foundry.config.files import read_file
 from foundry.config.harnesses import locate
 from foundry.config.phases import COMMAND_GATE
 from foundry.config.schema import AgentFile
+from foundry.config.sign_in import custom_models
+from foundry.config.validation import read_file
 from foundry.errors import UsageError
 from foundry.events.values import Value
 from foundry.workspace.gates import BUILTIN_GATES, GateFunction

@@ -15,10 +15,9 @@ from foundry.api.history import History
 from foundry.api.job import Job
 from foundry.api.owners import await_release, kill_runs
 from foundry.api.planning import can_ask, plan_fork, plan_resume, plan_run, sandbox_today
+from foundry.config import DEFAULT_PIPELINE
 from foundry.config.catalog import load_catalog
-from foundry.config.defaults import DEFAULT_PIPELINE
-from foundry.config.mistakes import Where
-from foundry.config.values import parse_duration
+from foundry.config.validation import Where, parse_duration
 from foundry.errors import UsageError
 from foundry.events.record import Record
 from foundry.events.run import DiscardRequested, MergeRequested, RunStarted

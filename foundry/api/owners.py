@@ -13,8 +13,8 @@ from foundry.events.log import Log
 from foundry.events.run import RunEnding, RunFinished, RunOwned
 from foundry.events.store import Store
 from foundry.rules.evolve import fold_run
-from foundry.system import procs
 from foundry.system.locks import is_held
+from foundry.system.process import pids
 
 POLL_S = 0.05
 # An owner reads its inbox several times a second, unless it is suspended (Ctrl-Z) or stuck.
@@ -122,7 +122,7 @@ def _owner(log: Log, run_id: str) -> tuple[RunOwned | None, bool]:
     for record in reversed(records):
         event = record.event
         if isinstance(event, RunOwned):
-            return event if procs.identity(event.pid) == event.identity else None, letting_go
+            return event if pids.identity(event.pid) == event.identity else None, letting_go
         letting_go |= isinstance(event, RunEnding | RunFinished)
     return None, letting_go
 

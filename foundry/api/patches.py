@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from foundry.events.record import Record
 from foundry.events.run import RunStarted
 from foundry.projections.trees import TreePair
-from foundry.workspace.checkout import run_masker
 from foundry.workspace.leaks import Leaks
 from foundry.workspace.repository import Repository, place_today
+from foundry.workspace.user_checkout import run_masker
 
 
 class Patches:

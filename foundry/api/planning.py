@@ -20,7 +20,7 @@ from foundry.rules.evolve import evolve, fold_run
 from foundry.rules.fork import checkpoints_of, fork_at
 from foundry.rules.state import Run
 from foundry.rules.supervision import refusal
-from foundry.system.ci import in_ci
+from foundry.system.desktop import in_ci
 from foundry.workspace.repository import Repository
 from foundry.workspace.sandbox import choose
 

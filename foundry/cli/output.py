@@ -9,7 +9,7 @@ from typing import TypeVar
 import click
 
 from foundry.errors import UsageError
-from foundry.system.ci import in_ci
+from foundry.system.desktop import in_ci
 from foundry.text import json_text
 
 T = TypeVar("T")

@@ -7,7 +7,7 @@ import click
 
 from foundry.cli import completion, options
 from foundry.cli.output import EXIT_CODES, can_draw, emit, say, say_json
-from foundry.config.defaults import DEFAULT_PIPELINE
+from foundry.config import DEFAULT_PIPELINE
 from foundry.errors import UsageError
 
 if TYPE_CHECKING:

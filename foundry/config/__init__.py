@@ -1,1 +1,6 @@
-"""Reading and checking what people write: configuration, agents, pipelines and requests."""
+"""Configuration: reading and checking config.toml, agents, pipelines and requests.
+
+`--help` shows the default below, so this file imports nothing.
+"""
+
+DEFAULT_PIPELINE = "plan-build-test"

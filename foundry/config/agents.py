@@ -1,15 +1,13 @@
-"""From an agent's file to the agent that a run freezes."""
+"""Loading an agent's TOML file into the `Agent` of a plan."""
 
 import re
 
 from msgspec.structs import replace
 
 from foundry.config.catalog import Catalog, Entry
-from foundry.config.files import read_file
-from foundry.config.mistakes import Where
-from foundry.config.results import ENVELOPES, FIELD_TYPES
+from foundry.config.phase_results import ENVELOPES, FIELD_TYPES
 from foundry.config.schema import AgentFile
-from foundry.config.values import check_patterns
+from foundry.config.validation import Where, check_patterns, read_file
 from foundry.events.spec import Agent
 
 _JSON_NAMES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool"}

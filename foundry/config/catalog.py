@@ -1,4 +1,7 @@
-"""What is available to a run: the project's files, over the user's, over the builtins. Executes nothing."""
+"""The catalog of agents, pipelines and settings: the project's, over the user's, over the builtins.
+
+Loading it executes nothing.
+"""
 
 import os
 from dataclasses import dataclass
@@ -8,10 +11,9 @@ from typing import Literal
 import platformdirs
 
 from foundry.config.detect import detect_project
-from foundry.config.files import read_file
 from foundry.config.layers import Layers
-from foundry.config.mistakes import Where
 from foundry.config.schema import AgentFile, PipelineFile
+from foundry.config.validation import Where, read_file
 from foundry.errors import UsageError
 from foundry.events.spec import Harness, Settings
 

@@ -1,4 +1,4 @@
-"""Where today's configuration has moved on from the commands that a run froze."""
+"""Configuration drift: how today's commands differ from those that a run started with."""
 
 import shlex
 from collections.abc import Collection

@@ -7,9 +7,8 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from foundry.config.mistakes import Where
 from foundry.config.schema import HarnessTable
-from foundry.config.values import check_command
+from foundry.config.validation import Where, check_command
 from foundry.events.spec import Harness
 
 _DROID_ARGUMENTS = (("exec",), ("--input-format", "stream-jsonrpc"), ("--output-format", "stream-jsonrpc"))

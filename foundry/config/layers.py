@@ -1,4 +1,4 @@
-"""Lays config.toml files over each other. Each is checked alone, so a mistake names the right file."""
+"""Layered config.toml files. Each is checked alone, so a mistake names the right file."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -6,11 +6,20 @@ from typing import Any, Literal, get_args
 
 from msgspec.structs import asdict
 
-from foundry.config.files import read_file, read_table, read_value
 from foundry.config.harnesses import BUILTIN_HARNESSES, define_harness, first_installed
-from foundry.config.mistakes import Where, quoted
 from foundry.config.schema import ConfigFile, HarnessTable, NotifyTable, PriceTable, ProofTable
-from foundry.config.values import check_command, check_patterns, is_blank, parse_duration, parse_timeout
+from foundry.config.validation import (
+    Where,
+    check_command,
+    check_patterns,
+    is_blank,
+    parse_duration,
+    parse_timeout,
+    quoted,
+    read_file,
+    read_table,
+    read_value,
+)
 from foundry.events.spec import Budget, Harness, Notify, Occasion, Price, ProofSettings, Sandbox, Settings
 from foundry.events.values import Command
 

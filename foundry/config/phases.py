@@ -1,15 +1,13 @@
-"""From one [[phase]] table to a phase."""
+"""Reading one [[phase]] table into a `Phase`."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from foundry.config.catalog import Catalog
-from foundry.config.files import read_table
-from foundry.config.mistakes import Where, quoted
+from foundry.config.phase_results import RESERVED, variable_name
 from foundry.config.schema import GateTable, PhaseTable
-from foundry.config.values import check_command, parse_timeout
-from foundry.config.variables import RESERVED, variable_name
+from foundry.config.validation import Where, check_command, parse_timeout, quoted, read_table
 from foundry.errors import UsageError
 from foundry.events.spec import Agent, AgentPhase, AskPhase, CommandPhase, CommitPhase, Gate, Phase
 from foundry.events.values import Command

@@ -1,4 +1,4 @@
-"""Looks up everything that a pipeline names, and finds every mistake before anything is started."""
+"""Resolving a pipeline into a `Plan`, which finds every mistake before anything is started."""
 
 from collections.abc import Collection
 from itertools import islice
@@ -8,12 +8,10 @@ from msgspec.structs import replace
 
 from foundry.config.agents import load_agent, with_flags
 from foundry.config.catalog import Catalog
-from foundry.config.files import read_file
-from foundry.config.mistakes import Where
+from foundry.config.phase_results import PROMPT_VARIABLES, VARIABLES, example, result_type, variable_name
 from foundry.config.phases import NoTestCommand, check_member, read_phase
-from foundry.config.results import example, result_type
 from foundry.config.schema import PipelineFile
-from foundry.config.variables import PROMPT_VARIABLES, VARIABLES, variable_name
+from foundry.config.validation import Where, read_file
 from foundry.errors import UsageError
 from foundry.events.spec import Agent, AgentPhase, AskPhase, CommitPhase, Phase, Plan
 

@@ -1,4 +1,4 @@
-"""Writes files for a person to edit. Never overwrites one."""
+"""Starter files for a person to edit. None is ever overwritten."""
 
 import json
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import get_args
 from foundry.config.catalog import BUILTINS, CONFIG_FILE, PROJECT_FOLDER, Kind, find_entries, load_catalog
 from foundry.config.detect import detect_project
 from foundry.config.harnesses import BUILTIN_HARNESSES
-from foundry.config.mistakes import Where
+from foundry.config.validation import Where
 from foundry.errors import UsageError
 from foundry.events.values import Command
 

@@ -7,7 +7,7 @@ from typing import Any
 from jinja2 import StrictUndefined, Template, TemplateSyntaxError, meta, nodes
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from foundry.config.mistakes import Where
+from foundry.config.validation import Where
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):

@@ -19,8 +19,8 @@ from foundry.projections.documents import RunSummary
 from foundry.projections.summary import Summary
 from foundry.rules.commands import verdict
 from foundry.rules.steps import Announce
-from foundry.system.notify import desktop_command
-from foundry.system.output import OutputFile
+from foundry.system.desktop import desktop_command
+from foundry.system.process.output_file import OutputFile
 from foundry.text import json_text
 
 TIMEOUT_S = 10

@@ -21,7 +21,7 @@ from foundry.rules.commands import SETUP_TIMEOUT_S
 from foundry.rules.steps import RunCheck
 from foundry.system.threads import in_thread
 from foundry.workspace.git import Git
-from foundry.workspace.proof.checkout import CleanCheckout, erase_abandoned
+from foundry.workspace.proof.clean_checkout import CleanCheckout, erase_abandoned
 from foundry.workspace.proof.trees import Tree
 
 

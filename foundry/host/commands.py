@@ -15,8 +15,8 @@ from foundry.host.bench import Bench
 from foundry.host.site import Site
 from foundry.host.streams import DRAIN_S, pump
 from foundry.rules.commands import NOT_EXECUTABLE, NOT_FOUND
-from foundry.system.children import Child
-from foundry.system.output import OutputFile
+from foundry.system.process.children import Child
+from foundry.system.process.output_file import OutputFile
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from foundry.rules.leaks import report
 from foundry.rules.steps import Commit
 from foundry.system.threads import in_thread
 from foundry.text import listed_paths
-from foundry.workspace.byproducts import byproducts
 from foundry.workspace.leaks import Leaks
+from foundry.workspace.untracked import first_lock_files
 
 HOOK_TIMEOUT_S = 3600
 # How git exits when it cannot go on, as when the signer fails. A hook's refusal is always 1.
@@ -24,7 +24,7 @@ async def commit(site: Site, step: Commit) -> list[AnyEvent]:
     warnings, now = await guard_protected(site)
     attempted = await _attempt(site, step, now)
     if attempted.outcome == "committed" and (
-        left := byproducts(await in_thread(site.worktree.changes, now.head, attempted.checkpoint.tree))
+        left := first_lock_files(await in_thread(site.worktree.changes, now.head, attempted.checkpoint.tree))
     ):
         advice = "If you do not want that, remove it after merging and add it to .gitignore."
         warnings.append(

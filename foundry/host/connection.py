@@ -8,13 +8,13 @@ from msgspec.structs import replace
 
 from foundry.events.record import AnyEvent
 from foundry.events.session import AgentSpoke, RequestDecided, SessionOpened, TurnEnded, UsageReported
-from foundry.harness.framing import FrameTooLarge, LineBuffer
-from foundry.harness.wire import Wire
+from foundry.harness.jsonrpc import FrameTooLarge, LineBuffer
+from foundry.harness.protocol import Wire
 from foundry.host.processes import Processes
 from foundry.host.streams import DRAIN_S, pump
-from foundry.system.children import Child
-from foundry.system.jobs import Jobs
-from foundry.system.output import OutputFile
+from foundry.system.process.children import Child
+from foundry.system.process.jobs import Jobs
+from foundry.system.process.output_file import OutputFile
 from foundry.system.threads import in_thread
 
 # Streamed text is joined for this long, so that a flood makes few events.

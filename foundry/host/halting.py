@@ -7,7 +7,7 @@ from foundry.host.clean_checks import close_checkouts
 from foundry.host.connection import Connection
 from foundry.host.site import Site
 from foundry.rules.steps import KillTrees
-from foundry.system import tether
+from foundry.system.process import cancellable
 
 
 async def cancel_work(site: Site) -> list[AnyEvent]:
@@ -26,5 +26,5 @@ async def kill_trees(site: Site, step: KillTrees) -> list[AnyEvent]:
 
 async def _limit_waiting(lock_fd: int) -> None:
     """Nothing cancels the steps that wind a run down, so a filter that hangs there must time out."""
-    with tether.winding_down(lock_fd):
+    with cancellable.winding_down(lock_fd):
         await trio.sleep_forever()

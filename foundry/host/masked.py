@@ -9,7 +9,7 @@ from foundry.events.phase import WritesChecked
 from foundry.events.record import AnyEvent
 from foundry.events.run import Warned
 from foundry.events.values import Action
-from foundry.harness.text import OMISSION
+from foundry.harness.agent_output import OMISSION
 from foundry.system.masking import Masker
 
 # Streamed text is cut to its tail, so that a flood makes small events.

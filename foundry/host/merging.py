@@ -16,7 +16,7 @@ from foundry.rules.steps import Merge, RunTests
 from foundry.system import locks
 from foundry.system.threads import in_thread
 from foundry.text import listed_paths
-from foundry.workspace.landing import CannotLand, Landing
+from foundry.workspace.merge import CannotMerge, Merger
 
 QUEUE_POLL_S = 0.1
 # How often a result is proven anew because a person committed to either branch meanwhile.
@@ -28,7 +28,7 @@ async def merge(site: Site, step: Merge) -> list[AnyEvent]:
     try:
         warnings = await close_checkouts(site)
         return [*warnings, *await _land(site, step, lock)]
-    except (CannotLand, GitError, OSError) as error:
+    except (CannotMerge, GitError, OSError) as error:
         # The work is no worse for a merge that failed, so the run stays accepted.
         return [MergeRefused(site.masker.text(describe(error)))]
     finally:
@@ -46,44 +46,44 @@ async def _await_lock(site: Site) -> locks.Lock:
 
 
 async def _land(site: Site, step: Merge, lock: locks.Lock) -> list[AnyEvent]:
-    landing = Landing(site.spec.place, site.store, (site.lock_fd, lock.fd))
-    await in_thread(landing.recover)
+    merger = Merger(site.spec.place, site.store, (site.lock_fd, lock.fd))
+    await in_thread(merger.recover)
     accepted = step.accepted.head
     # The checks passed with these files at hand, so they have yet to pass without.
     left_out = await in_thread(site.worktree.left_out)
     without = [f"without {listed_paths(left_out)} (not committed)"] if left_out else []
     for _ in range(ATTEMPTS):
-        base, work = await in_thread(landing.tips)
+        base, work = await in_thread(merger.tips)
         await in_thread(_require_all_on_branch, site, accepted, work)
         # This is also how a repeat of the step finds that it had landed just before a crash.
-        if await in_thread(landing.has_landed, base, work, accepted):
-            return [Merged(landing.target, base)]
-        await in_thread(landing.require_nothing_dropped, base, work, accepted)
-        result = await in_thread(landing.combine, base, work)
+        if await in_thread(merger.is_merged, base, work, accepted):
+            return [Merged(merger.target, base)]
+        await in_thread(merger.require_nothing_dropped, base, work, accepted)
+        result = await in_thread(merger.combine, base, work)
         if combined := result != accepted:
-            await site.report(MergeProgressed("combining", landing.target))
+            await site.report(MergeProgressed("combining", merger.target))
         warnings = []
         if combined or left_out:
             # Checks can take long, so what would refuse the result afterwards is looked for first too.
-            await in_thread(landing.require_room, base, result, step.automatic)
+            await in_thread(merger.require_room, base, result, step.automatic)
             subject = ", ".join(["on the combined result", *without] if combined else without)
             warnings = await _check(site, step, base, result, subject)
-            if await in_thread(landing.tips) != (base, work):
+            if await in_thread(merger.tips) != (base, work):
                 continue
             await in_thread(_require_all_on_branch, site, accepted, work)
-        await in_thread(landing.require_room, base, result, step.automatic)
+        await in_thread(merger.require_room, base, result, step.automatic)
         await in_thread(site.log.flush)
-        if await in_thread(landing.fast_forward, base, result):
-            return [*warnings, Merged(landing.target, result, combined)]
-    raise CannotLand(
-        f"{landing.target} or the run's branch kept moving while the result was being checked. Merge again."
+        if await in_thread(merger.fast_forward, base, result):
+            return [*warnings, Merged(merger.target, result, combined)]
+    raise CannotMerge(
+        f"{merger.target} or the run's branch kept moving while the result was being checked. Merge again."
     )
 
 
 def _require_all_on_branch(site: Site, accepted: str, work: str) -> None:
     """The worktree goes once the branch has landed, and work that is only there would go with it."""
     if problem := site.worktree.work_off_branch(accepted, work):
-        raise CannotLand(problem)
+        raise CannotMerge(problem)
 
 
 async def _check(site: Site, step: Merge, base: str, commit: str, subject: str) -> list[Warned]:
@@ -105,13 +105,13 @@ async def _check(site: Site, step: Merge, base: str, commit: str, subject: str) 
                 else await checkouts.run(prepared, check, None, "merge")
             )
             if ran.exit_code != 0:
-                raise CannotLand(
+                raise CannotMerge(
                     f"{subject}, {commands.report(command, ran.exit_code, ran.excerpt, str(ran.output))}"
                 )
     finally:
         warnings = await checkouts.close()
     if doubts and step.automatic:
-        raise CannotLand(f"{subject} there is a doubt, so it is left to `foundry merge`. {' '.join(doubts)}")
+        raise CannotMerge(f"{subject} there is a doubt, so it is left to `foundry merge`. {' '.join(doubts)}")
     return [*warnings, *(Warned(f"At the merge: {doubt}") for doubt in doubts)]
 
 
@@ -126,5 +126,7 @@ async def _check_tests(checkouts: Checkouts, step: RunTests, subject: str) -> tu
         runs.append(await prover.run(replace(step, tree=answer.tree, rows=answer.rows, alone=answer.alone)))
     if answer.outcome != "holds":
         reason = answer.detail.partition("\n")[0]
-        raise CannotLand(f"{subject}, {reason}\n{commands.with_file(answer.excerpt, answer.output)}".rstrip())
+        raise CannotMerge(
+            f"{subject}, {reason}\n{commands.with_file(answer.excerpt, answer.output)}".rstrip()
+        )
     return answer.proof.doubts

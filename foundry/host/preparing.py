@@ -15,7 +15,7 @@ from foundry.rules.steps import FindPrograms, PrepareWorktree, RemoveWorktree, S
 from foundry.system.threads import in_thread
 from foundry.text import printable
 from foundry.workspace.environment.programs import missing_programs
-from foundry.workspace.proof.checkout import erase_abandoned
+from foundry.workspace.proof.clean_checkout import erase_abandoned
 
 FILES_LISTED = 5000
 

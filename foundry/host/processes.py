@@ -6,8 +6,8 @@ from pathlib import Path
 import trio
 
 from foundry.events.run import Interim, ProcessEnded, ProcessRole, ProcessStarted
-from foundry.system import procs
-from foundry.system.children import Child, Keepers
+from foundry.system.process import pids
+from foundry.system.process.children import Child, Keepers
 from foundry.system.threads import in_thread
 
 ReportEvent = Callable[[Interim], Awaitable[None]]
@@ -60,5 +60,5 @@ class Processes:
             await self.end(child)
             return
         # An earlier owner started it, so the pid may have passed to a stranger.
-        await in_thread(procs.end_recorded, recorded.pid, recorded.identity, recorded.command, self._run_id)
+        await in_thread(pids.end_recorded, recorded.pid, recorded.identity, recorded.command, self._run_id)
         await self._report(ProcessEnded(recorded.pid))

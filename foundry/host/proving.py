@@ -23,7 +23,6 @@ from foundry.host.site import Site
 from foundry.rules.steps import RunTests
 from foundry.system.threads import in_thread
 from foundry.text import encodable, shortened
-from foundry.workspace.checkout import copy_sources
 from foundry.workspace.proof.baselines import Attempt, Baseline
 from foundry.workspace.proof.forms import Forms, forms_of, gutted
 from foundry.workspace.proof.results import Results, name_of, unit_of
@@ -31,6 +30,7 @@ from foundry.workspace.proof.runners import Recorder
 from foundry.workspace.proof.table import Table
 from foundry.workspace.proof.trees import Tree
 from foundry.workspace.sandbox.refusals import REFUSED
+from foundry.workspace.user_checkout import copy_sources
 
 FAILURES_TOLD = 20
 ID_LENGTH = 250

@@ -14,12 +14,12 @@ from foundry.events.values import Action, Command, command_line
 from foundry.host.bench import Bench
 from foundry.host.processes import Processes
 from foundry.rules import permissions
-from foundry.system.children import Child
+from foundry.system.process.children import Child
 from foundry.system.threads import in_thread
 from foundry.workspace.git import REPOSITORY_VARIABLES
 from foundry.workspace.sandbox.git_guard import RELAY
-from foundry.workspace.sandbox.grants import Grants
 from foundry.workspace.sandbox.refusals import refusal_in
+from foundry.workspace.sandbox.writable import Grants
 
 
 class RunSandbox:

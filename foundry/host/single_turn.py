@@ -1,12 +1,12 @@
 """The connection to a process that serves one turn."""
 
 from foundry.events.session import TurnEnded
-from foundry.harness.text import bounded
-from foundry.harness.wire import SingleTurn, Wire
+from foundry.harness.agent_output import bounded
+from foundry.harness.protocol import SingleTurn, Wire
 from foundry.host.connection import STDERR_QUOTED, Connection
 from foundry.host.processes import Processes
-from foundry.system.children import Child
-from foundry.system.output import OutputFile
+from foundry.system.process.children import Child
+from foundry.system.process.output_file import OutputFile
 
 # Such a process is silent while it works, so its whole turn gets this many idle timeouts.
 PATIENCE = 3

@@ -19,9 +19,9 @@ from foundry.host.processes import Processes, ReportEvent
 from foundry.host.sandboxing import RunSandbox
 from foundry.rules import steps
 from foundry.system.masking import Masker
-from foundry.workspace.checkout import Fingerprint, run_masker
 from foundry.workspace.gates import GateFunction
 from foundry.workspace.repository import place_today
+from foundry.workspace.user_checkout import Fingerprint, run_masker
 from foundry.workspace.worktree import Worktree
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 import trio
 
-from foundry.system.output import OutputFile
+from foundry.system.process.output_file import OutputFile
 
 # Where a stray process escapes its keeper (macOS), it holds the pipe open, and EOF never comes.
 DRAIN_S = 2.0

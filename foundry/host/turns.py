@@ -19,8 +19,7 @@ from foundry.events.session import (
     TurnEnded,
 )
 from foundry.events.spec import AgentPhase
-from foundry.harness.registry import launch
-from foundry.harness.wire import Launch, SessionSetup
+from foundry.harness.protocol import Launch, SessionSetup, launch
 from foundry.host.connection import Connection
 from foundry.host.guarding import guard_protected
 from foundry.host.leaks import leaks_of_turn
@@ -32,13 +31,13 @@ from foundry.rules import prompts
 from foundry.rules.boundary import Boundary
 from foundry.rules.permissions import paths_named
 from foundry.rules.steps import BeginTurn, CheckWrites, Listen, OpenSession, SendPrompt
-from foundry.system.output import OutputFile
+from foundry.system.process.output_file import OutputFile
 from foundry.system.threads import in_thread
 from foundry.text import printable
-from foundry.workspace.checkout import changed_since, fingerprint
 from foundry.workspace.git import Git
 from foundry.workspace.leaks import Leaks
-from foundry.workspace.sandbox.agent_state import has_own_sandbox, state_of
+from foundry.workspace.sandbox.writable import has_own_sandbox, state_of
+from foundry.workspace.user_checkout import changed_since, fingerprint
 
 
 async def begin_turn(site: Site, step: BeginTurn) -> list[AnyEvent]:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from foundry.config.results import envelope_type
+from foundry.config.phase_results import envelope_type
 from foundry.errors import FoundryError
 from foundry.events.spec import Agent
 from foundry.text import shortened

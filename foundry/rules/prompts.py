@@ -9,8 +9,14 @@ import re
 from itertools import dropwhile, takewhile
 from typing import Any
 
-from foundry.config.results import blank, envelope_type, example, required_fields, result_type
-from foundry.config.variables import variable_name
+from foundry.config.phase_results import (
+    blank,
+    envelope_type,
+    example,
+    required_fields,
+    result_type,
+    variable_name,
+)
 from foundry.errors import FoundryError
 from foundry.events.spec import Agent, AgentPhase, AskPhase, Phase, RunSpec, Settings
 from foundry.events.values import Brief, Results, command_line

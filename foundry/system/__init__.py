@@ -1,1 +1,1 @@
-"""The operating system: keepers, process trees, locks and notifications."""
+"""The operating system: child processes, locks, secret masking and notifications."""

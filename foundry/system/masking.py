@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from foundry.events.values import MASKED
-from foundry.system import sensitive
+from foundry.system import secret_detection
 
 MASK = MASKED.encode()
 # A shorter piece of a secret gives little away, and ordinary words would often match it.
@@ -35,7 +35,7 @@ class Masker:
     `found` tells where the secrets came from, and includes those that are left visible.
     """
 
-    def __init__(self, secrets: Iterable[str] = (), found: Iterable[sensitive.Secret] = ()) -> None:
+    def __init__(self, secrets: Iterable[str] = (), found: Iterable[secret_detection.Secret] = ()) -> None:
         self.found = tuple(dict.fromkeys(found))
         self._secrets = {form for secret in set(secrets) if secret for form in forms(secret)}
         self._halves = _Halves(self._secrets)
@@ -53,8 +53,8 @@ class Masker:
         """What `known` shows anyway is not hidden. A password that is also the project's name would
         otherwise vanish from every path, and the permission rules would see them all as foreign.
         """
-        found = [*sensitive.in_environment(environ), *sensitive.in_files(files)]
-        found += sensitive.in_git_settings(git_settings)
+        found = [*secret_detection.in_environment(environ), *secret_detection.in_files(files)]
+        found += secret_detection.in_git_settings(git_settings)
         return cls((secret.value for secret in found if secret.value not in known), found)
 
     def text(self, text: str) -> str:

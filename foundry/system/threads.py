@@ -8,7 +8,7 @@ from typing import TypeVar, TypeVarTuple
 
 import trio
 
-from foundry.system import tether
+from foundry.system.process import cancellable
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
@@ -22,10 +22,10 @@ async def in_thread(call: Callable[[*Arguments], T], *arguments: *Arguments, aba
     await trio.lowlevel.checkpoint_if_cancelled()
     token, done = trio.lowlevel.current_trio_token(), trio.Event()
     outcome: Future[T] = Future()
-    cancellation = tether.Cancellation()
+    cancellation = cancellable.Cancellation()
 
     def work() -> None:
-        tether.cancellation.set(cancellation)
+        cancellable.cancellation.set(cancellation)
         try:
             outcome.set_result(call(*arguments))
         except BaseException as error:

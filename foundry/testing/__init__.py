@@ -1,6 +1,6 @@
 """Scripts for the `scripted` harness, to test a pipeline without a model. See docs/testing.md."""
 
-from foundry.testing.script import Script, Turn
+from foundry.testing.script import Script, Transcript, Turn
 from foundry.testing.steps import (
     ask,
     die,
@@ -19,7 +19,6 @@ from foundry.testing.steps import (
     wait_for,
     write,
 )
-from foundry.testing.transcript import Transcript
 
 __all__ = [
     "Script",

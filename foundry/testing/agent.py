@@ -4,6 +4,7 @@ The main thread answers requests, as strictly as droid does. A second thread pla
 """
 
 import argparse
+import json
 import os
 import queue
 import sys
@@ -13,13 +14,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from foundry.errors import UsageError
-from foundry.testing import wire
-from foundry.testing.memory import Memory, Session
-from foundry.testing.oneshot import play_once
+from foundry.testing import transport
 from foundry.testing.player import Player
 from foundry.testing.script import MODELS, load_script
+from foundry.testing.sessions import Session, SessionStore
 from foundry.testing.stream import TurnStream
-from foundry.testing.wire import Json, Wire
+from foundry.testing.transport import Json, Wire, new_id
 
 AUTONOMY_MODES = {"off": "normal", "low": "auto-low", "medium": "auto-medium", "high": "auto-high"}
 SETTINGS = ("modelId", "reasoningEffort", "autonomyLevel", "interactionMode")
@@ -34,7 +34,7 @@ class Agent:
     def __init__(self, script: Path) -> None:
         self._script = script
         self._wire = Wire()
-        self._memory = Memory(Path.cwd())
+        self._store = SessionStore(Path.cwd())
         self._session: Session | None = None
         self._turns: queue.Queue[Player] = queue.Queue()
         self._interrupt = threading.Event()
@@ -47,9 +47,9 @@ class Agent:
             summary=dict.fromkeys(("total", "connected", "connecting", "failed", "disabled"), 0),
         )
         for line in sys.stdin.buffer:
-            frame = wire.parse(line)
+            frame = transport.parse(line)
             if frame is None:
-                self._wire.refuse(None, wire.PARSE_ERROR, "Invalid JSON-RPC message")
+                self._wire.refuse(None, transport.PARSE_ERROR, "Invalid JSON-RPC message")
             elif frame["type"] == "response":
                 self._wire.responses[frame["id"]] = frame
             else:
@@ -80,7 +80,7 @@ class Agent:
         method = str(request.get("method"))
         try:
             if method not in handlers:
-                raise Refusal(wire.UNKNOWN_METHOD, f"Unknown method: {method}")
+                raise Refusal(transport.UNKNOWN_METHOD, f"Unknown method: {method}")
             if not isinstance(request.get("params"), dict):
                 raise _invalid(request, "params: Required")
             handlers[method](request)
@@ -90,19 +90,19 @@ class Agent:
     def _initialize(self, request: Json) -> None:
         _required(request, "machineId")
         settings = {"reasoningEffort": "none", "interactionMode": "auto", "autonomyLevel": "off"}
-        session = Session(wire.new_id(), _required(request, "cwd"), settings)
+        session = Session(transport.new_id(), _required(request, "cwd"), settings)
         _apply_settings(request, session, (*SETTINGS, "systemPrompt"))
         models = _models(self._script)
         if session.settings.get("modelId") not in models:
             session.settings["modelId"] = models[0]
-        self._memory.save(session)
+        self._store.save(session)
         self._open(request, session, sessionId=session.id)
 
     def _load(self, request: Json) -> None:
         session_id = _required(request, "sessionId")
-        session = self._memory.load(session_id)
+        session = self._store.load(session_id)
         if session is None:
-            raise Refusal(wire.NOT_FOUND, f"Session not found: {session_id}")
+            raise Refusal(transport.NOT_FOUND, f"Session not found: {session_id}")
         self._open(
             request, session, cwd=session.cwd, tokenUsage=session.tokens, inclusiveTokenUsage=session.tokens
         )
@@ -120,15 +120,15 @@ class Agent:
     def _update_settings(self, request: Json) -> None:
         session = self._current()
         _apply_settings(request, session, SETTINGS)
-        self._memory.save(session)
+        self._store.save(session)
         self._wire.notify("settings_updated", requestId=request["id"], settings=session.settings)
         self._wire.respond(request["id"], {})
 
     def _add_message(self, request: Json) -> None:
         prompt = _required(request, "text")
-        stream = TurnStream(self._wire, self._memory, self._current(), self._interrupt, request["id"])
+        stream = TurnStream(self._wire, self._store, self._current(), self._interrupt, request["id"])
         self._wire.respond(request["id"], {})
-        self._turns.put(Player(self._script, self._memory, stream, prompt))
+        self._turns.put(Player(self._script, self._store, stream, prompt))
 
     def _context_stats(self, request: Json) -> None:
         used = min(100 * len(self._current().messages), CONTEXT_LIMIT)
@@ -149,7 +149,7 @@ class Agent:
 
     def _current(self) -> Session:
         if self._session is None:
-            raise Refusal(wire.INVALID_REQUEST, "No active session")
+            raise Refusal(transport.INVALID_REQUEST, "No active session")
         return self._session
 
 
@@ -179,7 +179,7 @@ def _required(request: Json, name: str) -> str:
 
 
 def _invalid(request: Json, fault: str) -> Refusal:
-    return Refusal(wire.INVALID_PARAMS, f"Invalid request for {request['method']}: {fault}")
+    return Refusal(transport.INVALID_PARAMS, f"Invalid request for {request['method']}: {fault}")
 
 
 def _describe(model: str) -> Json:
@@ -213,6 +213,58 @@ def main() -> None:
         play_once(script, _models(script), options)
     else:
         Agent(script).serve()
+
+
+class _SilentWire(Wire):
+    """Keeps what the result needs. Nobody can be asked, so every request is refused."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.reply = ""
+        self.failed = False
+
+    def _send(self, kind: str, **fields: object) -> None:
+        if kind == "request":
+            self.responses[str(fields["id"])] = {}
+        match fields.get("params"):
+            case {"notification": {"message": {"role": "assistant", "content": [{"text": text}]}}}:
+                self.reply = text
+            case {"notification": {"type": "error", "message": message}}:
+                self.reply, self.failed = message, True
+
+
+def play_once(script: Path, models: tuple[str, ...], options: argparse.Namespace) -> None:
+    """As `droid exec -o json`: one prompt on stdin, and one result on stdout."""
+    if options.model not in (None, *models):
+        sys.exit(f"Invalid model: {options.model}")
+    if not (prompt := sys.stdin.buffer.read().decode()):
+        sys.exit("No prompt provided.")
+    settings: Json = {
+        "modelId": options.model or models[0],
+        "autonomyLevel": options.auto or "off",
+        "systemPrompt": options.append_system_prompt,
+    }
+    wire, store, session = (
+        _SilentWire(),
+        SessionStore(Path.cwd()),
+        Session(new_id(), str(Path.cwd()), settings),
+    )
+    Player(script, store, TurnStream(wire, store, session, threading.Event(), new_id()), prompt).play()
+    usage = {
+        "input_tokens": session.tokens["inputTokens"],
+        "output_tokens": session.tokens["outputTokens"],
+        "cache_read_input_tokens": session.tokens["cacheReadTokens"],
+        "cache_creation_input_tokens": session.tokens["cacheCreationTokens"],
+        "factory_credits": session.tokens["factoryCredits"],
+    }
+    result = {
+        "is_error": wire.failed,
+        "result": wire.reply,
+        "session_id": session.id,
+        "usage": usage,
+    }
+    print(json.dumps({"type": "result", **result}))
+    sys.exit(int(wire.failed))
 
 
 if __name__ == "__main__":

@@ -6,11 +6,10 @@ from pathlib import Path
 
 from foundry.errors import UsageError
 from foundry.testing import steps
-from foundry.testing.memory import Memory
-from foundry.testing.script import StoredTurn, load_script
+from foundry.testing.script import Answer, Prompt, StoredTurn, Transcript, load_script
+from foundry.testing.sessions import SessionStore
 from foundry.testing.stream import Interrupted, TurnStream
 from foundry.testing.tools import Denied, Tools, execute_arguments
-from foundry.testing.transcript import Answer, Prompt, Transcript
 
 
 class ProviderFailed(Exception):
@@ -18,9 +17,9 @@ class ProviderFailed(Exception):
 
 
 class Player:
-    def __init__(self, script: Path, memory: Memory, stream: TurnStream, prompt: str) -> None:
+    def __init__(self, script: Path, store: SessionStore, stream: TurnStream, prompt: str) -> None:
         self._script = script
-        self._memory = memory
+        self._store = store
         self._stream = stream
         self._session = stream.session
         self._prompt = prompt
@@ -59,10 +58,10 @@ class Player:
                     pid=os.getpid(),
                 )
             )
-        key, turn = self._memory.choose(script, session, self._prompt, self._agent)
+        key, turn = self._store.choose(script, session, self._prompt, self._agent)
         session.last_turn = key
         session.prompts.append(self._prompt)
-        self._memory.save(session)
+        self._store.save(session)
         return key, turn
 
     def _play_turn(self, key: str, turn: StoredTurn) -> None:
@@ -76,19 +75,19 @@ class Player:
             self._stream.reply()
         except Denied:
             pass  # droid ends such a turn as completed, with no reply.
-        self._memory.tally(key)
+        self._store.tally(key)
 
     def _strikes(self, key: str, turn: StoredTurn, index: int, fault: steps.Fault) -> bool:
         if fault.times is None:
             return True
         counter = f"{key}-{index}"
-        left = fault.times - self._memory.count(counter)
-        self._memory.tally(counter)
+        left = fault.times - self._store.count(counter)
+        self._store.tally(counter)
         if left == 1 and index == len(turn.steps) - 1:
             # The turn has nothing to offer beyond its fault, so the next prompt gets the next turn.
-            self._memory.tally(key)
+            self._store.tally(key)
             self._session.last_turn = None
-            self._memory.save(self._session)
+            self._store.save(self._session)
         return left > 0
 
     def _fail(self, fault: steps.Fault) -> None:

@@ -5,9 +5,9 @@ import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 
-from foundry.testing.memory import Memory, Session
+from foundry.testing.sessions import Session, SessionStore
 from foundry.testing.steps import Usage
-from foundry.testing.wire import Json, Wire, new_id, no_tokens, tokens
+from foundry.testing.transport import Json, Wire, new_id, no_tokens, tokens
 
 CANCELLED = "Error: Tool execution cancelled by user"
 POLL_S = 0.005
@@ -21,13 +21,13 @@ class TurnStream:
     """`rate` is what the next model call bills."""
 
     def __init__(
-        self, wire: Wire, memory: Memory, session: Session, interrupt: threading.Event, request_id: str
+        self, wire: Wire, store: SessionStore, session: Session, interrupt: threading.Event, request_id: str
     ) -> None:
         self.wire = wire
         self.session = session
         self.interrupt = interrupt
         self.rate = Usage(input_tokens=100, output_tokens=7)
-        self._memory = memory
+        self._store = store
         self._request_id = request_id
         self._turn_id = new_id()
         self._began = time.monotonic()
@@ -139,7 +139,7 @@ class TurnStream:
             message = self._remember(self._message_id, "assistant", content, modelId=model)
             self._notify("create_message", message=message)
         else:
-            self._memory.save(self.session)
+            self._store.save(self.session)
         self._message_id, self._text = new_id(), ""
 
     def _remember(self, message_id: str, role: str, content: list[Json], **more: object) -> Json:
@@ -147,7 +147,7 @@ class TurnStream:
         messages = self.session.messages
         message = {"id": message_id, "role": role, "content": content, "createdAt": now, "updatedAt": now}
         messages.append(message | {"parentId": messages[-1]["id"] if messages else "root", **more})
-        self._memory.save(self.session)
+        self._store.save(self.session)
         return messages[-1]
 
     def _notify(self, kind: str, /, **fields: object) -> None:

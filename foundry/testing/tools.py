@@ -10,7 +10,7 @@ from pathlib import Path
 
 from foundry.testing.steps import Ask, Read, Run, Write
 from foundry.testing.stream import CANCELLED, Interrupted, TurnStream
-from foundry.testing.wire import Json
+from foundry.testing.transport import Json
 
 OPTIONS = [
     {"label": "Yes, allow", "value": "proceed_once"},

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import click
 
 from foundry.projections.cleaning import Cleaning
-from foundry.system.doctor import Finding
+from foundry.system.diagnostics import Finding
 from foundry.text import counted
 from foundry.views.text import indented, one_line, plain
 

@@ -1,16 +1,16 @@
-"""The one way to run git on the user's repository, whatever their settings. It never runs a hook."""
+"""The git wrapper. It acts the same whatever the user's settings, and never runs a hook."""
 
 import os
 import signal
 import subprocess
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from foundry.errors import GitError, UsageError
-from foundry.system import tether
+from foundry.system.process import cancellable
 from foundry.text import printable
 
 # Which repository git acts on, as it sets them for hooks and aliases.
@@ -159,8 +159,8 @@ class Git:
             settings += tuple(f"--config-env={hook}.enabled=FOUNDRY_HOOK_ENABLED" for hook in self._hooks())
         argv = ("git", "-C", str(self.folder), *settings, *arguments)
         try:
-            return tether.run(argv, stdin, environment, self.pass_fds)
-        except tether.Stopped:
+            return cancellable.run(argv, stdin, environment, self.pass_fds)
+        except cancellable.Stopped:
             reason = b"it was stopped while it waited, most likely for a filter or a signing program"
             return subprocess.CompletedProcess(argv, -signal.SIGTERM, b"", reason)
         except FileNotFoundError as error:
@@ -183,3 +183,57 @@ def _command(arguments: tuple[str, ...]) -> str:
 def _knows_hooks_only_by_name(_search_path: str | None) -> bool:
     """Git 2.54 has hooks in the configuration, but cannot yet turn off those of a whole event."""
     return Git(Path("/")).text("version").startswith("git version 2.54.")
+
+
+class StatusEntry(NamedTuple):
+    """A tracked path that differs between HEAD, the index and the disk."""
+
+    path: str
+    states: str
+    submodule: str
+    head_mode: str
+    index_mode: str
+    disk_mode: str
+
+    @property
+    def differs_on_disk(self) -> bool:
+        """For a submodule, only being on another commit counts."""
+        return self.states[1] != "." and not (self.states[1] == "M" and self.submodule.startswith("S."))
+
+    @property
+    def has_edits_inside(self) -> bool:
+        return self.submodule[2:] != ".."
+
+
+@dataclass
+class Status:
+    """`head` is None on an unborn branch. An untracked folder is always a nested repository."""
+
+    head: str | None = None
+    branch: str = ""
+    tracked: list[StatusEntry] = field(default_factory=list)
+    untracked: list[str] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)
+
+
+def read_status(git: Git, *, refresh_index: bool = True) -> Status:
+    """One `git status`, parsed. Paths are relative to the top folder, and a folder's ends in a slash."""
+    status = Status()
+    for record in git.fields(
+        *(() if refresh_index else ("--no-optional-locks",)),
+        *("status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames"),
+        *("--untracked-files=all", "--ignored=matching", "--ignore-submodules=none"),
+    ):
+        tag, rest = record[0], record[2:]
+        if tag == "?":
+            status.untracked.append(rest)
+        elif tag == "!":
+            status.ignored.append(rest)
+        elif tag in "1u":
+            words = rest.split(" ", 7 if tag == "1" else 9)
+            status.tracked.append(StatusEntry(words[-1], *words[:5]))
+        elif rest.startswith("branch.oid ") and not rest.endswith("(initial)"):
+            status.head = rest.removeprefix("branch.oid ")
+        elif rest.startswith("branch.head "):
+            status.branch = rest.removeprefix("branch.head ")
+    return status

@@ -15,7 +15,7 @@ from msgspec import structs
 
 from foundry.events.spec import Place
 from foundry.events.values import Leak
-from foundry.system import certainty
+from foundry.system import secret_confidence
 from foundry.system.masking import Masker, forms, spans
 from foundry.text import printable
 from foundry.workspace import diffs
@@ -33,7 +33,7 @@ class Leaks:
         self._place = place
         self._git = Git(Path(place.checkout))
         self._masker = masker
-        sure = [(secret, reach) for secret in masker.found if (reach := certainty.reach(secret))]
+        sure = [(secret, reach) for secret in masker.found if (reach := secret_confidence.reach(secret))]
         # A value can be found in several ways, and the widest reach wins.
         sure.sort(key=lambda each: each[1] == "anywhere")
         self._sought = {form: (secret, reach) for secret, reach in sure for form in forms(secret.value)}
@@ -116,7 +116,7 @@ class Leaks:
             for start, end in spans(data, form):
                 before = data[max(start - _CONTEXT_BYTES, 0) : start].rpartition(b"\n")[2]
                 context = (part.decode(errors="replace") for part in (before, data[end : end + 1]))
-                if reach == "anywhere" or certainty.is_used_as_credential(secret, *context):
+                if reach == "anywhere" or secret_confidence.is_used_as_credential(secret, *context):
                     if not self._base_holds(form):
                         yield self._shown(secret.name), start, end
                     break

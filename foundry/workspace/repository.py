@@ -14,8 +14,7 @@ from foundry.events.spec import Base, Place
 from foundry.events.store import Store
 from foundry.text import listed_paths, printable
 from foundry.workspace import diffs
-from foundry.workspace.git import Git
-from foundry.workspace.status import read_status
+from foundry.workspace.git import Git, read_status
 from foundry.workspace.untracked import is_cache
 
 # A link in a run's folder to the checkout that it was started from, which may itself be a linked worktree.

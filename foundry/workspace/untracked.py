@@ -1,11 +1,12 @@
-"""Files outside git: which are tool caches, and finding others without trawling dependency folders."""
+"""Untracked files: which are tools' byproducts, and finding others without trawling dependency folders."""
 
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from fnmatch import fnmatchcase, translate
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
+from foundry.events.values import Change
 from foundry.rules.boundary import matches
 
 # Names that only tools write. Folders like `build` and `vendor` are not here, since people write those too.
@@ -71,6 +72,13 @@ _OUTPUT = (
     *("report.*", "*-report*"),
 )
 _OUTPUT_NAME = re.compile("|".join(translate(name) for name in _OUTPUT))
+
+_MANIFEST_OF_LOCK = {
+    **dict.fromkeys(("package-lock.json", "yarn.lock", "pnpm-lock.yaml", "bun.lock"), "package.json"),
+    **dict.fromkeys(("uv.lock", "poetry.lock", "pdm.lock"), "pyproject.toml"),
+    "Pipfile.lock": "Pipfile",
+    "Cargo.lock": "Cargo.toml",
+}
 
 
 def is_cache(path: str) -> bool:
@@ -182,3 +190,10 @@ def children(root: Path, folder: str) -> list[str]:
         return []
     with os.scandir(root / folder) as entries:
         return [folder + entry.name + "/" * entry.is_dir(follow_symlinks=False) for entry in entries]
+
+
+def first_lock_files(changes: Iterable[Change]) -> list[str]:
+    """Lock files of projects that did without one. People commit these too, so they are only named."""
+    added = {PurePosixPath(change.path) for change in changes if change.kind == "added"}
+    locks = (path for path in added if path.name in _MANIFEST_OF_LOCK)
+    return sorted(str(lock) for lock in locks if lock.with_name(_MANIFEST_OF_LOCK[lock.name]) not in added)

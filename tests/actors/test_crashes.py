@@ -10,7 +10,7 @@ from foundry.actors.phase_actor import PhaseActor
 from foundry.actors.run_actor import RunActor
 from foundry.actors.supervisor import Supervisor
 from foundry.events.run import ProcessStarted
-from foundry.system import procs
+from foundry.system.process import pids
 from foundry.testing import Turn, envelope, write
 
 
@@ -36,7 +36,7 @@ def break_mid_turn(patch, actor, times):
 
 
 def survivors(project):
-    return [p.pid for p in project.events(ProcessStarted) if procs.identity(p.pid) == p.identity]
+    return [p.pid for p in project.events(ProcessStarted) if pids.identity(p.pid) == p.identity]
 
 
 @pytest.mark.parametrize("times", [1, 1000])

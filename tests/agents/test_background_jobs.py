@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from foundry.events.session import SessionOpened
-from foundry.system.children import FORCE_PORTABLE
+from foundry.system.process.children import FORCE_PORTABLE
 from tests.agents.driving import AgentProject
 from tests.agents.harnesses import MODELS
 from tests.agents.scripted_model import call, envelope, shell

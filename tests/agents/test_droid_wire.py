@@ -20,7 +20,7 @@ from foundry.events.session import (
 )
 from foundry.events.values import Action, Usage
 from foundry.harness.droid.wire import DroidWire
-from foundry.harness.wire import SessionSetup
+from foundry.harness.protocol import SessionSetup
 from tests.agents.scripted_model import DROID_MODEL, INPUT_TOKENS, OUTPUT_TOKENS, call, execute, refuse, say
 from tests.support.waiting import wait_until
 

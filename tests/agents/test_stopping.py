@@ -2,7 +2,7 @@
 
 import pytest
 
-from foundry.system.children import FORCE_PORTABLE
+from foundry.system.process.children import FORCE_PORTABLE
 from tests.agents.driving import AgentProject
 from tests.agents.harnesses import MODELS
 from tests.agents.scripted_model import envelope, shell

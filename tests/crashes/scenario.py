@@ -16,7 +16,7 @@ import psutil
 from foundry.events.phase import PhaseFinished
 from foundry.events.run import Merged, QuestionAnswered, QuestionAsked
 from foundry.testing import Turn, envelope, say, sneak, write
-from foundry.testing.memory import read_session
+from foundry.testing.sessions import read_session
 from tests.support.driving import FOUNDRY
 from tests.support.waiting import wait_until
 

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from foundry.events.session import SessionOpened
-from foundry.system.children import FORCE_PORTABLE
+from foundry.system.process.children import FORCE_PORTABLE
 from foundry.testing import Turn, envelope, sneak, write
 from tests.support.leftovers import UNTRACEABLE, Leftovers
 from tests.support.stopping import BUILD, RUN, Hold, running

@@ -5,7 +5,7 @@ import signal
 import psutil
 import pytest
 
-from foundry.system import procs
+from foundry.system.process import pids
 from foundry.testing import Turn, envelope, run
 from tests.e2e.test_merge import accept, lands, state
 from tests.support.stopping import BUILD, RUN, Hold
@@ -23,10 +23,10 @@ class Hang:
     def wait(self, owner):
         wait_until(lambda: self._pids.exists() and self._pids.read_text())
         children = psutil.Process(owner.pid).children
-        wait_until(lambda: any("foundry.system.tether" in each.cmdline() for each in children()))
+        wait_until(lambda: any("foundry.system.process.cancellable" in each.cmdline() for each in children()))
 
     def is_running(self):
-        return any(procs.identity(int(pid)) for pid in self._pids.read_text().split())
+        return any(pids.identity(int(pid)) for pid in self._pids.read_text().split())
 
 
 def stop(project, owner, hang, how):

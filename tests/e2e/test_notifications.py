@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from foundry.events.run import Notified, ProcessStarted, QuestionAsked
-from foundry.system.notify import desktop_command
+from foundry.system.desktop import desktop_command
 from foundry.testing import Turn, envelope, write
 from tests.support.waiting import wait_until
 

@@ -17,8 +17,8 @@ from msgspec.structs import replace
 from foundry.events.log import Log
 from foundry.events.phase import CommandFinished
 from foundry.events.run import Notified, ProcessEnded, ProcessStarted, RunFinished
-from foundry.system import procs
-from foundry.system.children import FORCE_PORTABLE
+from foundry.system.process import pids
+from foundry.system.process.children import FORCE_PORTABLE
 from foundry.testing import Turn, die, envelope, sneak, write
 from tests.support.driving import FOUNDRY
 from tests.support.leftovers import UNTRACEABLE, Leftovers
@@ -122,7 +122,7 @@ def test_a_command_may_leave_a_sleeper_read_stdin_and_print_any_bytes(project):
 
     assert owner.wait() == 0
     assert project.events(CommandFinished)[0].excerpt == "ok \ufffd\ufffd"
-    assert procs.identity(int(pid.read_text())) is None
+    assert pids.identity(int(pid.read_text())) is None
 
 
 def test_300_mb_of_output_takes_flat_memory_and_keeps_its_end(project):

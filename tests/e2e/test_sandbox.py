@@ -117,7 +117,7 @@ def test_temp_folders_caches_and_devices_are_open_and_the_runs_temp_folder_goes_
 
 
 def test_a_process_outside_the_run_cannot_be_killed(project):
-    from foundry.system import landlock
+    from foundry.system.process import landlock
 
     if landlock.abi() < 6:
         pytest.skip("needs Linux 6.12")

@@ -8,7 +8,7 @@ from foundry.config.harnesses import BUILTIN_HARNESSES
 from foundry.events.session import RequestDecided
 from foundry.events.spec import Harness
 from foundry.harness.acp import launch
-from foundry.harness.wire import SessionSetup
+from foundry.harness.protocol import SessionSetup
 
 PARAMS = {
     "initialize": schema.InitializeRequest,

@@ -10,7 +10,7 @@ from droid_sdk.schemas.client import ClientRequest
 from foundry.events.record import AnyEvent
 from foundry.events.session import RequestDecided, SessionOpened, TurnEnded
 from foundry.harness.droid.wire import DroidWire
-from foundry.harness.wire import SessionSetup
+from foundry.harness.protocol import SessionSetup
 
 RECORDINGS = Path(__file__).parents[1] / "recordings/droid"
 CUSTOM, HOSTED = "custom:Scripted-0", "gpt-5.6-sol"

@@ -8,12 +8,12 @@ from pathlib import Path
 import pytest
 
 from foundry.config.harnesses import BUILTIN_HARNESSES, define_harness, program_of
-from foundry.config.mistakes import Where
 from foundry.config.schema import HarnessTable
+from foundry.config.validation import Where
 from foundry.errors import FoundryError
 from foundry.events.spec import Harness
 from foundry.harness.acp import launch
-from foundry.harness.wire import SessionSetup
+from foundry.harness.protocol import SessionSetup
 from foundry.host.stamps import stamps_undone
 
 

@@ -20,7 +20,7 @@ from foundry.events.session import (
     UsageReported,
 )
 from foundry.events.values import Action, Usage
-from foundry.harness.framing import LineBuffer
+from foundry.harness.jsonrpc import LineBuffer
 from tests.harness.acp_peer import Peer
 
 MODELS = {

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from foundry.system.sandbox import obstacle
+from foundry.system.process.confinement import obstacle
 from tests.support.repos import GitRepo
 
 _WHY_NOT = obstacle([]) if sys.platform == "linux" else "it is not the default on macOS"

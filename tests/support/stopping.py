@@ -4,8 +4,8 @@ import json
 import shlex
 
 from foundry.events.run import ProcessEnded, ProcessStarted, RunFinished, RunOwned
-from foundry.system import procs
 from foundry.system.locks import is_held
+from foundry.system.process import pids
 from tests.support.waiting import wait_until
 
 BUILD = 'name = "build"\nagent = "builder"'
@@ -53,7 +53,7 @@ def owner_pid(project):
 
 
 def still_running(project, run="last"):
-    return [p.command for p in project.events(ProcessStarted, run) if procs.identity(p.pid) == p.identity]
+    return [p.command for p in project.events(ProcessStarted, run) if pids.identity(p.pid) == p.identity]
 
 
 def assert_ended(project, status, run="last"):

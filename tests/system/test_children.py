@@ -9,8 +9,9 @@ import psutil
 import pytest
 import trio
 
-from foundry.system import locks, procs
-from foundry.system.children import FORCE_PORTABLE, Keepers
+from foundry.system import locks
+from foundry.system.process import pids
+from foundry.system.process.children import FORCE_PORTABLE, Keepers
 from tests.support.leftovers import KINDS, UNTRACEABLE, Leftovers
 from tests.support.waiting import wait_until
 
@@ -19,7 +20,8 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs a subreap
 OWNER = """
 import os, sys, trio
 from pathlib import Path
-from foundry.system import children, locks
+from foundry.system import locks
+from foundry.system.process import children
 
 async def main():
     keepers = children.Keepers(locks.claim(Path(sys.argv[1])).fd, "run")
@@ -105,8 +107,8 @@ async def test_a_command_is_over_when_it_exits_whatever_holds_its_pipe(escapees,
 async def test_ending_one_child_spares_another(escapees, keepers):
     first, second = await spawn(keepers, ["sleep", "600"]), await spawn(keepers, ["sleep", "600"])
     await first.end()
-    assert procs.identity(first.pid) is None
-    assert procs.identity(second.pid) == second.identity
+    assert pids.identity(first.pid) is None
+    assert pids.identity(second.pid) == second.identity
 
 
 async def test_a_stopped_child_gets_to_handle_sigterm(keepers):

@@ -8,8 +8,9 @@ import uuid
 import psutil
 import pytest
 
-from foundry.system import locks, procs
-from foundry.system.children import FORCE_PORTABLE, Keepers
+from foundry.system import locks
+from foundry.system.process import pids
+from foundry.system.process.children import FORCE_PORTABLE, Keepers
 from tests.support.waiting import wait_until
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs a subreaper or /proc")
@@ -27,7 +28,8 @@ LAUNCHER = "import subprocess, sys; subprocess.run(sys.argv[1:], {})"
 OWNER = """
 import os, sys, trio
 from pathlib import Path
-from foundry.system import children, locks
+from foundry.system import locks
+from foundry.system.process import children
 
 async def main():
     keepers = children.Keepers(locks.claim(Path("lock")).fd, sys.argv[1])
@@ -73,7 +75,7 @@ def busy_agent(folder):
 
 
 def assert_ended_unaware(agent, folder):
-    wait_until(lambda: procs.identity(agent.pid) is None)
+    wait_until(lambda: pids.identity(agent.pid) is None)
     assert not (folder / "called").exists()
 
 
@@ -126,5 +128,5 @@ def test_when_its_keeper_and_its_owner_are_killed(owner, tmp_path, run_id, porta
     owner.kill()
     if portable:
         # No server adopts it, so it is left to the sweep, which may be for any process of the run.
-        procs.end_recorded(owner.pid, "another", [], run_id)
+        pids.end_recorded(owner.pid, "another", [], run_id)
     assert_ended_unaware(agent, tmp_path)

@@ -3,8 +3,9 @@ import sys
 
 import pytest
 
-from foundry.system import locks, procs
-from foundry.system.children import FORCE_PORTABLE, Keepers
+from foundry.system import locks
+from foundry.system.process import pids
+from foundry.system.process.children import FORCE_PORTABLE, Keepers
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 
@@ -64,5 +65,5 @@ async def test_only_jobs_are_ended(agent, line):
 
     assert jobs.end() == []
 
-    assert bool(procs.identity(pid)) == (line in SPARED)
-    assert procs.identity(older) and await start(agent, "1") == 1
+    assert bool(pids.identity(pid)) == (line in SPARED)
+    assert pids.identity(older) and await start(agent, "1") == 1

@@ -4,7 +4,7 @@ import pytest
 
 from foundry.errors import FoundryError
 from foundry.system.masking import Masker
-from foundry.system.output import OutputFile
+from foundry.system.process.output_file import OutputFile
 
 
 def test_output_is_private_masked_and_visible_as_it_comes(tmp_path):

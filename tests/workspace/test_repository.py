@@ -2,9 +2,9 @@ import pytest
 
 from foundry.errors import UsageError
 from foundry.events.spec import Base
-from foundry.workspace.checkout import changed_since, fingerprint
 from foundry.workspace.git import Git
 from foundry.workspace.repository import Repository
+from foundry.workspace.user_checkout import changed_since, fingerprint
 from tests.support.repos import GitRepo
 from tests.support.worktrees import Bench
 

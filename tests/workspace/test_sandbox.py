@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from foundry.system.sandbox import under_seatbelt
+from foundry.system.process.confinement import under_seatbelt
 from foundry.workspace.repository import Repository
-from foundry.workspace.sandbox.grants import Grants
 from foundry.workspace.sandbox.refusals import refusal_in
 from foundry.workspace.sandbox.scratch_git import config_file
+from foundry.workspace.sandbox.writable import Grants
 
 
 @pytest.mark.parametrize(

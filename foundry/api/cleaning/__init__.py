@@ -25,8 +25,8 @@ from foundry.rules.supervision import can_resume
 from foundry.system import locks
 from foundry.text import encodable
 from foundry.workspace.files import delete
-from foundry.workspace.proof.checkout import abandoned, erase_abandoned
-from foundry.workspace.remains import Remains, Survey, disk_usage
+from foundry.workspace.leftovers import Inventory, Leftovers, disk_usage
+from foundry.workspace.proof.clean_checkout import abandoned, erase_abandoned
 from foundry.workspace.repository import Repository, branch_of
 from foundry.workspace.worktree import lifecycle, rescue
 from foundry.workspace.worktree.layout import Layout
@@ -34,11 +34,11 @@ from foundry.workspace.worktree.layout import Layout
 
 def clean(repository: Repository, worktrees: Path, older_than_s: float | None, dry_run: bool) -> Cleaning:
     # A run creates the log before anything else, so whatever the survey finds is in the log opened after it.
-    survey, store = Survey(repository, worktrees), repository.store
+    inventory, store = Inventory(repository, worktrees), repository.store
     with LogUpkeep(store.database_or_empty) as log:
         # In a corrupt log, a run may only seem to be absent.
         log.verify()
-        report = _Cleaner(repository, survey, log, older_than_s, dry_run).clean()
+        report = _Cleaner(repository, inventory, log, older_than_s, dry_run).clean()
         # Compacting locks writers out, and a live run that waits too long fails.
         if store.database.exists() and not (dry_run or live_runs(store, log)):
             report.compacted = True
@@ -50,13 +50,13 @@ class _Cleaner:
     def __init__(
         self,
         repository: Repository,
-        survey: Survey,
+        inventory: Inventory,
         log: LogUpkeep,
         older_than_s: float | None,
         dry_run: bool,
     ) -> None:
         self._checkout, self._store = str(repository.checkout), repository.store
-        self._survey, self._log, self._dry_run = survey, log, dry_run
+        self._survey, self._log, self._dry_run = inventory, log, dry_run
         self._cutoff_ms = None if older_than_s is None else (time.time() - older_than_s) * 1000
         self._messages = log.inbox_sizes()
         self._report = Cleaning(dry_run)
@@ -122,11 +122,11 @@ class _Cleaner:
     def _clean_stray(self, name: str) -> None:
         place = Place(self._checkout, str(self._survey.folder(name)), branch_of(name), Base("", "", None))
         layout = Layout(place, Settings(), self._store, name, self._lock_fd)
-        remains = Remains(layout)
-        verdict = judge_stray(layout, remains)
+        leftovers = Leftovers(layout)
+        verdict = judge_stray(layout, leftovers)
         if isinstance(verdict, Keep):
             return self._keep(name, verdict)
-        parts = _parts(layout, remains) | self._private_parts(name)
+        parts = _parts(layout, leftovers) | self._private_parts(name)
         self._remove(layout)
         if not self._dry_run:
             lifecycle.forget(layout.shared, self._store, name)
@@ -143,18 +143,20 @@ class _Cleaner:
         parts: dict[str, int] = {}
         reason = "its worktree was removed earlier"
         if not run.removed or name in self._survey.branches or name in self._survey.folders:
-            remains = Remains(layout)
-            verdict = judge_run(run, layout, remains)
+            leftovers = Leftovers(layout)
+            verdict = judge_run(run, layout, leftovers)
             if isinstance(verdict, Keep):
                 return self._keep(name, Keep(f"{status}, and {verdict.reason}", verdict.discard))
-            parts = _parts(layout, remains)
-            if can_resume(run) and not (run.removed or old or verdict.landed_on):
+            parts = _parts(layout, leftovers)
+            if can_resume(run) and not (run.removed or old or verdict.merged_into):
                 resumable = Keep(f"{status}, and can be resumed", f"foundry discard {name}")
                 return self._keep(name, resumable) if parts else None
-            reason = f"merged into {verdict.landed_on}" if verdict.landed_on else f"{status}, with no work"
+            reason = (
+                f"merged into {verdict.merged_into}" if verdict.merged_into else f"{status}, with no work"
+            )
             self._remove(layout)
             if not self._dry_run:
-                self._record_removal(run, layout, verdict.landed_on)
+                self._record_removal(run, layout, verdict.merged_into)
         if old:
             parts |= {"history": 0} | self._private_parts(name)
             reason = f"{status}, and old"
@@ -182,12 +184,14 @@ class _Cleaner:
             reason = f"files that only its worktree had are in {layout.kept}"
             self._keep(layout.run_id, Keep(reason, f"rm -rf {shlex.quote(str(layout.kept))}"))
 
-    def _record_removal(self, run: Run, layout: Layout, landed_on: str | None) -> None:
+    def _record_removal(self, run: Run, layout: Layout, merged_into: str | None) -> None:
         if run.removed:
             return
         events: list[AnyEvent] = [WorktreeRemoved()]
-        if landed_on and run.finish and run.finish.status in COMPLETE and not isinstance(run.merge, Merged):
-            events.insert(0, Merged(landed_on, layout.shared.text("rev-parse", f"refs/heads/{landed_on}")))
+        if merged_into and run.finish and run.finish.status in COMPLETE and not isinstance(run.merge, Merged):
+            events.insert(
+                0, Merged(merged_into, layout.shared.text("rev-parse", f"refs/heads/{merged_into}"))
+            )
         Journal(self._log, run.spec.id).record(SUPERVISOR, events)
 
     def _private_parts(self, name: str) -> dict[str, int]:
@@ -206,7 +210,7 @@ class _Cleaner:
             self._report.freed_bytes += sum(parts.values())
 
 
-def _parts(layout: Layout, remains: Remains) -> dict[str, int]:
+def _parts(layout: Layout, leftovers: Leftovers) -> dict[str, int]:
     """The bytes that each part takes, by its name."""
-    worktree = {"worktree": disk_usage(layout.path)} if remains.has_folder or remains.registered else {}
-    return worktree | ({"branch": 0} if remains.tip else {})
+    worktree = {"worktree": disk_usage(layout.path)} if leftovers.has_folder or leftovers.registered else {}
+    return worktree | ({"branch": 0} if leftovers.tip else {})

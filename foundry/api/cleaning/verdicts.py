@@ -7,7 +7,7 @@ from foundry.events.run import Merged
 from foundry.rules.run import has_work
 from foundry.rules.state import Run
 from foundry.text import listed
-from foundry.workspace.remains import Remains
+from foundry.workspace.leftovers import Leftovers
 from foundry.workspace.worktree.layout import Layout
 
 _FILES_NAMED = 3
@@ -19,21 +19,21 @@ class Keep(NamedTuple):
 
 
 class Spent(NamedTuple):
-    """Nothing would be lost. `landed_on` is the branch that holds the work, if there was any."""
+    """Nothing would be lost. `merged_into` is the branch that holds the work, if there was any."""
 
-    landed_on: str | None = None
+    merged_into: str | None = None
 
 
-def judge_run(run: Run, layout: Layout, remains: Remains) -> Keep | Spent:
-    if reason := remains.in_use():
+def judge_run(run: Run, layout: Layout, leftovers: Leftovers) -> Keep | Spent:
+    if reason := leftovers.in_use():
         return Keep(reason)
-    discard = _by_hand(layout, remains) if run.removed else f"foundry discard {run.spec.id}"
+    discard = _by_hand(layout, leftovers) if run.removed else f"foundry discard {run.spec.id}"
     base, last = run.spec.place.base, run.checkpoint
-    if files := remains.changes(remains.tip or last.head, run.written):
+    if files := leftovers.changes(leftovers.tip or last.head, run.written):
         return Keep(f"its worktree has the only copy of {listed(files, _FILES_NAMED)}", discard)
-    commits = [commit for commit in remains.commits() if commit != base.commit]
+    commits = [commit for commit in leftovers.commits() if commit != base.commit]
     if not run.removed:
-        if not remains.has_folder and remains.tip in (None, last.head):
+        if not leftovers.has_folder and leftovers.tip in (None, last.head):
             trees = layout.shared.lines("rev-parse", f"{last.tree}^{{tree}}", f"{last.head}^{{tree}}")
             if trees[0] != trees[1]:
                 return Keep("its worktree is gone, and a checkpoint has its uncommitted work", discard)
@@ -41,33 +41,33 @@ def judge_run(run: Run, layout: Layout, remains: Remains) -> Keep | Spent:
         commits = commits or ([last.head] if has_work(run) else [])
     if not commits:
         return Spent()
-    if branch := remains.landed_on(commits, base.target):
+    if branch := leftovers.merged_into(commits, base.target):
         return Spent(branch)
     if isinstance(run.merge, Merged) and set(commits) <= {last.head, run.merge.commit}:
         return Spent(run.merge.target)
     return Keep(f"its commits are not merged{f' into {base.target}' if base.target else ''}", discard)
 
 
-def judge_stray(layout: Layout, remains: Remains) -> Keep | Spent:
+def judge_stray(layout: Layout, leftovers: Leftovers) -> Keep | Spent:
     """For what bears the name of a run that is not in the log."""
-    if reason := remains.in_use():
+    if reason := leftovers.in_use():
         return Keep(f"not in the log, and {reason}")
-    if files := remains.changes(remains.tip or "HEAD", None):
+    if files := leftovers.changes(leftovers.tip or "HEAD", None):
         return Keep(
             f"not in the log, and has the only copy of {listed(files, _FILES_NAMED)}",
-            _by_hand(layout, remains),
+            _by_hand(layout, leftovers),
         )
-    if (commits := remains.commits()) and not remains.landed_on(commits, None):
-        return Keep("not in the log, and its commits are not merged", _by_hand(layout, remains))
+    if (commits := leftovers.commits()) and not leftovers.merged_into(commits, None):
+        return Keep("not in the log, and its commits are not merged", _by_hand(layout, leftovers))
     return Spent()
 
 
-def _by_hand(layout: Layout, remains: Remains) -> str:
+def _by_hand(layout: Layout, leftovers: Leftovers) -> str:
     path, steps = shlex.quote(str(layout.path)), []
-    if remains.registered:
+    if leftovers.registered:
         steps.append(f"git worktree remove --force {path}")
-    elif remains.has_folder:
+    elif leftovers.has_folder:
         steps.append(f"rm -rf {path}")
-    if remains.tip:
+    if leftovers.tip:
         steps.append(f"git branch -D {layout.place.branch}")
     return " && ".join(steps)

@@ -8,7 +8,7 @@ from foundry.api.doctor import harnesses, project
 from foundry.api.engine import Foundry
 from foundry.config.catalog import load_catalog
 from foundry.errors import FoundryError, describe
-from foundry.system.doctor import Finding, Topic, check_git, check_os, check_path
+from foundry.system.diagnostics import Finding, Topic, check_git, check_os, check_path
 
 T = TypeVar("T")
 

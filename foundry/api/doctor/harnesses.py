@@ -10,7 +10,7 @@ from foundry.config.harnesses import BUILTIN_HARNESSES, in_worktree, install_adv
 from foundry.config.sign_in import SIGN_INS
 from foundry.errors import UsageError
 from foundry.events.spec import Harness
-from foundry.system.doctor import Finding, Topic
+from foundry.system.diagnostics import Finding, Topic
 
 _DROID = Topic("droid", "Harness droid")
 _AUTH = Topic("auth", "Sign-in")

@@ -13,7 +13,7 @@ from foundry.errors import FoundryError, LogError, UsageError
 from foundry.events.spec import Sandbox
 from foundry.events.upkeep import LogUpkeep
 from foundry.rules.evolve import fold_run
-from foundry.system.doctor import Finding, Topic
+from foundry.system.diagnostics import Finding, Topic
 from foundry.text import listed_paths
 from foundry.workspace.diffs import SUBMODULE
 from foundry.workspace.environment import run_environment

@@ -4,14 +4,14 @@ This only reads files. One that is missing or broken counts as empty: the projec
 explain the fault better when they run.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from foundry.config.detect import go, node, python, rust
-from foundry.config.detect.make import make_command, makefile
 from foundry.config.detect.part import Part, all_of, inside, names
-from foundry.config.project_files import VENDORED
+from foundry.config.project_files import VENDORED, read_text
 from foundry.events.values import Command, Value
 
 _ASIDES = {"docs", "doc", "examples", "example", *VENDORED}
@@ -114,3 +114,18 @@ class _Plan:
 
     def _is_left_to_make(self, folder: Path) -> bool:
         return names(self._makefile, folder.relative_to(self._root))
+
+
+def makefile(folder: Path) -> str:
+    """Its text, without comments and with continued lines joined."""
+    text = next(filter(None, (read_text(folder / n) for n in ("GNUmakefile", "makefile", "Makefile"))), "")
+    return re.sub(r"#.*", "", text.replace("\\\n", " "))
+
+
+def make_command(folder: Path, target: str) -> str | None:
+    text = makefile(folder)
+    if not re.search(rf"^(?:[\w./-]+ +)*{target}(?: +[\w./-]+)* *:(?!:*=)", text, re.MULTILINE):
+        return None
+    phony = " ".join(re.findall(r"^\.PHONY *:(.*)", text, re.MULTILINE)).split()
+    # Otherwise make takes the file or folder for the target, and finds it up to date.
+    return f"make -B {target}" if (folder / target).exists() and target not in phony else f"make {target}"

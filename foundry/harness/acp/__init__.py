@@ -7,7 +7,7 @@ from foundry.config.harnesses import program_in, program_of
 from foundry.events.spec import Harness
 from foundry.harness.acp.dialects import DIALECTS, UNKNOWN
 from foundry.harness.acp.wire import AcpWire
-from foundry.harness.wire import Launch, SessionSetup
+from foundry.harness.protocol import Launch, SessionSetup
 
 
 def launch(harness: Harness, setup: SessionSetup, environ: Mapping[str, str]) -> Launch:

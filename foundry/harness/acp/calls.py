@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from foundry.events.values import Action
 from foundry.harness.acp import frames
-from foundry.harness.framing import Json
-from foundry.harness.text import bounded, patched_paths
+from foundry.harness.agent_output import bounded, patched_paths
+from foundry.harness.jsonrpc import Json
 
 WRITING = ("edit", "delete", "move")
 _READING = ("read", "search")

@@ -1,5 +1,6 @@
-"""How the known agents differ. Nothing else in the protocol tells them apart."""
+"""ACP dialects: how the known agents differ. Nothing else in the protocol tells them apart."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -7,7 +8,14 @@ from typing import Literal
 
 from foundry.config.sign_in import SIGN_INS
 from foundry.harness.acp import gemini, opencode
-from foundry.harness.framing import Json
+from foundry.harness.agent_output import bounded
+from foundry.harness.jsonrpc import Json
+
+SIGN_IN_CODES = (-32000, 401)
+# OpenCode drops the status, and calls every refusal by a provider an APIError.
+_MAY_BE_SIGN_IN = re.compile(
+    r"\b40[13]\b|authenticat|unauthori[sz]ed|api[ _-]?key|credential|/login|AuthError|APIError", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -108,3 +116,13 @@ def dialect_of(agent_name: str, assumed: Dialect) -> Dialect:
     known = next((dialect for dialect in DIALECTS.values() if dialect.agent_name == agent_name), None)
     # Any other agent might hand the command to its model.
     return known or (replace(assumed, cost_command=None) if assumed.cost_command else assumed)
+
+
+def explain(detail: str, dialect: Dialect, code: int = 0) -> str:
+    """An agent's failure, in words that say what to do about it."""
+    detail = bounded(detail.strip())
+    if code in SIGN_IN_CODES:
+        return f"{detail}\nTo sign in: {dialect.sign_in}"
+    if _MAY_BE_SIGN_IN.search(detail):
+        return f"{detail}\nIf you need to sign in: {dialect.sign_in}"
+    return detail

@@ -5,8 +5,7 @@ from typing import Any
 
 from msgspec import Struct, convert, field
 
-from foundry.harness.framing import Json
-from foundry.harness.rpc import Count
+from foundry.harness.jsonrpc import Count, Json
 
 
 class Frame(Struct, rename="camel"):

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import convert
 
 from foundry.harness.acp.settings_files import STRING, parse, reading, text_of
-from foundry.harness.framing import Json
+from foundry.harness.jsonrpc import Json
 
 AGENT = "build"
 _NAMES = ("opencode.json", "opencode.jsonc")

@@ -1,4 +1,4 @@
-"""From a new process to a session that runs the right model and asks before it acts.
+"""The ACP handshake, which ends in a session that runs the right model and asks before it acts.
 
 Each step yields a request, as its method and params, and is sent the response.
 """
@@ -12,12 +12,10 @@ from msgspec import convert
 from foundry.events.record import AnyEvent
 from foundry.events.run import Warned
 from foundry.harness.acp import frames
-from foundry.harness.acp.dialects import UNKNOWN, Dialect, dialect_of
-from foundry.harness.acp.failures import SIGN_IN_CODES, explain
-from foundry.harness.framing import Json
-from foundry.harness.rpc import Refused
-from foundry.harness.text import bounded
-from foundry.harness.wire import SessionSetup
+from foundry.harness.acp.dialects import SIGN_IN_CODES, UNKNOWN, Dialect, dialect_of, explain
+from foundry.harness.agent_output import bounded
+from foundry.harness.jsonrpc import Json, Refused
+from foundry.harness.protocol import SessionSetup
 
 PROTOCOL_VERSION = 1
 # With `notices`, an agent keeps its own remarks out of the model's reply.

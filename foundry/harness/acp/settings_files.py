@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import convert
 
 from foundry.errors import FoundryError
-from foundry.harness.framing import Json
+from foundry.harness.jsonrpc import Json
 
 STRING = r'("(?:[^"\\]|\\.)*")'
 _COMMENT = re.compile(rf"{STRING}|//[^\n]*|/\*.*?\*/", re.DOTALL)

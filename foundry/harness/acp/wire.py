@@ -1,4 +1,4 @@
-"""One connection: it opens a session, and then runs one turn at a time."""
+"""An ACP connection. It opens a session, and then runs one turn at a time."""
 
 from msgspec import ValidationError, convert
 
@@ -8,12 +8,10 @@ from foundry.events.session import PermissionRequested, RequestDecided, SessionO
 from foundry.harness.acp import frames
 from foundry.harness.acp.dialects import Dialect
 from foundry.harness.acp.opening import Opening, Request, Steps
-from foundry.harness.acp.spend import CostMeter
-from foundry.harness.acp.turn import AcpTurn
-from foundry.harness.framing import Json
-from foundry.harness.rpc import METHOD_NOT_FOUND, Failing, OnResponse, Refused, RpcWire
-from foundry.harness.text import bounded
-from foundry.harness.wire import SessionSetup
+from foundry.harness.acp.turn import AcpTurn, CostMeter
+from foundry.harness.agent_output import bounded
+from foundry.harness.jsonrpc import METHOD_NOT_FOUND, Failing, Json, OnResponse, Refused, RpcWire
+from foundry.harness.protocol import SessionSetup
 
 INVALID_PARAMS = -32602
 CANCELLED = {"outcome": {"outcome": "cancelled"}}

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from foundry.events.spec import Harness
 from foundry.harness.droid.wire import DroidWire
-from foundry.harness.wire import Launch, SessionSetup
+from foundry.harness.protocol import Launch, SessionSetup
 
 
 def launch(harness: Harness, setup: SessionSetup, environ: Mapping[str, str]) -> Launch:

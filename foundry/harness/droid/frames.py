@@ -5,8 +5,7 @@ from typing import Annotated, Any
 import msgspec
 
 from foundry.events.values import Usage
-from foundry.harness.framing import Json
-from foundry.harness.rpc import Count
+from foundry.harness.jsonrpc import Count, Json
 
 Amount = Annotated[float, msgspec.Meta(ge=0, le=2**53)]
 

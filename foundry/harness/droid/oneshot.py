@@ -14,11 +14,10 @@ from foundry.events.run import Warned
 from foundry.events.session import RequestDecided, SessionOpened, TurnEnded, UsageReported
 from foundry.events.spec import Harness
 from foundry.events.values import Exchange, Usage
+from foundry.harness.agent_output import bounded
 from foundry.harness.droid.frames import Amount
-from foundry.harness.framing import parse_frame
-from foundry.harness.rpc import Count
-from foundry.harness.text import bounded
-from foundry.harness.wire import Launch, SessionSetup, SingleTurn
+from foundry.harness.jsonrpc import Count, parse_frame
+from foundry.harness.protocol import Launch, SessionSetup, SingleTurn
 
 REPLY_CHARS = 8000
 EVIDENCE_CHARS = 2000

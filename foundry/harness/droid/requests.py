@@ -1,4 +1,4 @@
-"""What droid asks of Foundry: leave to use tools, and answers to questions."""
+"""droid's requests to Foundry: permission to use tools, and answers to questions."""
 
 import json
 from contextlib import suppress
@@ -8,9 +8,9 @@ from msgspec import ValidationError, convert
 from foundry.events.record import AnyEvent
 from foundry.events.session import AgentAsked, PermissionRequested, RequestDecided
 from foundry.events.values import Action
+from foundry.harness.agent_output import bounded, patched_paths
 from foundry.harness.droid import frames as frames
-from foundry.harness.framing import Json
-from foundry.harness.text import bounded, patched_paths
+from foundry.harness.jsonrpc import Json
 
 NOBODY = "Nobody is available to answer. Use your own judgement."
 # What a request leaves out is taken from its tool: the kind from the name, the details from the input.

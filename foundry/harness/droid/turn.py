@@ -1,4 +1,4 @@
-"""One turn of droid: its notifications, folded into events."""
+"""One turn of droid: its notifications and its spend, folded into events."""
 
 from contextlib import suppress
 from typing import Literal
@@ -10,14 +10,43 @@ from foundry.events.record import AnyEvent
 from foundry.events.run import Warned
 from foundry.events.session import AgentSpoke, ContextReported, TurnEnded, UsageReported
 from foundry.events.values import Usage
-from foundry.harness.droid import frames as frames
-from foundry.harness.droid.meter import UsageMeter
-from foundry.harness.droid.models import is_custom
-from foundry.harness.framing import Json
-from foundry.harness.spans import ToolSpans
-from foundry.harness.text import bounded
+from foundry.harness.agent_output import ToolSpans, bounded
+from foundry.harness.droid import frames
+from foundry.harness.jsonrpc import Json
+
+NOTHING = Usage()
 
 TITLE_ARGUMENTS = ("command", "file_path", "pattern", "directory_path", "path", "url", "query", "description")
+
+
+class UsageMeter:
+    """Spend from running totals. `counted` only rises, so a repeated, stale or zero total adds nothing."""
+
+    def __init__(self, counted: Usage = NOTHING) -> None:
+        self.counted = counted
+
+    def advance(self, total: Usage) -> Usage | None:
+        """Counts and returns the part of `total` that is new, if any is."""
+        counted = self.counted
+        new = Usage(
+            max(total.input_tokens - counted.input_tokens, 0),
+            max(total.output_tokens - counted.output_tokens, 0),
+            max(total.cache_read_tokens - counted.cache_read_tokens, 0),
+            max(total.cache_write_tokens - counted.cache_write_tokens, 0),
+            _rise(counted.credits, total.credits),
+        )
+        self.counted += new
+        return None if new == NOTHING else new
+
+
+def is_custom(model: str | None) -> bool:
+    """Whether the model is one of the user's own, as opposed to one that Factory hosts."""
+    return model is not None and model.startswith("custom:")
+
+
+def _rise(before: float | None, now: float | None) -> float | None:
+    rise = round((now or 0) - (before or 0), 10)
+    return rise if rise > 0 else None
 
 
 class DroidTurn:

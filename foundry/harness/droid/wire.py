@@ -1,4 +1,4 @@
-"""One connection: it opens a session (fresh, or loaded and then set up again), and runs one turn at a time.
+"""A connection to droid. It opens or reloads a session, and runs one turn at a time.
 
 Autonomy is always `off`: at any other level droid writes and pushes without asking.
 """
@@ -11,15 +11,12 @@ from msgspec import ValidationError, convert
 from foundry.events.record import AnyEvent
 from foundry.events.run import Warned
 from foundry.events.session import RequestDecided, SessionOpened, TurnEnded, UsageReported
+from foundry.harness.agent_output import bounded
 from foundry.harness.droid import frames
-from foundry.harness.droid.meter import UsageMeter
-from foundry.harness.droid.models import check_model, offered
 from foundry.harness.droid.requests import Permission, Questions
-from foundry.harness.droid.turn import DroidTurn
-from foundry.harness.framing import Json
-from foundry.harness.rpc import METHOD_NOT_FOUND, Failing, OnResponse, Refused, RpcWire
-from foundry.harness.text import bounded
-from foundry.harness.wire import SessionSetup
+from foundry.harness.droid.turn import DroidTurn, UsageMeter, is_custom
+from foundry.harness.jsonrpc import METHOD_NOT_FOUND, Failing, Json, OnResponse, Refused, RpcWire
+from foundry.harness.protocol import SessionSetup
 
 ENVELOPE = {"jsonrpc": "2.0", "factoryApiVersion": "1.0.0", "factoryProtocolVersion": "1.220.0"}
 ASK_ABOUT_EVERYTHING = {"autonomyLevel": "off", "interactionMode": "auto"}
@@ -111,7 +108,7 @@ class DroidWire(RpcWire):
         started = convert(self._result(response, "open a session"), frames.Started)
         settings = started.settings or frames.Settings()
         self._session_id, self._model = started.session_id, settings.model_id or self._setup.model
-        events = check_model(self._name, self._setup.model, settings.model_id, started.available_models)
+        events = _check_model(self._name, self._setup.model, settings.model_id, started.available_models)
         wanted, effort = self._setup.effort, settings.reasoning_effort
         if wanted and effort and effort != wanted:
             events.append(
@@ -135,9 +132,9 @@ class DroidWire(RpcWire):
 
         # An update accepts any model unchecked, so a known model gives way only to a listed one.
         wanted = self._setup.model
-        model = wanted if wanted in offered(loaded.available_models) else previous
+        model = wanted if wanted in _offered(loaded.available_models) else previous
         try:
-            events += check_model(self._name, wanted, model, loaded.available_models)
+            events += _check_model(self._name, wanted, model, loaded.available_models)
         except Refused as unusable:
             return events + self._fail("error", str(unusable))
         self._model = model or wanted
@@ -254,3 +251,32 @@ def _passable_refusal(response: Json) -> frames.Refusal | None:
     """The response's refusal, if a fresh session could get past it."""
     refusal = convert(response.get("error") or None, frames.Refusal | None)
     return refusal if refusal and refusal.code != NOT_SIGNED_IN else None
+
+
+def _offered(models: list[frames.Model] | None) -> list[str]:
+    return [model.id for model in models or [] if not model.disabled]
+
+
+def _check_model(
+    name: str, wanted: str | None, actual: str | None, models: list[frames.Model] | None
+) -> list[AnyEvent]:
+    """droid silently replaces a model that it does not know.
+
+    For a custom one that is refused, as the code would go to a provider that the user did not choose.
+    """
+    if wanted and actual is None:
+        unknown = f"{name} does not say whether it runs the model {wanted}."
+        if is_custom(wanted):
+            raise Refused(f"{unknown} Have it report `settings.modelId`, or name no model.")
+        return [Warned(unknown)]
+    wanted = wanted or actual
+    unlisted = models is not None and wanted not in _offered(models)
+    if is_custom(wanted) and (unlisted or wanted != actual):
+        known = ", ".join(filter(is_custom, _offered(models))) or "none"
+        raise Refused(
+            f"{name} does not offer the model {wanted}. Add it to customModels in ~/.factory/settings.json, "
+            f"or choose another (custom models there: {known})."
+        )
+    if wanted != actual:
+        return [Warned(f"{name} does not offer the model {wanted}, so {actual} runs in its place.")]
+    return []

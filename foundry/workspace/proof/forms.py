@@ -9,12 +9,12 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from foundry.workspace.proof import inline, manifests, reruns
-from foundry.workspace.proof.idle_imports import without_idle_imports
+from foundry.workspace.proof import manifests, reruns
 from foundry.workspace.proof.losses import Comparison, Loss, gutted
 from foundry.workspace.proof.results import name_of
 from foundry.workspace.proof.roles import Read, Role, Roles, Search, is_test_code
 from foundry.workspace.proof.syntax import language_of, outline_of
+from foundry.workspace.proof.syntax.edits import graft, place_for, without_idle_imports
 from foundry.workspace.proof.syntax.outline import Definition, Scope
 
 __all__ = ["Forms", "Loss", "Read", "forms_of", "gutted"]
@@ -125,7 +125,7 @@ class _Change:
         if path in self.hosts:
             before, after = self.old[path], self.new[path]
             fixed = {key for file, key in self.fixed if file == path}
-            return new and inline.graft(after, before, fixed), old and inline.graft(before, after, fixed)
+            return new and graft(after, before, fixed), old and graft(before, after, fixed)
         if self.role[path] == Role.MANIFEST:
             is_makefile = path.lower().endswith("makefile")
             sources = [each for each in self.having(Role.SOURCE) if is_makefile and self._is_one_sided(each)]
@@ -238,7 +238,7 @@ class _Change:
         declarations = set(self._declarations()) if in_modules else set()
         return any(
             (fresh.intersection(block.tests) or (path, key) in declarations)
-            and ((path, key) in self.fixed or not inline.place_for(self.old[path], self.new[path], key))
+            and ((path, key) in self.fixed or not place_for(self.old[path], self.new[path], key))
             for path in self.hosts
             for key, block in self.new[path].blocks.items()
         )
@@ -246,7 +246,7 @@ class _Change:
     def unmovable(self) -> Iterator[str]:
         for path in self.hosts:
             for key, block in self.old[path].blocks.items():
-                if (path, key) in self.fixed or not inline.place_for(self.new[path], self.old[path], key):
+                if (path, key) in self.fixed or not place_for(self.new[path], self.old[path], key):
                     rewritten = (
                         test
                         for test in block.tests

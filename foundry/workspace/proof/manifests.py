@@ -1,4 +1,7 @@
-"""Moves the keys that steer a test runner between two versions of a manifest, and leaves all the others."""
+"""Moves the keys that steer a test runner between two versions of a manifest, and leaves all the others.
+
+A Makefile's lists of source files belong to the code, and all the rest to the tests.
+"""
 
 import json
 import posixpath
@@ -6,12 +9,12 @@ import re
 import tomllib
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from difflib import SequenceMatcher
 from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
 from typing import Any
 
 import tomlkit
-
-from foundry.workspace.proof import makefiles
 
 OF_PROJECTS = ("package.json", "Cargo.toml", "go.mod", "pyproject.toml", "setup.py")
 _MAKEFILES = ("Makefile", "makefile", "GNUmakefile")
@@ -42,6 +45,8 @@ _BUILDER = re.compile(
 _RUNNER = re.compile(r"\b(jest|vitest|mocha|ava|tap|test)\b(?![./-])")
 
 _Key = tuple[str | int, ...]
+
+_RULE = re.compile(r"(?m)^([^\s#:=][^#:=\n]*)::?(?!=)(.*(?:\n(?:[\t#].*|\r?$))*)")
 
 
 def is_manifest(path: str) -> bool:
@@ -81,7 +86,7 @@ def runner_text(path: str, source: bytes, command: str) -> str:
     """The part of a manifest or settings file that may name a test script or a setup file."""
     name, text = posixpath.basename(path), decoded(source)
     if name in _MAKEFILES:
-        return makefiles.recipes_for_tests(text, command)
+        return recipes_for_tests(text, command)
     with suppress(ValueError, TypeError, AttributeError):
         if name == "package.json":
             package = json.loads(text)
@@ -95,7 +100,7 @@ def runner_text(path: str, source: bytes, command: str) -> str:
 
 def _merged(name: str, own: str, other: str, command: str, sources: Collection[str]) -> str:
     if name in _MAKEFILES:
-        return makefiles.with_rules_of(own, other, sources)
+        return with_rules_of(own, other, sources)
     if part := _PARTS.get(name):
         ours, theirs = ("".join(part.findall(text)) for text in (own, other))
         return own if ours.split() == theirs.split() else f"{part.sub('', own)}\n{theirs}"
@@ -110,7 +115,7 @@ def _merged(name: str, own: str, other: str, command: str, sources: Collection[s
         )
         changed = [_copy(donor, origin, document, key) for origin, key in keys]
         return tomlkit.dumps(document) if any(changed) else own
-    from foundry.workspace.proof.syntax.vite import with_test_key
+    from foundry.workspace.proof.syntax.javascript import with_test_key
 
     return with_test_key(own, other)
 
@@ -170,3 +175,45 @@ def _copy(donor: Any, origin: _Key, table: Any, key: _Key) -> bool:
     else:
         table[key[-1]] = value
     return True
+
+
+def with_rules_of(own: str, other: str, sources: Collection[str]) -> str:
+    """The other side's text, but for edits that only name `sources`: files that one side lacks."""
+    files = [PurePosixPath(path) for path in sources if not path.endswith((".sh", ".mk"))]
+    names = {each.name for each in files} | {each.stem + ".o" for each in files}
+    ours, theirs = own.splitlines(keepends=True), other.splitlines(keepends=True)
+    merged: list[str] = []
+    for _, start, end, other_start, other_end in SequenceMatcher(
+        None, ours, theirs, autojunk=False
+    ).get_opcodes():
+        left, right = ours[start:end], theirs[other_start:other_end]
+        if len(left) == len(right):
+            edits = list(zip(left, right, strict=True))
+        elif left and right:
+            edits = [("".join(left), "".join(right))]
+        else:
+            edits = [(line, "") for line in left] + [("", line) for line in right]
+        merged += (old if _words(old, names) == _words(new, names) else new for old, new in edits)
+    return "".join(
+        line if line.endswith("\n") or not line else line + "\n" for line in merged[:-1]
+    ) + "".join(merged[-1:])
+
+
+def recipes_for_tests(makefile: str, command: str) -> str:
+    """The rules for the command's targets and for `test`, and those that they lead to."""
+    rules = [(set(targets.split()), rest) for targets, rest in _RULE.findall(makefile)]
+    wanted, found = {"test", "check", *command.split()}, list[str]()
+    while more := [rest for targets, rest in rules if targets & wanted and rest not in found]:
+        found += more
+        wanted.update(" ".join(more).split())
+    return re.sub(r"\$[({](PYTHON\w*|SHELL|NODE)[)}]", "sh", "\n".join(found))
+
+
+def _words(lines: str, names: Collection[str]) -> list[str]:
+    words: list[str] = []
+    for line in lines.splitlines():
+        found = [] if line.startswith("#") else re.findall(r"[:+?]?=|[^\s\\:=+?]+|[:+?]", line)
+        kept = [word for word in found if word.rpartition("/")[2] not in names]
+        is_bare = kept != found and (kept[1:] == ["+="] or kept == [":"])
+        words += [] if is_bare else kept
+    return words

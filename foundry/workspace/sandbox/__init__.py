@@ -1,4 +1,4 @@
-"""What keeps agents and commands to their run: a list of writable paths, and a git folder of their own."""
+"""The sandbox of agents and commands: a list of writable paths, and a git folder of their own."""
 
 import os
 import sys
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from foundry.errors import UsageError
 from foundry.events.spec import Sandbox
 from foundry.events.store import Store
-from foundry.system.sandbox import obstacle
+from foundry.system.process.confinement import obstacle
 
 _ON_MACOS = 'on macOS it is untested, and so is used only with `sandbox = "require"`'
 

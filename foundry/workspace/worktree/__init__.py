@@ -23,15 +23,15 @@ from foundry.workspace.worktree import (
     commits,
     left_out,
     lifecycle,
-    plan,
+    ownership,
     snapshots,
     submodules,
-    tenure,
-    turns,
+    turn_writes,
 )
 from foundry.workspace.worktree.commits import CommitResult
 from foundry.workspace.worktree.layout import Layout
-from foundry.workspace.worktree.turns import TurnWrites
+from foundry.workspace.worktree.left_out import plan_folder, set_plan_aside
+from foundry.workspace.worktree.turn_writes import TurnWrites
 
 __all__ = ["TurnWrites", "Worktree"]
 
@@ -44,7 +44,7 @@ class Worktree:
         self._layout = Layout(*self._arguments)
         self.path = self._layout.path
         self.kept = self._layout.kept
-        self.plan = plan.folder(store, run_id)
+        self.plan = plan_folder(store, run_id)
         self.scratch_git = ScratchGit(self._layout.git, self._layout.private)
         self._notices: list[str] = []
 
@@ -54,15 +54,15 @@ class Worktree:
         return notices
 
     def is_present(self) -> bool:
-        return tenure.is_present(self._layout)
+        return ownership.is_present(self._layout)
 
     def borrower(self) -> str | None:
         """The checkout, other than the worktree, that is on the run's branch."""
         with locks.hold(self._layout.store.lock_file("worktrees")):
-            return tenure.borrower(self._layout)
+            return ownership.borrower(self._layout)
 
     def require_ours(self, *, branch_too: bool) -> None:
-        tenure.require_ours(self._layout)
+        ownership.require_ours(self._layout)
         if branch_too and (checkout := self.borrower()):
             raise UsageError(
                 f"{self._layout.place.branch} is checked out in {checkout}. "
@@ -75,7 +75,7 @@ class Worktree:
         A rebuilt one keeps later commits of its branch, which win where they conflict with `start`.
         """
         with self._working(may_be_gone=True) as layout:
-            if not tenure.is_present(layout):
+            if not ownership.is_present(layout):
                 delete(self.scratch_git.scratch)
             return lifecycle.create(layout, start)
 
@@ -93,22 +93,22 @@ class Worktree:
     def begin_setup(self) -> None:
         """The next `settle_check` keeps edits to tracked files out of the work too."""
         with self._working() as layout:
-            layout.memory.state.setting_up = True
-            layout.memory.save()
+            layout.state.setting_up = True
+            layout.state_file.save()
 
     def guard(self, boundary: Boundary) -> TurnWrites:
         """A snapshot, after putting back any protected file that changed since the last one."""
         with self._working() as layout:
-            return turns.settle_between_turns(layout, boundary, new_is_debris=False)
+            return turn_writes.settle_between_turns(layout, boundary, new_is_debris=False)
 
     def settle_check(self, boundary: Boundary) -> TurnWrites:
         """`guard`, and every file that is new since the last snapshot is marked as debris."""
         with self._working() as layout:
-            return turns.settle_between_turns(layout, boundary, new_is_debris=True)
+            return turn_writes.settle_between_turns(layout, boundary, new_is_debris=True)
 
     def begin_turn(self, boundary: Boundary) -> Checkpoint:
         with self._working() as layout:
-            return turns.begin_turn(layout, boundary)
+            return turn_writes.begin_turn(layout, boundary)
 
     def end_turn(
         self, boundary: Boundary, before: Checkpoint, written: tuple[str, ...] = (), *, shared: bool = False
@@ -119,11 +119,11 @@ class Worktree:
         If the turn is `shared`, other read-only agents are still at work, and are held to the same start.
         """
         with self._working(may_be_gone=True) as layout:
-            writes = turns.end_turn(layout, boundary, before, written)
+            writes = turn_writes.end_turn(layout, boundary, before, written)
             if shared:
-                turn = layout.memory.state.turn
+                turn = layout.state.turn
                 turn.number, turn.open, turn.undone = turn.number + 1, True, {}
-                layout.memory.save()
+                layout.state_file.save()
             return writes
 
     def left_out(self) -> list[str]:
@@ -163,11 +163,11 @@ class Worktree:
 
     def set_plan_aside(self, artifacts: tuple[str, ...], before: Checkpoint) -> tuple[list[str], Checkpoint]:
         with self._working() as layout:
-            return plan.set_aside(layout, artifacts, before)
+            return set_plan_aside(layout, artifacts, before)
 
     def inherit_plan(self, parent: str) -> None:
         with self._working(may_be_gone=True) as layout:
-            copy_in(plan.folder(layout.store, parent), self.plan.parent, self.plan.name)
+            copy_in(plan_folder(layout.store, parent), self.plan.parent, self.plan.name)
 
     def return_to_branch(self, checkpoint: Checkpoint) -> None:
         with self._working() as layout:
@@ -196,7 +196,7 @@ class Worktree:
     def _take_git_back(self) -> None:
         """An agent's commits become uncommitted work. Those of a command or a person stay."""
         layout = self._layout
-        if made := self.scratch_git.take_back(adopt=not layout.memory.state.turn.open):
+        if made := self.scratch_git.take_back(adopt=not layout.state.turn.open):
             layout.kept.mkdir(exist_ok=True)
             keep = Path(tempfile.mkdtemp(prefix="throwaway-", dir=layout.kept))
             move_out(self.scratch_git.scratch, "git", keep)
@@ -209,9 +209,9 @@ class Worktree:
     @contextmanager
     def _working(self, *, may_be_gone: bool = False) -> Iterator[Layout]:
         try:
-            tenure.require_ours(self._layout)
+            ownership.require_ours(self._layout)
             if not may_be_gone:
-                tenure.require_present(self._layout)
+                ownership.require_present(self._layout)
             self._take_git_back()
             yield self._layout
         except (GitError, OSError) as error:

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from foundry.errors import GitError
 from foundry.workspace.files import delete, is_folder, move_out, stamp
-from foundry.workspace.status import Status
+from foundry.workspace.git import Status
 from foundry.workspace.worktree.layout import Layout
-from foundry.workspace.worktree.tenure import linked_to
+from foundry.workspace.worktree.ownership import linked_to
 
 _OPERATION_REFS = ("CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD", "AUTO_MERGE", "ORIG_HEAD")
 _OPERATION_FILES = ("MERGE_*", "SQUASH_MSG", "BISECT_*", "rebase-merge", "rebase-apply", "sequencer")
@@ -29,7 +29,7 @@ def relink(layout: Layout) -> None:
 
 
 def is_undisturbed(layout: Layout, status: Status, head: str) -> bool:
-    state = layout.memory.state
+    state = layout.state
     return (
         (status.branch, status.head, state.clean_at) == (layout.place.branch, head, head)
         and state.clean_index == stamp(layout.git_dir / "index")
@@ -71,9 +71,9 @@ def set_index(layout: Layout, tree: str) -> None:
 
 
 def note_clean_index(layout: Layout, head: str) -> None:
-    layout.memory.state.clean_at = head
-    layout.memory.state.clean_index = stamp(layout.git_dir / "index")
-    layout.memory.save()
+    layout.state.clean_at = head
+    layout.state.clean_index = stamp(layout.git_dir / "index")
+    layout.state_file.save()
 
 
 def clear_locks(layout: Layout) -> None:

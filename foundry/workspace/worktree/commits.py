@@ -35,7 +35,7 @@ def settle(layout: Layout, before: Checkpoint, succeeded: bool) -> tuple[CommitR
     staged = diffs.differences(layout.git, before.tree, layout.git.text("write-tree"))
     by_hook = [found for found in staged if found.kind != "added" or not layout.is_incidental(found.path)]
     added = {found.path for found in by_hook if found.kind == "added"}
-    layout.memory.set_debris(layout.memory.debris.union(status.untracked) - added)
+    layout.state_file.set_debris(layout.state_file.debris.union(status.untracked) - added)
     snapshots.stage(layout, status, added)
     # A hook may rewrite the staged content and leave the file alone.
     on_disk = {
@@ -87,7 +87,7 @@ def _provide_hooks(layout: Layout, checkpoint: Checkpoint) -> tuple[str, ...]:
         candidates += [str(folder.parent / hook.name) for hook in (checkout / folder).iterdir()]
     tracked = layout.git.fields("ls-tree", "-r", "-z", "--name-only", checkpoint.tree, "--", *candidates)
     hooks = set(layout.shared.fields("ls-files", "-z", "--others", "--", *candidates)).difference(tracked)
-    layout.memory.set_debris(layout.memory.debris | hooks)
+    layout.state_file.set_debris(layout.state_file.debris | hooks)
     for path in hooks:
         copy_in(checkout / path, layout.path, path)
     return ()

@@ -1,4 +1,4 @@
-"""The folders, refs and memory of one run's worktree, which every operation on it shares."""
+"""The folders, refs and saved state of one run's worktree, which every operation on it shares."""
 
 import os
 from dataclasses import replace
@@ -11,7 +11,7 @@ from foundry.rules.boundary import matches
 from foundry.workspace.files import folders_above, write_atomically
 from foundry.workspace.git import Git
 from foundry.workspace.untracked import cache_patterns, is_byproduct
-from foundry.workspace.worktree.memory import Memory
+from foundry.workspace.worktree.state_file import StateFile, WorktreeState
 
 
 class Layout:
@@ -30,10 +30,14 @@ class Layout:
         self.private = store.run_folder(run_id) / "worktree"
         self.kept = store.run_folder(run_id) / "kept"
         self.index = self.private / "index"
-        self.memory = Memory(self.private)
+        self.state_file = StateFile(self.private)
         self.shared = Git(Path(place.checkout), () if lock_fd is None else (lock_fd,))
         # Naming the git folder keeps git on this repository, whatever became of the worktree's `.git`.
         self.git = replace(self.shared, folder=self.path, git_dir=self.git_dir)
+
+    @property
+    def state(self) -> WorktreeState:
+        return self.state_file.state
 
     @cached_property
     def snapshot_git(self) -> Git:
@@ -53,7 +57,7 @@ class Layout:
         )
 
     def was_copied(self, path: str) -> bool:
-        copied = self.memory.state.copied
+        copied = self.state.copied
         return bool(copied) and not copied.isdisjoint((path, *folders_above(path)))
 
     def is_copy_path(self, path: str) -> bool:
@@ -62,8 +66,8 @@ class Layout:
     def is_incidental(self, path: str) -> bool:
         """Whether an untracked path is the plan, debris, a tool's output or a copy, and so no work."""
         return (
-            path in self.memory.state.plan
-            or path in self.memory.debris
+            path in self.state.plan
+            or path in self.state_file.debris
             or self.is_copy_path(path)
             or is_byproduct(self.path, path, self._base_folders)
         )

@@ -9,23 +9,24 @@ from foundry.errors import GitError
 from foundry.events.store import Store
 from foundry.events.values import Checkpoint
 from foundry.system.locks import hold
-from foundry.workspace.checkout import copy_files
 from foundry.workspace.files import delete, digest, move_out
 from foundry.workspace.git import Git
 from foundry.workspace.repository import CHECKOUT_LINK
-from foundry.workspace.worktree import branch, commits, plan, rescue, snapshots, submodules, tenure
+from foundry.workspace.user_checkout import copy_files
+from foundry.workspace.worktree import branch, commits, ownership, rescue, snapshots, submodules
 from foundry.workspace.worktree.layout import Layout
-from foundry.workspace.worktree.memory import Remembered, TurnStart
+from foundry.workspace.worktree.left_out import keep_plan, restore_plan
+from foundry.workspace.worktree.state_file import TurnStart, WorktreeState
 
 
 def create(layout: Layout, start: Checkpoint | None) -> Checkpoint:
-    if tenure.is_present(layout):
+    if ownership.is_present(layout):
         branch.relink(layout)
         return snapshots.snapshot(layout)[0]
-    if not layout.memory.exists and layout.path.exists():
+    if not layout.state_file.exists and layout.path.exists():
         raise GitError(f"{layout.path} is in the way of this run's worktree. Move it, then try again.")
-    start = start or layout.memory.state.checkpoint
-    tip = layout.shared.commit_of(layout.branch_ref) if layout.memory.exists else None
+    start = start or layout.state.checkpoint
+    tip = layout.shared.commit_of(layout.branch_ref) if layout.state_file.exists else None
     head = tip or (start.head if start else layout.place.base.commit)
     tree, conflicts = _carried_over(layout, start, head) if start else (head, [])
     _start_afresh(layout, start)
@@ -37,30 +38,30 @@ def create(layout: Layout, start: Checkpoint | None) -> Checkpoint:
     layout.git.feed(
         conflicts, "restore", f"--source={head}", "-SW", "--pathspec-from-file=-", "--pathspec-file-nul"
     )
-    layout.memory.state.submodules = submodules.fill(layout.git, Path(layout.place.checkout))
+    layout.state.submodules = submodules.fill(layout.git, Path(layout.place.checkout))
     # copy2 keeps the index's own time, which git needs to notice an edit of the same size.
     shutil.copy2(layout.git_dir / "index", layout.index)
     if start:
         layout.git.run("read-tree", "--reset", head)
     _copy_files(layout)
-    plan.put_in(layout)
+    restore_plan(layout)
     checkpoint = snapshots.record(layout, head)
-    layout.memory.state.complete = True
+    layout.state.complete = True
     branch.note_clean_index(layout, head)
     return checkpoint
 
 
 def remove(layout: Layout, save: bool) -> str | None:
-    tenure.require_ours(layout)
+    ownership.require_ours(layout)
     saved = _save(layout) if save or _has_own_commits(layout) else None
-    plan.keep(layout)
+    keep_plan(layout)
     rescue.clear_away(layout, saved)
-    if layout.memory.exists:
-        layout.memory.state.complete = False
-        layout.memory.save()
+    if layout.state_file.exists:
+        layout.state.complete = False
+        layout.state_file.save()
     with hold(layout.store.lock_file("worktrees")):
         _unregister(layout)
-        if not tenure.borrower(layout):
+        if not ownership.borrower(layout):
             layout.shared.run("update-ref", "-d", layout.branch_ref)
         with suppress(OSError):
             layout.path.parent.rmdir()
@@ -82,7 +83,7 @@ def forget(git: Git, store: Store, run_id: str) -> None:
 
 
 def _has_own_commits(layout: Layout) -> bool:
-    """A person may have committed in the worktree since the run's work landed."""
+    """A person may have committed in the worktree since the run's work was merged."""
     tips = (layout.branch_ref, f"worktrees/{layout.path.name}/HEAD")
     others = (*filter(None, [layout.place.base.commit]), f"--exclude={layout.place.branch}", "--branches")
     return bool(layout.shared.text("rev-list", "-n1", "--ignore-missing", *tips, "--not", *others, "--"))
@@ -100,16 +101,16 @@ def _carried_over(layout: Layout, start: Checkpoint, head: str) -> tuple[str, li
 def _start_afresh(layout: Layout, start: Checkpoint | None) -> None:
     layout.store.root.mkdir(mode=0o700, exist_ok=True)
     layout.private.mkdir(parents=True, exist_ok=True)
-    if layout.memory.state.complete and layout.path.exists():
+    if layout.state.complete and layout.path.exists():
         move_out(layout.path.parent, layout.path.name, layout.private.parent / "undone")
-    if layout.memory.state.complete or rescue.is_under_way(layout):
+    if layout.state.complete or rescue.is_under_way(layout):
         # The git folder of a deleted worktree still has its index, and its submodules' commits.
         rescue.clear_away(layout, start.tree if start else None)
         rescue.listing(layout).unlink()
-    layout.memory.state = Remembered(
-        checkpoint=start, turn=TurnStart(number=layout.memory.state.turn.number + 1)
+    layout.state_file.state = WorktreeState(
+        checkpoint=start, turn=TurnStart(number=layout.state.turn.number + 1)
     )
-    layout.memory.save()
+    layout.state_file.save()
     delete(layout.path)
     layout.index.with_suffix(".lock").unlink(missing_ok=True)
     with suppress(FileExistsError):
@@ -130,7 +131,7 @@ def _unregister(layout: Layout) -> None:
 
 
 def _copy_files(layout: Layout) -> None:
-    state = layout.memory.state
+    state = layout.state
     state.copied |= copy_files(Path(layout.place.checkout), layout.copy, layout.path)
     for file in (layout.path / path for path in state.copied):
         size = file.stat().st_size if file.is_file() else 0
@@ -146,8 +147,8 @@ def _save(layout: Layout) -> str | None:
     """Keeps all work as one commit. The ref is written before anything is deleted, so a repeat finds it."""
     ref = f"{layout.refs}/saved"
     tip = layout.shared.commit_of(layout.branch_ref)
-    state = layout.memory.state
-    if tenure.is_present(layout):
+    state = layout.state
+    if ownership.is_present(layout):
         branch.relink(layout)
         last = snapshots.snapshot(layout)[0]
     elif not state.complete and (earlier := layout.shared.commit_of(ref)):
@@ -161,7 +162,7 @@ def _save(layout: Layout) -> str | None:
     # The branch is elsewhere if a person left it, or committed and then deleted the worktree.
     parents = list(dict.fromkeys([last.head, *([tip] if tip and not state.turn.open else [])]))
     if last.tree == commits.tree_of(layout, last.head) and (
-        len(parents) == 1 or not tenure.is_present(layout)
+        len(parents) == 1 or not ownership.is_present(layout)
     ):
         saved = parents[-1]
     else:

@@ -15,24 +15,94 @@ import stat
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from pathlib import Path
+from typing import Literal
 
-from foundry.errors import GitError
+from foundry.errors import GitError, LogError
+from foundry.events import run
+from foundry.events.phase import CommandFinished
+from foundry.events.record import Record
+from foundry.events.store import Store
 from foundry.workspace import untracked
 from foundry.workspace.diffs import ABSENT, SUBMODULE
 from foundry.workspace.files import delete, folders_above, is_folder, move_out, write_atomically
 from foundry.workspace.git import Git
 from foundry.workspace.worktree import left_out, snapshots, submodules
-from foundry.workspace.worktree.hours import Hours, read_hours
 from foundry.workspace.worktree.layout import Layout
-from foundry.workspace.worktree.tenure import linked_to
+from foundry.workspace.worktree.ownership import linked_to
+
+# `anyone` covers an agent, the tools that it runs, and a person who does not wait for it.
+Writer = Literal["foundry", "command", "anyone", "person"]
+
+# The file system's clock lags the system's by up to a tick.
+_LAG_MS = 10
 
 _STAGED = "staged~"
 _LEFTOVER_BYTES = 10_000_000
 _BLOCK_BYTES = 4096
+
+
+@dataclass
+class Authorship:
+    """Who can have written a file, going by when it last changed and by the run's log.
+
+    The spans are in Unix milliseconds. Outside them the run stood still, or nothing is known.
+    """
+
+    creations: list[tuple[int, int]] = field(default_factory=list)
+    commands: list[tuple[int, int]] = field(default_factory=list)
+    working: list[tuple[int, int]] = field(default_factory=list)
+
+    def writer(self, changed_ns: int) -> Writer:
+        at = changed_ns // 1_000_000
+        if any(start - _LAG_MS <= at <= end for start, end in self.commands):
+            return "command"
+        if any(start <= at <= end for start, end in self.creations):
+            return "foundry"
+        return "anyone" if any(start <= at <= end for start, end in self.working) else "person"
+
+
+def read_authorship(store: Store, run_id: str) -> Authorship:
+    if not store.database.exists():
+        return Authorship()
+    try:
+        with store.open_log() as log:
+            return authorship_of(log.stored(run_id))
+    except LogError:
+        return Authorship()
+
+
+def authorship_of(records: list[Record]) -> Authorship:
+    authorship = Authorship()
+    since: int | None = records[0].at if records else None
+    # A command that is running, and when. After a pause it may be adding to a person's file, so none counts.
+    command: tuple[run.ProcessStarted, int] | None = None
+    has_paused = False
+    for before, record in pairwise(records):
+        match event := record.event:
+            case run.WorktreeReady(created=True):
+                authorship.creations.append((before.at, record.at))
+            case run.ProcessStarted(role="setup" | "run" | "gate" | "hook" | "command") if not has_paused:
+                command = event, before.at
+            case run.ProcessEnded() if command and command[0].pid == event.pid:
+                if command[0].role != "command":
+                    authorship.commands.append((command[1], record.at))
+            # Only this event says whether such a command ran in the worktree.
+            case CommandFinished(clean=False) if command and command[0].role == "command":
+                authorship.commands.append((command[1], record.at))
+            case run.RunEnding():
+                command = None  # After a crash, its end is recorded late.
+            case run.RunFinished() | run.QuestionAsked(kind="phase") if since is not None:
+                authorship.working.append((since, record.at))
+                since, has_paused = None, True
+            case run.RunResumed() | run.QuestionAnswered() if since is None:
+                since = record.at
+    if since is not None:
+        authorship.working.append((since, records[-1].at))
+    return authorship
 
 
 @dataclass
@@ -129,7 +199,7 @@ class _Search:
         small = sorted((size, path) for path, size in self._leftovers.items() if path not in found)
         totals = zip(accumulate(size + _BLOCK_BYTES for size, _ in small), small, strict=True)
         leftovers = [path for total, (_, path) in totals if total <= _LEFTOVER_BYTES]
-        return sorted(found - layout.memory.state.plan), leftovers
+        return sorted(found - layout.state.plan), leftovers
 
     def _compare(self, git: Git, tree: str, prefix: str, times: Path | None) -> None:
         """Notes what a tree holds, and where the disk differs. The index `times` spares reading each file."""
@@ -177,7 +247,7 @@ class _Search:
         info = file.lstat()
         if stat.S_IFMT(info.st_mode) not in (stat.S_IFREG, stat.S_IFLNK, stat.S_IFDIR):
             return False
-        writer = self._hours.writer(info.st_ctime_ns)
+        writer = self._authorship.writer(info.st_ctime_ns)
         if writer == "foundry" or (writer != "person" and untracked.is_built(self._layout.path, path)):
             return False
         if _is_same(file, Path(self._layout.place.checkout, path)):
@@ -190,8 +260,8 @@ class _Search:
         return os.path.lexists(file := self._layout.path / path) and not is_folder(file)
 
     @cached_property
-    def _hours(self) -> Hours:
-        return read_hours(self._layout.store, self._layout.run_id)
+    def _authorship(self) -> Authorship:
+        return read_authorship(self._layout.store, self._layout.run_id)
 
 
 def _is_same(file: Path, original: Path) -> bool:

@@ -7,11 +7,11 @@ objects, and an unchanged worktree costs one process.
 from collections.abc import Collection
 
 from foundry.events.values import Checkpoint
-from foundry.system.sensitive import TEMPLATE_FILE
+from foundry.system.secret_detection import TEMPLATE_FILE
 from foundry.workspace import diffs
 from foundry.workspace.files import digest, folders_above, is_folder, is_special, stamp
-from foundry.workspace.status import Status, read_status
-from foundry.workspace.worktree import guarded
+from foundry.workspace.git import Status, read_status
+from foundry.workspace.worktree import backups
 from foundry.workspace.worktree.layout import Layout
 from foundry.workspace.worktree.submodules import edits_inside
 
@@ -27,10 +27,10 @@ def catch_up(layout: Layout, status: Status, *, new_is_debris: bool = False) -> 
     """Stages what changed between turns, without making it a checkpoint yet."""
     if new_is_debris:
         inside = [edit.path for edit in edits_inside(layout.snapshot_git, status) if not edit.in_head]
-        layout.memory.set_debris(layout.memory.debris.union(status.untracked, inside))
+        layout.state_file.set_debris(layout.state_file.debris.union(status.untracked, inside))
     committed = _committed_by_hand(layout, status)
     for found in committed:
-        layout.memory.state.setup_edits.pop(found.path, None)
+        layout.state.setup_edits.pop(found.path, None)
     # Files that a person or command committed are tracked from then on, even ignored ones.
     added = [found.path for found in committed if found.kind == "added" and not layout.was_copied(found.path)]
     return stage(layout, status, added)
@@ -44,7 +44,7 @@ def scan(layout: Layout) -> Status:
 def stage(layout: Layout, status: Status, wanted: Collection[str] = ()) -> Status:
     """Brings the private index up to date. `wanted` paths go in even if they look like debris."""
     opened: set[str] = set()
-    state = layout.memory.state
+    state = layout.state
     state.setup_edits = {p: then for p, then in state.setup_edits.items() if is_as_setup_left_it(layout, p)}
     while True:
         changed = {
@@ -62,7 +62,7 @@ def stage(layout: Layout, status: Status, wanted: Collection[str] = ()) -> Statu
         new = [path for path in status.untracked if is_work(layout, path)]
         if duplicates := _duplicates_of_copied(layout, new).difference(wanted):
             state.copied |= duplicates
-            layout.memory.save()
+            layout.state_file.save()
             new = [path for path in new if path not in duplicates]
         # A submodule that was committed by hand stays one.
         new = [path for path in new if path.removesuffix("/") not in wanted]
@@ -86,9 +86,9 @@ def stage(layout: Layout, status: Status, wanted: Collection[str] = ()) -> Statu
 def update_index(layout: Layout, records: Collection[str], *arguments: str) -> None:
     if not records:
         return
-    if not layout.memory.state.index_moved:
-        layout.memory.state.index_moved = True
-        layout.memory.save()
+    if not layout.state.index_moved:
+        layout.state.index_moved = True
+        layout.state_file.save()
     layout.snapshot_git.feed(records, "update-index", *arguments)
 
 
@@ -100,7 +100,7 @@ def check_out(layout: Layout, entries: Collection[tuple[str, str, str]]) -> None
 
 
 def current_tree(layout: Layout) -> str:
-    state = layout.memory.state
+    state = layout.state
     if state.checkpoint and not state.index_moved:
         return state.checkpoint.tree
     return layout.snapshot_git.text("write-tree")
@@ -108,7 +108,7 @@ def current_tree(layout: Layout) -> str:
 
 def record(layout: Layout, head: str | None, tree: str | None = None) -> Checkpoint:
     """The private index as a checkpoint, which is kept reachable."""
-    state = layout.memory.state
+    state = layout.state
     last = state.checkpoint
     if last and state.turn.open:
         # An agent's commits are about to be dropped, and may hold a copied file.
@@ -122,13 +122,13 @@ def record(layout: Layout, head: str | None, tree: str | None = None) -> Checkpo
         last = Checkpoint(tree, head, stat)
     if state.index_moved or last != state.checkpoint:
         state.checkpoint, state.index_moved = last, False
-        layout.memory.save()
+        layout.state_file.save()
     return last
 
 
 def was_only_unignored(layout: Layout, path: str) -> bool:
     """Whether a file is not new, but shows because the ignore rules changed during this turn."""
-    turn = layout.memory.state.turn
+    turn = layout.state.turn
     if not turn.open or turn.ignored.isdisjoint((path, *folders_above(path))):
         return False
     changed = stamp(layout.path / path)
@@ -136,8 +136,8 @@ def was_only_unignored(layout: Layout, path: str) -> bool:
 
 
 def is_as_setup_left_it(layout: Layout, path: str) -> bool:
-    edits = layout.memory.state.setup_edits
-    return path in edits and edits[path] == guarded.inspect(layout, path)
+    edits = layout.state.setup_edits
+    return path in edits and edits[path] == backups.inspect(layout, path)
 
 
 def is_work(layout: Layout, path: str) -> bool:
@@ -149,7 +149,7 @@ def _duplicates_of_copied(layout: Layout, paths: list[str]) -> set[str]:
 
     A name such as `.env.example` is meant for git, so that file is work, and is searched for secrets.
     """
-    secrets = layout.memory.state.secret_sizes
+    secrets = layout.state.secret_sizes
     if not secrets:
         return set()
     paths = [path for path in paths if not TEMPLATE_FILE.search(path.rpartition("/")[2])]
@@ -159,7 +159,7 @@ def _duplicates_of_copied(layout: Layout, paths: list[str]) -> set[str]:
 
 
 def _committed_by_hand(layout: Layout, status: Status) -> list[diffs.Difference]:
-    state = layout.memory.state
+    state = layout.state
     if state.turn.open or not state.checkpoint or not status.head:
         return []
     return diffs.differences(layout.git, state.checkpoint.head, status.head)

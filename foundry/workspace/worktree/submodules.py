@@ -8,8 +8,7 @@ from typing import NamedTuple
 from foundry.errors import GitError
 from foundry.workspace.diffs import ABSENT, SUBMODULE, differences
 from foundry.workspace.files import is_folder
-from foundry.workspace.git import Git
-from foundry.workspace.status import Status, read_status
+from foundry.workspace.git import Git, Status, read_status
 
 
 class Edit(NamedTuple):

@@ -1,0 +1,85 @@
+"""The interface that each agent protocol implements, and `launch`, which picks one."""
+
+from collections.abc import Mapping
+from importlib import import_module
+from typing import NamedTuple, Protocol
+
+from foundry.events.record import AnyEvent
+from foundry.events.session import RequestDecided
+from foundry.events.spec import Autonomy, Harness, WireProtocol
+from foundry.events.values import Exchange, Usage, Value
+
+# Each has a `launch` like the one below. A run imports only those that it uses.
+_MODULES: dict[WireProtocol, str] = {"droid": "droid", "droid-oneshot": "droid.oneshot", "acp": "acp"}
+
+
+class SessionSetup(Value, frozen=True):
+    """With `session_id`, that session is reloaded, and `counted` is its spend that the log already has.
+
+    `autonomy` (None for a read-only agent) and `earlier` serve a protocol that cannot ask or remember.
+    """
+
+    cwd: str
+    system: str = ""
+    model: str | None = None
+    effort: str | None = None
+    session_id: str | None = None
+    counted: Usage = Usage()
+    autonomy: Autonomy | None = None
+    earlier: tuple[Exchange, ...] = ()
+    agent: str = ""
+    confined: bool = False
+
+
+class Wire(Protocol):
+    """One connection to one agent process, without I/O.
+
+    The host writes `outgoing()` to the agent after each call. A new wire has queued its opening
+    frames, and they lead to `SessionOpened`, or to `TurnEnded` if no session can be had.
+    """
+
+    # Whether the agent has confirmed `close`, after which its process has nothing more to do.
+    closed: bool
+
+    def outgoing(self) -> bytes:
+        """Takes the bytes that are waiting to be sent."""
+
+    def receive(self, line: bytes) -> list[AnyEvent]:
+        """Folds one line from the agent into events. Whatever the line holds, this does not raise."""
+
+    def prompt(self, text: str) -> None:
+        """Begins a turn, which ends in one `TurnEnded`."""
+
+    def reply(self, decision: RequestDecided) -> None:
+        """Settles a `PermissionRequested` or `AgentAsked`. One that is settled already is ignored."""
+
+    def close(self) -> None:
+        """Asks the agent to stop any turn and exit."""
+
+
+class SingleTurn(NamedTuple):
+    """For a process that reads one prompt to the end of its input, and is silent until it has the result.
+
+    `opening` stands in for the news that it does not send, and `preamble` goes before the prompt.
+    """
+
+    opening: tuple[AnyEvent, ...]
+    preamble: str
+
+
+class Launch(NamedTuple):
+    """`env` is added to the agent's environment. It may edit `stamped_files` as it opens a session."""
+
+    argv: tuple[str, ...]
+    env: dict[str, str]
+    wire: Wire
+    single_turn: SingleTurn | None = None
+    stamped_files: tuple[str, ...] = ()
+
+
+def launch(harness: Harness, setup: SessionSetup, environ: Mapping[str, str]) -> Launch:
+    """How to start one new process of `harness`, which would otherwise get `environ`."""
+    planned: Launch = import_module(f"foundry.harness.{_MODULES[harness.protocol]}").launch(
+        harness, setup, environ
+    )
+    return planned

@@ -1,0 +1,1 @@
+"""Child processes: starting, confining and ending them, with all that they start."""

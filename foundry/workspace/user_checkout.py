@@ -1,0 +1,93 @@
+"""Looking at the user's checkout, without writing anything there."""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from foundry.errors import GitError
+from foundry.events.spec import RunSpec
+from foundry.system.masking import Masker
+from foundry.system.secret_detection import is_private_file
+from foundry.text import printable
+from foundry.workspace import untracked
+from foundry.workspace.diffs import differences
+from foundry.workspace.files import Stamp, copy_in, stamp
+from foundry.workspace.git import Git, read_status
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    """The commit, and a stamp of each file that is not as in that commit.
+
+    Ignored folders and tool caches are left out.
+    """
+
+    head: str | None
+    stamps: dict[str, Stamp | None]
+
+
+def fingerprint(git: Git) -> Fingerprint:
+    status, checkout = read_status(git, refresh_index=False), git.folder
+    ignored_files = [path for path in status.ignored if not path.endswith("/")]
+    outside_git = [path for path in status.untracked + ignored_files if not untracked.is_cache(path)]
+    paths = [entry.path for entry in status.tracked] + outside_git
+    return Fingerprint(status.head, {path: stamp(checkout / path) for path in paths})
+
+
+def changed_since(git: Git, before: Fingerprint) -> tuple[str, ...]:
+    now, checkout = fingerprint(git), git.folder
+    suspects = {*before.stamps, *now.stamps}
+    if before.head and now.head:
+        suspects.update(found.path for found in differences(git, before.head, now.head))
+    untouched = {path for path, then in before.stamps.items() if stamp(checkout / path) == then}
+    return tuple(printable(path) for path in sorted(suspects - untouched))
+
+
+def copy_sources(checkout: Path, patterns: tuple[str, ...]) -> list[Path]:
+    """The untracked files and folders that `copy` names."""
+    if not patterns:
+        return []
+    return [checkout / path for path in untracked.find(checkout, _outside_git(checkout), patterns)]
+
+
+def copy_files(checkout: Path, patterns: tuple[str, ...], target: Path) -> set[str]:
+    """Copies what `copy` names, and lists it. What the target has at a path wins over the user's file."""
+    copied, pending = (
+        set(),
+        [str(source.relative_to(checkout)) for source in copy_sources(checkout, patterns)],
+    )
+    for path in pending:
+        if not os.path.lexists(target / path):
+            copy_in(checkout / path, target, path)
+            copied.add(f"{path}/" if (checkout / path).is_dir() else path)
+        elif (checkout / path).is_dir() and (target / path).is_dir():
+            pending += [f"{path}/{child.name}" for child in (checkout / path).iterdir()]
+    return copied
+
+
+def run_masker(spec: RunSpec, environ: Mapping[str, str]) -> Masker:
+    """What hides a run's secrets. The checkout that `spec` names must exist: see `place_today`."""
+    checkout = Path(spec.place.checkout)
+    entries: list[str] = []
+    settings: list[str] = []
+    # Errors are masked too, so a repository that is broken or bare must leave a masker to do it.
+    with suppress(GitError):
+        settings = Git(checkout).fields("config", "--list", "-z")
+        entries = _outside_git(checkout)
+    sources = [checkout / path for path in untracked.find(checkout, entries, spec.plan.settings.copy)]
+    # Reads are not confined, so an agent can see these though they are not copied.
+    private = [checkout / path for path in entries if is_private_file(path.rpartition("/")[2])]
+    # The worktree keeps the copies that it was made with, though the user may have changed a key since.
+    copies = [spec.place.worktree / source.relative_to(checkout) for source in sources]
+    known = msgspec.json.encode(spec).decode()
+    files = dict.fromkeys([*sources, *private, *filter(Path.exists, copies)])
+    return Masker.for_run(environ, files, known, (entry.partition("\n")[::2] for entry in settings))
+
+
+def _outside_git(checkout: Path) -> list[str]:
+    """Untracked and ignored files, and folders that hold nothing else."""
+    return Git(checkout).fields("ls-files", "-z", "--others", "--directory")
