@@ -22,7 +22,7 @@ AS_A_USER = ("unshare", "--user", "--map-user=1000", "--map-group=1000") if os.g
 # Landlock nests only so deep, so what this starts can write anywhere and cannot confine anything.
 _USE_UP = """
 import contextlib, os, sys
-from foundry.system import landlock
+from foundry.system.process import landlock
 with contextlib.suppress(OSError):
     while True:
         landlock.confine(["/"])
