@@ -39,8 +39,8 @@ from foundry.rules import run as run_rules
 from foundry.rules.news import Duties, News, RoundAssignment, TurnAssignment
 from foundry.rules.run import RUN, SUPERVISOR, Run
 from foundry.rules.steps import CancelEffects, Effect, Wait
-from foundry.system import procs
 from foundry.system.clock import now_ms
+from foundry.system.process import pids
 
 
 class RunActor(Actor):
@@ -184,7 +184,7 @@ class RunActor(Actor):
             # A kill that was meant for an earlier owner must not end this one.
             for key in kills:
                 log.drop_message(key)
-            events = [message.opening, RunOwned(*procs.describe_self(), message.embedded, str(log.path))]
+            events = [message.opening, RunOwned(*pids.describe_self(), message.embedded, str(log.path))]
         elif run and not run.finish and not _lives_elsewhere(run, log):
             events = [supervisor.sweep_ending(run, kills.values(), log.why_abandoned(self.name))]
         else:
@@ -201,4 +201,4 @@ class RunActor(Actor):
 def _lives_elsewhere(run: Run, log: Log) -> bool:
     """In a copy of a repository every lock is free, though the original's runs may be going on."""
     owner = run.owner
-    return bool(owner and owner.log != str(log.path) and procs.identity(owner.pid) == owner.identity)
+    return bool(owner and owner.log != str(log.path) and pids.identity(owner.pid) == owner.identity)

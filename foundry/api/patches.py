@@ -9,9 +9,9 @@ from foundry.errors import GitError
 from foundry.events.record import Record
 from foundry.events.run import RunStarted
 from foundry.projections.nodes import TreePair
-from foundry.workspace.checkout import run_masker
 from foundry.workspace.leaks import Leaks
 from foundry.workspace.repository import Repository, place_today
+from foundry.workspace.user_checkout import run_masker
 
 
 class Patches:

@@ -18,7 +18,7 @@ from foundry.rules.fork import checkpoints_of, fork_at
 from foundry.rules.machines import replay
 from foundry.rules.run import Run, evolve
 from foundry.rules.supervisor import refusal
-from foundry.system.ci import in_ci
+from foundry.system.desktop import in_ci
 from foundry.workspace.repository import Repository
 from foundry.workspace.sandbox import choose
 

@@ -15,8 +15,8 @@ from foundry.host.context import RunContext
 from foundry.host.environment import CommandEnvironment
 from foundry.host.processes import DRAIN_S, pump
 from foundry.rules.commands import NOT_EXECUTABLE, NOT_FOUND
-from foundry.system.children import Child
-from foundry.system.output import OutputFile
+from foundry.system.process.children import Child
+from foundry.system.process.output_file import OutputFile
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,13 @@ from msgspec.structs import replace
 
 from foundry.events.record import AnyEvent
 from foundry.events.session import AgentSpoke, RequestDecided, SessionOpened, TurnEnded, UsageReported
-from foundry.harness.framing import FrameTooLarge, LineBuffer
-from foundry.harness.text import bounded
-from foundry.harness.wire import SingleTurn, Wire
+from foundry.harness.agent_output import bounded
+from foundry.harness.jsonrpc import FrameTooLarge, LineBuffer
+from foundry.harness.protocol import SingleTurn, Wire
 from foundry.host.processes import DRAIN_S, Processes, pump
-from foundry.system.children import Child
-from foundry.system.jobs import Jobs
-from foundry.system.output import OutputFile
+from foundry.system.process.children import Child
+from foundry.system.process.jobs import Jobs
+from foundry.system.process.output_file import OutputFile
 from foundry.system.threads import in_thread
 
 # Streamed text is joined for this long, so that a flood makes few events.
@@ -124,7 +124,7 @@ class Connection:
                     self._news += [e for e in self._wire.receive(line) if isinstance(e, UsageReported)]
                 if self._wire.closed:
                     # Offline, droid takes five seconds more to exit, and does not hurry for SIGTERM.
-                    await self._child.end_at_once()
+                    await self._child.end()
                     return
 
     def take_unreported_spend(self) -> list[AnyEvent]:

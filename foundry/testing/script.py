@@ -1,4 +1,4 @@
-"""A script: the turns that the scripted agent can play, and the JSON file that holds them."""
+"""The scripted agent's files: the script of turns that it plays, and the transcript of what it was told."""
 
 import json
 import re
@@ -28,9 +28,9 @@ class StoredTurn(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
         except re.error as error:
             raise ValueError(f"`when` is not a regular expression ({error}): {self.when!r}") from None
 
-    def fits(self, prompt: str, agent: str | None, cwd: Path) -> bool:
+    def fits(self, prompt: str, session: str | None, cwd: Path) -> bool:
         return (
-            self.agent in (None, agent)
+            self.agent in (None, session, session and session.partition("/")[0])
             and (self.when is None or re.search(self.when, prompt) is not None)
             and (self.if_exists is None or (cwd / self.if_exists).exists())
         )
@@ -47,6 +47,7 @@ class Turn:
 
     A turn fits if the regular expression `when` is found in the prompt, `agent` is the agent's name, and
     the path `if_exists` is in the worktree. It is used once it completed, or never with `repeat`.
+    For one member of a group, `agent` is "AGENT/PHASE".
     """
 
     def __init__(
@@ -102,3 +103,48 @@ def load_script(path: Path) -> StoredScript:
         raise UsageError(
             f"The script {path} is not valid: {error}. Correct it, or write it with foundry.testing.Script."
         ) from None
+
+
+class Prompt(Struct, frozen=True, tag="prompt"):
+    text: str
+    agent: str | None
+    session: str
+    system: str
+    model: str
+    cwd: str
+    pid: int
+
+
+class Answer(Struct, frozen=True, tag="answer"):
+    """`text` is None if the question was declined."""
+
+    question: str
+    text: str | None
+    agent: str | None
+    session: str
+
+
+class Transcript:
+    """A view of the file that `Script(transcript=...)` names. Every call reads it anew."""
+
+    def __init__(self, path: StrPath) -> None:
+        self.path = Path(path)
+
+    def prompts(self, agent: str | None = None) -> list[Prompt]:
+        """The prompts so far, oldest first: all of them, or one agent's."""
+        return [each for each in self._entries() if isinstance(each, Prompt) and agent in (None, each.agent)]
+
+    def answers(self) -> list[Answer]:
+        """The answers to `ask` steps so far, oldest first."""
+        return [each for each in self._entries() if isinstance(each, Answer)]
+
+    def append(self, entry: Prompt | Answer) -> None:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with self.path.open("ab") as file:
+            file.write(msgspec.json.encode(entry) + b"\n")
+
+    def _entries(self) -> list[Prompt | Answer]:
+        if not self.path.exists():
+            return []
+        *lines, _still_being_written = self.path.read_bytes().split(b"\n")
+        return list(map(msgspec.json.Decoder(Prompt | Answer).decode, lines))

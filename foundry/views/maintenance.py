@@ -8,7 +8,7 @@ import click
 from foundry.events import run
 from foundry.events.record import Record
 from foundry.projections.documents import Cleaning
-from foundry.system.doctor import Finding
+from foundry.system.diagnostics import Finding
 from foundry.text import counted
 from foundry.views.text import indented, one_line, plain
 

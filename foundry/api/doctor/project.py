@@ -14,7 +14,7 @@ from foundry.events.log import has_run_folders
 from foundry.events.spec import Sandbox
 from foundry.events.upkeep import LogUpkeep
 from foundry.rules.machines import replay
-from foundry.system.doctor import Finding, Topic
+from foundry.system.diagnostics import Finding, Topic
 from foundry.text import listed_paths
 from foundry.workspace.diffs import SUBMODULE
 from foundry.workspace.environment import run_environment

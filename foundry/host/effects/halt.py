@@ -7,7 +7,7 @@ from foundry.host.connection import Connection
 from foundry.host.context import RunContext
 from foundry.host.effects.clean_checks import close_checkouts
 from foundry.rules.steps import CancelEffects, KillTrees, Release
-from foundry.system import tether
+from foundry.system.process import cancellable
 
 
 async def cancel_effects(context: RunContext, _: CancelEffects) -> list[AnyEvent]:
@@ -35,5 +35,5 @@ async def release(context: RunContext, _: Release) -> list[AnyEvent]:
 
 async def _limit_waiting(lock_fd: int) -> None:
     """Nothing cancels the effects that wind a run down, so a filter that hangs there must time out."""
-    with tether.winding_down(lock_fd):
+    with cancellable.winding_down(lock_fd):
         await trio.sleep_forever()

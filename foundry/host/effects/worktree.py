@@ -17,7 +17,7 @@ from foundry.rules.steps import FindPrograms, PrepareWorktree, RemoveWorktree, S
 from foundry.system.threads import in_thread
 from foundry.text import listed_paths, printable
 from foundry.workspace.environment.programs import missing_programs
-from foundry.workspace.proof.checkout import erase_abandoned
+from foundry.workspace.proof.clean_checkout import erase_abandoned
 from foundry.workspace.worktree import TurnWrites
 
 FILES_LISTED = 5000
