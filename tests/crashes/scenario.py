@@ -147,7 +147,7 @@ class Scenario:
 
 
 class GroupScenario(Scenario):
-    EVENTS = range(100, 125)
+    EVENTS = range(140, 153)
     VERDICTS = {
         "build": ["success"] * 2,
         "lint": ["fail", "success"],
