@@ -23,7 +23,7 @@ from benchmarks.measure import medians, require
 from benchmarks.report import Row, faster
 from benchmarks.sandbox import REQUEST, SCOUT, Sandbox
 from foundry import Foundry
-from foundry.events.session import ContextReported
+from foundry.events.session import ToolFinished
 from foundry.host.effects import HANDLERS
 from foundry.rules.steps import Listen
 from foundry.testing import Turn, envelope
@@ -31,7 +31,8 @@ from foundry.testing import Turn, envelope
 STEPS = 1000
 PRAGMAS = ("journal_mode", "synchronous")
 WAL_AND_NORMAL = ("wal", 1)
-NEWS = ContextReported(used=1, limit=2)
+# One that the agent's actor must hear of.
+NEWS = ToolFinished("none", ok=True)
 
 
 def durable_step(box: Sandbox, rounds: int) -> Iterator[Row]:
@@ -52,7 +53,7 @@ def _foundry(box: Sandbox) -> float:
     foundry = Foundry(box.repo)
     with mock.patch.dict(HANDLERS, {Listen: no_op}):
         summary = foundry.prepare(REQUEST, pipeline="steps").run()
-    stored = sum(getattr(record.event, "limit", None) == NEWS.limit for record in foundry.events(summary.id))
+    stored = sum(isinstance(record.event, ToolFinished) for record in foundry.events(summary.id))
     require((summary.status, stored) == ("accepted", STEPS), f"{summary.status}, with {stored} steps stored")
     with foundry.repository.store.open_log() as log:
         modes = tuple(map(log._db.pragma, PRAGMAS))

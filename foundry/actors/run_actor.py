@@ -54,24 +54,24 @@ class RunActor(Actor):
         self._seq = 0
         self._duties = Duties()
         self._children: dict[str, Ref] = {}
-        # By actor: the event up to which it has been told, and whether an effect is under way for it.
+        # By actor: the last event that it has been told of, its latest proposal, and if that is under way.
         self._told: dict[str, int] = {}
+        self._proposals: dict[str, Propose] = {}
         self._performing: set[str] = set()
 
     def handle(self, message: ToActor) -> None:
-        before = self._run
         match message:
             case Open():
                 self._open(message)
             case _ if self._run is None:
                 return
-            case Propose(actor=actor) if (
-                message.seq == self._told.get(actor) and actor not in self._performing
-            ):
-                self._take(actor, message.step)
+            case Propose():
+                self._proposals[message.actor] = message
+                self._consider(message.actor)
             case Done():
                 self._performing.discard(message.actor)
                 self._record(message.actor, message.events)
+                self._consider(message.actor)
             case Report():
                 self._record(SUPERVISOR, [message.event])
             case Replied():
@@ -81,19 +81,7 @@ class RunActor(Actor):
                 self._kill(message.ending)
             case Crashed():
                 self._child_crashed(message)
-        while (
-            self._run
-            and not self._performing
-            and not isinstance(step := run_rules.next_step(self._run), Wait)
-        ):
-            self._take(RUN, step)
-        if (
-            self._run
-            and self._run is not before
-            and (duties := run_rules.duties_of(self._run)) != self._duties
-        ):
-            self._duties, self._told[SUPERVISOR] = duties, self._seq
-            self.tell_parent(DutiesChanged(self.name, self._seq, duties))
+        self._advance()
         # Last, so that the supervisor knows of a process before the effect that started it is done.
         if isinstance(message, Report):
             self._tell_host(Reported(message.ticket))
@@ -103,6 +91,22 @@ class RunActor(Actor):
             stop(child)
         if self._log:
             self._log.close()
+
+    def _advance(self) -> None:
+        """Takes the run's own steps, which wait for its children's effects, and keeps the supervisor told."""
+        while self._run and not self._performing:
+            if isinstance(step := run_rules.next_step(self._run), Wait):
+                break
+            self._take(RUN, step)
+        if self._run and (duties := run_rules.duties_of(self._run)) != self._duties:
+            self._duties, self._told[SUPERVISOR] = duties, self._seq
+            self.tell_parent(DutiesChanged(self.name, self._seq, duties))
+
+    def _consider(self, actor: str) -> None:
+        """A proposal stands until its actor has news, so an effect that brought none is performed again."""
+        proposal = self._proposals.get(actor)
+        if proposal and proposal.seq == self._told[actor] and actor not in self._performing:
+            self._take(actor, proposal.step)
 
     def _take(self, actor: str, step: AnyEvent | Effect) -> None:
         if isinstance(step, Event):
@@ -115,7 +119,7 @@ class RunActor(Actor):
         """Appends `events` together. The state is adopted afterwards, so it is always what a replay gives."""
         assert self._log
         run, records, now = self._run, [], now_ms()
-        mail: dict[str, list[News]] = {actor: []} if actor in self._children else {}
+        mail: dict[str, list[News]] = {}
         for seq, event in enumerate(events, self._seq + 1):
             run, deliveries = machines.deliver(run, event)
             for name, news in deliveries:

@@ -25,22 +25,22 @@ def damage_at(run: str, seq: int, fault: str, before: Sequence[Record]) -> Damag
 
 
 class Integrity:
-    """Takes one run's records from the first on, in batches. `seq` is that of the last sound one."""
+    """Takes one run's records from the first on, in batches. `seq` ends the last sound batch."""
 
     def __init__(self) -> None:
         self.seq = 0
         self._phases: set[str] = set()
 
     def check(self, records: Sequence[Record]) -> None:
-        for index, record in enumerate(records):
-            plainly_sound = record.seq == self.seq + 1 > 1 and type(record.event) in _NAMING_NOTHING
-            if not plainly_sound and (fault := self._fault(record)):
-                raise damage_at(record.run, self.seq + 1, fault, records[:index])
-            self.seq += 1
+        for seq, record in enumerate(records, self.seq + 1):
+            plainly_sound = record.seq == seq != 1 and type(record.event) in _NAMING_NOTHING
+            if not plainly_sound and (fault := self._fault(record, seq)):
+                raise damage_at(record.run, seq, fault, records[: seq - self.seq - 1])
+        self.seq += len(records)
 
-    def _fault(self, record: Record) -> str | None:
+    def _fault(self, record: Record, seq: int) -> str | None:
         event = record.event
-        if record.seq != self.seq + 1:
+        if record.seq != seq:
             return f"it is missing, and event {record.seq} stands in its place"
         if isinstance(event, RunStarted) != (record.seq == 1):
             return f"it is {tag_of(event)}, but a run has one run_started, as its first event"

@@ -132,23 +132,20 @@ class Log:
 
         Whoever reads a run in batches passes the same `upcaster` each time.
         """
+        # SQLite keeps a value of any type in any column, and text that is not UTF-8.
+        columns = "seq, at, CAST(actor AS BLOB), CAST(payload AS BLOB)"
+        rows = self._query(f"SELECT {columns} FROM events WHERE run = ? AND seq > ? ORDER BY seq", run, after)
         records: list[Record] = []
         upcast = (upcaster or Upcaster()).upcast
-        # SQLite keeps a value of any type in any column, and text that is not UTF-8.
-        for seq, at, actor, payload in self._query(
-            "SELECT iif(typeof(seq) = 'integer', seq, NULL), iif(typeof(at) = 'integer', at, NULL), "
-            "CAST(actor AS BLOB), CAST(payload AS BLOB) FROM events WHERE run = ? AND seq > ? ORDER BY seq",
-            run,
-            after,
-        ):
-            if seq is None or at is None:
-                seq = seq or (records[-1].seq if records else after) + 1
-                raise damage_at(run, seq, "its `seq` or `at` is not a whole number", upcast(records))
-            try:
+        try:
+            for seq, at, actor, payload in rows:
+                if type(seq) is not int or type(at) is not int:
+                    raise msgspec.DecodeError("its `seq` or `at` is not a whole number")
                 records.append(Record(run, seq, at, actor.decode(), decode_event(payload)))
-            except UNDECODABLE as error:
-                fault = f"it cannot be read ({error}), unless by a newer Foundry"
-                raise damage_at(run, seq, fault, upcast(records)) from error
+        except UNDECODABLE as error:
+            seq = seq if type(seq) is int else after + len(records) + 1
+            fault = f"it cannot be read ({error}), unless by a newer Foundry"
+            raise damage_at(run, seq, fault, upcast(records)) from error
         return upcast(records)
 
     def runs(self, limit: int | None = None) -> list[str]:

@@ -25,6 +25,11 @@ class Upcaster:
         self._prompted: dict[str, tuple[int, int]] = {}
 
     def upcast(self, records: list[Record]) -> list[Record]:
+        # A run that began with addresses keeps them, so its first phase tells.
+        if not self._needed:
+            start = next((each.event for each in records if type(each.event) is phase.PhaseStarted), None)
+            if start is None or start.round:
+                return records
         for index, record in enumerate(records):
             event = record.event
             if type(event) is phase.PhaseStarted:

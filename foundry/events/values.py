@@ -124,17 +124,15 @@ class Usage(Value, frozen=True):
             self.output_tokens + other.output_tokens,
             self.cache_read_tokens + other.cache_read_tokens,
             self.cache_write_tokens + other.cache_write_tokens,
-            _sum_of_reported(self.credits, other.credits),
-            _sum_of_reported(self.usd, other.usd),
+            other.credits if self.credits is None else _plus(self.credits, other.credits),
+            other.usd if self.usd is None else _plus(self.usd, other.usd),
             self.complete and other.complete,
         )
 
 
-def _sum_of_reported(left: float | None, right: float | None) -> float | None:
-    if left is None:
-        return right
+def _plus(left: float, right: float | None) -> float:
     # Rounding keeps binary noise, as in 0.30000000000000004, out of sums of money.
-    return left if right is None else round(left + right, 10)
+    return round(left + right, 10) if right else left
 
 
 class Action(Value, frozen=True):

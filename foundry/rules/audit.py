@@ -19,7 +19,7 @@ from foundry.rules import run as run_rules
 from foundry.rules import steps, supervisor
 from foundry.rules.invariants import invariants
 from foundry.rules.machines import Machines
-from foundry.rules.run import SUPERVISOR, Run, droid_actor, session_of
+from foundry.rules.run import SUPERVISOR, Run
 
 # What each kind of effect comes back as.
 _RESULTS: dict[type, tuple[type, ...]] = {
@@ -130,9 +130,7 @@ def _uncalled_for(machines: Machines, record: Record, under_way: _UnderWay) -> s
 
 
 def _out_of_turn(machines: Machines, event: AnyEvent) -> str | None:
-    session = (
-        machines.sessions.get(droid_actor(session_of(machines.run, event.round))) if event.turn else None
-    )
+    session = machines.sessions.get(machines.run.rounds[event.round].droid) if event.turn else None
     if session is None:
         return "no turn was under way"
     # Spend can be reported late, even as an idle agent is closed.

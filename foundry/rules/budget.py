@@ -7,12 +7,12 @@ is spent would be no budget, so the run then goes no further.
 import json
 from collections.abc import Mapping
 
-from msgspec.structs import replace
-
 from foundry.events.run import RunEnding
 from foundry.events.spec import Agent, Budget, Price
 from foundry.events.values import Usage, Value
 from foundry.rules.spend import priced
+
+NO_BUDGET = Budget()
 
 
 class Allowance(Value, frozen=True):
@@ -67,8 +67,8 @@ class Account(Value, frozen=True):
     def charged(self, usage: Usage, model: str | None) -> "Account":
         to_price, name = self.to_price, model or ""
         if usage.usd is None and usage.tokens:
-            to_price = to_price | {name: to_price.get(name, Usage()) + usage}
-        return replace(self, spent=self.spent + usage, to_price=to_price)
+            to_price = to_price | {name: to_price[name] + usage if name in to_price else usage}
+        return Account(self.budget, self.prices, self.spent + usage, to_price)
 
     def allowance(self) -> Allowance:
         limits: list[tuple[float, float, str, str]] = []

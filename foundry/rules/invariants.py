@@ -15,7 +15,7 @@ from foundry.events.values import COMPLETE
 from foundry.rules import proof
 from foundry.rules.machines import Machines
 from foundry.rules.phase import Attempt, Round
-from foundry.rules.run import Run, phase_actor
+from foundry.rules.run import Run
 
 _DECIDES_TO_GO_ON = (
     phases.PhaseStarted,
@@ -50,7 +50,9 @@ def each_finish_once(machines: Machines, event: AnyEvent) -> str | None:
         return "the run had started already"
     if run.finish and not isinstance(event, _MAY_FOLLOW_A_FINISH):
         return f"the run had finished as {run.finish.status}, and was not resumed"
-    if isinstance(event, phases.PhaseFinished) and event.phase not in [each.name for each in run.running]:
+    if isinstance(event, phases.PhaseFinished) and event.phase not in [
+        each.phase.name for each in run.running
+    ]:
         return f"{event.phase} was not running, so it cannot finish"
     if isinstance(event, runs.RunFinished) and (run.processes or not run.conditions.halted):
         return "the run finished before its processes had ended"
@@ -79,7 +81,7 @@ def no_success_without_evidence(machines: Machines, event: AnyEvent) -> str | No
                 if result.passed and not all(check.ok for check in result.checks):
                     return f"{result.gate} passed with a failed check"
         case phases.PhaseFinished(status="success"):
-            if missing := _missing_evidence(machines.rounds[phase_actor(run.spec.plan.phase(event.phase))]):
+            if missing := _missing_evidence(machines.rounds[run.rounds[event.round].actor]):
                 return f"{event.phase} succeeded without {missing}"
         case runs.RunEnding() | runs.RunFinished() if event.status in COMPLETE:
             for phase in run.spec.plan.phases:

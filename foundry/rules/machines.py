@@ -19,17 +19,16 @@ from foundry.rules import phase, session
 from foundry.rules import run as run_rules
 from foundry.rules.news import News, Reply, RoundAssignment, TurnAssignment
 from foundry.rules.proof import red_on_base
-from foundry.rules.run import RUN, Run, droid_actor, phase_actor, session_of
+from foundry.rules.run import RUN, Run
 from foundry.rules.steps import Step
 
 # The name of an actor, and what it is told.
 Mail = list[tuple[str, News]]
 
-# Most events of a long run are these, which only their session reads.
+# Most events of a long run are in these two sets, which the run's own machine does not read.
+_FOR_PEOPLE = {sessions.AgentSpoke, sessions.ContextReported}
 _WITHIN_A_TURN = {
     sessions.AgentAsked,
-    sessions.AgentSpoke,
-    sessions.ContextReported,
     sessions.PermissionRequested,
     sessions.PromptSent,
     sessions.RequestDecided,
@@ -58,36 +57,39 @@ _FOR_WHOEVER_ASKED = {runs.QuestionAnswered, runs.QuestionAsked}
 def deliver(before: Run | None, event: AnyEvent) -> tuple[Run, Mail]:
     """The run after `event`, and the mail for its rounds and sessions."""
     kind = type(event)
+    if before and kind in _FOR_PEOPLE:
+        return before, []
     if before and kind in _WITHIN_A_TURN:
-        return before, [(droid_actor(session_of(before, event.round)), event)]
+        return before, [(before.rounds[event.round].droid, event)]
     run, mail = run_rules.evolve(before, event), Mail()
     if before is None:
         return run, mail
-    if isinstance(event, phases.PhaseStarted):
-        mail.append((phase_actor(run.rounds[event.round - 1]), _round_assignment(before, run, event)))
-    elif kind in _FOR_THE_SESSION or (kind in _FOR_WHOEVER_ASKED and event.turn):
-        mail.append((droid_actor(session_of(run, event.round)), event))
+    if kind in _FOR_THE_SESSION or (kind in _FOR_WHOEVER_ASKED and event.turn):
+        mail.append((run.rounds[event.round].droid, event))
     if kind in _FOR_THE_ROUND or (kind in _FOR_WHOEVER_ASKED and not event.turn):
         mail += to_round(before, event)
-    if isinstance(event, phases.TurnRequested):
-        mail.append((droid_actor(session_of(run, event.round)), _turn_assignment(before, run, event)))
+    if type(event) is phases.PhaseStarted:
+        mail.append((run.rounds[event.round].actor, _round_assignment(before, run, event)))
+    elif type(event) is phases.TurnRequested:
+        mail.append((run.rounds[event.round].droid, _turn_assignment(before, run, event)))
     if run.conditions is not before.conditions:
-        children = [*map(phase_actor, run.running), *map(droid_actor, run.sessions)]
-        mail += [(name, run.conditions) for name in children]
+        mail += [(name, run.conditions) for name in (*(each.actor for each in run.running), *run.droids)]
     return run, mail
 
 
 def to_round(run: Run, news: AnyEvent | Reply) -> Mail:
     """Only while it is under way. Spend can come later, and the run's own checks are in no round."""
-    is_open = any(each.number == news.round and each.finish is None for each in run.stage.values())
-    return [(phase_actor(run.rounds[news.round - 1]), news)] if is_open else []
+    for progress in run.stage.values():
+        if progress.number == news.round and progress.finish is None:
+            return [(run.rounds[news.round].actor, news)]
+    return []
 
 
 def _round_assignment(before: Run, run: Run, event: phases.PhaseStarted) -> RoundAssignment:
     sent = before.feedback
     return RoundAssignment(
         number=event.round,
-        phase=run.rounds[event.round - 1],
+        phase=run.rounds[event.round].phase,
         work=replace(run.work, tests_run=()),
         conditions=run.conditions,
         feedback=sent.evidence if sent and sent.to == event.phase else None,
@@ -105,7 +107,7 @@ def _turn_assignment(before: Run, run: Run, event: phases.TurnRequested) -> Turn
         results=run.work.results,
         red=red_on_base(run.baseline),
         round_tree=run.stage[event.phase].start_tree,
-        resumed=session_of(run, event.round) in before.sessions,
+        resumed=run.rounds[event.round].droid in before.droids,
     )
 
 
@@ -127,13 +129,13 @@ class Machines:
             if state.turn.end and (reply := session.reply_of(state)):
                 self.run = run_rules.evolve(self.run, reply)
                 # Straight to the round, since one that was stopped needs its reply when it is resumed.
-                owner = phase_actor(self.run.rounds[reply.round - 1])
+                owner = self.run.rounds[reply.round].actor
                 if self.rounds[owner].number == reply.round:
                     self.rounds[owner] = phase.evolve(self.rounds[owner], reply)
 
     def next_steps(self) -> dict[str, Step]:
         """By actor's name: the run, the rounds of its current stage, and its sessions."""
-        stage = (phase_actor(self.run.rounds[each.number - 1]) for each in self.run.stage.values())
+        stage = (self.run.rounds[each.number].actor for each in self.run.stage.values())
         return (
             {RUN: run_rules.next_step(self.run)}
             | {name: phase.next_step(self.rounds[name]) for name in stage}

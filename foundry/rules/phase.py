@@ -94,6 +94,9 @@ def evolve(round: Round | None, news: News) -> Round:
         return Round(news.number, news.phase, start, news.work, news.conditions, news.feedback, news.loop)
     assert round, "a round begins with its assignment"
     match news:
+        case UsageReported() if (attempt := round.attempt) and news.turn == attempt.request.turn:
+            usage = attempt.usage + news.usage if attempt.usage else news.usage
+            return round if news.recovered else replace(round, attempt=replace(attempt, usage=usage))
         case Conditions():
             return replace(round, conditions=news)
         case QuestionAsked():
@@ -116,12 +119,10 @@ def evolve(round: Round | None, news: News) -> Round:
 
 
 def _evolve_attempt(round: Round, attempt: Attempt, news: AnyEvent | Reply) -> Round:
-    if not isinstance(news, Reply | UsageReported):
+    if not isinstance(news, Reply):
         round = replace(round, work=work_rules.evolve(round.work, news))
     at_fault = False
     match news:
-        case UsageReported(recovered=False):
-            attempt = replace(attempt, usage=attempt.usage + news.usage if attempt.usage else news.usage)
         # A session that was rebuilt replies again.
         case Reply() if attempt.reply is None:
             round, attempt = (

@@ -22,7 +22,7 @@ from foundry.events.spec import AgentPhase, Phase, RunSpec
 from foundry.events.values import COMPLETE, Outcome, Value
 from foundry.rules import commands, commit, proof, steps
 from foundry.rules import work as work_rules
-from foundry.rules.budget import Account
+from foundry.rules.budget import NO_BUDGET, Account
 from foundry.rules.feedback import Loop, feedback_of, has_retries, is_repeat
 from foundry.rules.news import Conditions, Duties, Reply
 from foundry.rules.proof.judge import unusable
@@ -31,6 +31,14 @@ from foundry.rules.work import CommitProgress, Work
 
 RUN, SUPERVISOR = "run", "supervisor"
 _WORKS_IN_THE_WORKTREE = ("setup", "command", "run", "gate", "hook")
+
+
+class Owners(Value, frozen=True):
+    """A round's phase, and the names of its actors. Only an agent's phase has a `droid`."""
+
+    phase: Phase
+    actor: str
+    droid: str = ""
 
 
 class Progress(Value, frozen=True):
@@ -59,9 +67,9 @@ class Run(Value, frozen=True):
     # `position` is where the current stage begins, and `stage` has those of its phases that have started.
     position: int = 0
     stage: dict[str, Progress] = {}
-    # The phase of each round so far, and each session with its model.
-    rounds: tuple[Phase, ...] = ()
-    sessions: dict[str, str | None] = {}
+    # Each round so far by its number, and each droid with its model.
+    rounds: dict[int, Owners] = {}
+    droids: dict[str, str | None] = {}
     feedback: phases.FeedbackSent | None = None
     loops: dict[str, Loop] = {}
     # The real paths that agents were allowed to write with an edit tool.
@@ -92,17 +100,14 @@ class Run(Value, frozen=True):
         return self.conditions.ending
 
     @property
-    def running(self) -> list[Phase]:
-        """The phases that have a round under way."""
-        return [self.rounds[each.number - 1] for each in self.stage.values() if each.finish is None]
+    def running(self) -> list[Owners]:
+        return [self.rounds[each.number] for each in self.stage.values() if each.finish is None]
 
 
-def phase_actor(phase: Phase) -> str:
-    return f"phase:{phase.name}"
-
-
-def droid_actor(session: str) -> str:
-    return f"droid:{session}"
+def owners_of(phase: Phase) -> Owners:
+    return Owners(
+        phase, f"phase:{phase.name}", f"droid:{phase.session}" if isinstance(phase, AgentPhase) else ""
+    )
 
 
 def is_lost(run: Run, actor: str) -> bool:
@@ -128,24 +133,21 @@ def evolve(run: Run | None, news: AnyEvent | Reply) -> Run:
     return run
 
 
-def session_of(run: Run, round: int) -> str:
-    phase = run.rounds[round - 1]
-    assert isinstance(phase, AgentPhase), "only an agent's phase has turns"
-    return phase.session
-
-
 def _sessions(run: Run, event: AnyEvent) -> Run | None:
     match event:
         case sessions.UsageReported():
-            account = run.account.charged(
-                event.usage, event.model or run.sessions[session_of(run, event.round)]
-            )
-            run, allowance = replace(run, account=account), account.allowance()
-            return run if allowance == run.conditions.allowance else _under(run, allowance=allowance)
+            model = event.model or run.droids[run.rounds[event.round].droid]
+            run = replace(run, account=run.account.charged(event.usage, model))
+            if (
+                run.account.budget == NO_BUDGET
+                or (allowance := run.account.allowance()) == run.conditions.allowance
+            ):
+                return run
+            return _under(run, allowance=allowance)
         case sessions.SessionOpened():
-            return replace(run, sessions=run.sessions | {session_of(run, event.round): event.model})
+            return replace(run, droids=run.droids | {run.rounds[event.round].droid: event.model})
         case phases.TurnRequested():
-            run = replace(run, sessions={session_of(run, event.round): None} | run.sessions)
+            run = replace(run, droids={run.rounds[event.round].droid: None} | run.droids)
             return _with_result(_with_work(run, event), event.round, {})
         case phases.EnvelopeParsed():
             run = _with_work(run, event)
@@ -169,7 +171,7 @@ def _stages(run: Run, event: AnyEvent) -> Run | None:
                 work=replace(work, first_starts=first_starts, commit=CommitProgress()),
                 position=position,
                 stage=stage | {event.phase: Progress(event.round, event.checkpoint.tree)},
-                rounds=(*run.rounds, plan.phase(event.phase)),
+                rounds=run.rounds | {event.round: owners_of(plan.phase(event.phase))},
                 feedback=None if run.feedback and run.feedback.to == event.phase else run.feedback,
                 refused="",
             )
@@ -292,8 +294,8 @@ def _resumed(run: Run, event: runs.RunResumed) -> Run:
     if run.refused and run.ending and run.ending.detail.endswith(run.refused):
         run = _without_refused_attempts(run)
     run = _with_settings(run, sandbox=event.sandbox or run.spec.plan.settings.sandbox)
-    for phase in run.running:
-        run = _with_progress(run, phase.name, finish=phases.PhaseFinished(phase.name, "fail", stopped=True))
+    for name in (each.phase.name for each in run.running):
+        run = _with_progress(run, name, finish=phases.PhaseFinished(name, "fail", stopped=True))
     # A run that began without the proof is not accepted without it, unless it is past proving.
     if event.proof and not (run.removed or isinstance(run.merge, runs.Merged)):
         run = _with_settings(run, proof=event.proof)
@@ -342,7 +344,7 @@ def _with_progress(run: Run, phase: str, **changes: object) -> Run:
 
 
 def _with_result(run: Run, round: int, result: dict[str, Any]) -> Run:
-    return _with_progress(run, run.rounds[round - 1].name, result=result)
+    return _with_progress(run, run.rounds[round].phase.name, result=result)
 
 
 def _with_settings(run: Run, **changes: object) -> Run:
@@ -487,10 +489,8 @@ def _conclude(run: Run) -> Step:
 def _wind_down(run: Run, ending: runs.RunEnding) -> Step:
     if not run.conditions.halted:
         return Wait("supervisor")
-    for phase in run.running:
-        session_lost = isinstance(phase, AgentPhase) and is_lost(run, droid_actor(phase.session))
-        if not (session_lost or is_lost(run, phase_actor(phase))):
-            return Wait("phase")
+    if any(not (is_lost(run, each.actor) or is_lost(run, each.droid)) for each in run.running):
+        return Wait("phase")
     if not run.conditions.wind_down_failed and not run.removed:
         if run.unsettled:
             return steps.SettleCommand(leaves_work=run.unsettled == "run")

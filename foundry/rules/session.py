@@ -69,8 +69,12 @@ def evolve(session: Session | None, news: News) -> Session:
         return replace(session, turn=fresh) if session else Session(fresh, news.conditions)
     assert session, "a session begins with a turn"
     match news:
-        case sessions.AgentSpoke() | sessions.ContextReported():
-            return session
+        case sessions.ToolStarted():
+            turn = replace(session.turn, open_tools=(*session.turn.open_tools, news.id), finishing=False)
+            return replace(session, turn=turn)
+        case sessions.ToolFinished():
+            still_open = tuple([tool for tool in session.turn.open_tools if tool != news.id])
+            return replace(session, turn=replace(session.turn, open_tools=still_open))
         case sessions.UsageReported():
             finishing = not (session.conditions.allowance.overspent or session.turn.open_tools)
             turn = replace(session.turn, finishing=finishing)
@@ -91,10 +95,6 @@ def evolve(session: Session | None, news: News) -> Session:
 
 def _evolve_turn(turn: Turn, news: News) -> Turn:
     match news:
-        case sessions.ToolStarted():
-            return replace(turn, open_tools=(*turn.open_tools, news.id), finishing=False)
-        case sessions.ToolFinished():
-            return replace(turn, open_tools=tuple(tool for tool in turn.open_tools if tool != news.id))
         case sessions.PromptSent():
             return replace(turn, sent=True)
         case PermissionRequested() | AgentAsked():
