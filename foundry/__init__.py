@@ -9,16 +9,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from foundry.api.engine import Foundry
-    from foundry.api.history import History
-    from foundry.api.job import Job
-    from foundry.api.recording import Recording
-    from foundry.errors import FoundryError, UsageError
-    from foundry.events.record import Record
-    from foundry.events.values import Check
-    from foundry.projections import Projection
-    from foundry.projections.documents import Pending, PhaseSummary, RunSummary
-    from foundry.workspace.gates import GateContext
+    from foundry.api.engine import Foundry as Foundry
+    from foundry.api.history import History as History
+    from foundry.api.job import Job as Job
+    from foundry.api.recording import Recording as Recording
+    from foundry.errors import FoundryError as FoundryError
+    from foundry.errors import UsageError as UsageError
+    from foundry.events.record import Record as Record
+    from foundry.events.values import Check as Check
+    from foundry.projections import Projection as Projection
+    from foundry.projections.documents import Pending as Pending
+    from foundry.projections.documents import PhaseSummary as PhaseSummary
+    from foundry.projections.documents import RunSummary as RunSummary
+    from foundry.workspace.gates import GateContext as GateContext
 
 __version__ = "0.1.0"
 
@@ -38,25 +41,10 @@ _HOMES = {
     "UsageError": "errors",
 }
 
-__all__ = [
-    "Check",
-    "Foundry",
-    "FoundryError",
-    "GateContext",
-    "History",
-    "Job",
-    "Pending",
-    "PhaseSummary",
-    "Projection",
-    "Record",
-    "Recording",
-    "RunSummary",
-    "UsageError",
-]
-
 
 # Hidden from type checkers, which would otherwise accept any misspelt name.
 if not TYPE_CHECKING:
+    __all__ = list(_HOMES)
 
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
