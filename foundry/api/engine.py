@@ -14,7 +14,7 @@ from foundry.api.follower import POLL_S, live_runs
 from foundry.api.history import History
 from foundry.api.job import Job
 from foundry.api.owners import await_release, kill_runs
-from foundry.api.planning import can_ask, plan_fork, plan_resume, plan_run, sandbox_today
+from foundry.api.planning import Flags, plan_fork, plan_resume, plan_run, sandbox_today
 from foundry.config import DEFAULT_PIPELINE
 from foundry.config.catalog import load_catalog
 from foundry.config.validation import Where, parse_duration
@@ -27,6 +27,7 @@ from foundry.projections.documents import Cleaning, RunSummary
 from foundry.rules.machines import replay
 from foundry.rules.run import Run
 from foundry.rules.supervisor import Opening
+from foundry.system.desktop import in_ci
 from foundry.system.threads import in_thread
 from foundry.workspace.gates import BUILTIN_GATES, GateFunction
 from foundry.workspace.repository import place_today
@@ -75,18 +76,8 @@ class Foundry(History):
         interactive: bool = True,
     ) -> Job:
         """Resolves a new run without starting it. Any mistake is a `UsageError`."""
-        spec = plan_run(
-            self.repository,
-            self.gate_names,
-            request,
-            pipeline=pipeline,
-            base=base,
-            harness=harness,
-            model=model,
-            budget_tokens=budget_tokens,
-            budget_usd=budget_usd,
-            interactive=can_ask(interactive, self._env),
-        )
+        flags = Flags(interactive and not in_ci(self._env), budget_tokens, budget_usd, harness, model)
+        spec = plan_run(self.repository, self.gate_names, request, pipeline, base, flags)
         return self._job(spec, RunStarted(spec), position=0)
 
     def prepare_resume(
@@ -99,14 +90,8 @@ class Foundry(History):
     ) -> Job:
         """Readies a failed or killed run to go on. A budget that is not given stays as it was."""
         state = self._settled(run, needs_branch=True)
-        resumed = plan_resume(
-            self.repository,
-            state,
-            budget_tokens=budget_tokens,
-            budget_usd=budget_usd,
-            interactive=can_ask(interactive, self._env),
-        )
-        return self._job(state.spec, resumed, state.position)
+        flags = Flags(interactive and not in_ci(self._env), budget_tokens, budget_usd)
+        return self._job(state.spec, plan_resume(self.repository, state, flags), state.position)
 
     def prepare_fork(
         self,
@@ -124,17 +109,8 @@ class Foundry(History):
 
         The first agent from there on is given `note`. The budget is the parent's, with nothing spent.
         """
-        spec = plan_fork(
-            self.repository,
-            self.events(run),
-            phase,
-            note=note,
-            harness=harness,
-            model=model,
-            budget_tokens=budget_tokens,
-            budget_usd=budget_usd,
-            interactive=can_ask(interactive, self._env),
-        )
+        flags = Flags(interactive and not in_ci(self._env), budget_tokens, budget_usd, harness, model)
+        spec = plan_fork(self.repository, self.events(run), phase, note, flags)
         assert spec.fork
         return self._job(spec, RunStarted(spec), len(spec.fork.inherited))
 

@@ -1,9 +1,10 @@
 """Deciding all that a new run will do. Every mistake surfaces here, before anything is created."""
 
 import secrets
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -18,38 +19,37 @@ from foundry.rules.fork import checkpoints_of, fork_at
 from foundry.rules.machines import replay
 from foundry.rules.run import Run, evolve
 from foundry.rules.supervisor import refusal
-from foundry.system.desktop import in_ci
 from foundry.workspace.repository import Repository
 from foundry.workspace.sandbox import choose
+
+
+class Flags(NamedTuple):
+    """What the caller chose for one launch. None keeps what is configured, or what the run had."""
+
+    interactive: bool
+    budget_tokens: int | None
+    budget_usd: float | None
+    harness: str | None = None
+    model: str | None = None
+
+    def budget(self, otherwise: Budget) -> Budget:
+        for name, limit in (("token", self.budget_tokens), ("dollar", self.budget_usd)):
+            if limit is not None and not 0 < limit < 2**63:
+                raise UsageError(f"A {name} budget must be a number above 0, not {limit}.")
+        return Budget(self.budget_tokens or otherwise.tokens, self.budget_usd or otherwise.usd)
 
 
 def new_run_id() -> str:
     return f"run_{secrets.token_hex(5)}"
 
 
-def can_ask(interactive: bool, env: Mapping[str, str]) -> bool:
-    return interactive and not in_ci(env)
-
-
-def with_limits(budget: Budget, tokens: int | None, usd: float | None) -> Budget:
-    for name, limit in (("token", tokens), ("dollar", usd)):
-        if limit is not None and not 0 < limit < 2**63:
-            raise UsageError(f"A {name} budget must be a number above 0, not {limit}.")
-    return Budget(tokens or budget.tokens, usd or budget.usd)
-
-
 def plan_run(
     repository: Repository,
     gates: Collection[str],
     request: str,
-    *,
     pipeline: str,
     base: str | None,
-    harness: str | None,
-    model: str | None,
-    budget_tokens: int | None,
-    budget_usd: float | None,
-    interactive: bool,
+    flags: Flags,
 ) -> RunSpec:
     run_id, catalog = new_run_id(), load_catalog(repository.checkout)
     # These only wait for git, so they overlap with each other and with reading the pipeline.
@@ -57,32 +57,25 @@ def plan_run(
         placing = threads.submit(repository.place, run_id, base or catalog.base, catalog.worktrees)
         looking = threads.submit(repository.start_warnings)
         try:
-            plan = resolve(catalog, pipeline, gates=gates, harness=harness, model=model)
+            plan = resolve(catalog, pipeline, gates=gates, harness=flags.harness, model=flags.model)
         finally:
             # Of two mistakes, that of the repository is told first.
             place = placing.result()
-    budget = with_limits(plan.settings.budget, budget_tokens, budget_usd)
+    budget = flags.budget(plan.settings.budget)
     sandbox = _sandbox(repository, place, plan.settings.sandbox)
     plan = replace(plan, settings=replace(plan.settings, budget=budget, sandbox=sandbox))
     warnings = (*looking.result(), *sandbox.warnings)
-    spec = RunSpec(run_id, check_request(request), plan, place, interactive, warnings)
+    spec = RunSpec(run_id, check_request(request), plan, place, flags.interactive, warnings)
     _check_budget(evolve(None, RunStarted(spec)))
     return spec
 
 
-def plan_resume(
-    repository: Repository,
-    run: Run,
-    *,
-    budget_tokens: int | None,
-    budget_usd: float | None,
-    interactive: bool,
-) -> RunResumed:
-    budget = with_limits(run.account.budget, budget_tokens, budget_usd)
+def plan_resume(repository: Repository, run: Run, flags: Flags) -> RunResumed:
+    budget = flags.budget(run.account.budget)
     # The plan is frozen, so today's prices are read only for the sake of a dollar budget.
     prices = load_catalog(repository.checkout).settings.prices if budget.usd else {}
     proof = None if run.spec.plan.settings.proof else ProofSettings()
-    resumed = RunResumed(budget, interactive, prices, proof, sandbox_today(repository, run.spec))
+    resumed = RunResumed(budget, flags.interactive, prices, proof, sandbox_today(repository, run.spec))
     # A run that cannot resume at all is refused for that reason, by the supervisor.
     if not (run.finish and refusal(run, resumed)):
         _check_budget(evolve(run, resumed))
@@ -90,16 +83,7 @@ def plan_resume(
 
 
 def plan_fork(
-    repository: Repository,
-    records: Sequence[Record],
-    phase: str,
-    *,
-    note: str,
-    harness: str | None,
-    model: str | None,
-    budget_tokens: int | None,
-    budget_usd: float | None,
-    interactive: bool,
+    repository: Repository, records: Sequence[Record], phase: str, note: str, flags: Flags
 ) -> RunSpec:
     parent, fork = replay(records).run, fork_at(records, phase, clean_text(note, "note"))
     base = parent.spec.place.base
@@ -110,8 +94,8 @@ def plan_fork(
         )
     run_id, catalog = new_run_id(), load_catalog(repository.checkout)
     place = replace(repository.place(run_id, base.commit, catalog.worktrees), base=base)
-    plan = override(parent.spec.plan, catalog, harness, model)
-    budget = with_limits(parent.account.budget, budget_tokens, budget_usd)
+    plan = override(parent.spec.plan, catalog, flags.harness, flags.model)
+    budget = flags.budget(parent.account.budget)
     # Today's prices cover the models that the parent had none for, and under a dollar budget all of them.
     today = catalog.settings.prices
     prices = today | parent.account.prices | (today if budget.usd else {})
@@ -119,7 +103,7 @@ def plan_fork(
     sandbox = _sandbox(repository, place, catalog.settings.sandbox)
     settings = replace(plan.settings, budget=budget, prices=prices, proof=proof, sandbox=sandbox)
     plan = replace(plan, settings=settings)
-    spec = RunSpec(run_id, parent.spec.request, plan, place, interactive, sandbox.warnings, fork)
+    spec = RunSpec(run_id, parent.spec.request, plan, place, flags.interactive, sandbox.warnings, fork)
     _check_budget(evolve(None, RunStarted(spec)))
     return spec
 

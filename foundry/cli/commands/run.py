@@ -24,6 +24,13 @@ class _Limits(TypedDict):
     interactive: bool
 
 
+class _Choices(_Limits):
+    """The same, for the commands that also choose the agents."""
+
+    harness: str | None
+    model: str | None
+
+
 @click.command(
     epilog=options.example('foundry run "Add a --verbose flag"', "foundry run -f task.md -p full-sdlc")
 )
@@ -48,26 +55,22 @@ def run(
     file: str | None,
     pipeline: str,
     base: str | None,
-    harness: str | None,
-    model: str | None,
     dry_run: bool,
     detach: bool,
     as_json: bool,
-    **limits: Unpack[_Limits],
+    **choices: Unpack[_Choices],
 ) -> None:
     """Run a pipeline on a request, in a worktree of its own."""
     from foundry.config.request import read_request
 
     foundry = options.engine()
-    job = foundry.prepare(
-        read_request(request, file), pipeline=pipeline, base=base, harness=harness, model=model, **limits
-    )
+    job = foundry.prepare(read_request(request, file), pipeline=pipeline, base=base, **choices)
     if dry_run:
         from foundry.views.preview import preview, show_preview
 
         emit(preview(job.spec), show_preview, as_json)
         return
-    run_and_exit(foundry, job, detach=detach, as_json=as_json)
+    _run_and_exit(foundry, job, detach, as_json)
 
 
 @click.command(epilog=options.example("foundry resume last --budget-usd 20"))
@@ -78,7 +81,7 @@ def resume(run: str, detach: bool, as_json: bool, **limits: Unpack[_Limits]) -> 
     foundry = options.engine()
     job = foundry.prepare_resume(run, **limits)
     _warn_of_drift(foundry, job)
-    run_and_exit(foundry, job, detach=detach, as_json=as_json)
+    _run_and_exit(foundry, job, detach, as_json)
 
 
 @click.command(epilog=options.example('foundry fork last --from build --note "Keep the old flag working"'))
@@ -95,21 +98,12 @@ def resume(run: str, detach: bool, as_json: bool, **limits: Unpack[_Limits]) -> 
 @options.harness
 @options.model
 @options.launching
-def fork(
-    run: str,
-    phase: str,
-    note: str,
-    harness: str | None,
-    model: str | None,
-    detach: bool,
-    as_json: bool,
-    **limits: Unpack[_Limits],
-) -> None:
+def fork(run: str, phase: str, note: str, detach: bool, as_json: bool, **choices: Unpack[_Choices]) -> None:
     """Try again from one phase, reusing the results before it."""
     foundry = options.engine()
-    job = foundry.prepare_fork(run, phase, note=note, harness=harness, model=model, **limits)
+    job = foundry.prepare_fork(run, phase, note=note, **choices)
     _warn_of_drift(foundry, job)
-    run_and_exit(foundry, job, detach=detach, as_json=as_json)
+    _run_and_exit(foundry, job, detach, as_json)
 
 
 def _warn_of_drift(foundry: "Foundry", job: "Job") -> None:
@@ -120,7 +114,7 @@ def _warn_of_drift(foundry: "Foundry", job: "Job") -> None:
         say(f"{click.style('Warning:', fg='yellow', bold=True)} {plain(drift)}\n", err=True)
 
 
-def run_and_exit(foundry: "Foundry", job: "Job", *, detach: bool = False, as_json: bool = False) -> NoReturn:
+def _run_and_exit(foundry: "Foundry", job: "Job", detach: bool, as_json: bool) -> NoReturn:
     if detach:
         job.detach()
         if as_json:
