@@ -104,12 +104,8 @@ class Available:
                 self.warnings.append(str(error))
                 continue
             if agent.model:
-                yield (
-                    agent.model,
-                    agent.harness or catalog.harness.name,
-                    entry.source,
-                    f"used by {entry.name}",
-                )
+                harness = agent.harness or catalog.harness.name
+                yield agent.model, harness, entry.source, f"used by {entry.name}"
         try:
             for model, providers_name in custom_models().items():
                 yield model, "droid", "user", f"{providers_name}, from droid's settings"

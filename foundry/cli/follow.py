@@ -64,7 +64,7 @@ def _follow(
             told = [line for r in records for line in timeline.lines(r) if r.seq >= openings[-1]]
             question = summary.pending[0] if summary.pending and _has_keyboard() else None
             if view:
-                view.apply(records)
+                view.scene.apply(records)
             if view and view.screen.ours:
                 _redraw(view, summary, prompt)
             elif told:

@@ -8,7 +8,6 @@ import click
 
 from foundry.cli.output import say
 from foundry.cli.screen import Screen
-from foundry.events.record import Record
 from foundry.projections.documents import Pending, RunSummary
 from foundry.system.clock import now_ms
 from foundry.views import text, words
@@ -29,15 +28,10 @@ class LiveView:
         self._hint = hint
         self._drawn: object = None
         self._asked: object = None
-        self._seq = 0
-
-    def apply(self, records: list[Record]) -> None:
-        self.scene.apply(records)
-        self._seq = records[-1].seq if records else self._seq
 
     def draw(self, summary: RunSummary) -> None:
         outputs = {lane: _tail_of(file) for lane, file in self.scene.output_files().items()}
-        state = (self._seq, outputs, self.screen.size, time.monotonic() // _TICK_S)
+        state = (self.scene.seq, outputs, self.screen.size, time.monotonic() // _TICK_S)
         if state != self._drawn:
             self._drawn = state
             self.draw_at(summary, self._since_ms(), outputs)

@@ -1,6 +1,7 @@
 """Arguments and options that several commands share."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -15,12 +16,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 harness = click.option("--harness", metavar="NAME", help="Use this agent program for every phase.")
 model = click.option("--model", metavar="NAME", help="Use this model for every phase.")
-
-
-def run_argument(default: str | None = None, *, required: bool = True) -> Callable[[F], F]:
-    if default:
-        return click.argument("run", default=default, shell_complete=completion.runs)
-    return click.argument("run", required=required, shell_complete=completion.runs)
+run_argument = partial(click.argument, "run", shell_complete=completion.runs)
 
 
 def launching(command: F) -> F:

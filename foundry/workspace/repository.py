@@ -13,7 +13,6 @@ from foundry.errors import GitError, UsageError
 from foundry.events.spec import Base, Place
 from foundry.events.store import Store
 from foundry.text import listed_paths, printable
-from foundry.workspace import diffs
 from foundry.workspace.git import Git, read_status
 from foundry.workspace.untracked import is_cache
 
@@ -95,9 +94,6 @@ class Repository:
     def has(self, *objects: str) -> bool:
         found = self._git.run("cat-file", "--batch-check", stdin="\n".join((*objects, "")).encode())
         return b" missing\n" not in found
-
-    def patch(self, old: str, new: str) -> str:
-        return diffs.patch(self._git, old, new)
 
     @property
     def _git(self) -> Git:

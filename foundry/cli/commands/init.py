@@ -41,11 +41,8 @@ def demo(folder: Path | None) -> None:
 
     folder = (folder or Path(tempfile.mkdtemp(prefix="foundry-demo-")) / "sample").resolve()
     request = create_demo(folder)
-    say(
-        "\n".join(
-            [text.bold("Foundry demo"), *text.prose(_SCRIPTED), *text.indented(f"Repository: {folder}"), ""]
-        )
-    )
+    say("\n".join([text.bold("Foundry demo"), *text.prose(_SCRIPTED)]))
+    say("\n".join([*text.indented(f"Repository: {folder}"), ""]))
     # The script fits only the builtins, so the user's own configuration is kept out.
     os.environ["XDG_CONFIG_HOME"] = str(folder / "no-configuration")
     os.environ.pop("FOUNDRY_SCRIPT", None)

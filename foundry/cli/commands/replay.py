@@ -154,7 +154,7 @@ def _animate(records: Sequence["Record"], speed: float, ending: "RunSummary") ->
                 time.sleep(_FRAME_S)
                 due += _FRAME_S
             due -= pause
-            view.apply([record])
+            view.scene.apply([record])
         view.finish(ending)
 
 

@@ -44,7 +44,7 @@ def list_runs(limit: int, live: bool, count: bool, as_json: bool) -> None:
 
 
 @click.command(epilog=options.example("foundry show", "foundry show last build", "foundry show last --diff"))
-@options.run_argument("last")
+@options.run_argument(default="last")
 @click.argument("phase", required=False, shell_complete=completion.phases)
 @click.option("--diff", is_flag=True, help="Show the changes of the run, or of PHASE.")
 @click.option(

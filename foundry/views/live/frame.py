@@ -36,11 +36,13 @@ class Scene:
     def __init__(self) -> None:
         self._timeline = Timeline(detail="current")
         self.trace = self._timeline.trace
+        self.seq = 0
         self._notes: list[_Note] = []
         self._asked: dict[str, str] = {}
 
     def apply(self, records: list[Record]) -> None:
         for record in records:
+            self.seq = record.seq
             self._note(record)
 
     def output_files(self) -> dict[str, str]:
