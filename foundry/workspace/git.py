@@ -138,6 +138,9 @@ class Git:
     def commit_of(self, ref: str) -> str | None:
         return self.lookup("rev-parse", "--quiet", "--verify", "--end-of-options", f"{ref}^{{commit}}")
 
+    def tree_of(self, commit: str) -> str:
+        return self.text("rev-parse", "--verify", f"{commit}^{{tree}}")
+
     def belongs_to(self, common_dir: Path) -> bool:
         if self.folder / ".git" == common_dir:
             return True

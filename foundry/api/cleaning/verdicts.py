@@ -32,10 +32,9 @@ def judge_run(run: Run, layout: Layout, leftovers: Leftovers) -> Keep | Spent:
         return Keep(f"its worktree has the only copy of {listed(files, _FILES_NAMED)}", discard)
     commits = [commit for commit in leftovers.commits() if commit != base.commit]
     if not run.removed:
-        if not leftovers.has_folder and leftovers.tip in (None, last.head):
-            trees = layout.shared.lines("rev-parse", f"{last.tree}^{{tree}}", f"{last.head}^{{tree}}")
-            if trees[0] != trees[1]:
-                return Keep("its worktree is gone, and a checkpoint has its uncommitted work", discard)
+        is_gone = not leftovers.has_folder and leftovers.tip in (None, last.head)
+        if is_gone and layout.shared.tree_of(last.tree) != layout.shared.tree_of(last.head):
+            return Keep("its worktree is gone, and a checkpoint has its uncommitted work", discard)
         # Deleting or resetting the branch does not land what the run had committed.
         commits = commits or ([last.head] if run.work.is_committed else [])
     if not commits:

@@ -44,7 +44,7 @@ class CleanCheckout:
         _erase(self._store, self.path)
         self.private.mkdir(mode=0o700, parents=True)
         self._commit = content.head
-        if content.tree not in (content.head, self._shared.text("rev-parse", f"{content.head}^{{tree}}")):
+        if content.tree not in (content.head, self._shared.tree_of(content.head)):
             commit = ("commit-tree", "--no-gpg-sign", "-p", content.head, "-m", "Check the work")
             self._commit = self._shared.text(*commit, content.tree)
         with locks.hold(self._store.lock_file("worktrees")):

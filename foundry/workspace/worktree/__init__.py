@@ -141,7 +141,7 @@ class Worktree:
         return diffs.read(self._layout.shared, tree_or_commit, path)
 
     def has_uncommitted(self, checkpoint: Checkpoint) -> bool:
-        return checkpoint.tree != commits.tree_of(self._layout, checkpoint.head)
+        return checkpoint.tree != self._layout.shared.tree_of(checkpoint.head)
 
     def work_off_branch(self, accepted: str, tip: str) -> str | None:
         """Describes any work in the worktree that the branch, now at `tip`, does not hold."""

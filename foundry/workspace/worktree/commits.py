@@ -38,9 +38,8 @@ def settle(layout: Layout, before: Checkpoint, succeeded: bool) -> tuple[CommitR
     layout.state_file.set_debris(layout.state_file.debris.union(status.untracked) - added)
     snapshots.stage(layout, status, added)
     # A hook may rewrite the staged content and leave the file alone.
-    on_disk = {
-        found.path for found in diffs.differences(layout.git, before.tree, snapshots.current_tree(layout))
-    }
+    rewritten = diffs.differences(layout.git, before.tree, snapshots.current_tree(layout))
+    on_disk = {found.path for found in rewritten}
     only_staged = [found for found in by_hook if found.path not in on_disk and found.kind != "deleted"]
     snapshots.check_out(layout, [(found.new_mode, found.new_id, found.path) for found in only_staged])
     tree = snapshots.current_tree(layout)
@@ -52,17 +51,13 @@ def settle(layout: Layout, before: Checkpoint, succeeded: bool) -> tuple[CommitR
         after = snapshots.record(layout, before.head, tree)
         branch.reattach(layout, before.head)
         return ("refused" if tree == before.tree else "rewritten"), after
-    if tree_of(layout, head) != tree:
+    if layout.shared.tree_of(head) != tree:
         # A hook's `git add -A` swept in debris or copied files.
         branch.set_index(layout, tree)
         layout.git.run("commit", "--quiet", "--amend", "--no-edit", "--cleanup=verbatim")
         head = layout.git.text("rev-parse", "HEAD")
     branch.reattach(layout, head)
     return "committed", snapshots.record(layout, head, tree)
-
-
-def tree_of(layout: Layout, commit: str) -> str:
-    return layout.shared.text("rev-parse", "--verify", f"{commit}^{{tree}}")
 
 
 def _provide_hooks(layout: Layout, checkpoint: Checkpoint) -> tuple[str, ...]:

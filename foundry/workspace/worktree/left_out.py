@@ -81,9 +81,8 @@ def set_plan_aside(
     """A file that the base has is the project's own, so an edit to it stays in the commit."""
     state, named = layout.state, {posixpath.normpath(name) for name in artifacts}
     assert state.checkpoint
-    added = (
-        d.path for d in diffs.differences(layout.git, before.tree, state.checkpoint.tree) if d.kind == "added"
-    )
+    found = diffs.differences(layout.git, before.tree, state.checkpoint.tree)
+    added = (each.path for each in found if each.kind == "added")
     state.plan |= {path for path in added if named & {path, *(each[:-1] for each in folders_above(path))}}
     state.plan |= {path for path in named if path in state.left_out}
     state.left_out = {path: mark for path, mark in state.left_out.items() if path not in state.plan}

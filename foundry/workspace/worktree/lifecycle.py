@@ -13,7 +13,7 @@ from foundry.workspace.files import delete, digest, move_out
 from foundry.workspace.git import Git
 from foundry.workspace.repository import CHECKOUT_LINK
 from foundry.workspace.user_checkout import copy_files
-from foundry.workspace.worktree import branch, commits, ownership, rescue, snapshots, submodules
+from foundry.workspace.worktree import branch, ownership, rescue, snapshots, submodules
 from foundry.workspace.worktree.layout import Layout
 from foundry.workspace.worktree.left_out import keep_plan, restore_plan
 from foundry.workspace.worktree.state_file import TurnStart, WorktreeState
@@ -156,12 +156,12 @@ def _save(layout: Layout) -> str | None:
     elif state.checkpoint:
         last = state.checkpoint
     elif tip:
-        last = Checkpoint(commits.tree_of(layout, tip), tip)
+        last = Checkpoint(layout.shared.tree_of(tip), tip)
     else:
         return None
     # The branch is elsewhere if a person left it, or committed and then deleted the worktree.
     parents = list(dict.fromkeys([last.head, *([tip] if tip and not state.turn.open else [])]))
-    if last.tree == commits.tree_of(layout, last.head) and (
+    if last.tree == layout.shared.tree_of(last.head) and (
         len(parents) == 1 or not ownership.is_present(layout)
     ):
         saved = parents[-1]
