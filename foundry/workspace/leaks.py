@@ -49,9 +49,9 @@ class Leaks:
         return tuple(Leak(of, name, _line_at(data, start)) for name, start, _ in self._find(data))
 
     def in_message_of(self, commit: str) -> tuple[Leak, ...]:
-        return (
-            self.in_message(self._git.text("log", "-1", "--format=%B", commit, "--")) if self._sought else ()
-        )
+        if not self._sought:
+            return ()
+        return self.in_message(self._git.text("log", "-1", "--format=%B", commit, "--"))
 
     def in_commits(self, head: str) -> tuple[Leak, ...]:
         """In the run's commits up to `head`. One that a later commit took out is still in the history."""

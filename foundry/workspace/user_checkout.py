@@ -56,10 +56,8 @@ def copy_sources(checkout: Path, patterns: tuple[str, ...]) -> list[Path]:
 
 def copy_files(checkout: Path, patterns: tuple[str, ...], target: Path) -> set[str]:
     """Copies what `copy` names, and lists it. What the target has at a path wins over the user's file."""
-    copied, pending = (
-        set(),
-        [str(source.relative_to(checkout)) for source in copy_sources(checkout, patterns)],
-    )
+    copied = set()
+    pending = [str(source.relative_to(checkout)) for source in copy_sources(checkout, patterns)]
     for path in pending:
         if not os.path.lexists(target / path):
             copy_in(checkout / path, target, path)

@@ -146,12 +146,10 @@ def _cargo_folders(env: Mapping[str, str], tree: Path) -> dict[str, str]:
         for place in places
         for name in ("config", "config.toml")
     ]
+    # A relative path starts where Cargo is run, which suits crates in folders of their own.
+    target = str(tree / "target") if (tree / "Cargo.toml").exists() else "target"
     own = {
-        # A relative path starts where Cargo is run, which suits crates in folders of their own.
-        "target-dir": (
-            "CARGO_TARGET_DIR",
-            str(tree / "target") if (tree / "Cargo.toml").exists() else "target",
-        ),
+        "target-dir": ("CARGO_TARGET_DIR", target),
         "build-dir": ("CARGO_BUILD_BUILD_DIR", "{workspace-root}/target"),
     }
     folders = {}

@@ -210,11 +210,8 @@ def make_overlay(base: BasePython, overlay: Path, redirect: Redirect, search: li
         for name, argv in _programs(base, scripts / "python", search).items():
             if name not in interpreters:
                 _write_launcher(scripts / name, argv)
-        (overlay / "pyvenv.cfg").write_bytes(
-            os.fsencode(
-                f"home = {base.home}\ninclude-system-site-packages = false\nversion = {base.version}\n"
-            )
-        )
+        settings = f"home = {base.home}\ninclude-system-site-packages = false\nversion = {base.version}\n"
+        (overlay / "pyvenv.cfg").write_bytes(os.fsencode(settings))
     except OSError as error:
         raise FoundryError(
             f"Cannot make the run's virtualenv in {overlay}: {error}. Check free space and permissions."
@@ -229,10 +226,9 @@ def _programs(base: BasePython, python: Path, search: list[str]) -> dict[str, tu
         dedicated = in_virtualenv and folder == base.executable.parent
         ahead = os.pathsep.join(search[: search.index(str(folder))]) if str(folder) in search else ""
         for path in folder.iterdir():
+            is_program = os.access(path, os.R_OK | os.X_OK) and path.is_file()
             # A program that the user put ahead of this one, such as a wrapper, stays ahead.
-            if not (os.access(path, os.R_OK | os.X_OK) and path.is_file()) or shutil.which(
-                path.name, path=ahead
-            ):
+            if not is_program or shutil.which(path.name, path=ahead):
                 continue
             if _is_script_of(base, path, dedicated=dedicated):
                 programs[path.name] = (python, path)

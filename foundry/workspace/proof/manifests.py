@@ -73,11 +73,8 @@ def with_runner_keys(
     ours, theirs = decoded(own or b""), decoded(other or b"")
     try:
         merged = _merged(name, ours, theirs, command, sources)
-    except (
-        ValueError,
-        TypeError,
-        AttributeError,
-    ):  # It does not parse, or has another shape than its tool reads.
+    except (ValueError, TypeError, AttributeError):
+        # It does not parse, or has another shape than its tool reads.
         return other
     return own if merged == ours else other if merged == theirs else merged.encode(errors="surrogateescape")
 

@@ -137,11 +137,8 @@ class ScratchGit:
         copied = [each for each in own if not _NOT_COPIED.fullmatch(each[0])]
         if (self.checkout / ".gitmodules").is_file():
             copied.insert(0, _ALL_SUBMODULES)
-        forced = [
-            *_NO_DAEMONS,
-            ("lfs.storage", "lfs"),
-            *(("include.path", str(each)) for each in (self.guard, self.relay)),
-        ]
+        included = [("include.path", str(each)) for each in (self.guard, self.relay)]
+        forced = [*_NO_DAEMONS, ("lfs.storage", "lfs"), *included]
         for file in (folder / "config", self._config_given):
             file.write_bytes(config_file([*copied, *forced]))
 

@@ -134,12 +134,10 @@ def _copy_files(layout: Layout) -> None:
     state = layout.state
     state.copied |= copy_files(Path(layout.place.checkout), layout.copy, layout.path)
     for file in (layout.path / path for path in state.copied):
-        size = file.stat().st_size if file.is_file() else 0
+        if not (file.is_file() and (size := file.stat().st_size)):
+            continue
         # A .env that equals the tracked .env.example is no secret.
-        if (
-            size
-            and layout.git.lookup("cat-file", "-e", layout.git.text("hash-object", "--", str(file))) is None
-        ):
+        if layout.git.lookup("cat-file", "-e", layout.git.text("hash-object", "--", str(file))) is None:
             state.secret_sizes[digest(file)] = size
 
 
@@ -161,9 +159,8 @@ def _save(layout: Layout) -> str | None:
         return None
     # The branch is elsewhere if a person left it, or committed and then deleted the worktree.
     parents = list(dict.fromkeys([last.head, *([tip] if tip and not state.turn.open else [])]))
-    if last.tree == layout.shared.tree_of(last.head) and (
-        len(parents) == 1 or not ownership.is_present(layout)
-    ):
+    is_committed = last.tree == layout.shared.tree_of(last.head)
+    if is_committed and (len(parents) == 1 or not ownership.is_present(layout)):
         saved = parents[-1]
     else:
         lineage = [word for parent in parents for word in ("-p", parent)]

@@ -76,11 +76,9 @@ class StateFile:
 
     @cached_property
     def state(self) -> WorktreeState:
-        return (
-            msgspec.convert(json.loads(self._state_file.read_bytes()), WorktreeState)
-            if self.exists
-            else WorktreeState()
-        )
+        if not self.exists:
+            return WorktreeState()
+        return msgspec.convert(json.loads(self._state_file.read_bytes()), WorktreeState)
 
     @cached_property
     def debris(self) -> frozenset[str]:

@@ -64,11 +64,8 @@ class Recorder:
                 return env
             wanted = None if only is None else _by_unit(only, checkout)
             (self._folder / "only.json").write_text(json.dumps(wanted))
-            return (
-                env
-                | _install_hooks(env, self._folder, checkout, self._private)
-                | {FOLDER_VARIABLE: str(self._folder)}
-            )
+            hooked = _install_hooks(env, self._folder, checkout, self._private)
+            return env | hooked | {FOLDER_VARIABLE: str(self._folder)}
         except OSError as error:
             raise FoundryError(
                 f"Cannot prepare to record test results: {error}. Check free space and permissions."

@@ -73,11 +73,8 @@ class BaseReader(ABC):
         """A grammar may lag behind its language, but no version of one leaves a bracket unpaired."""
         seen = Counter(each.type for node in walk(self.root) for each in node.children if not each.is_missing)
         seen["{"] += seen["${"]
-        return (
-            "a bracket is unpaired"
-            if any(seen[left] != seen[right] for left, right in ("()", "[]", "{}"))
-            else ""
-        )
+        is_unpaired = any(seen[left] != seen[right] for left, right in ("()", "[]", "{}"))
+        return "a bracket is unpaired" if is_unpaired else ""
 
     def is_for_tests(self, function: Node) -> bool:
         return True
