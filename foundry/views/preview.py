@@ -1,6 +1,6 @@
 """What a run would do, for `run --dry-run`."""
 
-from msgspec.structs import replace
+from functools import partial
 
 from foundry.events.spec import AgentPhase, AskPhase, CommandPhase, CommitPhase, Phase, RunSpec
 from foundry.events.values import Value, command_line
@@ -29,33 +29,22 @@ class Preview(Value, frozen=True):
 
 
 def preview(spec: RunSpec) -> Preview:
-    setup = spec.plan.settings.setup
-    phases = tuple(replace(_phase(spec, phase), group=phase.group) for phase in spec.plan.phases)
-    return Preview(
-        spec.plan.pipeline,
-        spec.place.base.ref,
-        command_line(setup) if setup else None,
-        spec.warnings,
-        phases,
-    )
+    setup = command_line(command) if (command := spec.plan.settings.setup) else None
+    phases = tuple(_phase(spec, phase) for phase in spec.plan.phases)
+    return Preview(spec.plan.pipeline, spec.place.base.ref, setup, spec.warnings, phases)
 
 
 def _phase(spec: RunSpec, phase: Phase) -> PhasePreview:
-    def of(kind: str, does: str, gates: tuple[str, ...] = (), *words: str) -> PhasePreview:
-        return PhasePreview(phase.name, kind, does, gates, phase.feedback_to, phase.optional, *words)
-
+    of = partial(
+        PhasePreview, phase.name, feedback_to=phase.feedback_to, optional=phase.optional, group=phase.group
+    )
     match phase:
         case AgentPhase():
             agent = spec.plan.agents[phase.agent]
             does = f"{agent.name} on {agent.harness.name}" + (f" with {agent.model}" if agent.model else "")
             gates = tuple(g.gate + (f" ({command_line(g.run)})" if g.run else "") for g in phase.gates)
-            return of(
-                "agent",
-                does,
-                gates,
-                prompts.system_prompt(agent, spec.plan.settings),
-                prompts.preview(spec, phase),
-            )
+            system = prompts.system_prompt(agent, spec.plan.settings)
+            return of("agent", does, gates, system=system, prompt=prompts.preview(spec, phase))
         case CommandPhase():
             return of("command", command_line(phase.command))
         case CommitPhase():
@@ -71,10 +60,8 @@ def show_preview(run: Preview) -> str:
     lines += [line for warning in run.warnings for line in text.prose(f"warning: {warning}")]
     lines += text.indented(f"setup: {run.setup or 'none'}")
     for number, phase in enumerate(run.phases, 1):
-        lines += [
-            "",
-            text.bold(f"{number}. {text.one_line(phase.name)}") + (" (optional)" if phase.optional else ""),
-        ]
+        title = text.bold(f"{number}. {text.one_line(phase.name)}")
+        lines += ["", title + (" (optional)" if phase.optional else "")]
         lines += text.indented(f"{phase.kind}: {phase.does}")
         if phase.group:
             others = [each.name for each in run.phases if each.group == phase.group and each is not phase]

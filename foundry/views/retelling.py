@@ -22,11 +22,8 @@ class Retelling(Timeline):
 
     def __init__(self, everything: bool = False) -> None:
         super().__init__()
-        self._everything = everything
+        self._shows_minor = everything
         self._speech: dict[int, str] = {}
-
-    def _shows(self, entry: Entry) -> bool:
-        return self._everything or not entry.minor
 
     def _margin(self, record: Record) -> str:
         return f"{record.seq:4} {super()._margin(record)}"

@@ -132,11 +132,8 @@ def _commit(event: CommitAttempted) -> list[str]:
 def _verdict(finished: RoundStory) -> list[str]:
     if (verdict := finished.verdict) is None:
         return []
-    lines = [
-        "",
-        f"{text.bold('Verdict')}  {text.status_word(verdict.status)}",
-        *text.indented(verdict.detail),
-    ]
+    heading = f"{text.bold('Verdict')}  {text.status_word(verdict.status)}"
+    lines = ["", heading, *text.indented(verdict.detail)]
     if any(isinstance(step, CommandFinished | TestsRun) and step.excerpt for step in finished.steps):
         return lines
     return lines + _part("Evidence", text.indented(verdict.evidence, 4))

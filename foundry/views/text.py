@@ -197,5 +197,5 @@ def exit_words(exit_code: int | None) -> str:
     return f"ended by signal {-exit_code}" if exit_code < 0 else f"exit {exit_code}"
 
 
-def paths(changes: tuple[Change, ...], most: int = 3) -> str:
-    return listed([one_line(change.path) for change in changes], most)
+def paths(changes: tuple[Change, ...]) -> str:
+    return listed([one_line(change.path) for change in changes], 3)

@@ -53,6 +53,8 @@ class _Told:
 class Timeline:
     """Turns one run's records, in order, into lines."""
 
+    _shows_minor = False
+
     def __init__(self, at_keyboard: Callable[[], bool] = lambda: False, detail: Detail = "outline") -> None:
         self.trace = Trace(detail)
         self._at_keyboard = at_keyboard
@@ -63,15 +65,12 @@ class Timeline:
 
     def lines(self, record: Record) -> list[str]:
         label, entry = self.entry(record)
-        return self._laid_out(entry, label, record) if self._shows(entry) else []
+        return self._laid_out(entry, label, record) if self._shows_minor or not entry.minor else []
 
     def entry(self, record: Record) -> tuple[str, Entry]:
         """In place of `lines`, for a view with a layout of its own: who it is about, and what happened."""
         self.trace.apply(record)
         return self._entry(record)
-
-    def _shows(self, entry: Entry) -> bool:
-        return not entry.minor
 
     def _reason(self, detail: str) -> str:
         """Why the run ends, unless a phase's verdict has just said so."""

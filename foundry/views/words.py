@@ -111,25 +111,21 @@ def small(event: Event) -> str:
     """An event that the live timeline leaves out."""
     match event:
         case run.ProgramsChecked():
-            said = f"the programs of the {event.of} were found"
+            return f"the programs of the {event.of} were found"
         case run.ProcessStarted():
-            said = f"process {event.pid} started ({event.role}): {command_line(event.command)}"
+            return f"process {event.pid} started ({event.role}): {command_line(event.command)}"
         case run.ProcessEnded(exit_code=code):
-            said = f"process {event.pid} ended" + ("" if code is None else f" ({text.exit_words(code)})")
+            return f"process {event.pid} ended" + ("" if code is None else f" ({text.exit_words(code)})")
         case session.SessionOpened():
-            said = (
-                f"session {'reloaded' if event.reloaded else 'opened'}, model {event.model or 'unreported'}"
-            )
+            how = "reloaded" if event.reloaded else "opened"
+            return f"session {how}, model {event.model or 'unreported'}"
         case session.PromptSent():
-            said = f"prompt: {event.text}"
+            return f"prompt: {event.text}"
         case session.AgentSpoke():
-            said = f"says: {event.text}"
+            return f"says: {event.text}"
         case session.UsageReported():
-            said = f"spent {text.spend(event.usage)}" + (
-                " in the interrupted turn" if event.recovered else ""
-            )
+            when = " in the interrupted turn" if event.recovered else ""
+            return f"spent {text.spend(event.usage)}{when}"
         case session.ContextReported(limit=limit):
-            said = f"context: {text.tokens(event.used)}{f' of {text.tokens(limit)}' if limit else ''} tokens"
-        case _:
-            said = tag_of(event).replace("_", " ")
-    return said
+            return f"context: {text.tokens(event.used)}{f' of {text.tokens(limit)}' if limit else ''} tokens"
+    return tag_of(event).replace("_", " ")

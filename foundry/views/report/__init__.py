@@ -26,16 +26,12 @@ _TEXT_CHARACTERS = 40_000
 
 
 def render_report(
-    run: RunSummary,
-    trace: Trace,
-    patch: str | None = "",
-    phase_patches: Mapping[str, Sequence[str | None]] | None = None,
+    run: RunSummary, trace: Trace, patch: str | None, phase_patches: Mapping[str, Sequence[str | None]]
 ) -> str:
     """A phase has a patch for each round that changed something. None is one that git could not give.
 
     The trace must be `full`. Patches are shown as they come, so the caller masks them.
     """
-    phase_patches = phase_patches or {}
     lines_each = _PHASE_DIFF_LINES // max(sum(map(len, phase_patches.values())), 1)
     calls = sum(len(turn.calls) for turn in trace.turns)
     style = (files(__name__) / "report.css").read_text(encoding="utf-8")
