@@ -10,7 +10,7 @@ from typing import Literal
 
 import platformdirs
 
-from foundry.config.detect import detect_project
+from foundry.config.detect import Project, detect_project
 from foundry.config.layers import Layers
 from foundry.config.schema import AgentFile, PipelineFile
 from foundry.config.validation import Where, read_file
@@ -77,15 +77,13 @@ def load_catalog(checkout: Path | None) -> Catalog:
     for folder in folders.values():
         if CONFIG_FILE in _names_in(folder):
             layers.add(folder / CONFIG_FILE)
-    project = detect_project(checkout) if checkout else None
+    project = detect_project(checkout) if checkout else Project()
     source_of = {folder: source for source, folder in folders.items()}
     return Catalog(
         base=layers.values.get("base"),
         worktrees=_worktrees(layers, checkout),
         retention_s=layers.values.get("retention"),
-        settings=layers.settings(
-            setup=project.setup if project else None, test=project.test if project else None
-        ),
+        settings=layers.settings(setup=project.setup, test=project.test),
         harness=layers.harness(),
         harnesses=layers.harnesses,
         models=layers.models,

@@ -79,7 +79,6 @@ class Launch(NamedTuple):
 
 def launch(harness: Harness, setup: SessionSetup, environ: Mapping[str, str]) -> Launch:
     """How to start one new process of `harness`, which would otherwise get `environ`."""
-    planned: Launch = import_module(f"foundry.harness.{_MODULES[harness.protocol]}").launch(
-        harness, setup, environ
-    )
+    module = import_module(f"foundry.harness.{_MODULES[harness.protocol]}")
+    planned: Launch = module.launch(harness, setup, environ)
     return planned

@@ -90,7 +90,7 @@ class Agent:
     def _initialize(self, request: Json) -> None:
         _required(request, "machineId")
         settings = {"reasoningEffort": "none", "interactionMode": "auto", "autonomyLevel": "off"}
-        session = Session(transport.new_id(), _required(request, "cwd"), settings)
+        session = Session(new_id(), _required(request, "cwd"), settings)
         _apply_settings(request, session, (*SETTINGS, "systemPrompt"))
         models = _models(self._script)
         if session.settings.get("modelId") not in models:
@@ -210,7 +210,7 @@ def main() -> None:
     options = parser.parse_args([word for word in sys.argv[1:] if word != "exec"])
     script = Path(options.script or ".foundry/script.json").absolute()
     if options.output_format == "json":
-        play_once(script, _models(script), options)
+        _play_once(script, options)
     else:
         Agent(script).serve()
 
@@ -233,8 +233,9 @@ class _SilentWire(Wire):
                 self.reply, self.failed = message, True
 
 
-def play_once(script: Path, models: tuple[str, ...], options: argparse.Namespace) -> None:
+def _play_once(script: Path, options: argparse.Namespace) -> None:
     """As `droid exec -o json`: one prompt on stdin, and one result on stdout."""
+    models = _models(script)
     if options.model not in (None, *models):
         sys.exit(f"Invalid model: {options.model}")
     if not (prompt := sys.stdin.buffer.read().decode()):
@@ -244,11 +245,8 @@ def play_once(script: Path, models: tuple[str, ...], options: argparse.Namespace
         "autonomyLevel": options.auto or "off",
         "systemPrompt": options.append_system_prompt,
     }
-    wire, store, session = (
-        _SilentWire(),
-        SessionStore(Path.cwd()),
-        Session(new_id(), str(Path.cwd()), settings),
-    )
+    wire, store = _SilentWire(), SessionStore(Path.cwd())
+    session = Session(new_id(), str(Path.cwd()), settings)
     Player(script, store, TurnStream(wire, store, session, threading.Event(), new_id()), prompt).play()
     usage = {
         "input_tokens": session.tokens["inputTokens"],
@@ -257,12 +255,7 @@ def play_once(script: Path, models: tuple[str, ...], options: argparse.Namespace
         "cache_creation_input_tokens": session.tokens["cacheCreationTokens"],
         "factory_credits": session.tokens["factoryCredits"],
     }
-    result = {
-        "is_error": wire.failed,
-        "result": wire.reply,
-        "session_id": session.id,
-        "usage": usage,
-    }
+    result = {"is_error": wire.failed, "result": wire.reply, "session_id": session.id, "usage": usage}
     print(json.dumps({"type": "result", **result}))
     sys.exit(int(wire.failed))
 

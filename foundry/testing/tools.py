@@ -53,12 +53,8 @@ class Tools:
             "impactLevel": step.risk,
             "riskLevelReason": "scripted",
         }
-        self._use(
-            "Execute",
-            execute_arguments(step),
-            lambda: self._execute(step.command),
-            details if step.asks else None,
-        )
+        asked = details if step.asks else None
+        self._use("Execute", execute_arguments(step), lambda: self._execute(step.command), asked)
 
     def ask(self, step: Ask) -> str | None:
         """The user's answer, or None if they declined."""

@@ -68,9 +68,7 @@ def _has_member(folder: Path, member: Path) -> bool:
 
 def _collects(folder: Path, test: str | None, other: Path) -> bool:
     """pytest goes into every folder, unless its settings say where to look."""
-    settings = "".join(read_text(folder / name) for name in _PROJECT_FILES) + read_text(
-        folder / "conftest.py"
-    )
+    settings = "".join(read_text(folder / name) for name in (*_PROJECT_FILES, "conftest.py"))
     narrowed = re.search("testpaths|norecursedirs|--ignore|collect_ignore", settings)
     return test == _PYTEST and not narrowed
 

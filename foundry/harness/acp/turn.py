@@ -1,7 +1,6 @@
 """One ACP turn: the agent's updates and its spend, folded into events."""
 
 from contextlib import suppress
-from typing import Literal
 
 from msgspec import ValidationError, convert
 from msgspec.structs import replace
@@ -14,7 +13,7 @@ from foundry.harness.acp import frames
 from foundry.harness.acp.calls import WRITING, Call
 from foundry.harness.acp.dialects import Dialect, explain
 from foundry.harness.agent_output import ToolSpans, bounded
-from foundry.harness.jsonrpc import Json
+from foundry.harness.jsonrpc import Failing, Json
 
 
 class CostMeter:
@@ -97,6 +96,7 @@ def _usage(reported: object) -> Usage:
 class AcpTurn:
     def __init__(self, name: str, dialect: Dialect, model: str | None, cost: CostMeter) -> None:
         self.model = model
+        self.complaint = ""
         self._name = name
         self._dialect = dialect
         self._cost = cost
@@ -110,7 +110,6 @@ class AcpTurn:
         self._model_is_named = False
         self._denied = False
         self._broken = False
-        self._complaint = ""
 
     def fold(self, update: Json) -> list[AnyEvent]:
         # Progress is not worth a turn, and spans close at the end.
@@ -136,15 +135,12 @@ class AcpTurn:
         self._said_before = ""
         self._said.clear()
 
-    def note_complaint(self, words: str) -> None:
-        self._complaint = words
-
     def complete(self, response: Json, closing: bool) -> list[AnyEvent]:
         result, said = response.get("result"), "".join(self._said)
         if not self._model_is_named:
             self.model = busiest_model(result) or self.model
         stop = frames.dig(result, "stopReason")
-        words = "\n".join(filter(None, [self._complaint, said.strip()]))
+        words = "\n".join(filter(None, [self.complaint, said.strip()]))
         if closing:
             ended = TurnEnded("interrupted")
         elif error := response.get("error"):
@@ -163,7 +159,7 @@ class AcpTurn:
             )
         return self._close(ended, tokens_of(result, self._dialect, bool(self._calls)))
 
-    def end(self, ending: Literal["error", "died", "interrupted"], detail: str) -> list[AnyEvent]:
+    def end(self, ending: Failing, detail: str) -> list[AnyEvent]:
         """Ends the turn without the agent's result."""
         return self._close(TurnEnded(ending, detail=bounded(detail)), None)
 

@@ -106,7 +106,7 @@ class AcpWire(RpcWire):
             case {"sessionUpdate": "notice", "severity": "warning" | "error", "title": str(title)}:
                 words = bounded(f"{title} {update.get('description') or ''}".strip())
                 if self._turn and update["severity"] == "error":
-                    self._turn.note_complaint(words)
+                    self._turn.complaint = words
                 return [Warned(f"{self._name}: {words}")]
             case {"sessionUpdate": "current_mode_update", "currentModeId": str(mode)} if not self._opening:
                 if self._session.mode not in (None, mode) and not self._closing:

@@ -1,7 +1,6 @@
 """One turn of droid: its notifications and its spend, folded into events."""
 
 from contextlib import suppress
-from typing import Literal
 
 from msgspec import ValidationError, convert
 
@@ -12,7 +11,7 @@ from foundry.events.session import AgentSpoke, ContextReported, TurnEnded, Usage
 from foundry.events.values import Usage
 from foundry.harness.agent_output import ToolSpans, bounded
 from foundry.harness.droid import frames
-from foundry.harness.jsonrpc import Json
+from foundry.harness.jsonrpc import Failing, Json
 
 NOTHING = Usage()
 
@@ -107,7 +106,7 @@ class DroidTurn:
             return [*events, *self._spans.abandon(), TurnEnded("completed", self._reply, model=self.model)]
         return events + self.end("error", self._explain(reason))
 
-    def end(self, ending: Literal["error", "died", "interrupted"], detail: str = "") -> list[AnyEvent]:
+    def end(self, ending: Failing, detail: str = "") -> list[AnyEvent]:
         """Ends the turn without a reply."""
         return [*self._spans.abandon(), TurnEnded(ending, detail=bounded(detail), model=self.model)]
 
