@@ -13,7 +13,7 @@ from foundry.workspace.files import delete, digest, move_out
 from foundry.workspace.git import Git
 from foundry.workspace.repository import CHECKOUT_LINK
 from foundry.workspace.user_checkout import copy_files
-from foundry.workspace.worktree import branch, commits, ownership, rescue, snapshots, submodules
+from foundry.workspace.worktree import branch, ownership, rescue, snapshots, submodules
 from foundry.workspace.worktree.layout import Layout
 from foundry.workspace.worktree.left_out import keep_plan, restore_plan
 from foundry.workspace.worktree.state_file import TurnStart, WorktreeState
@@ -134,12 +134,10 @@ def _copy_files(layout: Layout) -> None:
     state = layout.state
     state.copied |= copy_files(Path(layout.place.checkout), layout.copy, layout.path)
     for file in (layout.path / path for path in state.copied):
-        size = file.stat().st_size if file.is_file() else 0
+        if not (file.is_file() and (size := file.stat().st_size)):
+            continue
         # A .env that equals the tracked .env.example is no secret.
-        if (
-            size
-            and layout.git.lookup("cat-file", "-e", layout.git.text("hash-object", "--", str(file))) is None
-        ):
+        if layout.git.lookup("cat-file", "-e", layout.git.text("hash-object", "--", str(file))) is None:
             state.secret_sizes[digest(file)] = size
 
 
@@ -156,14 +154,13 @@ def _save(layout: Layout) -> str | None:
     elif state.checkpoint:
         last = state.checkpoint
     elif tip:
-        last = Checkpoint(commits.tree_of(layout, tip), tip)
+        last = Checkpoint(layout.shared.tree_of(tip), tip)
     else:
         return None
     # The branch is elsewhere if a person left it, or committed and then deleted the worktree.
     parents = list(dict.fromkeys([last.head, *([tip] if tip and not state.turn.open else [])]))
-    if last.tree == commits.tree_of(layout, last.head) and (
-        len(parents) == 1 or not ownership.is_present(layout)
-    ):
+    is_committed = last.tree == layout.shared.tree_of(last.head)
+    if is_committed and (len(parents) == 1 or not ownership.is_present(layout)):
         saved = parents[-1]
     else:
         lineage = [word for parent in parents for word in ("-p", parent)]
