@@ -6,26 +6,9 @@ proposal counts only if that child has heard all its news, so no decision outliv
 
 from collections.abc import Sequence
 
+from foundry.actors import messages
 from foundry.actors.base import Actor, HostLine, Ref, save_traceback, stop, tell
 from foundry.actors.droid_actor import DroidActor
-from foundry.actors.messages import (
-    Attach,
-    Crashed,
-    Declined,
-    Done,
-    DutiesChanged,
-    Kill,
-    Open,
-    Perform,
-    Propose,
-    Recorded,
-    Replied,
-    Report,
-    Reported,
-    ToActor,
-    ToHost,
-    encode,
-)
 from foundry.actors.phase_actor import PhaseActor
 from foundry.errors import LogError
 from foundry.events.log import Log
@@ -56,35 +39,35 @@ class RunActor(Actor):
         self._children: dict[str, Ref] = {}
         # By actor: the last event that it has been told of, its latest proposal, and if that is under way.
         self._told: dict[str, int] = {}
-        self._proposals: dict[str, Propose] = {}
+        self._proposals: dict[str, messages.Propose] = {}
         self._performing: set[str] = set()
 
-    def handle(self, message: ToActor) -> None:
+    def handle(self, message: messages.ToActor) -> None:
         match message:
-            case Open():
+            case messages.Open():
                 self._open(message)
             case _ if self._run is None:
                 return
-            case Propose():
+            case messages.Propose():
                 self._proposals[message.actor] = message
                 self._consider(message.actor)
-            case Done():
+            case messages.Done():
                 self._performing.discard(message.actor)
                 self._record(message.actor, message.events)
                 self._consider(message.actor)
-            case Report():
+            case messages.Report():
                 self._record(SUPERVISOR, [message.event])
-            case Replied():
+            case messages.Replied():
                 self._run = run_rules.evolve(self._run, message.reply)
                 self._post({name: [news] for name, news in machines.to_round(self._run, message.reply)})
-            case Kill():
+            case messages.Kill():
                 self._kill(message.ending)
-            case Crashed():
+            case messages.Crashed():
                 self._child_crashed(message)
         self._advance()
         # Last, so that the supervisor knows of a process before the effect that started it is done.
-        if isinstance(message, Report):
-            self._tell_host(Reported(message.ticket))
+        if isinstance(message, messages.Report):
+            self._tell_host(messages.Reported(message.ticket))
 
     def on_stop(self) -> None:
         for child in self._children.values():
@@ -100,7 +83,7 @@ class RunActor(Actor):
             self._take(RUN, step)
         if self._run and (duties := run_rules.duties_of(self._run)) != self._duties:
             self._duties, self._told[SUPERVISOR] = duties, self._seq
-            self.tell_parent(DutiesChanged(self.name, self._seq, duties))
+            self.tell_parent(messages.DutiesChanged(self.name, self._seq, duties))
 
     def _consider(self, actor: str) -> None:
         """A proposal stands until its actor has news, so an effect that brought none is performed again."""
@@ -113,7 +96,7 @@ class RunActor(Actor):
             self._record(actor, [step])
         else:
             self._performing.add(actor)
-            self._tell_host(Perform(self.name, actor, step))
+            self._tell_host(messages.Perform(self.name, actor, step))
 
     def _record(self, actor: str, events: Sequence[AnyEvent]) -> None:
         """Appends `events` together. The state is adopted afterwards, so it is always what a replay gives."""
@@ -140,20 +123,20 @@ class RunActor(Actor):
             if isinstance(first, PhaseFinished):
                 stop(self._children.pop(name))
             elif name in self._children:
-                tell(self._children[name], Recorded(self._seq, tuple(news)))
+                tell(self._children[name], messages.Recorded(self._seq, tuple(news)))
             elif isinstance(first, RoundAssignment | TurnAssignment) and not first.resumed:
-                tell(self._spawn(name), Recorded(self._seq, tuple(news)))
+                tell(self._spawn(name), messages.Recorded(self._seq, tuple(news)))
             elif not run_rules.is_lost(self._run, name):
                 replayed = replayed or machines.replay(self._log.read(self.name))
                 state = replayed.rounds.get(name) or replayed.sessions[name]
-                tell(self._spawn(name), Recorded(self._seq, state=state))
+                tell(self._spawn(name), messages.Recorded(self._seq, state=state))
 
     def _spawn(self, name: str) -> Ref:
         kind = PhaseActor if name.startswith("phase:") else DroidActor
         self._children[name] = kind.start(name, self.actor_ref)
         return self._children[name]
 
-    def _child_crashed(self, crashed: Crashed) -> None:
+    def _child_crashed(self, crashed: messages.Crashed) -> None:
         assert self._run
         if child := self._children.pop(crashed.actor, None):
             stop(child)
@@ -170,21 +153,21 @@ class RunActor(Actor):
             # The run keeps its outcome. Only the merge or discard that a person asked for stops.
             self._take(SUPERVISOR, CancelEffects())
 
-    def _open(self, message: Open) -> None:
+    def _open(self, message: messages.Open) -> None:
         log = self._log = self._store.open_log()
         try:
             history = log.read(self.name)
             run = machines.replay(history).run if history else None
         except LogError as error:
             # `list` and `show` report a damaged run. It must not keep the others from starting.
-            return self.tell_parent(Declined(self.name, str(error)))
+            return self.tell_parent(messages.Declined(self.name, str(error)))
         kills = {key: each for key, each in log.inbox(self.name).items() if isinstance(each, RunEnding)}
         events: list[AnyEvent]
         if message.crash and run:
             events = run_rules.after_crash(run, message.crash)
         elif message.opening:
             if refusal := run and supervisor.refusal(run, message.opening):
-                return self.tell_parent(Declined(self.name, refusal))
+                return self.tell_parent(messages.Declined(self.name, refusal))
             # A kill that was meant for an earlier owner must not end this one.
             for key in kills:
                 log.drop_message(key)
@@ -192,14 +175,16 @@ class RunActor(Actor):
         elif run and not run.finish and not _lives_elsewhere(run, log):
             events = [supervisor.sweep_ending(run, kills.values(), log.why_abandoned(self.name))]
         else:
-            return self.tell_parent(Declined(self.name, f"{self.name} needs no sweep."))
+            return self.tell_parent(messages.Declined(self.name, f"{self.name} needs no sweep."))
         self._run, self._seq = run, len(history)
         self._record(SUPERVISOR, events)
         assert self._run
-        return self._tell_host(Attach(self._run.spec, message.lock_fd, opened=message.opening is not None))
+        return self._tell_host(
+            messages.Attach(self._run.spec, message.lock_fd, opened=message.opening is not None)
+        )
 
-    def _tell_host(self, message: ToHost) -> None:
-        self._host(encode(message), self.actor_ref)
+    def _tell_host(self, message: messages.ToHost) -> None:
+        self._host(messages.encode(message), self.actor_ref)
 
 
 def _lives_elsewhere(run: Run, log: Log) -> bool:

@@ -10,23 +10,8 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from foundry.actors import messages
 from foundry.actors.base import Actor, HostLine, Ref, save_traceback, stop, tell
-from foundry.actors.messages import (
-    Abort,
-    AllDone,
-    Begin,
-    Crashed,
-    Declined,
-    Done,
-    DutiesChanged,
-    Kill,
-    Open,
-    Perform,
-    Propose,
-    ToActor,
-    ToHost,
-    encode,
-)
 from foundry.actors.run_actor import RunActor
 from foundry.events.run import StepFailed
 from foundry.events.store import Store
@@ -46,7 +31,7 @@ class _Ward:
     """A run in the supervisor's care. `duties` are as of the event `seq`."""
 
     lock: locks.Lock
-    opened_with: Open
+    opened_with: messages.Open
     actor: Ref
     duties: Duties = field(default_factory=Duties)
     seq: int = 0
@@ -60,38 +45,38 @@ class Supervisor(Actor):
         super().__init__(SUPERVISOR, None)
         self._host, self._store = host, store
         self._wards: dict[str, _Ward] = {}
-        self._after_sweep: Begin | None = None
+        self._after_sweep: messages.Begin | None = None
         self._refusal: str | None = None
 
-    def handle(self, message: ToActor) -> None:
+    def handle(self, message: messages.ToActor) -> None:
         match message:
-            case Begin():
+            case messages.Begin():
                 self._begin(message)
-            case Kill():
+            case messages.Kill():
                 self._kill(message)
-            case DutiesChanged() if ward := self._wards.get(message.run):
+            case messages.DutiesChanged() if ward := self._wards.get(message.run):
                 ward.duties, ward.seq = message.duties, message.seq
-            case Done():
+            case messages.Done():
                 self._done(self._wards[message.run], message)
-            case Declined():
+            case messages.Declined():
                 if self._wards[message.run].opened_with.opening:
                     self._refusal = message.reason
                 self._release(message.run)
-            case Crashed() if ward := self._wards.get(message.actor):
+            case messages.Crashed() if ward := self._wards.get(message.actor):
                 self._run_crashed(message.actor, ward, message)
         for run_id, ward in self._wards.items():
             self._advance(run_id, ward)
         if not self._wards:
-            self._tell_host(AllDone(self._refusal))
+            self._tell_host(messages.AllDone(self._refusal))
 
-    def on_crash(self, crashed: Crashed) -> None:
+    def on_crash(self, crashed: messages.Crashed) -> None:
         error = crashed.error
         with suppress(OSError):
             if not crashed.fatal:
                 error += (
                     f"\nThe traceback is in {save_traceback(crashed, self._store.root, SUPERVISOR).traceback}"
                 )
-        self._tell_host(Abort(error))
+        self._tell_host(messages.Abort(error))
 
     def on_stop(self) -> None:
         """The host stops the supervisor last, since a free lock promises that nothing of the run is left."""
@@ -99,24 +84,24 @@ class Supervisor(Actor):
             stop(ward.actor)
             ward.lock.release()
 
-    def _begin(self, begin: Begin) -> None:
+    def _begin(self, begin: messages.Begin) -> None:
         with self._store.open_log() as log:
             unfinished = log.unfinished()
         for run_id in unfinished:
-            self._adopt(run_id, Begin())
+            self._adopt(run_id, messages.Begin())
         if begin.run in self._wards:
             self._after_sweep = begin
         elif begin.run:
             self._adopt(begin.run, begin)
 
-    def _adopt(self, run_id: str, begin: Begin, held: locks.Lock | None = None) -> None:
+    def _adopt(self, run_id: str, begin: messages.Begin, held: locks.Lock | None = None) -> None:
         if lock := held or locks.claim(self._store.lock_file(run_id)):
-            opening = Open(lock.fd, begin.opening, begin.embedded)
+            opening = messages.Open(lock.fd, begin.opening, begin.embedded)
             self._wards[run_id] = _Ward(lock, opening, self._spawn(run_id, opening))
         elif begin.opening:
             self._refusal = f"{run_id} is live. Wait for it, or stop it with `foundry kill {run_id}`."
 
-    def _spawn(self, run_id: str, opening: Open) -> Ref:
+    def _spawn(self, run_id: str, opening: messages.Open) -> Ref:
         actor = RunActor.start(run_id, self.actor_ref, self._host, self._store)
         tell(actor, opening)
         return actor
@@ -131,16 +116,16 @@ class Supervisor(Actor):
         else:
             ward.lock.release()
 
-    def _kill(self, kill: Kill) -> None:
+    def _kill(self, kill: messages.Kill) -> None:
         if kill.run is None and self._after_sweep:
             self._after_sweep, self._refusal = None, "Stopped before anything had started."
         for run_id, ward in self._wards.items():
             if kill.run in (None, run_id):
                 tell(ward.actor, kill)
 
-    def _run_crashed(self, run_id: str, ward: _Ward, crashed: Crashed) -> None:
+    def _run_crashed(self, run_id: str, ward: _Ward, crashed: messages.Crashed) -> None:
         if crashed.fatal:
-            return self._tell_host(Abort(crashed.error))
+            return self._tell_host(messages.Abort(crashed.error))
         crash = save_traceback(crashed, self._store.run_folder(run_id), RUN)
         if ward.opened_with.crash is None:
             stop(ward.actor)
@@ -153,10 +138,10 @@ class Supervisor(Actor):
     def _give_up(self, ward: _Ward, error: str) -> None:
         """A run that is only being swept must not take the others with it."""
         if ward.opened_with.opening:
-            self._tell_host(Abort(error))
+            self._tell_host(messages.Abort(error))
         ward.duties = Duties(over=True)
 
-    def _done(self, ward: _Ward, done: Done) -> None:
+    def _done(self, ward: _Ward, done: messages.Done) -> None:
         effect = ward.performing.pop(done.actor)
         if isinstance(effect, Release):
             self._release(done.run)
@@ -176,13 +161,13 @@ class Supervisor(Actor):
         if SUPERVISOR in ward.performing or isinstance(step, Wait):
             return
         if isinstance(step, Event):
-            tell(ward.actor, Propose(SUPERVISOR, ward.seq, step))
+            tell(ward.actor, messages.Propose(SUPERVISOR, ward.seq, step))
         elif not (isinstance(step, Release) and ward.performing):
             self._perform(run_id, ward, SUPERVISOR, step)
 
     def _perform(self, run_id: str, ward: _Ward, actor: str, effect: Effect) -> None:
         ward.performing[actor] = effect
-        self._tell_host(Perform(run_id, actor, effect))
+        self._tell_host(messages.Perform(run_id, actor, effect))
 
-    def _tell_host(self, message: ToHost) -> None:
-        self._host(encode(message), self.actor_ref)
+    def _tell_host(self, message: messages.ToHost) -> None:
+        self._host(messages.encode(message), self.actor_ref)

@@ -10,19 +10,8 @@ from functools import partial
 
 import trio
 
+from foundry.actors import messages
 from foundry.actors.base import Ref, stop, tell
-from foundry.actors.messages import (
-    Abort,
-    AllDone,
-    Attach,
-    Begin,
-    Done,
-    Kill,
-    Perform,
-    Report,
-    Reported,
-    decode_for_host,
-)
 from foundry.actors.supervisor import Supervisor
 from foundry.errors import FoundryError, UsageError, describe
 from foundry.events.log import Log
@@ -68,7 +57,7 @@ class Reporter:
     def __init__(self) -> None:
         self._writers: dict[str, Ref] = {}
         self._tickets = itertools.count()
-        self._unconfirmed: dict[int, tuple[str, Report, trio.Event]] = {}
+        self._unconfirmed: dict[int, tuple[str, messages.Report, trio.Event]] = {}
 
     def attach(self, run_id: str, writer: Ref) -> None:
         """An actor that replaces a crashed one gets the reports that went down with it."""
@@ -80,7 +69,7 @@ class Reporter:
     async def report(self, run_id: str, event: Interim) -> None:
         if writer := self._writers.get(run_id):
             report, confirmation = (
-                Report(next(self._tickets), with_address(event, _effect.get())),
+                messages.Report(next(self._tickets), with_address(event, _effect.get())),
                 trio.Event(),
             )
             self._unconfirmed[report.ticket] = run_id, report, confirmation
@@ -102,7 +91,11 @@ class Host:
     """`opened` is set once the run that was asked for is in the log, or is `refused` and never will be."""
 
     def __init__(
-        self, store: Store, begin: Begin, gates: Mapping[str, GateFunction], environ: Mapping[str, str]
+        self,
+        store: Store,
+        begin: messages.Begin,
+        gates: Mapping[str, GateFunction],
+        environ: Mapping[str, str],
     ) -> None:
         self.opened = threading.Event()
         self.refused = False
@@ -133,7 +126,7 @@ class Host:
         finally:
             self.refused = not self.opened.is_set()
             self.opened.set()
-        if isinstance(last, Abort):
+        if isinstance(last, messages.Abort):
             raise FoundryError(last.error)
         if last.refusal:
             raise UsageError(last.refusal)
@@ -147,7 +140,7 @@ class Host:
             if inherits_plan(spec):
                 worktree.inherit_plan(spec.fork.parent)
 
-    async def _serve(self, log: Log) -> AllDone | Abort:
+    async def _serve(self, log: Log) -> messages.AllDone | messages.Abort:
         bridge = Bridge()
         self._supervisor = Supervisor.start(bridge.send, self._store)
         try:
@@ -167,27 +160,29 @@ class Host:
                 await context.aclose()
             await in_thread(stop, self._supervisor)
 
-    async def _dispatch(self, bridge: Bridge, nursery: trio.Nursery, log: Log) -> AllDone | Abort:
+    async def _dispatch(
+        self, bridge: Bridge, nursery: trio.Nursery, log: Log
+    ) -> messages.AllDone | messages.Abort:
         async for encoded, sender in bridge.messages:
-            match message := decode_for_host(encoded):
-                case Perform() if context := self._contexts.get(message.run):
+            match message := messages.decode_for_host(encoded):
+                case messages.Perform() if context := self._contexts.get(message.run):
                     if isinstance(message.effect, Release):
                         self._reporter.detach(message.run)
                     # Entered here and not in the task, so that a later CancelEffects is sure to find it.
                     scope = context.enter_effect(message.effect)
                     nursery.start_soon(_perform, context, message, scope, sender, name="effect")
-                case Perform():  # Its actor crashed before it had attached.
-                    tell(sender, Done(message.run, message.actor, ()))
-                case Reported():
+                case messages.Perform():  # Its actor crashed before it had attached.
+                    tell(sender, messages.Done(message.run, message.actor, ()))
+                case messages.Reported():
                     self._reporter.confirm(message.ticket)
-                case Attach():
+                case messages.Attach():
                     await self._attach(message, nursery, log)
                     self._reporter.attach(message.spec.id, sender)
-                case AllDone() | Abort():
+                case messages.AllDone() | messages.Abort():
                     return message
         raise AssertionError("only the host closes the bridge")
 
-    async def _attach(self, message: Attach, nursery: trio.Nursery, log: Log) -> None:
+    async def _attach(self, message: messages.Attach, nursery: trio.Nursery, log: Log) -> None:
         spec, known = message.spec, self._contexts.get(message.spec.id)
         if known and not known.closed:
             return
@@ -205,14 +200,16 @@ class Host:
             await trio.sleep(INBOX_POLL_S)
             for message in log.inbox(run_id).values():
                 if isinstance(message, RunEnding):
-                    return tell(self._supervisor, Kill(run_id, message))
+                    return tell(self._supervisor, messages.Kill(run_id, message))
 
     def _pass_on_quit(self) -> None:
         if self._quit:
-            tell(self._supervisor, Kill(None, self._quit))
+            tell(self._supervisor, messages.Kill(None, self._quit))
 
 
-async def _perform(context: RunContext, order: Perform, scope: trio.CancelScope, sender: Ref) -> None:
+async def _perform(
+    context: RunContext, order: messages.Perform, scope: trio.CancelScope, sender: Ref
+) -> None:
     _effect.set(order.effect)
-    tell(sender, Done(order.run, order.actor, await perform(context, order.effect, scope)))
+    tell(sender, messages.Done(order.run, order.actor, await perform(context, order.effect, scope)))
     context.leave_effect(scope)
