@@ -14,7 +14,7 @@ from click.testing import CliRunner
 from foundry import Foundry
 from foundry.cli import main
 from foundry.events.run import OWNER_GONE, QuestionAsked, RunFinished
-from tests.support.driving import FOUNDRY
+from tests.support.driving import EXITS, FOUNDRY
 from tests.support.records import RUN, RunBuilder
 from tests.support.stopping import running
 from tests.support.waiting import wait_until
@@ -65,6 +65,41 @@ def test_a_new_run_starts_beside_a_damaged_one(project):
     project.pipeline('name = "test"\nrun = "true"')
     project.run()
     assert [each["status"] for each in project.json("list")] == ["accepted", "failed"]
+
+
+def changed(seq, field, value):
+    return f"UPDATE events SET payload = json_set(payload, '$.{field}', json('{value}')) WHERE seq = {seq}"
+
+
+MISFITS = {
+    "a turn of no round": changed(4, "round", 99),
+    "spend of no turn": changed(7, "turn", 99),
+    "a resume of what never started": changed(3, "resumed", "true"),
+    "a number that no mailbox takes": changed(1, "spec.plan.settings.envelope_retries", 10**30),
+    "a checkout that is no path": changed(1, "spec.place.checkout", r'"/re\u0000po"'),
+}
+
+
+@pytest.mark.parametrize("finished", [True, False], ids=["finished", "unfinished"])
+@pytest.mark.parametrize("sql", MISFITS.values(), ids=MISFITS)
+def test_a_run_that_decodes_but_does_not_fit_blocks_no_command_for_the_others(project, sql, finished):
+    damage(project, sql, finished)
+    project.pipeline(running("date >> a.txt"))
+    project.pipeline('name = "wait"\nask = "Well?"', name="wait")
+
+    project.foundry("merge", project.run()["id"], exits=0)
+    for target in ("last", "--all"):
+        owner = project.start("run", "Wait", "-p", "wait")
+        wait_until(lambda: any(each.pending for each in project.history.runs(live=True)))
+        project.foundry("kill", target, exits=0)
+        assert owner.wait() == EXITS["killed"]
+    project.foundry("discard", "last", exits=0)
+    cleaning = json.loads(project.foundry("clean", "--json").stdout)
+
+    assert all(error.startswith(RUN) for error in cleaning["errors"])
+    assert "killed, and can be resumed" in [each["reason"] for each in cleaning["kept"]]
+    assert RUN in project.foundry("list", exits=0).stdout
+    project.foundry("doctor", exits=0)
 
 
 def test_a_damaged_message_does_not_stop_the_sweep(project):
