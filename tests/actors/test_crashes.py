@@ -12,10 +12,10 @@ from foundry.actors.phase_actor import PhaseActor
 from foundry.actors.run_actor import RunActor
 from foundry.actors.supervisor import Supervisor
 from foundry.events.run import ActorCrashed, ProcessEnded, ProcessStarted, QuestionAsked
-from foundry.events.session import ToolStarted, UsageReported
+from foundry.events.session import ToolFinished, ToolStarted, UsageReported
 from foundry.rules.news import Reply
-from foundry.testing import Turn, ask, envelope, read, say, write
-from tests.support.stopping import still_running
+from foundry.testing import Turn, ask, envelope, hang, read, say, sneak, write
+from tests.support.stopping import Hold, running, still_running
 
 
 @pytest.fixture
@@ -124,6 +124,47 @@ def test_a_crash_that_comes_again_fails_the_run_and_a_resume_finishes_it(
 
     assert foundry.prepare_resume(run.id).run().status == "accepted"
     assert project.repo.git("show", f"{run.branch}:a.txt") == "a"
+
+
+def test_a_member_s_write_that_is_undone_only_in_a_resume_is_never_taken_for_the_work(
+    foundry, project, monkeypatch
+):
+    hold = Hold(project)
+    project.configure(f"commands.lint = '{hold.command}; grep -q Sample README.md'")
+    project.pipeline(
+        'name = "lint"\ncommand = "lint"\ngroup = "checks"',
+        'name = "review"\nagent = "reviewer"\ngroup = "checks"',
+    )
+    project.script(
+        Turn(envelope(approved=True), when="undone", repeat=True),
+        Turn(sneak("echo x > README.md"), hang(), envelope(approved=True)),
+    )
+    with monkeypatch.context() as patch:
+        break_on(patch, DroidActor, carrying(ToolFinished), 1000)
+        run = foundry.prepare("Review", pipeline="test").run()
+    hold.release()
+
+    run = foundry.prepare_resume(run.id).run()
+
+    assert (run.status, run.diffstat.files) == ("accepted", 0), run.outcome_detail
+
+
+def test_a_fork_does_not_commit_a_member_s_write_that_its_parent_undid_in_a_resume(
+    foundry, project, monkeypatch
+):
+    project.pipeline('name = "review"\nagent = "reviewer"\ngroup = "checks"', running("true", "after"))
+    project.script(
+        Turn(envelope(approved=True), when="undone", repeat=True),
+        Turn(sneak("echo x > README.md"), hang(), envelope(approved=True)),
+    )
+    with monkeypatch.context() as patch:
+        break_on(patch, DroidActor, carrying(ToolFinished), 1000)
+        run = foundry.prepare("Review", pipeline="test").run()
+    assert foundry.prepare_resume(run.id).run().files == ()
+
+    fork = foundry.prepare_fork(run.id, "after").run()
+
+    assert (fork.status, fork.files) == ("accepted", ())
 
 
 @pytest.mark.parametrize("actor", [RunActor, Supervisor])

@@ -2,14 +2,16 @@
 
 import json
 import shlex
+from pathlib import Path
 
 import pytest
 
 from foundry.events.phase import CommandFinished, FeedbackSent, PhaseFinished, PhaseStarted, WritesChecked
 from foundry.events.run import QuestionAsked
 from foundry.events.session import PromptSent, SessionOpened
-from foundry.testing import Turn, ask, envelope, hang, read, run, sneak, usage, wait_for, write
-from tests.support.driving import phase
+from foundry.testing import Turn, ask, envelope, hang, read, run, say, sneak, usage, wait_for, write
+from tests.support.driving import EXITS, phase
+from tests.support.sandboxes import bare_remote, needs_sandbox
 from tests.support.stopping import BUILD, RUN, Hold, assert_ended, crash
 from tests.support.waiting import wait_until
 
@@ -39,6 +41,14 @@ def meeting(project, name, everyone):
     folder = shlex.quote(str(project.outside))
     others = " && ".join(f"[ -e {folder}/{each} ]" for each in everyone)
     return f"touch {folder}/{name}; until {others}; do sleep 0.02; done"
+
+
+def until(path):
+    return f"until [ -e {shlex.quote(str(path))} ]; do sleep 0.02; done"
+
+
+def wait_for_finish(project, name):
+    project.wait_for(PhaseFinished, where=lambda event: event.phase == name)
 
 
 def verdicts(project, name, run="last"):
@@ -212,6 +222,105 @@ def test_leave_to_push_is_not_opened_by_another_member_s_request(project):
 
     assert owner.wait() == 0
     assert project.repo.git("ls-remote", "origin") == ""
+
+
+def test_one_member_s_gates_leave_the_other_its_throwaway_git_folder(project):
+    begun, go_on = project.outside / "begun", project.outside / "go-on"
+    project.pipeline(review("quick", 'gates = ["verdict_consistent"]'), review("slow", "sandbox = false"))
+    project.script(
+        Turn(wait_for(begun), APPROVED, agent="reviewer/quick"),
+        Turn(
+            sneak(f"touch {begun}"), wait_for(go_on), sneak("git tag stray"), APPROVED, agent="reviewer/slow"
+        ),
+    )
+    owner = project.start(*RUN)
+    wait_for_finish(project, "quick")
+    go_on.touch()
+
+    assert owner.wait() == 0
+    assert project.repo.git("tag") == ""
+
+
+def test_leave_to_push_is_only_for_the_member_that_was_given_it(project):
+    pushing, tried = project.outside / "pushing", project.outside / "tried"
+    remote = bare_remote(project.repo, project.outside / "remote.git")
+    project.repo.git("remote", "add", "origin", remote.path)
+    project.repo.commit({"push.sh": "#!/bin/sh\ngit push origin HEAD:refs/heads/unasked\n"}, "Add a script")
+    project.pipeline(review("pusher"), review("other"))
+    push = f"git push origin HEAD:refs/heads/approved; touch {pushing}; {until(tried)}"
+    project.script(
+        Turn(run(push), APPROVED, agent="reviewer/pusher"),
+        Turn(wait_for(pushing), run(f"sh push.sh; touch {tried}"), APPROVED, agent="reviewer/other"),
+    )
+    owner = project.start(*RUN)
+    project.wait_for(QuestionAsked)
+    project.foundry("answer", "last", "--approve", exits=0)
+
+    assert owner.wait() == 0
+    assert remote.git("branch", "--format=%(refname:short)") == "approved"
+
+
+@needs_sandbox
+def test_a_member_s_own_push_goes_through_whatever_starts_beside_it(project, tmp_path):
+    begun, prompted = project.outside / "begun", project.outside / "prompted"
+    remote = bare_remote(project.repo, tmp_path / "remote.git")
+    project.repo.git("remote", "add", "origin", remote.path)
+    commands(project, preview=f"touch {begun}; {until(prompted)}; git push origin HEAD:refs/heads/preview")
+    project.pipeline(check("preview"), review("review"))
+    project.script(Turn(wait_for(begun), say("No envelope")), Turn(sneak(f"touch {prompted}"), APPROVED))
+
+    project.run()
+
+    assert remote.git("branch", "--format=%(refname:short)") == "preview"
+
+
+@needs_sandbox
+def test_a_write_refused_to_one_member_does_not_excuse_the_failure_of_another(project, home):
+    (home / "data").mkdir()
+    commands(project, docs="echo x > ~/data/out", lint="echo ugly line; exit 1")
+    project.pipeline(check("docs", "optional = true"), check("lint"))
+
+    project.run(status="rejected")
+
+
+@needs_sandbox
+def test_a_member_that_was_refused_a_write_is_not_judged_even_after_a_kill(project, home):
+    hold = Hold(project)
+    (home / "data").mkdir()
+    commands(project, docs="echo x > ~/data/out", slow=hold.command)
+    project.pipeline(check("docs"), check("slow"))
+    project.start(*RUN)
+    wait_for_finish(project, "docs")
+    project.foundry("kill", "last", exits=0)
+    hold.release()
+
+    shown = project.json("resume", "last", exits=EXITS["failed"])
+
+    assert "refused a write" in shown["outcome_detail"]
+
+
+def test_a_member_that_failed_runs_again_if_the_work_was_put_right_before_the_resume(project):
+    hold = Hold(project)
+    commands(project, lint="grep -q good a.txt", slow=hold.command)
+    project.pipeline(BUILD, check("lint"), check("slow"))
+    project.script(Turn(write("a.txt", "bad\n"), BUILT))
+    project.start(*RUN)
+    wait_for_finish(project, "lint")
+    project.foundry("kill", "last", exits=0)
+    Path(project.history.summary().worktree, "a.txt").write_text("good\n")
+    hold.release()
+
+    assert project.json("resume", "last")["status"] == "accepted"
+
+
+def test_members_do_not_see_each_other_s_output_at_a_merge_onto_a_moved_base(project):
+    commands(project, bundle="touch bundle.js", lint="test ! -e bundle.js")
+    project.pipeline(BUILD, check("bundle"), check("lint"))
+    project.script(Turn(write("a.txt", "a\n"), BUILT))
+    project.run()
+    project.repo.commit({"moved": ""})
+
+    project.foundry("merge", "last", exits=0)
 
 
 def test_a_fork_from_a_member_runs_the_whole_group_and_gives_that_member_the_note(project):

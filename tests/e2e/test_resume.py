@@ -33,6 +33,21 @@ def test_resume_repeats_no_phase_reloads_the_session_and_counts_every_token(proj
     assert_ended(project, "accepted")
 
 
+def test_resume_gets_past_a_crash_that_left_the_worktree_s_git_link_half_written(project):
+    hold = Hold(project)
+    project.pipeline(BUILD)
+    project.script(Turn(write("a.txt", "a"), sneak(hold.command), envelope()))
+    owner = project.start(*RUN)
+    hold.wait()
+    crash(project, owner)
+    Path(project.history.summary().worktree, ".git").write_bytes(b"")
+    hold.release()
+
+    run = project.json("resume", "last")
+
+    assert project.repo.git("show", f"{run['branch']}:a.txt") == "a"
+
+
 def test_resume_gets_past_a_failed_setup_a_provider_error_and_a_deleted_worktree(project):
     ready = project.outside / "ready"
     project.configure(f'setup = "test -e {ready} && touch installed"')

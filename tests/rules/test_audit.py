@@ -179,3 +179,24 @@ def test_only_checked_content_lands():
     swapped = altered(honest, phases.CommitAttempted, checkpoint=Checkpoint("other", "commit"))
     assert_caught(swapped, "commit_attempted", "other content")
     assert_caught(altered(honest, runs.Merged, combined=True), "merged", "before the checks had run")
+
+
+def test_a_stored_run_passes_that_kept_a_command_s_result_over_an_edit_before_its_resume():
+    """Earlier releases did not run the command again, as today's rules would."""
+    simulation = Simulation(run_spec(spec.CommandPhase(name="test", command="test")))
+    killed = runs.RunEnding("killed", "a person")
+    simulation.play(
+        stop=lambda: killed if isinstance(simulation.records[-1].event, phases.CommandFinished) else None
+    )
+    edited = Checkpoint("edited", "base")
+    simulation.resume()
+    for event in (
+        runs.ProgramsChecked("agents"),
+        runs.WorktreeReady(edited, created=False),
+        runs.ProgramsChecked("commands"),
+        phases.PhaseStarted("test", edited, resumed=True, round=1),
+        phases.PhaseFinished("test", "success", "`test` passed", round=1),
+    ):
+        simulation.record(event, "run")
+
+    assert first_disagreement(simulation.records) is None
