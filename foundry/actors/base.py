@@ -16,6 +16,7 @@ import pykka
 
 from foundry.actors.messages import Crashed, Propose, ToActor, decode_for_actor, encode
 from foundry.errors import LogError, describe
+from foundry.events.integrity import Damage
 from foundry.events.run import ActorCrashed
 from foundry.rules.steps import Step, Wait
 from foundry.system.clock import now_ms
@@ -47,8 +48,9 @@ class Actor(pykka.ThreadingActor):
         # pykka would stop the actor, and with it the children that the parent has yet to deal with.
         except Exception as error:
             self._has_crashed = True
+            fatal = isinstance(error, LogError) and not isinstance(error, Damage)
             trace = encodable(traceback.format_exc())
-            self.on_crash(Crashed(self.name, describe(error), trace, fatal=isinstance(error, LogError)))
+            self.on_crash(Crashed(self.name, describe(error), trace, fatal))
         return None
 
     def on_crash(self, crashed: Crashed) -> None:

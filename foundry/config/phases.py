@@ -95,6 +95,8 @@ def check_member(phase: Phase, earlier: Sequence[Phase], agents: Mapping[str, Ag
             "a member of a group is a `command` or a read-only agent. "
             "For a `run`, name its command under [commands]. Otherwise take the phase out of the group."
         )
+    elif phase.named == "test" and any(getattr(each, "named", None) == "test" for each in others):
+        raise at.mistake("the group runs `test` already, and one proof covers it. Remove one of the two.")
     if any(each.name == phase.feedback_to for each in others):
         raise (where / "feedback_to").mistake(
             f"{phase.feedback_to!r} is in the same group. Name a phase before it."

@@ -61,6 +61,7 @@ async def execute(
             exit_code = NOT_FOUND if error.errno == errno.ENOENT else NOT_EXECUTABLE
         else:
             exit_code = await run_to_end(context, child, output, timeout_s)
+    await context.sandbox.end_relay(environment)
     ran = Ran(exit_code, output.excerpt(), path, round((trio.current_time() - began) * 1000), writable)
     return ran if exit_code == 0 else await with_refusal(context, ran)
 

@@ -35,10 +35,11 @@ _SUPERVISORS_EFFECTS = (steps.CancelEffects, steps.KillTrees, steps.Announce, st
 
 @dataclass(frozen=True)
 class AgentProcess:
-    """`writable` is what it may write, if it is confined."""
+    """`writable` is what it may write, if it is confined. Only one that `may_push` can get leave to."""
 
     connection: Connection
     writable: list[str] | None
+    may_push: bool
 
 
 @dataclass

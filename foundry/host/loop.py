@@ -15,7 +15,7 @@ from foundry.actors.base import Ref, stop, tell
 from foundry.actors.supervisor import Supervisor
 from foundry.errors import FoundryError, UsageError, describe
 from foundry.events.log import Log
-from foundry.events.run import Interim, RunEnding, RunStarted
+from foundry.events.run import Interim, RunEnding, RunStarted, StepFailed
 from foundry.events.store import Store
 from foundry.host.context import RunContext
 from foundry.host.effects import perform, with_address
@@ -171,8 +171,9 @@ class Host:
                     # Entered here and not in the task, so that a later CancelEffects is sure to find it.
                     scope = context.enter_effect(message.effect)
                     nursery.start_soon(_perform, context, message, scope, sender, name="effect")
-                case messages.Perform():  # Its actor crashed before it had attached.
-                    tell(sender, messages.Done(message.run, message.actor, ()))
+                case messages.Perform():
+                    failed = StepFailed(type(message.effect).__name__, "the run's settings cannot be used")
+                    tell(sender, messages.Done(message.run, message.actor, (failed,)))
                 case messages.Reported():
                     self._reporter.confirm(message.ticket)
                 case messages.Attach():
@@ -187,7 +188,12 @@ class Host:
         if known and not known.closed:
             return
         report = partial(self._reporter.report, spec.id)
-        context = RunContext(spec, self._store, log, message.lock_fd, self._environ, self._gates, report)
+        try:
+            context = RunContext(spec, self._store, log, message.lock_fd, self._environ, self._gates, report)
+        except Exception:
+            if message.opened:
+                raise
+            return  # Its effects fail, and the supervisor gives the sweep up. The others go on.
         self._contexts[spec.id] = context
         await nursery.start(context.host_background_tasks)
         if message.opened:

@@ -1,5 +1,6 @@
 """A run's sandbox at work: what each process is given, approved pushes, and writes that were refused."""
 
+import itertools
 from collections.abc import Iterable, Mapping
 from functools import cached_property, partial
 from pathlib import Path
@@ -29,12 +30,12 @@ class RunSandbox:
         self.grants = Grants(spec.id, spec.place, store, environ)
         self._plan, self._place = spec.plan, spec.place
         self._environ, self._processes = environ, processes
-        self._relay: Child | None = None
+        self._relays: dict[Path, Child] = {}
+        self._relay_numbers = itertools.count()
         # The requests that would push, the agent's calls under way, and those of them that may be pushing.
-        # Each is a round and an id, since agents side by side may use the same ids.
-        self._asking: set[tuple[int, str]] = set()
-        self._calls: set[tuple[int, str]] = set()
-        self._pushing: set[tuple[int, str]] | None = None
+        self._asking: set[str] = set()
+        self._calls: set[str] = set()
+        self._pushing: set[str] | None = None
 
     def variables(self, environment: CommandEnvironment) -> dict[str, str]:
         """For a confined process."""
@@ -75,29 +76,25 @@ class RunSandbox:
         self, environment: CommandEnvironment, *, may_push: bool = False, may_sign: bool = False
     ) -> None:
         """Sets what git may do from now on, also in a process that is already running."""
-        if self._relay:
-            relay, self._relay = self._relay, None
-            await self._processes.end(relay)
-            await relay.aclose()
+        await self.end_relay(environment)
         address = await self._start_relay(environment) if may_push and self.confines else None
         environment.guard.set(may_push=may_push, may_sign=may_sign or not self.confines, relay=address)
 
-    async def guard_agents_git(self, environment: CommandEnvironment) -> None:
-        """Leaves an approved push of another member of the group alone."""
-        if self._pushing is None:
-            await self.guard_git(environment)
+    async def end_relay(self, environment: CommandEnvironment) -> None:
+        if relay := self._relays.pop(environment.path, None):
+            await self._processes.end(relay)
+            await relay.aclose()
 
-    async def hear(self, environment: CommandEnvironment, round: int, news: Iterable[AnyEvent]) -> None:
+    async def hear(self, environment: CommandEnvironment, news: Iterable[AnyEvent]) -> None:
         """Leave to push ends with the calls that were under way when it was given."""
         for event in news:
             match event:
                 case PermissionRequested() if permissions.pushes(event.actions, self._place):
-                    self._asking.add((round, event.id))
+                    self._asking.add(event.id)
                 case ToolStarted():
-                    self._calls.add((round, event.id))
+                    self._calls.add(event.id)
                 case ToolFinished() | TurnEnded():
-                    own = {call for call in self._calls if call[0] == round}
-                    self._calls -= {(round, event.id)} if isinstance(event, ToolFinished) else own
+                    self._calls -= {event.id} if isinstance(event, ToolFinished) else set(self._calls)
                     if self._pushing is not None and self._pushing.isdisjoint(self._calls):
                         self._pushing = None
                         await self.guard_git(environment)
@@ -105,11 +102,11 @@ class RunSandbox:
     async def obey(self, environment: CommandEnvironment, decisions: Iterable[RequestDecided]) -> None:
         """For before an agent hears of these."""
         for decision in decisions:
-            if (decision.round, decision.id) in self._asking and decision.allowed:
+            if decision.id in self._asking and decision.allowed:
                 if self._pushing is None:
                     await self.guard_git(environment, may_push=True)
-                self._pushing = {call for call in self._calls if call[0] == decision.round}
-            self._asking.discard((decision.round, decision.id))
+                self._pushing = set(self._calls)
+            self._asking.discard(decision.id)
 
     def refusal_in(self, output: str, writable: list[str]) -> WriteRefused | None:
         return refusal_in(output, writable, self.grants.kept, self._place.home)
@@ -123,10 +120,11 @@ class RunSandbox:
         if not (remotes := environment.guard.local_remotes(checkout)):
             return None
         self.grants.make_temp()
-        address = self.grants.temp / "push"
+        address = self.grants.temp / f"push{next(self._relay_numbers)}"
         argv = [*RELAY, "serve", str(address), *(word for pair in remotes.items() for word in pair)]
         env = {name: value for name, value in self._environ.items() if name not in REPOSITORY_VARIABLES}
-        self._relay = await self._processes.spawn(argv, checkout, env, "push", None, None)
-        if not (said := await self._relay.stdout.receive_some()).startswith(b"ready"):
+        relay = await self._processes.spawn(argv, checkout, env, "push", None, None)
+        self._relays[environment.path] = relay
+        if not (said := await relay.stdout.receive_some()).startswith(b"ready"):
             raise FoundryError(f"Cannot relay a push through {address}. Try a shorter TMPDIR.\n{said!r}")
         return address

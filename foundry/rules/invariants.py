@@ -146,7 +146,9 @@ class OnlyCheckedContentLands:
 
 
 def _named_checks(run: Run) -> list[CommandPhase]:
-    """The required ones that have had their turn, and may be run again."""
+    """The required ones that have had their turn, and may be run again. Only the proof vouches for them."""
+    if run.spec.plan.settings.proof is None:
+        return []
     commands = (phase for phase in run.spec.plan.phases if isinstance(phase, CommandPhase) and phase.named)
     return [each for each in commands if each.name in run.work.passed and each.recheck and not each.optional]
 

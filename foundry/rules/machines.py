@@ -6,8 +6,6 @@ A live run has each machine in an actor of its own, and its run actor posts what
 
 from collections.abc import Iterable
 
-from msgspec.structs import replace
-
 from foundry.errors import LogError, describe
 from foundry.events import phase as phases
 from foundry.events import proof
@@ -90,7 +88,7 @@ def _round_assignment(before: Run, run: Run, event: phases.PhaseStarted) -> Roun
     return RoundAssignment(
         number=event.round,
         phase=run.rounds[event.round].phase,
-        work=replace(run.work, tests_run=()),
+        work=run.work,
         conditions=run.conditions,
         feedback=sent.evidence if sent and sent.to == event.phase else None,
         loop=run_rules.loop_of(run, event.phase),

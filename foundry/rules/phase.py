@@ -158,7 +158,10 @@ def _after(deaths: Deaths, end: TurnEnded) -> Deaths:
 
 def _resumed(round: Round, given: RoundAssignment) -> Round:
     """Keeps the round's progress, less whatever had stopped the run, and any check of other content."""
-    is_stale = given.work.checkpoint.tree != round.work.checkpoint.tree
+    # A run that has no proof made no promise about the content that its checks saw.
+    is_stale = (
+        given.work.spec.plan.settings.proof and given.work.checkpoint.tree != round.work.checkpoint.tree
+    )
     if attempt := round.attempt:
         # The work of a turn whose writes were never checked went with the worktree, so its reply is void.
         if attempt.reply and (not _completed(attempt) or (given.rebuilt and attempt.writes is None)):

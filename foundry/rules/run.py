@@ -19,7 +19,7 @@ from foundry.events import session as sessions
 from foundry.events.proof import TestsJudged, TestsRun
 from foundry.events.record import AnyEvent, tag_of
 from foundry.events.spec import AgentPhase, Phase, RunSpec
-from foundry.events.values import COMPLETE, Outcome, Value
+from foundry.events.values import COMPLETE, Checkpoint, Outcome, Value
 from foundry.rules import commands, commit, proof, steps
 from foundry.rules import work as work_rules
 from foundry.rules.budget import NO_BUDGET, Account
@@ -42,12 +42,18 @@ class Owners(Value, frozen=True):
 
 
 class Progress(Value, frozen=True):
-    """All that the run knows of a round of its current stage. `result` is for later phases."""
+    """All that the run knows of a round of its current stage.
+
+    `result` is for later phases. `unchecked` is the start of a turn whose writes have yet to be checked, and
+    `refused` is the advice for a write that the sandbox has refused it.
+    """
 
     number: int
     start_tree: str
     result: dict[str, Any] = {}
     finish: phases.PhaseFinished | None = None
+    unchecked: Checkpoint | None = None
+    refused: str = ""
     worktree_rebuilt: bool = False
     plan_aside: bool = False
 
@@ -76,7 +82,7 @@ class Run(Value, frozen=True):
     written: tuple[str, ...] = ()
     # The role of a command whose files have not been looked at since it started.
     unsettled: runs.ProcessRole | None = None
-    # The advice for a write that the sandbox has refused since the stage began.
+    # The advice for a write that the sandbox has refused outside any round.
     refused: str = ""
     sealed: bool = False
 
@@ -148,12 +154,12 @@ def _sessions(run: Run, event: AnyEvent) -> Run | None:
             return replace(run, droids=run.droids | {run.rounds[event.round].droid: event.model})
         case phases.TurnRequested():
             run = replace(run, droids={run.rounds[event.round].droid: None} | run.droids)
-            return _with_result(_with_work(run, event), event.round, {})
+            return _with_progress(_with_work(run, event), event.phase, result={}, unchecked=event.checkpoint)
         case phases.EnvelopeParsed():
             run = _with_work(run, event)
             return _with_result(run, event.round, run.work.envelopes[event.phase])
         case phases.WritesChecked():
-            return _with_work(run, event)
+            return _with_progress(_with_work(run, event), event.phase, unchecked=None)
     return None
 
 
@@ -161,7 +167,7 @@ def _stages(run: Run, event: AnyEvent) -> Run | None:
     plan, work = run.spec.plan, run.work
     match event:
         case phases.PhaseStarted(resumed=True):
-            return _with_progress(run, event.phase, finish=None)
+            return _with_progress(run, event.phase, finish=None, refused="")
         case phases.PhaseStarted():
             position = plan.stage(plan.position(event.phase)).start
             stage = run.stage if position == run.position else {}
@@ -223,6 +229,8 @@ def _worktree(run: Run, event: AnyEvent) -> Run | None:
             elif event.created:
                 stage = {name: replace(each, worktree_rebuilt=True) for name, each in run.stage.items()}
                 run = replace(run, stage=stage, setup=None)
+            if _is_group(run) and event.checkpoint.tree != run.work.checkpoint.tree:
+                run = _without(run, {each.phase for each in _failures(run)})
             work = work_rules.changed_from_outside(run.work, event.checkpoint)
             return replace(run, work=work, worktree_exists=True, worktree_ready=True, unsettled=None)
         case runs.CommandSettled():
@@ -252,6 +260,8 @@ def _surroundings(run: Run, event: AnyEvent) -> Run | None:
             return replace(run, processes=run.processes | {event.pid: event}, unsettled=unsettled)
         case runs.ProcessEnded():
             return replace(run, processes={pid: p for pid, p in run.processes.items() if pid != event.pid})
+        case runs.WriteRefused() if event.round:
+            return _with_progress(run, run.rounds[event.round].phase.name, refused=event.advice)
         case runs.WriteRefused():
             return replace(run, refused=event.advice)
         case runs.QuestionAsked():
@@ -274,6 +284,9 @@ def _lifecycle(run: Run, event: AnyEvent) -> Run | None:
             return replace(run, crashes=(*run.crashes, event.name))
         case runs.StepFailed() if run.finish:
             return replace(run, pending=None, announcements=())
+        # One member's failure must not keep the others' writes from being checked.
+        case runs.StepFailed() if run.ending and not run.conditions.halted and _is_group(run):
+            return run
         case runs.StepFailed() if run.ending:
             return _under(run, wind_down_failed=True)
         case runs.StepFailed():
@@ -291,8 +304,12 @@ def _lifecycle(run: Run, event: AnyEvent) -> Run | None:
 
 def _resumed(run: Run, event: runs.RunResumed) -> Run:
     """Forgets the ending, and whatever a person may have put right since."""
-    if run.refused and run.ending and run.ending.detail.endswith(run.refused):
-        run = _without_refused_attempts(run)
+    # What failed for want of a write is tried anew, and is not flaky if it passes then.
+    failed = (each.phase for each in _failures(run) if not run.spec.plan.phase(each.phase).optional)
+    refused = {name for name in failed if run.stage[name].refused}
+    if refused or (run.refused and run.ending and run.ending.detail.endswith(run.refused)):
+        work = replace(run.work, commit=CommitProgress(), findings=replace(run.work.findings, reds=()))
+        run = _without(replace(run, work=work), refused)
     run = _with_settings(run, sandbox=event.sandbox or run.spec.plan.settings.sandbox)
     for name in (each.phase.name for each in run.running):
         run = _with_progress(run, name, finish=phases.PhaseFinished(name, "fail", stopped=True))
@@ -320,15 +337,16 @@ def _resumed(run: Run, event: runs.RunResumed) -> Run:
     )
 
 
-def _without_refused_attempts(run: Run) -> Run:
-    """What failed for want of a write is tried anew, and is not flaky if it passes then."""
-    failed = {each.phase for each in _failures(run) if not run.spec.plan.phase(each.phase).optional}
+def _without(run: Run, failed: set[str]) -> Run:
+    """These phases of the stage start afresh."""
+    stage = {name: each for name, each in run.stage.items() if name not in failed}
     return replace(
-        run,
-        work=replace(run.work, commit=CommitProgress(), findings=replace(run.work.findings, reds=())),
-        stage={name: each for name, each in run.stage.items() if name not in failed},
-        loops={name: loop for name, loop in run.loops.items() if name not in failed},
+        run, stage=stage, loops={name: each for name, each in run.loops.items() if name not in failed}
     )
+
+
+def _is_group(run: Run) -> bool:
+    return any(run.rounds[each.number].phase.group for each in run.stage.values())
 
 
 def _under(run: Run, **changes: object) -> Run:
@@ -373,7 +391,10 @@ def _prepare(run: Run) -> Step | None:
     if step := _find_programs(run, "agents"):
         return step
     if not run.worktree_ready:
-        return steps.PrepareWorktree(work.checkpoint if run.worktree_exists or run.spec.fork else None)
+        # No member may change the content, so what one wrote must be gone before the content is taken.
+        unchecked = next((each.unchecked for each in run.stage.values() if each.unchecked), None)
+        start = work.checkpoint if run.worktree_exists or run.spec.fork else None
+        return steps.PrepareWorktree(start, unchecked if _is_group(run) else None)
     if run.setup is None and (setup := run.spec.plan.settings.setup):
         return steps.RunCommand(None, "setup", "setup", setup, work.results, commands.SETUP_TIMEOUT_S)
     if run.setup and not run.setup.passed:
@@ -425,7 +446,9 @@ def _failures(run: Run) -> list[phases.PhaseFinished]:
 
 
 def _after_failures(run: Run) -> Step | None:
-    to_repair, details, target, is_final = [], [], "", False
+    to_repair, details, target = [], [], ""
+    # For each required failure that no feedback can mend, any advice about a refused write.
+    final = []
     for failure in _failures(run):
         phase, loop = run.spec.plan.phase(failure.phase), loop_of(run, failure.phase)
         detail, repairable = f"{phase.name}: {failure.detail}", False
@@ -437,9 +460,9 @@ def _after_failures(run: Run) -> Step | None:
                 to_repair.append(failure)
         if not phase.optional:
             details.append(detail)
-            is_final |= not repairable
-    if is_final:
-        return _turned_down(run, "\n".join(details))
+            final += [] if repairable else [run.stage[phase.name].refused]
+    if final:
+        return _turned_down("\n".join(details), final[0] if all(final) else "")
     return feedback_of(to_repair, target) if to_repair else None
 
 
@@ -455,17 +478,17 @@ def _set_plan_aside(run: Run, following: tuple[Phase, ...]) -> Step | None:
     return steps.SetPlanAside(artifacts, run.work.first_starts[phase.name])
 
 
-def _turned_down(run: Run, detail: str) -> runs.RunEnding:
+def _turned_down(detail: str, refused: str) -> runs.RunEnding:
     """Where the sandbox may be the cause, the work has not been judged, and a resume can try again."""
-    if run.refused:
-        return runs.RunEnding("failed", f"{detail.replace(run.refused, '').rstrip()}\n{run.refused}")
+    if refused:
+        return runs.RunEnding("failed", f"{detail.replace(refused, '').rstrip()}\n{refused}")
     return runs.RunEnding("rejected", detail)
 
 
 def _commit_the_rest(run: Run) -> Step:
     step = commit.next_step(run.work, None)
     if isinstance(step, commit.CommitVerdict):
-        return _turned_down(run, f"{step.detail}\n{step.evidence}".rstrip())
+        return _turned_down(f"{step.detail}\n{step.evidence}".rstrip(), run.refused)
     return step
 
 

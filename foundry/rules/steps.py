@@ -32,7 +32,10 @@ class FindPrograms(_Effect, frozen=True):
 
 
 class PrepareWorktree(_Effect, frozen=True):
+    """First undoes whatever a group's agents wrote since `unchecked`."""
+
     start: Checkpoint | None
+    unchecked: Checkpoint | None
 
 
 class RunCommand(_Effect, frozen=True):

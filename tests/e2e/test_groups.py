@@ -203,27 +203,6 @@ def test_a_write_counts_against_every_turn_that_could_have_read_it(project):
     assert project.history.summary().diffstat.files == 0
 
 
-def test_leave_to_push_is_not_opened_by_another_member_s_request(project):
-    remote, asked = project.outside / "remote.git", project.outside / "asked"
-    project.repo.git("init", "--bare", remote)
-    project.repo.git("remote", "add", "origin", remote)
-    project.pipeline(review("pusher"), review("other"))
-    project.script(
-        Turn(run("git push origin HEAD:refs/heads/x"), APPROVED, agent="reviewer/pusher"),
-        Turn(wait_for(asked), run("./push.sh"), APPROVED, agent="reviewer/other"),
-        Turn(APPROVED, repeat=True),
-    )
-    project.repo.commit({"push.sh": "#!/bin/sh\ngit push origin HEAD:refs/heads/y\n"}, "Add a script")
-    owner = project.start(*RUN)
-    project.wait_for(QuestionAsked)
-    asked.touch()
-    project.wait_for(PhaseFinished)
-    project.foundry("answer", "last", "--reject", exits=0)
-
-    assert owner.wait() == 0
-    assert project.repo.git("ls-remote", "origin") == ""
-
-
 def test_one_member_s_gates_leave_the_other_its_throwaway_git_folder(project):
     begun, go_on = project.outside / "begun", project.outside / "go-on"
     project.pipeline(review("quick", 'gates = ["verdict_consistent"]'), review("slow", "sandbox = false"))
@@ -241,23 +220,16 @@ def test_one_member_s_gates_leave_the_other_its_throwaway_git_folder(project):
     assert project.repo.git("tag") == ""
 
 
-def test_leave_to_push_is_only_for_the_member_that_was_given_it(project):
-    pushing, tried = project.outside / "pushing", project.outside / "tried"
+def test_an_agent_in_a_group_gets_no_leave_to_push_which_the_others_could_use(project):
     remote = bare_remote(project.repo, project.outside / "remote.git")
     project.repo.git("remote", "add", "origin", remote.path)
-    project.repo.commit({"push.sh": "#!/bin/sh\ngit push origin HEAD:refs/heads/unasked\n"}, "Add a script")
-    project.pipeline(review("pusher"), review("other"))
-    push = f"git push origin HEAD:refs/heads/approved; touch {pushing}; {until(tried)}"
-    project.script(
-        Turn(run(push), APPROVED, agent="reviewer/pusher"),
-        Turn(wait_for(pushing), run(f"sh push.sh; touch {tried}"), APPROVED, agent="reviewer/other"),
-    )
-    owner = project.start(*RUN)
-    project.wait_for(QuestionAsked)
-    project.foundry("answer", "last", "--approve", exits=0)
+    project.configure('autonomy = "high"')
+    project.pipeline(review("pusher"))
+    project.script(Turn(run("git push origin HEAD:refs/heads/x")), Turn(APPROVED, when="may not push"))
 
-    assert owner.wait() == 0
-    assert remote.git("branch", "--format=%(refname:short)") == "approved"
+    project.run()
+
+    assert remote.git("branch") == ""
 
 
 @needs_sandbox
@@ -356,6 +328,7 @@ def test_members_check_again_when_a_later_phase_changes_files(project):
         ([member("script", 'run = "true"')], "a `command` or a read-only agent"),
         ([member("ship", 'ask = "Ship?"')], "a `command` or a read-only agent"),
         ([review("one", 'gates = [{ gate = "command_passes", run = "true" }]')], "Make it a `command` phase"),
+        ([check("test"), member("again", 'command = "test"')], "runs `test` already"),
         ([review("one"), check("lint", 'feedback_to = "one"')], "'one' is in the same group"),
         (
             [
@@ -370,7 +343,7 @@ def test_members_check_again_when_a_later_phase_changes_files(project):
     ],
 )
 def test_a_group_that_cannot_work_is_a_mistake(project, phases, cause):
-    commands(project, lint="true", types="true")
+    commands(project, lint="true", types="true", test="true")
     project.agent("reader", 'envelope = "scout"\nwrites = []\nprompt = "{{ lint.output }}"')
     project.pipeline(*phases)
 

@@ -170,7 +170,7 @@ CHECKED = (
 
 
 def test_only_checked_content_lands():
-    honest = Simulation(run_spec(*CHECKED, merge="auto")).play().records
+    honest = Simulation(run_spec(*CHECKED, merge="auto", proof=spec.ProofSettings())).play().records
     recheck = next(n for n, each in enumerate(honest) if getattr(each.event, "purpose", "") == "recheck")
     assert first_disagreement(honest) is None
 

@@ -1,10 +1,8 @@
 """The order in which the members of a group move changes nothing of what comes of them."""
 
-import itertools
 import random
 from collections import defaultdict
 
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -14,7 +12,6 @@ from foundry.events import spec
 from foundry.projections import fold
 from foundry.projections.summary import Summary
 from foundry.rules.audit import first_disagreement
-from foundry.workspace.proof.baselines import Attempt
 from tests.support.simulation import Simulation, run_spec
 
 MEMBER = {"group": "checks", "feedback_to": "build", "feedback_retries": 4}
@@ -75,27 +72,6 @@ def test_the_orders_differ_and_some_feedback_has_several_failures():
     assert any(isinstance(event, phases.FeedbackSent) and event.also for event in events)
 
 
-@pytest.mark.parametrize("last", ["flaky", "steady"])
-def test_a_doubt_of_one_test_member_stands_whichever_member_ends_last(last):
-    members = (
-        spec.CommandPhase(name=name, command="test", named="test", group="checks")
-        for name in ("flaky", "steady")
-    )
-    runs_of_the_flaky = itertools.count()
-
-    def choose(usual, *rare):
-        """After its baseline, that member's first run of the tests is red."""
-        is_its_run = simulation.actor == "phase:flaky" and isinstance(usual, Attempt)
-        return rare[0] if is_its_run and next(runs_of_the_flaky) == 1 else usual
-
-    def order(moves):
-        return min(moves, key=lambda actor: actor == f"phase:{last}")
-
-    simulation = Simulation(run_spec(*members, proof=spec.ProofSettings()), choose, order)
-
-    assert simulation.play().run.finish.status == "unproven"
-
-
 def test_two_members_whose_effects_fail_at_once_leave_no_turn_s_writes_unchecked():
     members = (
         spec.AgentPhase(name=name, agent="reviewer", group="checks") for name in ("one", "two", "three")
@@ -105,7 +81,7 @@ def test_two_members_whose_effects_fail_at_once_leave_no_turn_s_writes_unchecked
     )
 
     def fail_two():
-        if len(simulation.run.sessions) == 3:
+        if len(simulation.run.droids) == 3:
             for name in ("one", "two"):
                 simulation.record(
                     runs.StepFailed("OpenSession", "it could not start"), f"droid:reviewer/{name}"

@@ -32,6 +32,10 @@ def run_spec(*pipeline, interactive=True, **settings):
     )
 
 
+def _has_one_test_at_most(members):
+    return sum(getattr(each, "named", None) == "test" for each in members) < 2
+
+
 @st.composite
 def run_specs(draw):
     pipeline = []
@@ -58,7 +62,7 @@ def run_specs(draw):
         if draw(st.integers(0, 3)):
             pipeline.append(draw(st.sampled_from(kinds)))
         else:
-            for number, member in enumerate(draw(members)):
+            for number, member in enumerate(draw(members.filter(_has_one_test_at_most))):
                 optional = draw(st.sampled_from([False, False, True]))
                 pipeline.append(
                     replace(member, name=f"p{index}m{number}", group=f"g{index}", optional=optional)

@@ -93,7 +93,9 @@ def _gate_context(context: RunContext, effect: RunGates) -> GateContext:
     inherited = [each.result for each in context.spec.fork.inherited] if context.spec.fork else []
     events = (record.event for record in context.log.stored(context.spec.id))
     parsed = [event.envelope for event in events if isinstance(event, EnvelopeParsed)]
-    paths = [*(change.path for changes in since.values() for change in changes), *worktree.left_out()]
+    paths = [change.path for changes in since.values() for change in changes]
+    # Asking takes the git folder from the other members of a group, and no member has written a file.
+    paths += [] if context.spec.plan.phase(effect.phase).group else worktree.left_out()
     return GateContext(
         worktree=worktree.path,
         envelope=_unmasked(context, effect.envelope, paths),

@@ -9,7 +9,7 @@ from foundry.events.record import AnyEvent
 from foundry.events.run import Merged, MergeProgressed, MergeRefused, Warned
 from foundry.events.values import Checkpoint, command_line
 from foundry.host.context import RunContext
-from foundry.host.effects.clean_checks import Checkouts, Outcome, close_checkouts
+from foundry.host.effects.clean_checks import Checkouts, Outcome, close_checkouts, lane_of
 from foundry.rules import commands, proof
 from foundry.rules.proof.judge import Questions, Trial, judge
 from foundry.rules.steps import Merge, RunTests
@@ -88,12 +88,18 @@ def _require_all_on_branch(context: RunContext, accepted: str, work: str) -> Non
 
 async def _check(context: RunContext, effect: Merge, base: str, commit: str, subject: str) -> list[Warned]:
     """Refuses a result that fails the pipeline's checks, each run after those before it."""
-    checkouts = Checkouts(context, base, Checkpoint(commit, commit), merging=True)
+    lanes = {lane_of(context, check) for check in effect.checks}
+    by_lane = {
+        lane: Checkouts(context, base, Checkpoint(commit, commit), lane, merging=True) for lane in lanes
+    }
     doubts: list[str] = []
     try:
         for number, check in enumerate(effect.checks):
             await context.report(MergeProgressed("checking", command_line(check.command)))
-            earlier = tuple(each for each in effect.checks[:number] if each.named != "test")
+            checkouts = by_lane[lane_of(context, check)]
+            earlier = tuple(
+                each for each in effect.checks[:number] if each.named != "test" and not each.group
+            )
             if proof.is_proven(context.spec, check):
                 tests = RunTests(None, check, earlier, checkouts.work, effect.results, "work")
                 doubts += await _check_tests(checkouts, tests, subject)
@@ -109,7 +115,7 @@ async def _check(context: RunContext, effect: Merge, base: str, commit: str, sub
                     f"{subject}, {commands.report(command, ran.exit_code, ran.excerpt, str(ran.output))}"
                 )
     finally:
-        warnings = await checkouts.close()
+        warnings = [warning for each in by_lane.values() for warning in await each.close()]
     if doubts and effect.automatic:
         raise CannotMerge(f"{subject} there is a doubt, so it is left to `foundry merge`. {' '.join(doubts)}")
     return [*warnings, *(Warned(f"At the merge: {doubt}") for doubt in doubts)]

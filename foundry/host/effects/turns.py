@@ -107,16 +107,16 @@ async def open_session(context: RunContext, effect: OpenSession) -> list[AnyEven
         with stamps_undone(context.environment.path / name for name in planned.stamped_files):
             connection = await _connect(context, phase.name, planned, env, writable)
             connection.address = effect.round, effect.turn
-            process = context.agents[phase.session] = AgentProcess(connection, writable)
+            process = context.agents[phase.session] = AgentProcess(connection, writable, not phase.group)
             while not any(isinstance(event, SessionOpened | TurnEnded) for event in news):
-                news += await _news(context, process, effect.round)
+                news += await _news(context, process)
     return news
 
 
 async def _lend_git(context: RunContext) -> None:
     async with context.worktree_lock:
         await in_thread(context.environment.git.lend)
-        await context.sandbox.guard_agents_git(context.environment)
+        await context.sandbox.guard_git(context.environment)
 
 
 async def _connect(
@@ -158,7 +158,7 @@ async def listen(context: RunContext, effect: Listen) -> list[AnyEvent]:
     await context.sandbox.obey(context.environment, effect.decisions)
     for decision in effect.decisions:
         process.connection.reply(decision)
-    return await _news(context, process, effect.round)
+    return await _news(context, process)
 
 
 async def check_writes(context: RunContext, effect: CheckWrites) -> list[AnyEvent]:
@@ -226,10 +226,11 @@ def _boundary(context: RunContext, phase: AgentPhase) -> Boundary:
     return Boundary(context.spec.plan.agents[phase.agent].writes, context.spec.plan.settings.protected)
 
 
-async def _news(context: RunContext, process: AgentProcess, round: int) -> list[AnyEvent]:
+async def _news(context: RunContext, process: AgentProcess) -> list[AnyEvent]:
     news = [_located(context, masked(event, context.masker)) for event in await process.connection.listen()]
-    with trio.CancelScope(shield=True):  # The news has been taken, and must be recorded.
-        await context.sandbox.hear(context.environment, round, news)
+    if process.may_push:
+        with trio.CancelScope(shield=True):  # The news has been taken, and must be recorded.
+            await context.sandbox.hear(context.environment, news)
     said = [event.output for event in news if isinstance(event, ToolFinished)]
     said += [event.detail for event in news if isinstance(event, TurnEnded)]
     writable = process.writable

@@ -64,6 +64,8 @@ def _commands(plan: Plan, ahead: tuple[Phase, ...]) -> Iterator[tuple[Command, b
 async def prepare_worktree(context: RunContext, effect: PrepareWorktree) -> list[AnyEvent]:
     context.processes.keepers.start()
     created = not await in_thread(context.worktree.is_present)
+    if effect.unchecked and not created:
+        await in_thread(context.worktree.end_turn, Boundary(()), effect.unchecked)
     ready = WorktreeReady(await in_thread(context.worktree.create, effect.start), created)
     if created and effect.start and effect.start.head != ready.checkpoint.head:
         rebuilt = f"The worktree was rebuilt on the new commits of {context.spec.place.branch}."

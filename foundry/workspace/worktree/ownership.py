@@ -35,7 +35,8 @@ def linked_to(folder: Path) -> Path | None:
     if not link.is_file():
         return None
     named = os.fsdecode(link.read_bytes()).removeprefix("gitdir: ").strip("\r\n\0")
-    return real_folder((folder / named).resolve())
+    # A crash can leave the file empty.
+    return real_folder((folder / named).resolve()) if named else None
 
 
 def require_ours(layout: Layout) -> None:
