@@ -58,9 +58,10 @@ class Connection:
         self._jobs: Jobs | None = None
         self._flush()
 
-    def start(self, nursery: trio.Nursery) -> None:
-        for task in (self._write, self._drain_stderr, self._end_leftovers):
-            nursery.start_soon(task)
+    async def serve(self) -> None:
+        async with trio.open_nursery() as nursery:
+            for task in (self._write, self._drain_stderr, self._end_leftovers):
+                nursery.start_soon(task)
 
     def prompt(self, text: str) -> str:
         """Returns the words as they were sent."""

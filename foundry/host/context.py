@@ -53,9 +53,7 @@ class OpenTurn:
 
 
 class RunContext:
-    """Only trio tasks use it. `log` is for reading, and `background` runs what outlasts an effect."""
-
-    background: trio.Nursery
+    """Only trio tasks use it. `log` is for reading."""
 
     def __init__(
         self,
@@ -66,6 +64,7 @@ class RunContext:
         environ: Mapping[str, str],
         gates: Mapping[str, GateFunction],
         report: ReportEvent,
+        nursery: trio.Nursery,
     ) -> None:
         self.spec = spec = replace(spec, place=place_today(spec.place, store))
         self.store = store
@@ -90,6 +89,7 @@ class RunContext:
         self.baselines: dict[str, Attempt] = {}
         self.closed = False
         self.listed_tree: str | None = None
+        self._nursery, self._background = nursery, list[trio.CancelScope]()
         self._effects: dict[trio.CancelScope, trio.Event] = {}
 
     @cached_property
@@ -107,10 +107,15 @@ class RunContext:
     def new_output(self, label: str) -> Path:
         return self._outputs / f"{next(self._output_numbers):03}-{label}.log"
 
-    async def host_background_tasks(self, task_status: trio.TaskStatus[None]) -> None:
-        async with trio.open_nursery() as self.background:
-            task_status.started()
-            await trio.sleep_forever()
+    def in_background(self, task: Callable[[], Awaitable[None]]) -> None:
+        """For what outlasts an effect. It is cancelled when the context closes."""
+        self._background.append(scope := trio.CancelScope())
+
+        async def run() -> None:
+            with scope:
+                await task()
+
+        self._nursery.start_soon(run)
 
     def enter_effect(self, effect: steps.Effect) -> trio.CancelScope:
         scope = trio.CancelScope()
@@ -142,7 +147,8 @@ class RunContext:
 
     async def aclose(self) -> None:
         self.closed = True
-        self.background.cancel_scope.cancel()
+        for scope in self._background:
+            scope.cancel()
         await self.processes.keepers.aclose()
         self.sandbox.grants.remove_temp()
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import math
 import threading
 from collections.abc import Mapping
 from contextvars import ContextVar
@@ -28,27 +27,6 @@ from foundry.workspace.worktree import Worktree
 
 # The effect that the current task performs.
 _effect: ContextVar[Effect] = ContextVar("effect")
-
-
-class Bridge:
-    """The one way from the actors' threads into trio. Create it inside trio. Messages keep their order."""
-
-    def __init__(self) -> None:
-        self._token = trio.lowlevel.current_trio_token()
-        # Unbounded, so that no actor ever blocks. Each has one effect out at most, so it stays short.
-        self._sender, self.messages = trio.open_memory_channel[tuple[bytes, Ref]](math.inf)
-
-    def send(self, message: bytes, sender: Ref) -> None:
-        """From any thread. Once the bridge or trio has closed, nobody is listening and nothing is sent."""
-        with contextlib.suppress(trio.RunFinishedError):
-            self._token.run_sync_soon(self._deliver, (message, sender))
-
-    def close(self) -> None:
-        self._sender.close()
-
-    def _deliver(self, mail: tuple[bytes, Ref]) -> None:
-        with contextlib.suppress(trio.ClosedResourceError):
-            self._sender.send_nowait(mail)
 
 
 class Reporter:
@@ -141,70 +119,87 @@ class Host:
                 worktree.inherit_plan(spec.fork.parent)
 
     async def _serve(self, log: Log) -> messages.AllDone | messages.Abort:
-        bridge = Bridge()
-        self._supervisor = Supervisor.start(bridge.send, self._store)
+        self._log, self._over, token = log, trio.Event(), trio.lowlevel.current_trio_token()
+
+        def from_an_actor(message: bytes, sender: Ref) -> None:
+            """The one way from the actors' threads into trio. It never blocks, and keeps their order."""
+            token.run_sync_soon(self._receive, message, sender)
+
+        self._supervisor = Supervisor.start(from_an_actor, self._store)
         try:
-            tell(self._supervisor, self._begin)
-            self._token = trio.lowlevel.current_trio_token()
-            self._pass_on_quit()
-            async with trio.open_nursery() as nursery:
+            async with trio.open_nursery() as self._nursery:
                 try:
-                    last = await self._dispatch(bridge, nursery, log)
+                    tell(self._supervisor, self._begin)
+                    self._token = token
+                    self._pass_on_quit()
+                    await self._over.wait()
                 finally:
-                    bridge.close()
+                    self._over.set()
                     self._reporter.detach()
-                nursery.cancel_scope.cancel()
-            return last
+                self._nursery.cancel_scope.cancel()
+            return self._last
         finally:
             for context in self._contexts.values():
                 await context.aclose()
             await in_thread(stop, self._supervisor)
 
-    async def _dispatch(
-        self, bridge: Bridge, nursery: trio.Nursery, log: Log
-    ) -> messages.AllDone | messages.Abort:
-        async for encoded, sender in bridge.messages:
-            match message := messages.decode_for_host(encoded):
-                case messages.Perform() if context := self._contexts.get(message.run):
-                    if isinstance(message.effect, Release):
-                        self._reporter.detach(message.run)
-                    # Entered here and not in the task, so that a later CancelEffects is sure to find it.
-                    scope = context.enter_effect(message.effect)
-                    nursery.start_soon(_perform, context, message, scope, sender, name="effect")
-                case messages.Perform():
-                    failed = StepFailed(type(message.effect).__name__, "the run's settings cannot be used")
-                    tell(sender, messages.Done(message.run, message.actor, (failed,)))
-                case messages.Reported():
-                    self._reporter.confirm(message.ticket)
-                case messages.Attach():
-                    await self._attach(message, nursery, log)
-                    self._reporter.attach(message.spec.id, sender)
-                case messages.AllDone() | messages.Abort():
-                    return message
-        raise AssertionError("only the host closes the bridge")
+    def _receive(self, encoded: bytes, sender: Ref) -> None:
+        try:
+            if not self._over.is_set():
+                self._dispatch(messages.decode_for_host(encoded), sender)
+        except Exception as error:  # It would bring trio itself down.
+            self._dispatch(messages.Abort(describe(error)), sender)
 
-    async def _attach(self, message: messages.Attach, nursery: trio.Nursery, log: Log) -> None:
+    def _dispatch(self, message: messages.ToHost, sender: Ref) -> None:
+        match message:
+            case messages.Perform() if context := self._contexts.get(message.run):
+                if isinstance(message.effect, Release):
+                    self._reporter.detach(message.run)
+                # Entered here and not in the task, so that a later CancelEffects is sure to find it.
+                scope = context.enter_effect(message.effect)
+                self._nursery.start_soon(_perform, context, message, scope, sender, name="effect")
+            case messages.Perform():
+                failed = StepFailed(type(message.effect).__name__, "the run's settings cannot be used")
+                tell(sender, messages.Done(message.run, message.actor, (failed,)))
+            case messages.Reported():
+                self._reporter.confirm(message.ticket)
+            case messages.Attach():
+                self._attach(message)
+                self._reporter.attach(message.spec.id, sender)
+            case messages.AllDone() | messages.Abort():
+                self._last = message
+                self._over.set()
+
+    def _attach(self, message: messages.Attach) -> None:
         spec, known = message.spec, self._contexts.get(message.spec.id)
         if known and not known.closed:
             return
         report = partial(self._reporter.report, spec.id)
         try:
-            context = RunContext(spec, self._store, log, message.lock_fd, self._environ, self._gates, report)
+            context = RunContext(
+                spec,
+                self._store,
+                self._log,
+                message.lock_fd,
+                self._environ,
+                self._gates,
+                report,
+                self._nursery,
+            )
         except Exception:
             if message.opened:
                 raise
             return  # Its effects fail, and the supervisor gives the sweep up. The others go on.
         self._contexts[spec.id] = context
-        await nursery.start(context.host_background_tasks)
         if message.opened:
-            context.background.start_soon(self._relay_kill, log, spec.id)
+            context.in_background(partial(self._relay_kill, spec.id))
             self.opened.set()
 
-    async def _relay_kill(self, log: Log, run_id: str) -> None:
+    async def _relay_kill(self, run_id: str) -> None:
         """`foundry kill` leaves it in the run's inbox."""
         while True:
             await trio.sleep(INBOX_POLL_S)
-            for message in log.inbox(run_id).values():
+            for message in self._log.inbox(run_id).values():
                 if isinstance(message, RunEnding):
                     return tell(self._supervisor, messages.Kill(run_id, message))
 

@@ -1,5 +1,7 @@
 """The effects by which the supervisor stops a run."""
 
+from functools import partial
+
 import trio
 
 from foundry.events.record import AnyEvent
@@ -11,7 +13,7 @@ from foundry.system.process import cancellable
 
 
 async def cancel_effects(context: RunContext, _: CancelEffects) -> list[AnyEvent]:
-    context.background.start_soon(_limit_waiting, context.lock_fd)
+    context.in_background(partial(_limit_waiting, context.lock_fd))
     await context.cancel_effects()
     return [
         *await context.collect_spend(context.agents, Connection.say_goodbye),

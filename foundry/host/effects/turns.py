@@ -133,7 +133,7 @@ async def _connect(
     connection = (
         SingleTurnConnection(*ends, planned.single_turn) if planned.single_turn else Connection(*ends)
     )
-    connection.start(context.background)
+    context.in_background(connection.serve)
     return connection
 
 
