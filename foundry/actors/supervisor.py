@@ -18,16 +18,16 @@ from foundry.events.store import Store
 from foundry.events.values import Event
 from foundry.rules import supervisor
 from foundry.rules.news import Duties
-from foundry.rules.run import RUN, SUPERVISOR
+from foundry.rules.run import RUN, SUPERVISOR, crash_detail
 from foundry.rules.steps import Announce, CancelEffects, Effect, Release, Wait
 from foundry.system import locks
 
-# A slow notifier must not hold up a kill, so its effects are apart from the supervisor's others.
-_NOTIFIER = "notifier"
+# A slow notifier must not hold up a kill, nor a stuck kill a release, so each effect has a lane.
+_NOTIFIER, _RELEASE = "notifier", "release"
 
 
 @dataclass
-class _Ward:
+class _Supervised:
     """A run in the supervisor's care. `duties` are as of the event `seq`."""
 
     lock: locks.Lock
@@ -44,7 +44,7 @@ class Supervisor(Actor):
     def __init__(self, host: HostLine, store: Store) -> None:
         super().__init__(SUPERVISOR, None)
         self._host, self._store = host, store
-        self._wards: dict[str, _Ward] = {}
+        self._runs: dict[str, _Supervised] = {}
         self._after_sweep: messages.Begin | None = None
         self._refusal: str | None = None
 
@@ -54,42 +54,43 @@ class Supervisor(Actor):
                 self._begin(message)
             case messages.Kill():
                 self._kill(message)
-            case messages.DutiesChanged() if ward := self._wards.get(message.run):
-                ward.duties, ward.seq = message.duties, message.seq
-            case messages.Done():
-                self._done(self._wards[message.run], message)
+            case messages.DutiesChanged() if run := self._runs.get(message.run):
+                run.duties, run.seq = message.duties, message.seq
+            case messages.Done(actor=actor) if actor == _RELEASE:
+                self._release(message.run)
+            case messages.Done() if run := self._runs.get(message.run):
+                self._done(run, message)
             case messages.Declined():
-                if self._wards[message.run].opened_with.opening:
+                if self._runs[message.run].opened_with.opening:
                     self._refusal = message.reason
                 self._release(message.run)
-            case messages.Crashed() if ward := self._wards.get(message.actor):
-                self._run_crashed(message.actor, ward, message)
-        for run_id, ward in self._wards.items():
-            self._advance(run_id, ward)
-        if not self._wards:
+            case messages.Crashed() if run := self._runs.get(message.actor):
+                self._run_crashed(message.actor, run, message)
+        for run_id, run in self._runs.items():
+            if _RELEASE not in run.performing:
+                self._advance(run_id, run)
+        if not self._runs:
             self._tell_host(messages.AllDone(self._refusal))
 
     def on_crash(self, crashed: messages.Crashed) -> None:
         error = crashed.error
         with suppress(OSError):
             if not crashed.fatal:
-                error += (
-                    f"\nThe traceback is in {save_traceback(crashed, self._store.root, SUPERVISOR).traceback}"
-                )
+                error = crash_detail(save_traceback(crashed, self._store.root, SUPERVISOR))
         self._tell_host(messages.Abort(error))
 
     def on_stop(self) -> None:
         """The host stops the supervisor last, since a free lock promises that nothing of the run is left."""
-        for ward in self._wards.values():
-            stop(ward.actor)
-            ward.lock.release()
+        for run in self._runs.values():
+            stop(run.actor)
+            run.lock.release()
 
     def _begin(self, begin: messages.Begin) -> None:
         with self._store.open_log() as log:
             unfinished = log.unfinished()
         for run_id in unfinished:
             self._adopt(run_id, messages.Begin())
-        if begin.run in self._wards:
+        if begin.run in self._runs:
             self._after_sweep = begin
         elif begin.run:
             self._adopt(begin.run, begin)
@@ -97,7 +98,7 @@ class Supervisor(Actor):
     def _adopt(self, run_id: str, begin: messages.Begin, held: locks.Lock | None = None) -> None:
         if lock := held or locks.claim(self._store.lock_file(run_id)):
             opening = messages.Open(lock.fd, begin.opening, begin.embedded)
-            self._wards[run_id] = _Ward(lock, opening, self._spawn(run_id, opening))
+            self._runs[run_id] = _Supervised(lock, opening, self._spawn(run_id, opening))
         elif begin.opening:
             self._refusal = f"{run_id} is live. Wait for it, or stop it with `foundry kill {run_id}`."
 
@@ -107,66 +108,67 @@ class Supervisor(Actor):
         return actor
 
     def _release(self, run_id: str) -> None:
-        ward = self._wards.pop(run_id)
-        stop(ward.actor)
+        run = self._runs.pop(run_id)
+        stop(run.actor)
         if (begin := self._after_sweep) and begin.run == run_id:
             self._after_sweep = None
             # Claiming it anew could fail: a child that is being forked holds a copy until its exec.
-            self._adopt(run_id, begin, ward.lock)
+            self._adopt(run_id, begin, run.lock)
         else:
-            ward.lock.release()
+            run.lock.release()
 
     def _kill(self, kill: messages.Kill) -> None:
         if kill.run is None and self._after_sweep:
             self._after_sweep, self._refusal = None, "Stopped before anything had started."
-        for run_id, ward in self._wards.items():
+        for run_id, run in self._runs.items():
             if kill.run in (None, run_id):
-                tell(ward.actor, kill)
+                tell(run.actor, kill)
 
-    def _run_crashed(self, run_id: str, ward: _Ward, crashed: messages.Crashed) -> None:
+    def _run_crashed(self, run_id: str, run: _Supervised, crashed: messages.Crashed) -> None:
         if crashed.fatal:
             return self._tell_host(messages.Abort(crashed.error))
         crash = save_traceback(crashed, self._store.run_folder(run_id), RUN)
-        if ward.opened_with.crash is None:
-            stop(ward.actor)
-            ward.opened_with = replace(ward.opened_with, crash=crash)
-            ward.actor, ward.duties = self._spawn(run_id, ward.opened_with), Duties()
+        if run.opened_with.crash is None:
+            stop(run.actor)
+            run.opened_with = replace(run.opened_with, crash=crash)
+            run.actor, run.duties = self._spawn(run_id, run.opened_with), Duties()
         else:
-            self._give_up(ward, f"{crash.error}\nThe traceback is in {crash.traceback}")
+            self._give_up(run_id, run, crash_detail(crash))
         return None
 
-    def _give_up(self, ward: _Ward, error: str) -> None:
+    def _give_up(self, run_id: str, run: _Supervised, error: str) -> None:
         """A run that is only being swept must not take the others with it."""
-        if ward.opened_with.opening:
+        if run.opened_with.opening:
             self._tell_host(messages.Abort(error))
-        ward.duties = Duties(over=True)
+        elif _RELEASE not in run.performing:
+            self._perform(run_id, run, _RELEASE, Release())
 
-    def _done(self, ward: _Ward, done: messages.Done) -> None:
-        effect = ward.performing.pop(done.actor)
-        if isinstance(effect, Release):
-            self._release(done.run)
-        elif failures := [event for event in done.events if isinstance(event, StepFailed)]:
+    def _done(self, run: _Supervised, done: messages.Done) -> None:
+        effect = run.performing.pop(done.actor, None)
+        if failures := [event for event in done.events if isinstance(event, StepFailed)]:
             # Asking again would never end. The keepers end the processes when the host closes them.
-            self._give_up(ward, f"Could not stop {done.run}: {failures[0].error}")
+            self._give_up(done.run, run, f"Could not stop {done.run}: {failures[0].error}")
         elif done.events:
-            tell(ward.actor, replace(done, actor=SUPERVISOR))
-        ward.cancelled |= isinstance(effect, CancelEffects)
+            tell(run.actor, replace(done, actor=SUPERVISOR))
+        run.cancelled |= isinstance(effect, CancelEffects)
 
-    def _advance(self, run_id: str, ward: _Ward) -> None:
-        due = [each for each in ward.duties.announcements if each not in ward.announced]
-        if due and _NOTIFIER not in ward.performing:
-            ward.announced.add(due[0])
-            self._perform(run_id, ward, _NOTIFIER, due[0])
-        step = supervisor.next_step(ward.duties, ward.cancelled)
-        if SUPERVISOR in ward.performing or isinstance(step, Wait):
+    def _advance(self, run_id: str, run: _Supervised) -> None:
+        due = [each for each in run.duties.announcements if each not in run.announced]
+        if due and _NOTIFIER not in run.performing:
+            run.announced.add(due[0])
+            self._perform(run_id, run, _NOTIFIER, due[0])
+        step = supervisor.next_step(run.duties, run.cancelled)
+        if SUPERVISOR in run.performing or isinstance(step, Wait):
             return
         if isinstance(step, Event):
-            tell(ward.actor, messages.Propose(SUPERVISOR, ward.seq, step))
-        elif not (isinstance(step, Release) and ward.performing):
-            self._perform(run_id, ward, SUPERVISOR, step)
+            tell(run.actor, messages.Propose(SUPERVISOR, run.seq, step))
+        elif not isinstance(step, Release):
+            self._perform(run_id, run, SUPERVISOR, step)
+        elif not run.performing:
+            self._perform(run_id, run, _RELEASE, step)
 
-    def _perform(self, run_id: str, ward: _Ward, actor: str, effect: Effect) -> None:
-        ward.performing[actor] = effect
+    def _perform(self, run_id: str, run: _Supervised, actor: str, effect: Effect) -> None:
+        run.performing[actor] = effect
         self._tell_host(messages.Perform(run_id, actor, effect))
 
     def _tell_host(self, message: messages.ToHost) -> None:

@@ -17,7 +17,7 @@ from foundry.events.run import RunResumed, RunStarted
 from foundry.events.spec import Budget, Place, ProofSettings, RunSpec, Sandbox
 from foundry.rules.fork import checkpoints_of, fork_at
 from foundry.rules.machines import replay
-from foundry.rules.run import Run, evolve, owners_of
+from foundry.rules.run import Run, actors_of, evolve
 from foundry.rules.supervisor import refusal
 from foundry.workspace.repository import Repository
 from foundry.workspace.sandbox import choose
@@ -127,7 +127,7 @@ def _check_budget(run: Run) -> None:
     ending = allowance.overspent or allowance.unpriced
     for phase in run.spec.plan.agent_phases_from(run.position):
         agent = run.spec.plan.agents[phase.agent]
-        if model := agent.model or run.droids.get(owners_of(phase).droid):
+        if model := agent.model or run.droids.get(actors_of(phase).droid):
             ending = ending or allowance.unpriceable(agent, model)
     if ending:
         raise UsageError(f"Nothing was started, because {ending.detail}")

@@ -1,14 +1,14 @@
 """What every fold takes for granted about a run's records. Whether they obey the rules is another matter."""
 
 from collections.abc import Sequence
-from typing import get_args
 
 from foundry.errors import LogError
 from foundry.events.phase import FeedbackSent
-from foundry.events.record import AnyEvent, Record, tag_of
+from foundry.events.record import Record, kinds_of, tag_of
 from foundry.events.run import RunStarted
+from foundry.events.values import Event
 
-_NAMING_NOTHING = {kind for kind in get_args(AnyEvent) if not {"phase", "spec"} & set(kind.__struct_fields__)}
+_NAMING_NOTHING = {kind for kind in kinds_of(Event) if not {"phase", "spec"} & set(kind.__struct_fields__)}
 
 
 class Damage(LogError):

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from foundry.events.values import Brief, Change, Checkpoint, Command, Event, GateResult, Leak
+from foundry.events.values import Brief, Change, Checkpoint, Command, Event, GateResult, Leak, RoundEvent
 
 
 class PhaseStarted(Event, frozen=True, tag="phase_started"):
@@ -13,7 +13,7 @@ class PhaseStarted(Event, frozen=True, tag="phase_started"):
     resumed: bool = False
 
 
-class PhaseFinished(Event, frozen=True, tag="phase_finished"):
+class PhaseFinished(RoundEvent, frozen=True, tag="phase_finished"):
     """A round ended. `evidence` backs a failure. `stopped` means that the run ended before a verdict."""
 
     phase: str
@@ -35,7 +35,7 @@ class FeedbackSent(Event, frozen=True, tag="feedback_sent"):
     also: tuple[str, ...] = ()
 
 
-class TurnRequested(Event, frozen=True, tag="turn_requested"):
+class TurnRequested(RoundEvent, frozen=True, tag="turn_requested"):
     """A phase wants a turn from its agent. The turn's writes are judged against `checkpoint`."""
 
     phase: str
@@ -44,7 +44,7 @@ class TurnRequested(Event, frozen=True, tag="turn_requested"):
     checkpoint: Checkpoint
 
 
-class WritesChecked(Event, frozen=True, tag="writes_checked"):
+class WritesChecked(RoundEvent, frozen=True, tag="writes_checked"):
     """A turn's changes were judged: `changed` stay, `undone` were put back and are kept at `saved_as`.
 
     `outside` names files of the user's checkout that changed meanwhile, which are left alone. `leaks` are
@@ -60,21 +60,21 @@ class WritesChecked(Event, frozen=True, tag="writes_checked"):
     leaks: tuple[Leak, ...] | None = None
 
 
-class EnvelopeParsed(Event, frozen=True, tag="envelope_parsed"):
+class EnvelopeParsed(RoundEvent, frozen=True, tag="envelope_parsed"):
     """The reply ended in a valid envelope, given here with its defaults filled in."""
 
     phase: str
     envelope: dict[str, Any]
 
 
-class EnvelopeRefused(Event, frozen=True, tag="envelope_refused"):
+class EnvelopeRefused(RoundEvent, frozen=True, tag="envelope_refused"):
     """The reply's last envelope was missing or broken."""
 
     phase: str
     fault: str
 
 
-class GatesRun(Event, frozen=True, tag="gates_run"):
+class GatesRun(RoundEvent, frozen=True, tag="gates_run"):
     """Every gate of the phase gave its evidence."""
 
     phase: str
@@ -90,7 +90,7 @@ class PlanSetAside(Event, frozen=True, tag="plan_set_aside"):
     checkpoint: Checkpoint
 
 
-class CommandFinished(Event, frozen=True, tag="command_finished"):
+class CommandFinished(RoundEvent, frozen=True, tag="command_finished"):
     """A command ended: setup, a phase's own, or a recheck of phase `name` before a commit.
 
     `exit_code` is None after a timeout. `excerpt` is a bounded part of the file `output`. If it ran in a
@@ -115,7 +115,7 @@ class CommandFinished(Event, frozen=True, tag="command_finished"):
         return self.exit_code == 0 and not self.rewrote
 
 
-class CommitAttempted(Event, frozen=True, tag="commit_attempted"):
+class CommitAttempted(RoundEvent, frozen=True, tag="commit_attempted"):
     """`rewritten`: a hook changed files. `drifted`: they had changed since the last checkpoint.
 
     Either way nothing is committed until the checks have run again. `refused`: git or a hook said no, or

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from foundry.events.values import Checkpoint, Command, Event, Value
+from foundry.events.values import Checkpoint, Command, RoundEvent, Value
 
 # `baseline` and `base` are both the base. The first may be remembered from another run; the second is fresh.
 Tree = Literal["baseline", "work", "base_form", "base", "new_tests"]
@@ -67,7 +67,7 @@ class Reading(Value, frozen=True):
     helpers: tuple[str, ...] = ()
 
 
-class TestsRun(Event, frozen=True, tag="tests_run"):
+class TestsRun(RoundEvent, frozen=True, tag="tests_run"):
     """The test command ran in a clean checkout of `tree`, for all tests or `only` so many.
 
     Unless `set_up`, `command` is the setup or earlier command that failed instead. A `remembered` baseline
@@ -125,7 +125,7 @@ class Doubt(Value, frozen=True):
     text: str
 
 
-class TestsJudged(Event, frozen=True, tag="tests_judged"):
+class TestsJudged(RoundEvent, frozen=True, tag="tests_judged"):
     """The verdict of phase `name` on the run's content, from the `tests_run` events before it.
 
     The work `holds`, with or without `doubts`, or it `fails`, or it is `untested` and the builder is asked

@@ -1,5 +1,7 @@
 """An event with its place in a run."""
 
+from typing import get_args
+
 from foundry.events import phase, proof, run, session
 from foundry.events.values import Event, Value
 
@@ -69,6 +71,11 @@ class Record(Value, frozen=True):
     at: int
     actor: str
     event: AnyEvent
+
+
+def kinds_of(base: type[Event]) -> set[type[Event]]:
+    """For the paths that every event takes, where a lookup is quicker than `isinstance`."""
+    return {kind for kind in get_args(AnyEvent) if issubclass(kind, base)}
 
 
 def tag_of(event: Event) -> str:

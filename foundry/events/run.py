@@ -3,7 +3,7 @@
 from typing import Literal
 
 from foundry.events.spec import Budget, Occasion, Price, ProofSettings, RunSpec, Sandbox
-from foundry.events.values import Change, Checkpoint, Event, Outcome
+from foundry.events.values import Change, Checkpoint, Event, Observation, Outcome
 
 OWNER_GONE = "the process that drove this run is gone: it crashed, was killed, or the machine stopped"
 
@@ -30,7 +30,7 @@ class RunResumed(Event, frozen=True, tag="run_resumed"):
     sandbox: Sandbox | None = None
 
 
-class RunOwned(Event, frozen=True, tag="run_owned"):
+class RunOwned(Observation, frozen=True, tag="run_owned"):
     """This process drives the run. It is `embedded` if it is some other program that uses Foundry.
 
     `log` is the file that it writes to, which tells a copy of the log from the original.
@@ -60,14 +60,14 @@ class RunFinished(Event, frozen=True, tag="run_finished"):
     detail: str
 
 
-class StepFailed(Event, frozen=True, tag="step_failed"):
+class StepFailed(Observation, frozen=True, tag="step_failed"):
     """A step could not be carried out, or an actor cannot go on. The run fails, and can be resumed."""
 
     step: str
     error: str
 
 
-class ActorCrashed(Event, frozen=True, tag="actor_crashed"):
+class ActorCrashed(Observation, frozen=True, tag="actor_crashed"):
     """The actor `name` met a bug in Foundry, and is rebuilt from its events. `traceback` is a file."""
 
     name: str
@@ -75,13 +75,13 @@ class ActorCrashed(Event, frozen=True, tag="actor_crashed"):
     traceback: str
 
 
-class Warned(Event, frozen=True, tag="warned"):
+class Warned(Observation, frozen=True, tag="warned"):
     """Something that a person should know, and that changes no outcome."""
 
     text: str
 
 
-class WriteRefused(Event, frozen=True, tag="write_refused"):
+class WriteRefused(Observation, frozen=True, tag="write_refused"):
     """A program's output shows that the sandbox refused it a write. `path` is empty if it named none."""
 
     path: str
@@ -108,13 +108,13 @@ class CommandSettled(Event, frozen=True, tag="command_settled"):
     checkpoint: Checkpoint
 
 
-class FilesChanged(Event, frozen=True, tag="files_changed"):
+class FilesChanged(Observation, frozen=True, tag="files_changed"):
     """The run's content moved. These are the first 5,000 paths in which it now differs from the base."""
 
     changes: tuple[Change, ...]
 
 
-class CheckQueued(Event, frozen=True, tag="check_queued"):
+class CheckQueued(Observation, frozen=True, tag="check_queued"):
     """A check waits until those of other runs are out of its way."""
 
 
@@ -124,7 +124,7 @@ class MergeRequested(Event, frozen=True, tag="merge_requested"):
     sandbox: Sandbox | None = None
 
 
-class MergeProgressed(Event, frozen=True, tag="merge_progressed"):
+class MergeProgressed(Observation, frozen=True, tag="merge_progressed"):
     """A merge waits its turn, combines with the branch `subject`, or checks with the command `subject`."""
 
     stage: Literal["queued", "combining", "checking"]
@@ -155,7 +155,7 @@ class WorktreeRemoved(Event, frozen=True, tag="worktree_removed"):
     saved_as: str | None = None
 
 
-class ProcessStarted(Event, frozen=True, tag="process_started"):
+class ProcessStarted(Observation, frozen=True, tag="process_started"):
     """A process began. `identity` tells it from a later one with its pid; `output` is the file it fills."""
 
     pid: int
@@ -166,7 +166,7 @@ class ProcessStarted(Event, frozen=True, tag="process_started"):
     output: str | None = None
 
 
-class ProcessEnded(Event, frozen=True, tag="process_ended"):
+class ProcessEnded(Observation, frozen=True, tag="process_ended"):
     """A process and all that it started are gone. A negative code is a signal, and None is unknown."""
 
     pid: int
@@ -196,7 +196,7 @@ class QuestionAnswered(Event, frozen=True, tag="question_answered"):
     by: Literal["person", "timeout"] = "person"
 
 
-class Notified(Event, frozen=True, tag="notified"):
+class Notified(Observation, frozen=True, tag="notified"):
     """The notifiers ran. `errors` names those that did not work, and `question` the one that needs input."""
 
     occasion: Occasion

@@ -3,10 +3,10 @@
 from typing import Literal
 
 from foundry.events.spec import WireProtocol
-from foundry.events.values import Action, Event, Usage
+from foundry.events.values import Action, AgentOutput, SessionEvent, Usage
 
 
-class SessionOpened(Event, frozen=True, tag="session_opened"):
+class SessionOpened(SessionEvent, frozen=True, tag="session_opened"):
     """The agent is ready. `model` is the one it really uses; `reloaded` means that it kept its memory.
 
     A `single_turn` session is over when its turn is.
@@ -18,7 +18,7 @@ class SessionOpened(Event, frozen=True, tag="session_opened"):
     single_turn: bool = False
 
 
-class FellBack(Event, frozen=True, tag="fell_back"):
+class FellBack(SessionEvent, frozen=True, tag="fell_back"):
     """The agent's own protocol kept failing, so it is driven through `protocol` for the rest of the run."""
 
     agent: str
@@ -27,19 +27,19 @@ class FellBack(Event, frozen=True, tag="fell_back"):
     reason: str
 
 
-class PromptSent(Event, frozen=True, tag="prompt_sent"):
+class PromptSent(SessionEvent, frozen=True, tag="prompt_sent"):
     """The turn began, with these words."""
 
     text: str
 
 
-class AgentSpoke(Event, frozen=True, tag="agent_spoke"):
+class AgentSpoke(AgentOutput, frozen=True, tag="agent_spoke"):
     """Text that the agent streamed, joined into few events and cut to its tail when long."""
 
     text: str
 
 
-class ToolStarted(Event, frozen=True, tag="tool_started"):
+class ToolStarted(AgentOutput, frozen=True, tag="tool_started"):
     """A tool call opened. `title` is its path or command, and `input` its arguments as bounded JSON."""
 
     id: str
@@ -52,7 +52,7 @@ class ToolStarted(Event, frozen=True, tag="tool_started"):
 CALL_ABANDONED = "The turn ended before this call did."
 
 
-class ToolFinished(Event, frozen=True, tag="tool_finished"):
+class ToolFinished(AgentOutput, frozen=True, tag="tool_finished"):
     """A tool call closed. One that is still open when its turn ends is closed as failed."""
 
     id: str
@@ -60,7 +60,7 @@ class ToolFinished(Event, frozen=True, tag="tool_finished"):
     output: str = ""
 
 
-class UsageReported(Event, frozen=True, tag="usage_reported"):
+class UsageReported(AgentOutput, frozen=True, tag="usage_reported"):
     """Spend that no earlier event has counted. If `recovered`, it is that of the interrupted turn.
 
     `late_from` names an agent that reported it between turns. It is addressed to that session's last turn.
@@ -72,14 +72,14 @@ class UsageReported(Event, frozen=True, tag="usage_reported"):
     late_from: str | None = None
 
 
-class ContextReported(Event, frozen=True, tag="context_reported"):
+class ContextReported(AgentOutput, frozen=True, tag="context_reported"):
     """How many tokens of the model's context window are in use."""
 
     used: int
     limit: int | None = None
 
 
-class PermissionRequested(Event, frozen=True, tag="permission_requested"):
+class PermissionRequested(AgentOutput, frozen=True, tag="permission_requested"):
     """The agent waits for leave. `real_paths` resolves the symlinks in the paths that it names."""
 
     id: str
@@ -87,7 +87,7 @@ class PermissionRequested(Event, frozen=True, tag="permission_requested"):
     real_paths: dict[str, str] = {}
 
 
-class AgentAsked(Event, frozen=True, tag="agent_asked"):
+class AgentAsked(AgentOutput, frozen=True, tag="agent_asked"):
     """The agent waits for an answer to a question of its own."""
 
     id: str
@@ -95,7 +95,7 @@ class AgentAsked(Event, frozen=True, tag="agent_asked"):
     options: tuple[str, ...] = ()
 
 
-class RequestDecided(Event, frozen=True, tag="request_decided"):
+class RequestDecided(SessionEvent, frozen=True, tag="request_decided"):
     """A permission request or question was settled. `reason` is the rule, or the person's words."""
 
     id: str
@@ -103,7 +103,7 @@ class RequestDecided(Event, frozen=True, tag="request_decided"):
     reason: str = ""
 
 
-class TurnEnded(Event, frozen=True, tag="turn_ended"):
+class TurnEnded(AgentOutput, frozen=True, tag="turn_ended"):
     """`error` is a refusal by the agent or its provider, `died` an exit or a broken protocol,
     `silent` the idle timeout, and `interrupted` the end of the run. `detail` has the agent's own words.
 

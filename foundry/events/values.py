@@ -47,6 +47,22 @@ class Event(Addressed, frozen=True, tag_field="type"):
     """A fact about a run. Tags are pinned, and a field added later needs a default."""
 
 
+class Observation(Event, frozen=True):
+    """No rule foretells it, so it may come at any time."""
+
+
+class RoundEvent(Event, frozen=True):
+    """The state machine of its round hears of it."""
+
+
+class SessionEvent(Event, frozen=True):
+    """The state machine of its session hears of it."""
+
+
+class AgentOutput(SessionEvent, frozen=True):
+    """It comes from an agent, at any time during a turn."""
+
+
 class DiffStat(Value, frozen=True):
     files: int = 0
     added: int = 0

@@ -101,6 +101,9 @@ def ended(phase: P) -> P:
 
 
 def phase_of(trace: Trace, name: str) -> PhaseNode:
+    members = [each.name for each in trace.spec.plan.phases if each.group == name]
+    if members and name not in trace.phases:
+        raise UsageError(f"{name!r} is a group. Name one of its phases: {', '.join(members)}.")
     if name not in trace.phases:
         raise UsageError(f"{trace.spec.id} has no phase {name!r}. Name one of: {', '.join(trace.phases)}.")
     return trace.phases[name]

@@ -11,9 +11,9 @@ import msgspec
 
 from foundry.events import phase, proof, run, session
 from foundry.events.integrity import Damage, damage_at
-from foundry.events.record import Record, tag_of
+from foundry.events.record import Record, kinds_of, tag_of
 from foundry.events.spec import AgentPhase, Price, RunSpec, Sandbox
-from foundry.events.values import Checkpoint, Event, Usage
+from foundry.events.values import AgentOutput, Checkpoint, Event, Usage
 from foundry.projections.documents import CheckStep, Decision, RemovedTest
 from foundry.projections.nodes import (
     Context,
@@ -42,14 +42,9 @@ _SAID_KEPT = 2000
 _SETUP_ENDINGS: dict[str, SpanStatus] = {"accepted": "success", "unproven": "success", "failed": "fail"}
 _OF_A_ROUND = (phase.PhaseFinished, phase.TurnRequested)
 # Nearly all events of a long run.
-_WITHIN_A_TURN = {
-    session.AgentAsked,
-    session.AgentSpoke,
-    session.ContextReported,
-    session.PermissionRequested,
-    session.RequestDecided,
-    session.ToolFinished,
-    session.ToolStarted,
+_WITHIN_A_TURN = (kinds_of(AgentOutput) | {session.RequestDecided}) - {
+    session.UsageReported,
+    session.TurnEnded,
 }
 
 

@@ -15,13 +15,14 @@ from foundry.events import proof
 from foundry.events import run as runs
 from foundry.events import session as sessions
 from foundry.events.record import AnyEvent, Record, tag_of
+from foundry.events.values import AgentOutput, Observation
 from foundry.rules import run as run_rules
 from foundry.rules import steps, supervisor
 from foundry.rules.invariants import invariants
 from foundry.rules.machines import Machines
 from foundry.rules.run import SUPERVISOR, Run
 
-# What each kind of effect comes back as.
+# Each effect ends with exactly one of these. What else it records is an `Observation` or `AgentOutput`.
 _RESULTS: dict[type, tuple[type, ...]] = {
     steps.FindPrograms: (runs.ProgramsChecked,),
     steps.PrepareWorktree: (runs.WorktreeReady,),
@@ -40,33 +41,21 @@ _RESULTS: dict[type, tuple[type, ...]] = {
     steps.Merge: (runs.Merged, runs.MergeRefused),
     steps.RemoveWorktree: (runs.WorktreeRemoved,),
 }
-# No rule foretells these. They come from an agent during its turn, or from the machine at any time.
-_AGENTS_NEWS = (
-    sessions.AgentSpoke,
-    sessions.ToolStarted,
-    sessions.ToolFinished,
-    sessions.UsageReported,
-    sessions.ContextReported,
-    sessions.PermissionRequested,
-    sessions.AgentAsked,
-    sessions.TurnEnded,
-)
-_OBSERVATIONS = (
-    runs.RunOwned,
-    runs.ProcessStarted,
-    runs.ProcessEnded,
-    runs.MergeProgressed,
-    runs.CheckQueued,
-    runs.FilesChanged,
-    runs.Notified,
-    runs.StepFailed,
-    runs.ActorCrashed,
-    runs.Warned,
-    runs.WriteRefused,
-)
 _SETTLING_A_REQUEST = (runs.QuestionAsked, runs.QuestionAnswered, sessions.RequestDecided)
 # The fields that make a decision, or an effect, the one that it is.
-_TELLING = ("phase", "to", "name", "purpose", "of", "kind", "status", "stopped", "resumed", "allowed", "also")
+_IDENTIFYING = (
+    "phase",
+    "to",
+    "name",
+    "purpose",
+    "of",
+    "kind",
+    "status",
+    "stopped",
+    "resumed",
+    "allowed",
+    "also",
+)
 # By actor, the latest effect that it may have asked for.
 _UnderWay = dict[str, steps.Step]
 
@@ -111,9 +100,9 @@ def _uncalled_for(machines: Machines, record: Record, under_way: _UnderWay) -> s
     under_way |= {name: step for name, step in next_steps.items() if type(step) in _RESULTS}
     if isinstance(event, runs.RunHalted):
         under_way.clear()
-    if isinstance(event, _OBSERVATIONS):
+    if isinstance(event, Observation):
         return None
-    if isinstance(event, _AGENTS_NEWS):
+    if isinstance(event, AgentOutput):
         return _out_of_turn(machines, event)
     if record.actor == SUPERVISOR:
         return _not_the_supervisors(run, event)
@@ -169,7 +158,7 @@ def _is_answered_by(step: steps.Step, event: AnyEvent) -> bool:
 
 
 def _kind(step: AnyEvent | steps.Effect) -> dict[str, object]:
-    kind = {field: getattr(step, field) for field in _TELLING if hasattr(step, field)}
+    kind = {field: getattr(step, field) for field in _IDENTIFYING if hasattr(step, field)}
     # An ending is the whole run's, whoever found its cause.
     if not isinstance(step, runs.RunEnding):
         kind |= {"round": step.round or None, "turn": step.turn or None}

@@ -30,8 +30,8 @@ class Allowance(Value, frozen=True):
     def before_prompt(self, agent: Agent, model: str | None) -> RunEnding | None:
         return self.exhausted or self.unpriced or self.unpriceable(agent, model)
 
-    def after_turn(self, agent: str, usage: Usage | None, excused: bool) -> RunEnding | None:
-        return self.overspent or self.unpriced or (None if excused else self._unreported(agent, usage))
+    def after_turn(self, agent: str, usage: Usage | None, resumed: bool) -> RunEnding | None:
+        return self.overspent or self.unpriced or (None if resumed else self._unreported(agent, usage))
 
     def unpriceable(self, agent: Agent, model: str | None) -> RunEnding | None:
         """Whether it is certain that what `agent` is going to spend on `model` will have no price."""

@@ -11,7 +11,7 @@ from foundry.events import session as sessions
 from foundry.events.proof import TestsJudged
 from foundry.events.record import AnyEvent
 from foundry.events.spec import AgentPhase, AskPhase, CommandPhase, CommitPhase
-from foundry.events.values import COMPLETE
+from foundry.events.values import COMPLETE, Observation
 from foundry.rules import proof
 from foundry.rules.machines import Machines
 from foundry.rules.phase import Attempt, Round
@@ -24,22 +24,12 @@ _DECIDES_TO_GO_ON = (
     runs.QuestionAsked,
     runs.MergeRequested,
 )
+_ASKED_OF_A_FINISHED_RUN = (runs.RunResumed, runs.MergeRequested, runs.DiscardRequested)
 _MAY_FOLLOW_A_FINISH = (
-    runs.RunResumed,
-    runs.RunOwned,
-    runs.Notified,
-    runs.Warned,
-    runs.StepFailed,
-    runs.ActorCrashed,
-    runs.ProcessStarted,
-    runs.ProcessEnded,
-    runs.MergeRequested,
-    runs.MergeProgressed,
-    runs.CheckQueued,
-    runs.WriteRefused,
+    Observation,
+    *_ASKED_OF_A_FINISHED_RUN,
     runs.Merged,
     runs.MergeRefused,
-    runs.DiscardRequested,
     runs.WorktreeRemoved,
 )
 

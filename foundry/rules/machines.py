@@ -8,11 +8,11 @@ from collections.abc import Iterable
 
 from foundry.errors import LogError, describe
 from foundry.events import phase as phases
-from foundry.events import proof
 from foundry.events import run as runs
 from foundry.events import session as sessions
 from foundry.events.integrity import damage_at
-from foundry.events.record import AnyEvent, Record
+from foundry.events.record import AnyEvent, Record, kinds_of
+from foundry.events.values import RoundEvent, SessionEvent
 from foundry.rules import phase, session
 from foundry.rules import run as run_rules
 from foundry.rules.news import News, Reply, RoundAssignment, TurnAssignment
@@ -23,33 +23,12 @@ from foundry.rules.steps import Step
 # The name of an actor, and what it is told.
 Mail = list[tuple[str, News]]
 
-# Most events of a long run are in these two sets, which the run's own machine does not read.
-_FOR_PEOPLE = {sessions.AgentSpoke, sessions.ContextReported}
-_WITHIN_A_TURN = {
-    sessions.AgentAsked,
-    sessions.PermissionRequested,
-    sessions.PromptSent,
-    sessions.RequestDecided,
-    sessions.ToolFinished,
-    sessions.ToolStarted,
-    sessions.TurnEnded,
-}
-_FOR_THE_SESSION = {sessions.FellBack, sessions.SessionOpened, sessions.UsageReported}
-_FOR_THE_ROUND = {
-    phases.CommandFinished,
-    phases.CommitAttempted,
-    phases.EnvelopeParsed,
-    phases.EnvelopeRefused,
-    phases.GatesRun,
-    phases.PhaseFinished,
-    phases.TurnRequested,
-    phases.WritesChecked,
-    proof.TestsJudged,
-    proof.TestsRun,
-    sessions.FellBack,
-    sessions.UsageReported,
-}
+_FOR_THE_SESSION = kinds_of(SessionEvent)
+_FOR_THE_ROUND = kinds_of(RoundEvent) | {sessions.FellBack, sessions.UsageReported}
 _FOR_WHOEVER_ASKED = {runs.QuestionAnswered, runs.QuestionAsked}
+# Most events of a long run are in these two sets, which the run's own machine skips.
+_FOR_PEOPLE = {sessions.AgentSpoke, sessions.ContextReported}
+_ONLY_FOR_THE_SESSION = _FOR_THE_SESSION - _FOR_THE_ROUND - {sessions.SessionOpened}
 
 
 def deliver(before: Run | None, event: AnyEvent) -> tuple[Run, Mail]:
@@ -57,7 +36,7 @@ def deliver(before: Run | None, event: AnyEvent) -> tuple[Run, Mail]:
     kind = type(event)
     if before and kind in _FOR_PEOPLE:
         return before, []
-    if before and kind in _WITHIN_A_TURN:
+    if before and kind in _ONLY_FOR_THE_SESSION:
         return before, [(before.rounds[event.round].droid, event)]
     run, mail = run_rules.evolve(before, event), Mail()
     if before is None:

@@ -80,7 +80,7 @@ News = AnyEvent | Conditions | RoundAssignment | TurnAssignment | Reply
 
 
 class Duties(Value, frozen=True):
-    """From the run to its supervisor. It is `halting` once its outcome is decided, and `over` last of all."""
+    """From the run to its supervisor. It is `halting` from its ending to its halt, and `over` when done."""
 
     halting: bool = False
     over: bool = False

@@ -1,6 +1,6 @@
 """The state machine of one round of a phase.
 
-- A phase is born fail: each rule here reads as "what is still missing?", and success is its last line.
+- A phase fails unless it is shown to succeed: each rule asks what is still missing, and success comes last.
 - A phase that could not be judged ends the run as failed, so that a resume picks it up again.
 - After an agent's turn, however it ended, the writes are checked. Then come the ending, the boundary, any
   secrets, the envelope and the gates.
@@ -51,7 +51,7 @@ class Attempt(Value, frozen=True):
     envelope_fault: str | None = None
     gates: tuple[GateResult, ...] | None = None
     # A person has resumed the run since, so the spend that this turn did not report stops it no more.
-    excused: bool = False
+    resumed: bool = False
 
 
 class Deaths(Value, frozen=True):
@@ -75,7 +75,8 @@ class Round(Value, frozen=True, tag=True):
 
     attempt: Attempt | None = None
     envelope_faults: int = 0
-    gate_faults: int = 0
+    # Those of the boundary, of secrets and of gates.
+    faults: int = 0
     denied_turns: int = 0
     deaths: Deaths = Deaths()
 
@@ -147,7 +148,7 @@ def _evolve_attempt(round: Round, attempt: Attempt, news: AnyEvent | Reply) -> R
             failed = not all(result.passed for result in news.results)
             at_fault = failed and not commands.gate_not_found(round.phase, news.results)
             attempt = replace(attempt, gates=news.results)
-    return replace(round, attempt=attempt, gate_faults=round.gate_faults + at_fault)
+    return replace(round, attempt=attempt, faults=round.faults + at_fault)
 
 
 def _after(deaths: Deaths, end: TurnEnded) -> Deaths:
@@ -168,7 +169,7 @@ def _resumed(round: Round, given: RoundAssignment) -> Round:
             attempt = replace(attempt, reply=replace(attempt.reply, end=TurnEnded("interrupted")))
         if commands.gate_not_found(round.phase, attempt.gates or ()):
             attempt = replace(attempt, gates=None)
-        attempt = replace(attempt, excused=True)
+        attempt = replace(attempt, resumed=True)
     if is_stale and isinstance(round.phase, CommandPhase) and round.phase.recheck:
         round = replace(round, command=None, verdict=None)
     if round.command and round.command.exit_code == commands.NOT_FOUND:
@@ -275,7 +276,7 @@ def _agent(round: Round, phase: AgentPhase) -> Step:
     if step := _after_death(round, phase, reply):
         return step
 
-    out_of_retries, brief = round.gate_faults > phase.retries, attempt.request.brief
+    out_of_retries, brief = round.faults > phase.retries, attempt.request.brief
     if writes.undone and out_of_retries:
         evidence = [f"{change.path} was {change.kind}, and has been put back" for change in writes.undone]
         # Members of a group share the worktree, so git cannot tell whose write it was.
@@ -286,7 +287,7 @@ def _agent(round: Round, phase: AgentPhase) -> Step:
     if writes.leaks and out_of_retries:
         detail = f"{phase.agent} left a secret in the work"
         return PhaseFinished(phase.name, "fail", detail, commit.report_of(writes.leaks))
-    if ending := round.conditions.allowance.after_turn(phase.agent, attempt.usage, attempt.excused):
+    if ending := round.conditions.allowance.after_turn(phase.agent, attempt.usage, attempt.resumed):
         return ending
     if writes.undone:
         return _new_turn(round, Brief("boundary", _first_lines(reply.denials), writes.undone))
@@ -333,7 +334,7 @@ def _judge_work(
         detail = f"{phase.agent} reported failure: {envelope['summary']}"
         return PhaseFinished(phase.name, "fail", detail, _objections(envelope))
     # The mask keeps the secret out of the commit, so good work is not failed over its message.
-    if (fault := _secret_in_message(attempt)) and round.gate_faults <= phase.retries:
+    if (fault := _secret_in_message(attempt)) and round.faults <= phase.retries:
         return _new_turn(round, Brief("secret", fault))
     if phase.gates and attempt.gates is None:
         starts = work.first_starts[phase.name], round.start
@@ -343,7 +344,7 @@ def _judge_work(
     if failed := [result for result in attempt.gates or () if not result.passed]:
         checks = ((result.gate, check) for result in failed for check in result.checks if not check.ok)
         evidence = _first_lines([f"{gate}: {check.item}: {check.note}" for gate, check in checks])
-        if round.gate_faults > phase.retries:
+        if round.faults > phase.retries:
             names = ", ".join(result.gate for result in failed)
             return PhaseFinished(phase.name, "fail", f"did not pass {names}", evidence)
         return _new_turn(round, Brief("gates", evidence))

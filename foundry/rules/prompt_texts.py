@@ -67,6 +67,11 @@ DOCUMENTER_FOLLOWS = (
     "A later phase updates the docs and the changelog, so do not hold their state against the work."
 )
 
+SHARED_TASK = (
+    'Your phase is called "{{ name }}", and others have the same task: {{ others | join(", ") }}. '
+    "If these names divide the task, keep to your part of it."
+)
+
 UNDONE = """\
 These changes were outside what you may write, and Foundry has undone them. Do not make them again:
 {% for change in shown %}

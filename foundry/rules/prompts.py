@@ -56,7 +56,7 @@ def turn_prompt(
     parts = [prompt_texts.INTERRUPTED] if brief.interrupted else []
     if whole:
         parts.append(_task(spec, phase, results, diff, again=briefed and not brief.interrupted))
-        parts.append(_surroundings(spec, phase, red))
+        parts += [_part_in_group(spec, phase), _surroundings(spec, phase, red)]
     if whole and brief.cause != "task":
         parts.append(prompt_texts.TAKING_OVER)
     before, after = prompt_texts.CORRECTIONS.get(brief.cause, ("", ""))
@@ -106,6 +106,13 @@ def _task(spec: RunSpec, phase: AgentPhase, results: Results, diff: str, *, agai
     commands = [command_line(gate.run) for gate in phase.gates if gate.run]
     note = _fork_note(spec, phase)
     return _fill(prompt_texts.TASK, task=task, again=again, answers=answers, note=note, commands=commands)
+
+
+def _part_in_group(spec: RunSpec, phase: AgentPhase) -> str:
+    """An agent that appears twice in a group would otherwise do the same job twice."""
+    members = (each for each in spec.plan.phases if phase.group and each.group == phase.group)
+    twins = [each.name for each in members if getattr(each, "agent", None) == phase.agent and each != phase]
+    return _fill(prompt_texts.SHARED_TASK, name=phase.name, others=twins) if twins else ""
 
 
 def _surroundings(spec: RunSpec, phase: AgentPhase, red: str) -> str:

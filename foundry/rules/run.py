@@ -33,7 +33,7 @@ RUN, SUPERVISOR = "run", "supervisor"
 _WORKS_IN_THE_WORKTREE = ("setup", "command", "run", "gate", "hook")
 
 
-class Owners(Value, frozen=True):
+class RoundActors(Value, frozen=True):
     """A round's phase, and the names of its actors. Only an agent's phase has a `droid`."""
 
     phase: Phase
@@ -74,7 +74,7 @@ class Run(Value, frozen=True):
     position: int = 0
     stage: dict[str, Progress] = {}
     # Each round so far by its number, and each droid with its model.
-    rounds: dict[int, Owners] = {}
+    rounds: dict[int, RoundActors] = {}
     droids: dict[str, str | None] = {}
     feedback: phases.FeedbackSent | None = None
     loops: dict[str, Loop] = {}
@@ -106,12 +106,12 @@ class Run(Value, frozen=True):
         return self.conditions.ending
 
     @property
-    def running(self) -> list[Owners]:
+    def running(self) -> list[RoundActors]:
         return [self.rounds[each.number] for each in self.stage.values() if each.finish is None]
 
 
-def owners_of(phase: Phase) -> Owners:
-    return Owners(
+def actors_of(phase: Phase) -> RoundActors:
+    return RoundActors(
         phase, f"phase:{phase.name}", f"droid:{phase.session}" if isinstance(phase, AgentPhase) else ""
     )
 
@@ -177,7 +177,7 @@ def _stages(run: Run, event: AnyEvent) -> Run | None:
                 work=replace(work, first_starts=first_starts, commit=CommitProgress()),
                 position=position,
                 stage=stage | {event.phase: Progress(event.round, event.checkpoint.tree)},
-                rounds=run.rounds | {event.round: owners_of(plan.phase(event.phase))},
+                rounds=run.rounds | {event.round: actors_of(plan.phase(event.phase))},
                 feedback=None if run.feedback and run.feedback.to == event.phase else run.feedback,
                 refused="",
             )
@@ -541,7 +541,11 @@ def after_crash(run: Run, crash: runs.ActorCrashed) -> list[AnyEvent]:
     """The run's own actor takes its mail with it, and so cannot go on as if nothing had happened."""
     if crash.name != RUN and crash.name not in run.crashes:
         return [crash]
-    return [crash, runs.StepFailed(crash.name, f"{crash.error}\nThe traceback is in {crash.traceback}")]
+    return [crash, runs.StepFailed(crash.name, crash_detail(crash))]
+
+
+def crash_detail(crash: runs.ActorCrashed) -> str:
+    return f"{crash.error}\nThe traceback is in {crash.traceback}"
 
 
 def duties_of(run: Run) -> Duties:

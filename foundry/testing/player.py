@@ -25,6 +25,7 @@ class Player:
         self._prompt = prompt
         self._tools = Tools(stream)
         self._agent = os.environ.get("FOUNDRY_AGENT")
+        self._member = os.environ.get("FOUNDRY_SESSION", self._agent)
         self._transcript: Transcript | None = None
 
     def play(self) -> None:
@@ -56,10 +57,10 @@ class Player:
                     model=session.settings["modelId"],
                     cwd=session.cwd,
                     pid=os.getpid(),
+                    member=self._member,
                 )
             )
-        name = os.environ.get("FOUNDRY_SESSION", self._agent)
-        key, turn = self._store.choose(script, session, self._prompt, name)
+        key, turn = self._store.choose(script, session, self._prompt, self._member)
         session.last_turn = key
         session.prompts.append(self._prompt)
         self._store.save(session)

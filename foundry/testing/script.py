@@ -113,6 +113,8 @@ class Prompt(Struct, frozen=True, tag="prompt"):
     model: str
     cwd: str
     pid: int
+    # The agent's name, or for a member of a group "AGENT/PHASE".
+    member: str | None = None
 
 
 class Answer(Struct, frozen=True, tag="answer"):
@@ -132,7 +134,8 @@ class Transcript:
 
     def prompts(self, agent: str | None = None) -> list[Prompt]:
         """The prompts so far, oldest first: all of them, or one agent's."""
-        return [each for each in self._entries() if isinstance(each, Prompt) and agent in (None, each.agent)]
+        prompts = (each for each in self._entries() if isinstance(each, Prompt))
+        return [each for each in prompts if agent in (None, each.agent, each.member)]
 
     def answers(self) -> list[Answer]:
         """The answers to `ask` steps so far, oldest first."""

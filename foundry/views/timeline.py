@@ -95,7 +95,7 @@ class Timeline:
         entry = entry or self._of_requests(event) or Entry(words.small(event), minor=True)
         if isinstance(event, run.ProcessEnded) and not round.is_open:
             return "run", entry
-        return event.phase if isinstance(event, phase.FeedbackSent) else round.name, entry
+        return event.phase if isinstance(event, phase.FeedbackSent) and not event.also else round.name, entry
 
     def _laid_out(self, entry: Entry, label: str, record: Record) -> list[str]:
         margin = self._margin(record)
@@ -253,7 +253,12 @@ class Timeline:
                 return Entry("\n".join(notes) or "changed nothing", colour=colour, minor=not notes)
             case phase.EnvelopeParsed(envelope=envelope):
                 said = text.headline(str(envelope.get("summary", "")))
-                return Entry(words.because(f"reports {envelope.get('status')}", said))
+                refuses = envelope.get("approved") is False
+                return Entry(
+                    words.because(
+                        "does not approve" if refuses else f"reports {envelope.get('status')}", said
+                    )
+                )
             case phase.EnvelopeRefused():
                 return Entry(f"envelope refused: {event.fault}", colour="yellow")
             case phase.GatesRun(results=results):

@@ -15,7 +15,7 @@ from foundry.events.run import ActorCrashed, ProcessEnded, ProcessStarted, Quest
 from foundry.events.session import ToolFinished, ToolStarted, UsageReported
 from foundry.rules.news import Reply
 from foundry.testing import Turn, ask, envelope, hang, read, say, sneak, write
-from tests.support.stopping import Hold, running, still_running
+from tests.support.stopping import Hold, crash, running, start_held, still_running
 
 
 @pytest.fixture
@@ -84,10 +84,10 @@ def test_a_child_that_crashes_at_any_message_is_rebuilt_and_the_run_ends_as_it_w
             run = foundry.prepare("Add a file", pipeline="test").run()
 
         assert course_of(project, run) == usual
-        [crash] = project.events(ActorCrashed)
-        assert crash.name == ("phase:build" if actor is PhaseActor else "droid:builder")
-        assert "ZeroDivisionError: on purpose" in Path(crash.traceback).read_text().splitlines()[-1]
-        assert any(crash.traceback in warning for warning in run.warnings)
+        [crashed] = project.events(ActorCrashed)
+        assert crashed.name == ("phase:build" if actor is PhaseActor else "droid:builder")
+        assert "ZeroDivisionError: on purpose" in Path(crashed.traceback).read_text().splitlines()[-1]
+        assert any(crashed.traceback in warning for warning in run.warnings)
 
 
 def test_a_session_that_is_rebuilt_still_takes_the_answer_that_it_waits_for(foundry, project, monkeypatch):
@@ -180,3 +180,22 @@ def test_when_nothing_can_be_recorded_processes_end_and_the_lock_is_freed(
     assert project.events(ProcessStarted) and still_running(project) == []
     assert foundry.summary().status == "failed"
     assert foundry.prepare_resume("last").run().status == "accepted"
+
+
+def test_a_swept_run_whose_actor_keeps_crashing_holds_up_no_other(foundry, project, monkeypatch):
+    owner, _ = start_held(project)
+    crash(project, owner)
+    swept = foundry.find("last")
+    project.pipeline(running("true"))
+    working = RunActor.handle
+
+    def handle(self, message):
+        if self.name == swept and isinstance(message, Report):
+            raise ZeroDivisionError("on purpose")
+        working(self, message)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(RunActor, "handle", handle)
+        assert foundry.prepare("Go on", pipeline="test").run().status == "accepted"
+
+    assert project.events(ActorCrashed, swept) and foundry.summary(swept).status == "failed"

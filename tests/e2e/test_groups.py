@@ -88,6 +88,12 @@ def test_checks_and_two_reviewers_run_at_once_and_their_failures_go_back_togethe
     assert [phase(shown, name)["usage"]["input_tokens"] for name in ("style", "safety")] == [40, 1007]
     assert len({prompt.session for prompt in project.transcript.prompts("reviewer")}) == 2
     assert len(project.events(SessionOpened)) == 3
+    assert (
+        'called "safety", and others have the same task: style'
+        in project.transcript.prompts("reviewer/safety")[0].text
+    )
+    assert "does not approve" in project.foundry("replay", "last").stdout
+    assert "is a group" in project.foundry("show", "last", "checks", exits=2).stderr
     # Nothing was run again: not for having had company, nor before the commit.
     assert [each.name for each in project.events(CommandFinished)].count("lint") == 2
     assert project.repo.git("show", f"{shown['branch']}:a.txt") == "good"

@@ -98,7 +98,7 @@ def test_lines_keep_their_members_apart_though_ids_collide():
         "safety  failed: Read safety.py",
         "last said: Hm\n",
         "safety  warning: slow",
-        "lint    evidence of lint, types sent back to build",
+        "run     evidence of lint, types sent back to build",
     ):
         assert line in shown
 

@@ -82,7 +82,7 @@ async def set_plan_aside(context: RunContext, effect: SetPlanAside) -> PlanSetAs
 
 async def list_changes(context: RunContext, events: list[AnyEvent]) -> list[FilesChanged]:
     """The run's changed paths, if an effect that came back with `events` has moved its content."""
-    checkpoint: Checkpoint | None = getattr(events[-1], "checkpoint", None) if events else None
+    checkpoint = next((each.checkpoint for each in reversed(events) if hasattr(each, "checkpoint")), None)
     if checkpoint is None or checkpoint.tree == context.listed_tree:
         return []
     is_first, context.listed_tree = context.listed_tree is None, checkpoint.tree
