@@ -82,7 +82,8 @@ class RunActor(Actor):
                 break
             self._take(RUN, step)
         if self._run and (duties := run_rules.duties_of(self._run)) != self._duties:
-            self._duties, self._told[SUPERVISOR] = duties, self._seq
+            self._duties = duties
+            self._told[SUPERVISOR] = self._seq
             self.tell_parent(messages.DutiesChanged(self.name, self._seq, duties))
 
     def _consider(self, actor: str) -> None:
@@ -114,26 +115,30 @@ class RunActor(Actor):
         self._post(mail)
 
     def _post(self, mail: dict[str, list[News]]) -> None:
-        """A child that has a past but no actor, as after a crash or in a resume, is rebuilt from the log."""
-        assert self._run and self._log
-        replayed = None
+        absent = []
         for name, news in mail.items():
             self._told[name] = self._seq
-            first = news[0] if news else None
-            if isinstance(first, PhaseFinished):
+            if isinstance(news[0], PhaseFinished):
                 stop(self._children.pop(name))
-            elif name in self._children:
-                tell(self._children[name], messages.Recorded(self._seq, tuple(news)))
-            elif isinstance(first, RoundAssignment | TurnAssignment) and not first.resumed:
-                tell(self._spawn(name), messages.Recorded(self._seq, tuple(news)))
-            elif not run_rules.is_lost(self._run, name):
-                replayed = replayed or machines.replay(self._log.read(self.name))
-                state = replayed.rounds.get(name) or replayed.sessions[name]
-                tell(self._spawn(name), messages.Recorded(self._seq, state=state))
+            elif name in self._children or _is_first_assignment(news[0]):
+                tell(self._child(name), messages.Recorded(self._seq, tuple(news)))
+            else:
+                absent.append(name)
+        self._rebuild(absent)
 
-    def _spawn(self, name: str) -> Ref:
-        kind = PhaseActor if name.startswith("phase:") else DroidActor
-        self._children[name] = kind.start(name, self.actor_ref)
+    def _rebuild(self, names: list[str]) -> None:
+        """A child that has a past but no actor, as after a crash or in a resume, is rebuilt from the log."""
+        assert self._run and self._log
+        if names := [name for name in names if not run_rules.is_lost(self._run, name)]:
+            replayed = machines.replay(self._log.read(self.name))
+            for name in names:
+                state = replayed.rounds.get(name) or replayed.sessions[name]
+                tell(self._child(name), messages.Recorded(self._seq, state=state))
+
+    def _child(self, name: str) -> Ref:
+        if name not in self._children:
+            kind = PhaseActor if name.startswith("phase:") else DroidActor
+            self._children[name] = kind.start(name, self.actor_ref)
         return self._children[name]
 
     def _child_crashed(self, crashed: messages.Crashed) -> None:
@@ -143,7 +148,8 @@ class RunActor(Actor):
         crash = save_traceback(crashed, self._store.run_folder(self.name), crashed.actor)
         self._record(RUN, run_rules.after_crash(self._run, crash))
         if child and crashed.actor not in self._children:
-            self._post({crashed.actor: []})
+            self._told[crashed.actor] = self._seq
+            self._rebuild([crashed.actor])
 
     def _kill(self, ending: RunEnding) -> None:
         assert self._run
@@ -179,12 +185,15 @@ class RunActor(Actor):
         self._run, self._seq = run, len(history)
         self._record(SUPERVISOR, events)
         assert self._run
-        return self._tell_host(
-            messages.Attach(self._run.spec, message.lock_fd, opened=message.opening is not None)
-        )
+        opened = message.opening is not None
+        return self._tell_host(messages.Attach(self._run.spec, message.lock_fd, opened))
 
     def _tell_host(self, message: messages.ToHost) -> None:
         self._host(messages.encode(message), self.actor_ref)
+
+
+def _is_first_assignment(news: News) -> bool:
+    return isinstance(news, RoundAssignment | TurnAssignment) and not news.resumed
 
 
 def _lives_elsewhere(run: Run, log: Log) -> bool:

@@ -30,6 +30,7 @@ _NOTIFIER, _RELEASE = "notifier", "release"
 class _Supervised:
     """A run in the supervisor's care. `duties` are as of the event `seq`."""
 
+    id: str
     lock: locks.Lock
     opened_with: messages.Open
     actor: Ref
@@ -65,10 +66,10 @@ class Supervisor(Actor):
                     self._refusal = message.reason
                 self._release(message.run)
             case messages.Crashed() if run := self._runs.get(message.actor):
-                self._run_crashed(message.actor, run, message)
-        for run_id, run in self._runs.items():
+                self._run_crashed(run, message)
+        for run in self._runs.values():
             if _RELEASE not in run.performing:
-                self._advance(run_id, run)
+                self._advance(run)
         if not self._runs:
             self._tell_host(messages.AllDone(self._refusal))
 
@@ -98,7 +99,7 @@ class Supervisor(Actor):
     def _adopt(self, run_id: str, begin: messages.Begin, held: locks.Lock | None = None) -> None:
         if lock := held or locks.claim(self._store.lock_file(run_id)):
             opening = messages.Open(lock.fd, begin.opening, begin.embedded)
-            self._runs[run_id] = _Supervised(lock, opening, self._spawn(run_id, opening))
+            self._runs[run_id] = _Supervised(run_id, lock, opening, self._spawn(run_id, opening))
         elif begin.opening:
             self._refusal = f"{run_id} is live. Wait for it, or stop it with `foundry kill {run_id}`."
 
@@ -124,52 +125,53 @@ class Supervisor(Actor):
             if kill.run in (None, run_id):
                 tell(run.actor, kill)
 
-    def _run_crashed(self, run_id: str, run: _Supervised, crashed: messages.Crashed) -> None:
+    def _run_crashed(self, run: _Supervised, crashed: messages.Crashed) -> None:
         if crashed.fatal:
             return self._tell_host(messages.Abort(crashed.error))
-        crash = save_traceback(crashed, self._store.run_folder(run_id), RUN)
+        crash = save_traceback(crashed, self._store.run_folder(run.id), RUN)
         if run.opened_with.crash is None:
             stop(run.actor)
             run.opened_with = replace(run.opened_with, crash=crash)
-            run.actor, run.duties = self._spawn(run_id, run.opened_with), Duties()
+            run.actor = self._spawn(run.id, run.opened_with)
+            run.duties = Duties()
         else:
-            self._give_up(run_id, run, crash_detail(crash))
+            self._give_up(run, crash_detail(crash))
         return None
 
-    def _give_up(self, run_id: str, run: _Supervised, error: str) -> None:
+    def _give_up(self, run: _Supervised, error: str) -> None:
         """A run that is only being swept must not take the others with it."""
         if run.opened_with.opening:
             self._tell_host(messages.Abort(error))
         elif _RELEASE not in run.performing:
-            self._perform(run_id, run, _RELEASE, Release())
+            self._perform(run, _RELEASE, Release())
 
     def _done(self, run: _Supervised, done: messages.Done) -> None:
         effect = run.performing.pop(done.actor, None)
         if failures := [event for event in done.events if isinstance(event, StepFailed)]:
             # Asking again would never end. The keepers end the processes when the host closes them.
-            self._give_up(done.run, run, f"Could not stop {done.run}: {failures[0].error}")
+            self._give_up(run, f"Could not stop {done.run}: {failures[0].error}")
         elif done.events:
             tell(run.actor, replace(done, actor=SUPERVISOR))
         run.cancelled |= isinstance(effect, CancelEffects)
 
-    def _advance(self, run_id: str, run: _Supervised) -> None:
+    def _advance(self, run: _Supervised) -> None:
         due = [each for each in run.duties.announcements if each not in run.announced]
         if due and _NOTIFIER not in run.performing:
             run.announced.add(due[0])
-            self._perform(run_id, run, _NOTIFIER, due[0])
+            self._perform(run, _NOTIFIER, due[0])
         step = supervisor.next_step(run.duties, run.cancelled)
         if SUPERVISOR in run.performing or isinstance(step, Wait):
             return
         if isinstance(step, Event):
             tell(run.actor, messages.Propose(SUPERVISOR, run.seq, step))
         elif not isinstance(step, Release):
-            self._perform(run_id, run, SUPERVISOR, step)
+            self._perform(run, SUPERVISOR, step)
         elif not run.performing:
-            self._perform(run_id, run, _RELEASE, step)
+            self._perform(run, _RELEASE, step)
 
-    def _perform(self, run_id: str, run: _Supervised, actor: str, effect: Effect) -> None:
+    def _perform(self, run: _Supervised, actor: str, effect: Effect) -> None:
         run.performing[actor] = effect
-        self._tell_host(messages.Perform(run_id, actor, effect))
+        self._tell_host(messages.Perform(run.id, actor, effect))
 
     def _tell_host(self, message: messages.ToHost) -> None:
         self._host(messages.encode(message), self.actor_ref)

@@ -33,6 +33,5 @@ class LogUpkeep(Log):
         return max(before - self._size(), 0)
 
     def _size(self) -> int:
-        return int(
-            self._query("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")[0][0]
-        )
+        [(size,)] = self._query("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
+        return int(size)

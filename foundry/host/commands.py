@@ -5,16 +5,16 @@ import dataclasses
 import errno
 import math
 from dataclasses import dataclass
-from pathlib import Path
 
 import trio
 
-from foundry.events.run import ProcessRole
-from foundry.events.values import Command, argv_of
+from foundry.events.phase import CommandFinished
+from foundry.events.values import Checkpoint, Command, argv_of
 from foundry.host.context import RunContext
-from foundry.host.environment import CommandEnvironment
+from foundry.host.environment import CommandEnvironment, Invocation
 from foundry.host.processes import DRAIN_S, pump
-from foundry.rules.commands import NOT_EXECUTABLE, NOT_FOUND
+from foundry.rules.commands import NOT_EXECUTABLE, NOT_FOUND, report
+from foundry.rules.steps import RunCheck, RunCommand
 from foundry.system.process.children import Child
 from foundry.system.process.output_file import OutputFile
 
@@ -23,26 +23,34 @@ from foundry.system.process.output_file import OutputFile
 class Ran:
     """`exit_code` is None after a timeout. `writable` is None unless the command was confined."""
 
+    command: Command
     exit_code: int | None
     excerpt: str
-    output: Path
+    output: str
     duration_ms: int
     writable: list[str] | None = None
 
+    def report(self) -> str:
+        return report(self.command, self.exit_code, self.excerpt, self.output)
 
-async def execute(
-    context: RunContext,
-    environment: CommandEnvironment,
-    command: Command,
-    role: ProcessRole,
-    phase: str | None,
-    timeout_s: float | None,
-    env: dict[str, str] | None = None,
-    sandbox: bool | None = None,
-) -> Ran:
-    """`env` takes the place of the usual variables. `sandbox` is that key of the command's phase."""
-    argv, env = argv_of(command), env or await environment.variables()
-    writable = await context.sandbox.enclose(environment, command, role, phase, sandbox)
+    def as_event(self, effect: RunCommand | RunCheck, name: str, checkpoint: Checkpoint) -> CommandFinished:
+        return CommandFinished(
+            phase=effect.phase,
+            purpose=effect.purpose,
+            name=name,
+            command=self.command,
+            exit_code=self.exit_code,
+            excerpt=self.excerpt,
+            output=self.output,
+            duration_ms=self.duration_ms,
+            checkpoint=checkpoint,
+        )
+
+
+async def execute(context: RunContext, environment: CommandEnvironment, call: Invocation) -> Ran:
+    role, phase, argv = call.role, call.phase, argv_of(call.command)
+    env = call.env or await environment.variables()
+    writable = await context.sandbox.enclose(environment, call)
     if writable is not None:
         env = env | context.sandbox.variables(environment)
     if role != "hook":
@@ -60,9 +68,10 @@ async def execute(
             output.write(f"{argv[0]}: {error.strerror}\n".encode())
             exit_code = NOT_FOUND if error.errno == errno.ENOENT else NOT_EXECUTABLE
         else:
-            exit_code = await run_to_end(context, child, output, timeout_s)
+            exit_code = await run_to_end(context, child, output, call.timeout_s)
     await context.sandbox.end_relay(environment)
-    ran = Ran(exit_code, output.excerpt(), path, round((trio.current_time() - began) * 1000), writable)
+    duration_ms = round((trio.current_time() - began) * 1000)
+    ran = Ran(call.command, exit_code, output.excerpt(), str(path), duration_ms, writable)
     return ran if exit_code == 0 else await with_refusal(context, ran)
 
 
@@ -76,24 +85,20 @@ async def with_refusal(context: RunContext, ran: Ran, more: str = "") -> Ran:
 
 
 async def run_to_end(
-    context: RunContext,
-    child: Child,
-    output: OutputFile,
-    timeout_s: float | None,
-    message: bytes | None = None,
+    context: RunContext, child: Child, output: OutputFile, timeout_s: float | None, stdin: bytes | None = None
 ) -> int | None:
     """A command is over when it exits, whatever still holds its pipes. What it left running is then ended.
 
-    `message` is the input of a child that was started to be talked to, whose stderr is a pipe of its own.
+    `stdin` is for a child that was started to be talked to, whose stderr is a pipe of its own.
     """
     exit_code = None
     async with trio.open_nursery() as nursery:
         nursery.start_soon(pump, child.stdout, output)
         with trio.move_on_after(math.inf if timeout_s is None else timeout_s):
-            if message is not None:
+            if stdin is not None:
                 nursery.start_soon(pump, child.stderr, output)
-                with contextlib.suppress(trio.BrokenResourceError):  # It need not read the message.
-                    await child.stdin.send_all(message)
+                with contextlib.suppress(trio.BrokenResourceError):  # It need not read its input.
+                    await child.stdin.send_all(stdin)
                 await child.stdin.aclose()
             exit_code = await child.wait()
         await context.processes.end(child)

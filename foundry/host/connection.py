@@ -10,7 +10,7 @@ from foundry.events.record import AnyEvent
 from foundry.events.session import AgentSpoke, RequestDecided, SessionOpened, TurnEnded, UsageReported
 from foundry.harness.agent_output import bounded
 from foundry.harness.jsonrpc import FrameTooLarge, LineBuffer
-from foundry.harness.protocol import SingleTurn, Wire
+from foundry.harness.protocol import Launch
 from foundry.host.processes import DRAIN_S, Processes, pump
 from foundry.system.process.children import Child
 from foundry.system.process.jobs import Jobs
@@ -38,10 +38,10 @@ class Connection:
     """
 
     def __init__(
-        self, wire: Wire, child: Child, processes: Processes, stderr: OutputFile, idle_s: float
+        self, launch: Launch, child: Child, processes: Processes, stderr: OutputFile, idle_s: float
     ) -> None:
         self.address = (0, 0)
-        self._wire = wire
+        self._wire = launch.wire
         self._child = child
         self._processes = processes
         self._stderr = stderr
@@ -233,17 +233,12 @@ class SingleTurnConnection(Connection):
     """To a process that serves one turn."""
 
     def __init__(
-        self,
-        wire: Wire,
-        child: Child,
-        processes: Processes,
-        stderr: OutputFile,
-        idle_s: float,
-        turn: SingleTurn,
+        self, launch: Launch, child: Child, processes: Processes, stderr: OutputFile, idle_s: float
     ) -> None:
-        super().__init__(wire, child, processes, stderr, PATIENCE * idle_s)
-        self._preamble = turn.preamble
-        for event in turn.opening:
+        super().__init__(launch, child, processes, stderr, PATIENCE * idle_s)
+        assert launch.single_turn
+        self._preamble = launch.single_turn.preamble
+        for event in launch.single_turn.opening:
             self._note(event)
 
     def prompt(self, text: str) -> str:

@@ -52,33 +52,27 @@ class OpenTurn:
     saved_as: str | None = None
 
 
+@dataclass(eq=False, repr=False)
 class RunContext:
     """Only trio tasks use it. `log` is for reading."""
 
-    def __init__(
-        self,
-        spec: RunSpec,
-        store: Store,
-        log: Log,
-        lock_fd: int,
-        environ: Mapping[str, str],
-        gates: Mapping[str, GateFunction],
-        report: ReportEvent,
-        nursery: trio.Nursery,
-    ) -> None:
-        self.spec = spec = replace(spec, place=place_today(spec.place, store))
-        self.store = store
-        self.log = log
-        self.lock_fd = lock_fd
-        self.environ = environ
-        self.gates = gates
-        self.report = report
-        self.processes = Processes(spec.id, lock_fd, report)
-        self.worktree = Worktree(spec.place, spec.plan.settings, store, spec.id, lock_fd)
-        self.sandbox = RunSandbox(spec, store, environ, self.processes)
-        self.environment = CommandEnvironment(
-            spec, self.worktree.scratch_git, store.run_folder(spec.id), environ
-        )
+    spec: RunSpec
+    store: Store
+    log: Log
+    lock_fd: int
+    environ: Mapping[str, str]
+    gates: Mapping[str, GateFunction]
+    report: ReportEvent
+    _nursery: trio.Nursery
+
+    def __post_init__(self) -> None:
+        self.spec = spec = replace(self.spec, place=place_today(self.spec.place, self.store))
+        self.processes = Processes(spec.id, self.lock_fd, self.report)
+        self.worktree = Worktree(spec.place, spec.plan.settings, self.store, spec.id, self.lock_fd)
+        self.sandbox = RunSandbox(spec, self.store, self.environ, self.processes)
+        folder = self.store.run_folder(spec.id)
+        self.environment = CommandEnvironment(spec, self.worktree.scratch_git, folder, self.environ)
+        self._outputs = folder / "output"
         # Both by session.
         self.agents: dict[str, AgentProcess] = {}
         self.open_turns: dict[str, OpenTurn] = {}
@@ -89,7 +83,7 @@ class RunContext:
         self.baselines: dict[str, Attempt] = {}
         self.closed = False
         self.listed_tree: str | None = None
-        self._nursery, self._background = nursery, list[trio.CancelScope]()
+        self._background: list[trio.CancelScope] = []
         self._effects: dict[trio.CancelScope, trio.Event] = {}
 
     @cached_property
@@ -151,10 +145,6 @@ class RunContext:
             scope.cancel()
         await self.processes.keepers.aclose()
         self.sandbox.grants.remove_temp()
-
-    @property
-    def _outputs(self) -> Path:
-        return self.store.run_folder(self.spec.id) / "output"
 
     @cached_property
     def _output_numbers(self) -> "itertools.count[int]":

@@ -2,15 +2,28 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
+from foundry.events.run import ProcessRole
 from foundry.events.spec import RunSpec
-from foundry.events.values import Results
+from foundry.events.values import Command, Results
 from foundry.system.threads import in_thread
 from foundry.workspace.environment import run_environment
 from foundry.workspace.sandbox.git_guard import GitGuard
 from foundry.workspace.sandbox.scratch_git import ScratchGit
+
+
+class Invocation(NamedTuple):
+    """`sandbox` is that key of the command's phase. `env` takes the place of the usual variables."""
+
+    command: Command
+    role: ProcessRole
+    phase: str | None
+    timeout_s: float | None
+    sandbox: bool | None = None
+    env: dict[str, str] | None = None
 
 
 class CommandEnvironment:
@@ -28,14 +41,8 @@ class CommandEnvironment:
     async def variables(self) -> dict[str, str]:
         if self._variables is None:
             place = self._spec.place
-            isolated = await in_thread(
-                run_environment,
-                self._inherited,
-                Path(place.checkout),
-                self.path,
-                self._private,
-                self.git.scratch,
-            )
+            folders = Path(place.checkout), self.path, self._private, self.git.scratch
+            isolated = await in_thread(run_environment, self._inherited, *folders)
             self._variables = isolated | {
                 "FOUNDRY_RUN_ID": self._spec.id,
                 "FOUNDRY_BRANCH": place.branch,

@@ -46,10 +46,8 @@ class Reporter:
 
     async def report(self, run_id: str, event: Interim) -> None:
         if writer := self._writers.get(run_id):
-            report, confirmation = (
-                messages.Report(next(self._tickets), with_address(event, _effect.get())),
-                trio.Event(),
-            )
+            report = messages.Report(next(self._tickets), with_address(event, _effect.get()))
+            confirmation = trio.Event()
             self._unconfirmed[report.ticket] = run_id, report, confirmation
             tell(writer, report)
             with trio.CancelScope(shield=True):
@@ -119,7 +117,9 @@ class Host:
                 worktree.inherit_plan(spec.fork.parent)
 
     async def _serve(self, log: Log) -> messages.AllDone | messages.Abort:
-        self._log, self._over, token = log, trio.Event(), trio.lowlevel.current_trio_token()
+        self._log = log
+        self._over = trio.Event()
+        token = trio.lowlevel.current_trio_token()
 
         def from_an_actor(message: bytes, sender: Ref) -> None:
             """The one way from the actors' threads into trio. It never blocks, and keeps their order."""
@@ -171,20 +171,13 @@ class Host:
                 self._over.set()
 
     def _attach(self, message: messages.Attach) -> None:
-        spec, known = message.spec, self._contexts.get(message.spec.id)
-        if known and not known.closed:
+        spec, lock_fd = message.spec, message.lock_fd
+        if (known := self._contexts.get(spec.id)) and not known.closed:
             return
         report = partial(self._reporter.report, spec.id)
         try:
             context = RunContext(
-                spec,
-                self._store,
-                self._log,
-                message.lock_fd,
-                self._environ,
-                self._gates,
-                report,
-                self._nursery,
+                spec, self._store, self._log, lock_fd, self._environ, self._gates, report, self._nursery
             )
         except Exception:
             if message.opened:

@@ -39,11 +39,8 @@ class Processes:
             talk = role in ("agent", "notify")
             child = await self.keepers.spawn(argv, cwd=cwd, env=env, talk=talk, writable=writable)
             self._children[child.pid] = child, cwd
-            await self._report(
-                ProcessStarted(
-                    child.pid, child.identity, child.command, role, phase, str(output) if output else None
-                )
-            )
+            file = str(output) if output else None
+            await self._report(ProcessStarted(child.pid, child.identity, child.command, role, phase, file))
         return child
 
     async def end(self, child: Child) -> int | None:

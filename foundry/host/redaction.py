@@ -53,7 +53,5 @@ def _shortened(masker: Masker, text: str) -> str:
     if len(parts) == 1:
         return masker.text(text)
     heads = [*map(masker.before_cut, parts[:-1]), parts[-1]]
-    tails = (
-        mark + masker.after_cut(part) for mark, part in zip(OMISSION.findall(text), heads[1:], strict=True)
-    )
-    return heads[0] + "".join(tails)
+    cuts = zip(OMISSION.findall(text), heads[1:], strict=True)
+    return heads[0] + "".join(mark + masker.after_cut(part) for mark, part in cuts)

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from foundry.errors import FoundryError
 from foundry.events.record import AnyEvent
-from foundry.events.run import ProcessRole, WriteRefused
+from foundry.events.run import WriteRefused
 from foundry.events.session import PermissionRequested, RequestDecided, ToolFinished, ToolStarted, TurnEnded
 from foundry.events.spec import RunSpec, Sandbox
 from foundry.events.store import Store
-from foundry.events.values import Action, Command, command_line
-from foundry.host.environment import CommandEnvironment
+from foundry.events.values import Action, command_line
+from foundry.host.environment import CommandEnvironment, Invocation
 from foundry.host.processes import Processes
 from foundry.rules import permissions
 from foundry.system.process.children import Child
@@ -44,33 +44,25 @@ class RunSandbox:
     def writable(self, environment: CommandEnvironment, more: Iterable[str] = ()) -> list[str]:
         return [*self._shared, *map(str, environment.own_folders), *self.grants.harmless(more)]
 
-    async def enclose(
-        self,
-        environment: CommandEnvironment,
-        command: Command,
-        role: ProcessRole,
-        phase: str | None,
-        sandbox: bool | None,
-    ) -> list[str] | None:
+    async def enclose(self, environment: CommandEnvironment, call: Invocation) -> list[str] | None:
         """Readies git for a command, and returns what that may write if it is to be confined."""
-        is_exempt = sandbox is False or (role == "hook" and self._plan.is_exempt(phase))
+        is_exempt = call.sandbox is False or (call.role == "hook" and self._plan.is_exempt(call.phase))
         is_free = is_exempt or self.settings.mode == "off"
-        if is_free and sandbox is not None:
+        if is_free and call.sandbox is not None:
             # Only a phase's own command gets the real repository, where setup's hooks would outlive the run.
             await in_thread(environment.git.take_back)
             environment.guard.lift()
             return None
-        await in_thread(partial(environment.git.lend, to_commit=role == "hook"))
+        await in_thread(partial(environment.git.lend, to_commit=call.role == "hook"))
         # What the user's own command spells out needs no approval, unless it is repeated on another tree.
-        is_spelled_out = permissions.pushes([Action("command", command_line(command))], self._place)
-        may_push = is_free or (is_spelled_out and role not in ("check", "merge"))
-        commits_stay = role in ("hook", "run")
+        is_spelled_out = permissions.pushes([Action("command", command_line(call.command))], self._place)
+        may_push = is_free or (is_spelled_out and call.role not in ("check", "merge"))
+        commits_stay = call.role in ("hook", "run")
         await self.guard_git(environment, may_push=may_push, may_sign=is_free or commits_stay)
         if is_free or not self.confines:
             return None
-        return self.writable(
-            environment, self.grants.signing() if commits_stay and environment.guard.signs else ()
-        )
+        signs = commits_stay and environment.guard.signs
+        return self.writable(environment, self.grants.signing() if signs else ())
 
     async def guard_git(
         self, environment: CommandEnvironment, *, may_push: bool = False, may_sign: bool = False

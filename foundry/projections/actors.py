@@ -63,24 +63,20 @@ def actors_of(records: Sequence[Record], ownerless: bool = False) -> Actors:
         waiting_for = f"Nothing: {OWNER_GONE}"
     elif busy:
         # The supervisor announces beside the others' work, and so holds nothing up.
-        waiting_for = "; ".join(f"{each.actor} is to {each.next.says}" for each in _without_supervisor(busy))
+        busy = [each for each in busy if each.actor != SUPERVISOR] or busy
+        waiting_for = "; ".join(f"{each.actor} is to {each.next.says}" for each in busy)
+    elif run.finish:
+        waiting_for = f"Nothing: the run has finished, as {run.finish.status}"
     else:
-        waiting_for = "Nothing: " + (
-            f"the run has finished, as {run.finish.status}" if run.finish else "no actor has a step"
-        )
+        waiting_for = "Nothing: no actor has a step"
     return Actors(last.seq, f"{waiting_for}.", actors)
-
-
-def _without_supervisor(actors: list[Actor]) -> list[Actor]:
-    return [each for each in actors if each.actor != SUPERVISOR] or actors
 
 
 def _shown(value: object) -> Any:
     if not isinstance(value, msgspec.Struct):
         return value
-    return {
-        name: _shown(field) for name, field in msgspec.structs.asdict(value).items() if name not in _LEFT_OUT
-    }
+    fields = msgspec.structs.asdict(value)
+    return {name: _shown(field) for name, field in fields.items() if name not in _LEFT_OUT}
 
 
 def _next(step: steps.Step, actor: str, machines: Machines, records: Sequence[Record]) -> Next:
@@ -95,26 +91,20 @@ def _words(effect: steps.Effect, actor: str, machines: Machines, records: Sequen
     match effect:
         case steps.AwaitAnswer():
             asker = machines.sessions[actor].turn if effect.turn else machines.rounds[actor]
-            return (
-                f"wait for a person to answer {effect.question}: {asker.question and asker.question.text!r}"
-            )
+            text = asker.question and asker.question.text
+            return f"wait for a person to answer {effect.question}: {text!r}"
         case steps.RunCommand():
             return f"run `{command_line(effect.command)}` to its end"
         case steps.RunCheck():
             return f"run `{command_line(effect.check.command)}` to its end, in a clean checkout"
         case steps.RunTests():
-            return (
-                f"run {TREES[effect.tree]} with `{command_line(effect.check.command)}`, in a clean checkout"
-            )
+            command = command_line(effect.check.command)
+            return f"run {TREES[effect.tree]} with `{command}`, in a clean checkout"
         case steps.Listen():
             events = (record.event for record in records if record.event.round == effect.round)
-            calls = {
-                each.id: f"{each.name} {each.title}".strip()
-                for each in events
-                if isinstance(each, ToolStarted)
-            }
+            started = (each for each in events if isinstance(each, ToolStarted))
+            calls = {each.id: f"{each.name} {each.title}".strip() for each in started}
             named = ", ".join(repr(calls[key]) for key in machines.sessions[actor].turn.open_tools)
-            return "wait for the agent to go on with its turn" + (
-                named and f", in which it has called {named}"
-            )
+            waiting = "wait for the agent to go on with its turn"
+            return f"{waiting}, in which it has called {named}" if named else waiting
     return STEPS[type(effect).__name__]

@@ -72,10 +72,8 @@ def _figures(spend: Spend | PhaseSummary) -> Row:
 
 
 def _tool(turn: Turn, call: ToolCall) -> Row:
-    output = None if call.ok is None else call.output
-    return (
-        _heading(call.seq, turn) | _fields(call, "id name title input ok") | {"output": output} | _times(call)
-    )
+    fields = _fields(call, "id name title input ok") | {"output": None if call.ok is None else call.output}
+    return _heading(call.seq, turn) | fields | _times(call)
 
 
 def _gates(trace: Trace) -> Iterator[Row]:

@@ -112,14 +112,14 @@ def phase_of(trace: Trace, name: str) -> PhaseNode:
 def story_of(trace: Trace, name: str) -> Story:
     """It needs a `full` trace, and shares its lists."""
     node = phase_of(trace, name)
-    rounds = tuple(
-        RoundStory(
-            each.started_at, [_turn(s) if isinstance(s, Turn) else s for s in each.steps], each.verdict
-        )
-        for each in node.rounds
-    )
+    rounds = tuple(map(_round, node.rounds))
     story = Story(**asdict(_phase(node, trace.ms)), run=trace.spec.id, rounds=rounds)
     return ended(story) if trace.finish else story
+
+
+def _round(round: Round) -> RoundStory:
+    steps = [_turn(step) if isinstance(step, Turn) else step for step in round.steps]
+    return RoundStory(round.started_at, steps, round.verdict)
 
 
 def _turn(turn: Turn) -> TurnStory:

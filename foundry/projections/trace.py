@@ -41,11 +41,9 @@ MergeStep = run.MergeProgressed | run.Merged | run.MergeRefused
 _SAID_KEPT = 2000
 _SETUP_ENDINGS: dict[str, SpanStatus] = {"accepted": "success", "unproven": "success", "failed": "fail"}
 _OF_A_ROUND = (phase.PhaseFinished, phase.TurnRequested)
+_IN_THE_OUTLINE = {session.UsageReported, session.TurnEnded}
 # Nearly all events of a long run.
-_WITHIN_A_TURN = (kinds_of(AgentOutput) | {session.RequestDecided}) - {
-    session.UsageReported,
-    session.TurnEnded,
-}
+_WITHIN_A_TURN = (kinds_of(AgentOutput) | {session.RequestDecided}) - _IN_THE_OUTLINE
 
 
 class Trace:
@@ -145,7 +143,7 @@ class Trace:
         try:
             if kind in _WITHIN_A_TURN:
                 if self._detail != "outline" and (turn := self.turn_of(event)):
-                    self._within_a_turn(record, self.round_of(event), turn)
+                    self._within_a_turn(event, record.seq, self.round_of(event), turn)
             elif type(event) is session.UsageReported:
                 self._usage_reported(event)
             else:
@@ -223,12 +221,8 @@ class Trace:
             self.own.doing, self.own.said = None, ""
 
     def _stop_all(self) -> None:
-        for spans in (
-            self.preparations,
-            self.setup_spans,
-            self.merges,
-            *(r.spans for r in self.rounds.values()),
-        ):
+        of_rounds = (round.spans for round in self.rounds.values())
+        for spans in (self.preparations, self.setup_spans, self.merges, *of_rounds):
             self._close(spans, "stopped")
         for round in self.rounds.values():
             while round.open_calls:
@@ -346,15 +340,10 @@ class Trace:
             round.steps.append(event)
 
     def _turn_requested(self, event: phase.TurnRequested, record: Record, round: Round) -> None:
-        key = round.phase.session if isinstance(round.phase, AgentPhase) else event.agent
+        agent = event.agent
+        key = round.phase.session if isinstance(round.phase, AgentPhase) else agent
         round.turns[event.turn] = turn = Turn(
-            event.brief,
-            self.at,
-            seq=record.seq,
-            start=self.ms,
-            phase=event.phase,
-            agent=event.agent,
-            session=key,
+            event.brief, self.at, seq=record.seq, start=self.ms, phase=event.phase, agent=agent, session=key
         )
         round.steps.append(turn)
         self.turns.append(turn)
@@ -372,10 +361,9 @@ class Trace:
                     row.id, row.model = event.session_id, event.model or row.model
                     row.reloads += 1
                 else:
-                    self._sessions[turn.session] = Session(
-                        record.seq, event.session_id, turn.agent, event.model
-                    )
-                    self.sessions.append(self._sessions[turn.session])
+                    row = Session(record.seq, event.session_id, turn.agent, event.model)
+                    self._sessions[turn.session] = row
+                    self.sessions.append(row)
             case session.PromptSent():
                 turn.prompt, self._last_prompted[turn.session] = event.text, turn
                 self._ran_on(turn, self._models.get(turn.session))
@@ -411,22 +399,16 @@ class Trace:
                 if turn:
                     turn.gates = event.results
 
-    def _within_a_turn(self, record: Record, round: Round, turn: Turn) -> None:
+    def _within_a_turn(self, event: Event, seq: int, round: Round, turn: Turn) -> None:
         keeps = self._detail == "full"
-        match event := record.event:
+        match event:
             case session.AgentSpoke():
                 round.said = (round.said + event.text)[-_SAID_KEPT:]
                 if keeps:
                     turn.spoken.append(event.text)
             case session.ToolStarted():
                 round.open_calls[event.id] = ToolCall(
-                    event.id,
-                    event.name,
-                    event.title,
-                    event.input,
-                    self.at,
-                    seq=record.seq,
-                    span=Span(self.ms),
+                    event.id, event.name, event.title, event.input, self.at, seq=seq, span=Span(self.ms)
                 )
                 if keeps:
                     turn.calls.append(round.open_calls[event.id])

@@ -125,10 +125,8 @@ def _out_of_turn(machines: Machines, event: AnyEvent) -> str | None:
     # Spend can be reported late, even as an idle agent is closed.
     if isinstance(event, sessions.UsageReported | sessions.ContextReported):
         return None
-    request, ends_twice = (
-        session.turn.assignment.request,
-        session.turn.end and isinstance(event, sessions.TurnEnded),
-    )
+    request = session.turn.assignment.request
+    ends_twice = session.turn.end and isinstance(event, sessions.TurnEnded)
     is_current = (request.round, request.turn) == (event.round, event.turn)
     return None if is_current and not ends_twice else "no turn was under way"
 

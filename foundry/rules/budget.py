@@ -37,9 +37,8 @@ class Allowance(Value, frozen=True):
         """Whether it is certain that what `agent` is going to spend on `model` will have no price."""
         if self.budget.usd is None or agent.harness.reports_usd is not False or model in self.prices:
             return None
-        return _unmeasured(
-            "dollar", f"{agent.harness.name} reports no dollars, and {_lack(model, self.prices)}"
-        )
+        why = f"{agent.harness.name} reports no dollars, and {_lack(model, self.prices)}"
+        return _unmeasured("dollar", why)
 
     def _unreported(self, agent: str, usage: Usage | None) -> RunEnding | None:
         can_be_priced = usage and (usage.usd is not None or (usage.tokens and usage.complete))

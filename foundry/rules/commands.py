@@ -73,13 +73,9 @@ def step_for(
     work: "Work", phase: str | None, purpose: Literal["phase", "recheck"], check: CommandPhase
 ) -> RunCheck | RunCommand:
     if check.named:
-        return RunCheck(
-            phase, purpose, check, earlier_commands(work.spec, check), work.checkpoint, work.results
-        )
-    leaves_work = purpose == "phase"
-    return RunCommand(
-        phase, purpose, check.name, check.command, work.results, check.timeout_s, leaves_work, check.sandbox
-    )
+        earlier = earlier_commands(work.spec, check)
+        return RunCheck(phase, check, earlier, work.checkpoint, work.results, purpose)
+    return RunCommand(phase, purpose, check.name, check.command, work.results, check.timeout_s, check.sandbox)
 
 
 def earlier_commands(spec: RunSpec, check: CommandPhase) -> tuple[CommandPhase, ...]:

@@ -43,9 +43,8 @@ def next_step(work: Work, phase: str | None, message: str = "") -> Step | Commit
         return CommitVerdict(False, "git or a commit hook refused the commit", evidence)
     if attempt and progress.setbacks > 1:
         who = "a commit hook" if attempt.outcome == "rewritten" else "something"
-        return CommitVerdict(
-            False, f"{who} changed the files again after the checks had rerun", attempt.excerpt
-        )
+        detail = f"{who} changed the files again after the checks had rerun"
+        return CommitVerdict(False, detail, attempt.excerpt)
     if work.checks_due:
         check = work.checks_due[0]
         if proof.is_proven(work.spec, check):

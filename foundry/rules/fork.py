@@ -38,9 +38,9 @@ def fork_at(records: Sequence[Record], phase: str, note: str = "") -> Fork:
 def checkpoints_of(fork: Fork) -> set[Checkpoint]:
     """All that the fork, its gates and its own forks may need from git."""
     reds = (red.checkpoint for red in fork.findings.reds)
-    return {fork.checkpoint, *reds}.union(
-        *((each.start, each.restart or each.start) for each in fork.inherited)
-    )
+    starts = (each.start for each in fork.inherited)
+    restarts = (each.restart for each in fork.inherited if each.restart)
+    return {fork.checkpoint, *reds, *starts, *restarts}
 
 
 def inherits_plan(spec: RunSpec) -> bool:

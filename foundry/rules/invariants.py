@@ -40,9 +40,8 @@ def each_finish_once(machines: Machines, event: AnyEvent) -> str | None:
         return "the run had started already"
     if run.finish and not isinstance(event, _MAY_FOLLOW_A_FINISH):
         return f"the run had finished as {run.finish.status}, and was not resumed"
-    if isinstance(event, phases.PhaseFinished) and event.phase not in [
-        each.phase.name for each in run.running
-    ]:
+    running = (each.phase.name for each in run.running)
+    if isinstance(event, phases.PhaseFinished) and event.phase not in running:
         return f"{event.phase} was not running, so it cannot finish"
     if isinstance(event, runs.RunFinished) and (run.processes or not run.conditions.halted):
         return "the run finished before its processes had ended"
@@ -84,11 +83,8 @@ def no_success_without_evidence(machines: Machines, event: AnyEvent) -> str | No
 
 def accepted_means_proven(machines: Machines, event: AnyEvent) -> str | None:
     run = machines.run
-    if (
-        isinstance(event, runs.RunEnding | runs.RunFinished)
-        and event.status == "accepted"
-        and proof.doubts(run.work)
-    ):
+    is_accepted = isinstance(event, runs.RunEnding | runs.RunFinished) and event.status == "accepted"
+    if is_accepted and proof.doubts(run.work):
         return "the run was accepted, though its tests left a doubt"
     lands_by_itself = isinstance(event, runs.Merged) and run.finish is None
     if lands_by_itself and (proof.doubts(run.work) or proof.rests_on_claim(run.work)):

@@ -106,11 +106,12 @@ def evolve(round: Round | None, news: News) -> Round:
             return replace(round, question=None, answer=news)
         case PhaseFinished():
             return replace(round, finish=news)
-        case phases.CommandFinished() | TestsRun() | TestsJudged() | phases.CommitAttempted():
-            round = replace(round, work=work_rules.evolve(round.work, news))
-            if isinstance(news, phases.CommandFinished):
-                return replace(round, command=news)
-            return replace(round, verdict=news) if isinstance(news, TestsJudged) else round
+        case phases.CommandFinished():
+            return replace(round, work=work_rules.evolve(round.work, news), command=news)
+        case TestsJudged():
+            return replace(round, work=work_rules.evolve(round.work, news), verdict=news)
+        case TestsRun() | phases.CommitAttempted():
+            return replace(round, work=work_rules.evolve(round.work, news))
         case phases.TurnRequested():
             denied = round.denied_turns + (news.brief.cause == "denied" and not news.brief.interrupted)
             work = work_rules.evolve(round.work, news)
@@ -120,24 +121,19 @@ def evolve(round: Round | None, news: News) -> Round:
 
 
 def _evolve_attempt(round: Round, attempt: Attempt, news: AnyEvent | Reply) -> Round:
-    if not isinstance(news, Reply):
-        round = replace(round, work=work_rules.evolve(round.work, news))
+    if isinstance(news, Reply):
+        if attempt.reply:  # A session that was rebuilt replies again.
+            return round
+        return replace(round, attempt=replace(attempt, reply=news), deaths=_after(round.deaths, news.end))
+    round = replace(round, work=work_rules.evolve(round.work, news))
     at_fault = False
     match news:
-        # A session that was rebuilt replies again.
-        case Reply() if attempt.reply is None:
-            round, attempt = (
-                replace(round, deaths=_after(round.deaths, news.end)),
-                replace(attempt, reply=news),
-            )
         case FellBack():
             round = replace(round, deaths=Deaths())
         case phases.WritesChecked():
+            attempt = replace(attempt, writes=news)
             # A secret stays where it is, so it counts only once the agent has had its whole turn.
-            at_fault, attempt = (
-                bool(news.undone or (news.leaks and _completed(attempt))),
-                replace(attempt, writes=news),
-            )
+            at_fault = bool(news.undone or (news.leaks and _completed(attempt)))
         case phases.EnvelopeParsed():
             attempt = replace(attempt, envelope=round.work.envelopes[news.phase])
             at_fault = bool(_secret_in_message(attempt))
@@ -159,10 +155,6 @@ def _after(deaths: Deaths, end: TurnEnded) -> Deaths:
 
 def _resumed(round: Round, given: RoundAssignment) -> Round:
     """Keeps the round's progress, less whatever had stopped the run, and any check of other content."""
-    # A run that has no proof made no promise about the content that its checks saw.
-    is_stale = (
-        given.work.spec.plan.settings.proof and given.work.checkpoint.tree != round.work.checkpoint.tree
-    )
     if attempt := round.attempt:
         # The work of a turn whose writes were never checked went with the worktree, so its reply is void.
         if attempt.reply and (not _completed(attempt) or (given.rebuilt and attempt.writes is None)):
@@ -170,6 +162,9 @@ def _resumed(round: Round, given: RoundAssignment) -> Round:
         if commands.gate_not_found(round.phase, attempt.gates or ()):
             attempt = replace(attempt, gates=None)
         attempt = replace(attempt, resumed=True)
+    # A run that has no proof made no promise about the content that its checks saw.
+    has_moved = given.work.checkpoint.tree != round.work.checkpoint.tree
+    is_stale = has_moved and given.work.spec.plan.settings.proof
     if is_stale and isinstance(round.phase, CommandPhase) and round.phase.recheck:
         round = replace(round, command=None, verdict=None)
     if round.command and round.command.exit_code == commands.NOT_FOUND:
@@ -276,13 +271,14 @@ def _agent(round: Round, phase: AgentPhase) -> Step:
     if step := _after_death(round, phase, reply):
         return step
 
-    out_of_retries, brief = round.faults > phase.retries, attempt.request.brief
+    out_of_retries = round.faults > phase.retries
     if writes.undone and out_of_retries:
         evidence = [f"{change.path} was {change.kind}, and has been put back" for change in writes.undone]
         # Members of a group share the worktree, so git cannot tell whose write it was.
         who = f"{phase.agent}, or an agent beside it," if phase.group else phase.agent
         return PhaseFinished(phase.name, "fail", f"{who} wrote outside its boundary", _first_lines(evidence))
     if not _completed(attempt):
+        brief = attempt.request.brief
         return _new_turn(round, replace(brief, undone=brief.undone + writes.undone, interrupted=True))
     if writes.leaks and out_of_retries:
         detail = f"{phase.agent} left a secret in the work"
@@ -295,7 +291,7 @@ def _agent(round: Round, phase: AgentPhase) -> Step:
         return _new_turn(round, Brief("secret", commit.report_of(writes.leaks)))
     if attempt.envelope is None:
         return _seek_envelope(round, phase, attempt, reply)
-    return _judge_work(round, phase, attempt, reply, attempt.envelope)
+    return _judge_work(round, phase, attempt, reply)
 
 
 def _after_death(round: Round, phase: AgentPhase, reply: Reply) -> FellBack | RunEnding | None:
@@ -323,10 +319,9 @@ def _seek_envelope(round: Round, phase: AgentPhase, attempt: Attempt, reply: Rep
         return phases.EnvelopeRefused(phase.name, str(error))
 
 
-def _judge_work(
-    round: Round, phase: AgentPhase, attempt: Attempt, reply: Reply, envelope: dict[str, Any]
-) -> Step:
-    work = round.work
+def _judge_work(round: Round, phase: AgentPhase, attempt: Attempt, reply: Reply) -> Step:
+    work, envelope = round.work, attempt.envelope
+    assert envelope is not None
     if envelope["status"] == "fail":
         # Some harnesses go on after a denial, and the agent gives up without having heard the reason.
         if reply.denials and attempt.request.brief.cause != "denied":

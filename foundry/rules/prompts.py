@@ -93,9 +93,8 @@ def _task(spec: RunSpec, phase: AgentPhase, results: Results, diff: str, *, agai
     diff = bounded(diff.rstrip("\n"), MAX_DIFF_CHARS, advice)
     variables = _variables(spec, earlier, results) | {"diff": diff}
     task = _fill_users(agent.prompt, variables, f"the prompt of the agent {agent.name!r}")
-    said = {
-        each.name: results.get(each.name, {}).get("text") for each in earlier if isinstance(each, AskPhase)
-    }
+    asks = (each.name for each in earlier if isinstance(each, AskPhase))
+    said = {name: results.get(name, {}).get("text") for name in asks}
     used = _variables_of(agent.prompt) if said else set()
     # A template that quotes the answer itself need not have it twice.
     answers = [
@@ -166,15 +165,8 @@ def _handoff(spec: RunSpec, phases: tuple[Phase, ...], results: Results) -> str:
         }
         kind = f"agent {phase.agent}" if isinstance(phase, AgentPhase) else phase.__struct_config__.tag
         summary = bounded(result["summary"], MAX_EVIDENCE_CHARS)
-        reports.append(
-            {
-                "name": phase.name,
-                "kind": kind,
-                "status": result["status"],
-                "summary": summary,
-                "details": details,
-            }
-        )
+        heading = {"name": phase.name, "kind": kind, "status": result["status"]}
+        reports.append(heading | {"summary": summary, "details": details})
     return bounded(_fill(prompt_texts.HANDOFF, phases=reports), MAX_HANDOFF_CHARS)
 
 

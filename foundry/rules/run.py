@@ -31,6 +31,8 @@ from foundry.rules.work import CommitProgress, Work
 
 RUN, SUPERVISOR = "run", "supervisor"
 _WORKS_IN_THE_WORKTREE = ("setup", "command", "run", "gate", "hook")
+# The effects that end with these have looked at the files that their commands left.
+_SETTLING = (phases.CommandFinished, phases.GatesRun, phases.CommitAttempted, TestsRun, TestsJudged)
 
 
 class RoundActors(Value, frozen=True):
@@ -111,9 +113,8 @@ class Run(Value, frozen=True):
 
 
 def actors_of(phase: Phase) -> RoundActors:
-    return RoundActors(
-        phase, f"phase:{phase.name}", f"droid:{phase.session}" if isinstance(phase, AgentPhase) else ""
-    )
+    droid = f"droid:{phase.session}" if isinstance(phase, AgentPhase) else ""
+    return RoundActors(phase, f"phase:{phase.name}", droid)
 
 
 def is_lost(run: Run, actor: str) -> bool:
@@ -125,141 +126,69 @@ def evolve(run: Run | None, news: AnyEvent | Reply) -> Run:
         assert run
         return replace(run, written=tuple(dict.fromkeys(run.written + news.written)))
     if run is None:
-        if not isinstance(news, runs.RunStarted):
-            raise LogError(f"A run begins with run_started, not with {tag_of(news)}.")
-        settings, fork = news.spec.plan.settings, news.spec.fork
-        account = Account(settings.budget, settings.prices)
-        conditions = Conditions(news.spec.interactive, account.allowance())
-        return Run(
-            work_rules.start(news.spec), account, conditions, position=len(fork.inherited) if fork else 0
-        )
-    for part in (_sessions, _stages, _checks, _worktree, _surroundings, _lifecycle):
-        if (evolved := part(run, news)) is not None:
-            return evolved
-    return run
+        return _started(news)
+    if isinstance(news, sessions.UsageReported):
+        return _charged(run, news)
+    if isinstance(news, TestsRun) and not run.rounds:
+        return replace(run, baseline=news, unsettled=None)
+    unsettled = None if isinstance(news, _SETTLING) else run.unsettled
+    return _apply(replace(run, work=work_rules.evolve(run.work, news), unsettled=unsettled), news)
 
 
-def _sessions(run: Run, event: AnyEvent) -> Run | None:
+def _apply(run: Run, event: AnyEvent) -> Run:  # noqa: C901 (a flat table, with a row for each event)
+    """What an event changes beside the `Work`, which has taken it in already."""
     match event:
-        case sessions.UsageReported():
-            model = event.model or run.droids[run.rounds[event.round].droid]
-            run = replace(run, account=run.account.charged(event.usage, model))
-            if (
-                run.account.budget == NO_BUDGET
-                or (allowance := run.account.allowance()) == run.conditions.allowance
-            ):
-                return run
-            return _under(run, allowance=allowance)
-        case sessions.SessionOpened():
-            return replace(run, droids=run.droids | {run.rounds[event.round].droid: event.model})
-        case phases.TurnRequested():
-            run = replace(run, droids={run.rounds[event.round].droid: None} | run.droids)
-            return _with_progress(_with_work(run, event), event.phase, result={}, unchecked=event.checkpoint)
-        case phases.EnvelopeParsed():
-            run = _with_work(run, event)
-            return _with_result(run, event.round, run.work.envelopes[event.phase])
-        case phases.WritesChecked():
-            return _with_progress(_with_work(run, event), event.phase, unchecked=None)
-    return None
-
-
-def _stages(run: Run, event: AnyEvent) -> Run | None:
-    plan, work = run.spec.plan, run.work
-    match event:
-        case phases.PhaseStarted(resumed=True):
-            return _with_progress(run, event.phase, finish=None, refused="")
-        case phases.PhaseStarted():
-            position = plan.stage(plan.position(event.phase)).start
-            stage = run.stage if position == run.position else {}
-            first_starts = {event.phase: event.checkpoint} | work.first_starts
-            return replace(
-                run,
-                work=replace(work, first_starts=first_starts, commit=CommitProgress()),
-                position=position,
-                stage=stage | {event.phase: Progress(event.round, event.checkpoint.tree)},
-                rounds=run.rounds | {event.round: actors_of(plan.phase(event.phase))},
-                feedback=None if run.feedback and run.feedback.to == event.phase else run.feedback,
-                refused="",
-            )
-        case phases.PhaseFinished():
-            run = _with_progress(run, event.phase, finish=event, worktree_rebuilt=False)
-            if event.stopped:
-                return run
-            result = {"summary": event.detail} | run.stage[event.phase].result | {"status": event.status}
-            passed = (*work.passed, event.phase) if event.status == "success" else work.passed
-            results = work.results | {event.phase: result}
-            return replace(run, work=replace(work, results=results, passed=passed, commit=CommitProgress()))
-        case phases.FeedbackSent():
-            loops, kept = dict(run.loops), {phase.name for phase in plan.before(event.to)}
-            for name in (event.phase, *event.also):
-                failure, sent = run.stage[name].finish, loop_of(run, name).count
-                loops[name] = Loop(sent + 1, work.checkpoint.tree, failure.evidence if failure else "")
-            work = replace(work, passed=tuple(name for name in work.passed if name in kept))
-            return replace(run, work=work, position=len(kept), stage={}, feedback=event, loops=loops)
-    return None
-
-
-def _checks(run: Run, event: AnyEvent) -> Run | None:
-    result: dict[str, Any] | None = None
-    match event:
-        case TestsRun() if not run.rounds:
-            return replace(run, baseline=event, unsettled=None)
-        case phases.CommandFinished(purpose="setup"):
-            run = replace(run, setup=event)
-        case phases.CommandFinished(purpose="phase"):
-            result = {"exit_code": event.exit_code, "output": event.excerpt}
-        case TestsJudged() if event.phase == event.name:
-            result = {"exit_code": int(event.outcome != "holds"), "output": event.excerpt}
-        case phases.CommitAttempted():
-            run = replace(run, sealed=event.phase is None and event.outcome in ("committed", "nothing"))
-            result = {"commit": event.checkpoint.head}
-        case _ if not isinstance(event, phases.CommandFinished | phases.GatesRun | TestsRun | TestsJudged):
-            return None
-    run = replace(_with_work(run, event), unsettled=None)
-    return _with_result(run, event.round, result) if result and event.round else run
-
-
-def _worktree(run: Run, event: AnyEvent) -> Run | None:
-    match event:
+        # Before the first phase.
+        case runs.RunOwned():
+            return replace(run, owner=event)
         case runs.ProgramsChecked():
             return replace(run, missing=run.missing | {event.of: event.missing})
         case runs.WorktreeReady():
-            if not run.worktree_exists:
-                run = replace(run, work=replace(run.work, checkpoint=event.checkpoint))
-            elif event.created:
-                stage = {name: replace(each, worktree_rebuilt=True) for name, each in run.stage.items()}
-                run = replace(run, stage=stage, setup=None)
-            if _is_group(run) and event.checkpoint.tree != run.work.checkpoint.tree:
-                run = _without(run, {each.phase for each in _failures(run)})
-            work = work_rules.changed_from_outside(run.work, event.checkpoint)
-            return replace(run, work=work, worktree_exists=True, worktree_ready=True, unsettled=None)
-        case runs.CommandSettled():
-            by_hook = run.unsettled == "hook"
-            changed = work_rules.changed_from_outside if by_hook else work_rules.changed_by_a_phase
-            return replace(run, work=changed(run.work, event.checkpoint), unsettled=None)
+            return _worktree_ready(run, event)
+        case phases.CommandFinished(purpose="setup"):
+            return replace(run, setup=event)
+
+        # Stages.
+        case phases.PhaseStarted(resumed=True):
+            return _with_progress(run, event.phase, finish=None, refused="")
+        case phases.PhaseStarted():
+            return _round_started(run, event)
+        case phases.PhaseFinished():
+            return _round_finished(run, event)
+        case phases.FeedbackSent():
+            return _sent_back(run, event)
         case phases.PlanSetAside():
-            stage = {name: replace(each, plan_aside=True) for name, each in run.stage.items()}
-            return replace(run, work=work_rules.changed_by_a_phase(run.work, event.checkpoint), stage=stage)
-        case runs.MergeRequested():
-            run = _with_settings(run, sandbox=event.sandbox or run.spec.plan.settings.sandbox)
-            return replace(run, pending="merge", announcements=())
-        case runs.Merged() | runs.MergeRefused():
-            landed = isinstance(event, runs.Merged) and run.finish
-            return replace(run, merge=event, pending="removal" if landed else None)
-        case runs.DiscardRequested():
-            return replace(run, pending="discard", announcements=())
-        case runs.WorktreeRemoved():
-            return replace(run, removed=True, worktree_exists=False, pending=None)
-    return None
+            return _with_whole_stage(run, plan_aside=True)
+        case phases.CommitAttempted(phase=None):
+            return replace(run, sealed=event.outcome in ("committed", "nothing"))
 
+        # Within a round.
+        case phases.TurnRequested():
+            run = replace(run, droids={run.rounds[event.round].droid: None} | run.droids)
+            return _with_progress(run, event.phase, result={}, unchecked=event.checkpoint)
+        case sessions.SessionOpened():
+            return replace(run, droids=run.droids | {run.rounds[event.round].droid: event.model})
+        case phases.WritesChecked():
+            return _with_progress(run, event.phase, unchecked=None)
+        case phases.EnvelopeParsed():
+            return _with_progress(run, event.phase, result=run.work.envelopes[event.phase])
+        case phases.CommandFinished(purpose="phase"):
+            return _with_result(run, event, exit_code=event.exit_code, output=event.excerpt)
+        case TestsJudged() if event.phase == event.name:
+            return _with_result(run, event, exit_code=int(event.outcome != "holds"), output=event.excerpt)
+        case phases.CommitAttempted():
+            return _with_result(run, event, commit=event.checkpoint.head)
 
-def _surroundings(run: Run, event: AnyEvent) -> Run | None:
-    match event:
+        # Processes and people.
         case runs.ProcessStarted():
             unsettled = event.role if event.role in _WORKS_IN_THE_WORKTREE else run.unsettled
             return replace(run, processes=run.processes | {event.pid: event}, unsettled=unsettled)
         case runs.ProcessEnded():
             return replace(run, processes={pid: p for pid, p in run.processes.items() if pid != event.pid})
+        case runs.CommandSettled():
+            by_hook = run.unsettled == "hook"
+            changed = work_rules.changed_from_outside if by_hook else work_rules.changed_by_a_phase
+            return replace(run, work=changed(run.work, event.checkpoint), unsettled=None)
         case runs.WriteRefused() if event.round:
             return _with_progress(run, run.rounds[event.round].phase.name, refused=event.advice)
         case runs.WriteRefused():
@@ -268,29 +197,16 @@ def _surroundings(run: Run, event: AnyEvent) -> Run | None:
             return replace(run, announcements=(*run.announcements, Announce("needs_input", event.id)))
         case runs.QuestionAnswered():
             run = _under(run, answers=run.conditions.answers + 1)
-            result = {"approved": event.approved, "text": event.text}
-            return run if event.turn else _with_result(run, event.round, result)
+            return run if event.turn else _with_result(run, event, approved=event.approved, text=event.text)
         case runs.Notified():
             made = Announce(event.occasion, event.question)
             return replace(run, announcements=tuple(each for each in run.announcements if each != made))
-    return None
 
-
-def _lifecycle(run: Run, event: AnyEvent) -> Run | None:
-    match event:
-        case runs.RunOwned():
-            return replace(run, owner=event)
+        # The ending, and what may follow it.
         case runs.ActorCrashed():
             return replace(run, crashes=(*run.crashes, event.name))
-        case runs.StepFailed() if run.finish:
-            return replace(run, pending=None, announcements=())
-        # One member's failure must not keep the others' writes from being checked.
-        case runs.StepFailed() if run.ending and not run.conditions.halted and _is_group(run):
-            return run
-        case runs.StepFailed() if run.ending:
-            return _under(run, wind_down_failed=True)
         case runs.StepFailed():
-            return _lifecycle(run, runs.RunEnding("failed", event.error))
+            return _step_failed(run, event)
         case runs.RunEnding():
             return _under(replace(run, announcements=()), ending=event, halted=False)
         case runs.RunHalted():
@@ -299,7 +215,84 @@ def _lifecycle(run: Run, event: AnyEvent) -> Run | None:
             return replace(run, finish=event, announcements=(Announce(event.status),))
         case runs.RunResumed():
             return _resumed(run, event)
-    return None
+        case runs.MergeRequested():
+            run = _with_settings(run, sandbox=event.sandbox or run.spec.plan.settings.sandbox)
+            return replace(run, pending="merge", announcements=())
+        case runs.Merged():
+            return replace(run, merge=event, pending="removal" if run.finish else None)
+        case runs.MergeRefused():
+            return replace(run, merge=event, pending=None)
+        case runs.DiscardRequested():
+            return replace(run, pending="discard", announcements=())
+        case runs.WorktreeRemoved():
+            return replace(run, removed=True, worktree_exists=False, pending=None)
+    return run
+
+
+def _started(event: AnyEvent) -> Run:
+    if not isinstance(event, runs.RunStarted):
+        raise LogError(f"A run begins with run_started, not with {tag_of(event)}.")
+    spec = event.spec
+    account = Account(spec.plan.settings.budget, spec.plan.settings.prices)
+    position = len(spec.fork.inherited) if spec.fork else 0
+    conditions = Conditions(spec.interactive, account.allowance())
+    return Run(work_rules.start(spec), account, conditions, position=position)
+
+
+def _charged(run: Run, event: sessions.UsageReported) -> Run:
+    model = event.model or run.droids[run.rounds[event.round].droid]
+    run = replace(run, account=run.account.charged(event.usage, model))
+    if run.account.budget == NO_BUDGET:
+        return run
+    allowance = run.account.allowance()
+    return run if allowance == run.conditions.allowance else _under(run, allowance=allowance)
+
+
+def _worktree_ready(run: Run, event: runs.WorktreeReady) -> Run:
+    if not run.worktree_exists:
+        run = replace(run, work=replace(run.work, checkpoint=event.checkpoint))
+    elif event.created:
+        run = _with_whole_stage(replace(run, setup=None), worktree_rebuilt=True)
+    if _is_group(run) and event.checkpoint.tree != run.work.checkpoint.tree:
+        run = _without(run, {each.phase for each in _failures(run)})
+    work = work_rules.changed_from_outside(run.work, event.checkpoint)
+    return replace(run, work=work, worktree_exists=True, worktree_ready=True, unsettled=None)
+
+
+def _round_started(run: Run, event: phases.PhaseStarted) -> Run:
+    position = len(run.spec.plan.before(event.phase))
+    stage = run.stage if position == run.position else {}
+    return replace(
+        run,
+        position=position,
+        stage=stage | {event.phase: Progress(event.round, event.checkpoint.tree)},
+        rounds=run.rounds | {event.round: actors_of(run.spec.plan.phase(event.phase))},
+        feedback=None if run.feedback and run.feedback.to == event.phase else run.feedback,
+        refused="",
+    )
+
+
+def _round_finished(run: Run, event: phases.PhaseFinished) -> Run:
+    if not event.stopped:
+        run = replace(run, work=work_rules.handed_on(run.work, event, run.stage[event.phase].result))
+    return _with_progress(run, event.phase, finish=event, worktree_rebuilt=False)
+
+
+def _sent_back(run: Run, event: phases.FeedbackSent) -> Run:
+    loops = dict(run.loops)
+    for name in (event.phase, *event.also):
+        failure, sent = run.stage[name].finish, loop_of(run, name).count
+        loops[name] = Loop(sent + 1, run.work.checkpoint.tree, failure.evidence if failure else "")
+    return replace(run, position=len(run.spec.plan.before(event.to)), stage={}, feedback=event, loops=loops)
+
+
+def _step_failed(run: Run, event: runs.StepFailed) -> Run:
+    if run.finish:
+        return replace(run, pending=None, announcements=())
+    if run.ending is None:
+        return _apply(run, runs.RunEnding("failed", event.error))
+    # One member's failure must not keep the others' writes from being checked.
+    return run if _is_group(run) and not run.conditions.halted else _under(run, wind_down_failed=True)
 
 
 def _resumed(run: Run, event: runs.RunResumed) -> Run:
@@ -340,9 +333,8 @@ def _resumed(run: Run, event: runs.RunResumed) -> Run:
 def _without(run: Run, failed: set[str]) -> Run:
     """These phases of the stage start afresh."""
     stage = {name: each for name, each in run.stage.items() if name not in failed}
-    return replace(
-        run, stage=stage, loops={name: each for name, each in run.loops.items() if name not in failed}
-    )
+    loops = {name: each for name, each in run.loops.items() if name not in failed}
+    return replace(run, stage=stage, loops=loops)
 
 
 def _is_group(run: Run) -> bool:
@@ -353,16 +345,16 @@ def _under(run: Run, **changes: object) -> Run:
     return replace(run, conditions=replace(run.conditions, **changes))
 
 
-def _with_work(run: Run, event: AnyEvent) -> Run:
-    return replace(run, work=work_rules.evolve(run.work, event))
-
-
 def _with_progress(run: Run, phase: str, **changes: object) -> Run:
     return replace(run, stage=run.stage | {phase: replace(run.stage[phase], **changes)})
 
 
-def _with_result(run: Run, round: int, result: dict[str, Any]) -> Run:
-    return _with_progress(run, run.rounds[round].phase.name, result=result)
+def _with_whole_stage(run: Run, **changes: object) -> Run:
+    return replace(run, stage={name: replace(each, **changes) for name, each in run.stage.items()})
+
+
+def _with_result(run: Run, event: AnyEvent, **result: object) -> Run:
+    return _with_progress(run, run.rounds[event.round].phase.name, result=result)
 
 
 def _with_settings(run: Run, **changes: object) -> Run:
@@ -451,16 +443,16 @@ def _after_failures(run: Run) -> Step | None:
     final = []
     for failure in _failures(run):
         phase, loop = run.spec.plan.phase(failure.phase), loop_of(run, failure.phase)
-        detail, repairable = f"{phase.name}: {failure.detail}", False
+        detail = f"{phase.name}: {failure.detail}"
         if phase.feedback_to and failure.evidence and has_retries(run.work, phase, loop):
             if is_repeat(run.work, phase, loop, failure.evidence):
                 detail += " (the same failure on the same files twice, so the loop stopped early)"
             else:
-                repairable, target = True, phase.feedback_to
+                target = phase.feedback_to
                 to_repair.append(failure)
         if not phase.optional:
             details.append(detail)
-            final += [] if repairable else [run.stage[phase.name].refused]
+            final += [] if failure in to_repair else [run.stage[phase.name].refused]
     if final:
         return _turned_down("\n".join(details), final[0] if all(final) else "")
     return feedback_of(to_repair, target) if to_repair else None
@@ -524,10 +516,8 @@ def _wind_down(run: Run, ending: runs.RunEnding) -> Step:
 
 
 def _merge(run: Run) -> steps.Merge:
-    work = run.work
-    return steps.Merge(
-        work.checkpoint, work_rules.passed_checks(work), work.results, automatic=not run.finish
-    )
+    checks = work_rules.passed_checks(run.work)
+    return steps.Merge(run.work.checkpoint, checks, run.work.results, automatic=not run.finish)
 
 
 def _written_artifacts(run: Run) -> list[str]:

@@ -196,9 +196,8 @@ def _out_of_budget(session: Session, agent: Agent) -> RunEnding | None:
 def _decide_permission(session: Session, agent: Agent, request: PermissionRequested) -> Step:
     given, answer = session.turn.assignment, session.turn.answer
     # The members of a group share one git folder, so leave for one would be leave for all.
-    if given.spec.plan.phase(given.request.phase).group and permissions.pushes(
-        request.actions, given.spec.place
-    ):
+    is_member = given.spec.plan.phase(given.request.phase).group
+    if is_member and permissions.pushes(request.actions, given.spec.place):
         return RequestDecided(request.id, False, "An agent in a group may not push or publish.")
     verdict = permissions.judge(request, agent, given.spec)
     if verdict.decision != "ask":

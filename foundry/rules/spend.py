@@ -14,10 +14,8 @@ def priced(usage: Usage, model: str | None, prices: Mapping[str, Price]) -> Usag
     if usage.usd is not None or price is None or not usage.tokens:
         return usage
     per_million = usage.input_tokens * price.input + usage.output_tokens * price.output
-    for tokens, rate in (
-        (usage.cache_read_tokens, price.cache_read),
-        (usage.cache_write_tokens, price.cache_write),
-    ):
+    cached = (usage.cache_read_tokens, price.cache_read), (usage.cache_write_tokens, price.cache_write)
+    for tokens, rate in cached:
         if rate is not None:
             per_million += tokens * rate
         elif tokens:

@@ -39,7 +39,7 @@ class PrepareWorktree(_Effect, frozen=True):
 
 
 class RunCommand(_Effect, frozen=True):
-    """`sandbox` is the phase's key, and None for setup."""
+    """Only a phase's own command leaves work. `sandbox` is the phase's key, and None for setup."""
 
     phase: str | None
     purpose: Literal["setup", "phase", "recheck"]
@@ -47,29 +47,26 @@ class RunCommand(_Effect, frozen=True):
     command: Command
     results: Results
     timeout_s: float | None = None
-    leaves_work: bool = False
     sandbox: bool | None = None
 
 
-class RunCheck(_Effect, frozen=True):
-    """Runs a named command in a clean checkout of `checkpoint`, after the `earlier` ones."""
+class InCheckout(_Effect, frozen=True):
+    """Runs `check` in a clean checkout, after the `earlier` commands, to judge `checkpoint`."""
 
     phase: str | None
+    check: CommandPhase
+    earlier: tuple[CommandPhase, ...]
+    checkpoint: Checkpoint
+    results: Results
+
+
+class RunCheck(InCheckout, frozen=True):
     purpose: Literal["phase", "recheck"]
-    check: CommandPhase
-    earlier: tuple[CommandPhase, ...]
-    checkpoint: Checkpoint
-    results: Results
 
 
-class RunTests(_Effect, frozen=True):
-    """One run of the proof of `checkpoint`: on `tree`, the tests that have one of `rows`, or all."""
+class RunTests(InCheckout, frozen=True):
+    """One run of the proof: on `tree`, the tests that have one of `rows`, or all."""
 
-    phase: str | None
-    check: CommandPhase
-    earlier: tuple[CommandPhase, ...]
-    checkpoint: Checkpoint
-    results: Results
     tree: Tree
     rows: tuple[Row, ...] | None = None
     alone: bool = False

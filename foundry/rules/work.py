@@ -7,6 +7,7 @@ made until it has passed again. The members of a group never change the content.
 """
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -66,6 +67,14 @@ def start(spec: RunSpec) -> Work:
 
 def evolve(work: Work, event: AnyEvent) -> Work:
     match event:
+        case phases.PhaseStarted(resumed=False):
+            first_starts = {event.phase: event.checkpoint} | work.first_starts
+            return replace(work, first_starts=first_starts, commit=CommitProgress())
+        case phases.FeedbackSent():
+            kept = {phase.name for phase in work.spec.plan.before(event.to)}
+            return replace(work, passed=tuple(name for name in work.passed if name in kept))
+        case phases.PlanSetAside():
+            return changed_by_a_phase(work, event.checkpoint)
         case phases.TurnRequested() if not _is_member(work, event.phase):
             return changed_from_outside(work, event.checkpoint)
         case phases.WritesChecked() | phases.GatesRun() if not _is_member(work, event.phase):
@@ -90,10 +99,16 @@ def evolve(work: Work, event: AnyEvent) -> Work:
             return _checked(replace(work, tests_run=(), findings=findings), event, event.outcome == "holds")
         case phases.CommitAttempted():
             setbacks = work.commit.setbacks + (event.outcome in ("rewritten", "drifted"))
-            return replace(
-                changed_from_outside(work, event.checkpoint), commit=CommitProgress(event, setbacks)
-            )
+            work = changed_from_outside(work, event.checkpoint)
+            return replace(work, commit=CommitProgress(event, setbacks))
     return work
+
+
+def handed_on(work: Work, verdict: phases.PhaseFinished, result: dict[str, Any]) -> Work:
+    result = {"summary": verdict.detail} | result | {"status": verdict.status}
+    passed = (*work.passed, verdict.phase) if verdict.status == "success" else work.passed
+    results = work.results | {verdict.phase: result}
+    return replace(work, results=results, passed=passed, commit=CommitProgress())
 
 
 def passed_checks(work: Work) -> tuple[CommandPhase, ...]:
@@ -116,9 +131,8 @@ def changed_from_outside(work: Work, checkpoint: Checkpoint) -> Work:
 def with_unproven_tests_due(work: Work) -> Work:
     if proof.holding(work):
         return work
-    due = (
-        each for each in passed_checks(work) if proof.is_proven(work.spec, each) or each in work.checks_due
-    )
+    passed = passed_checks(work)
+    due = (each for each in passed if proof.is_proven(work.spec, each) or each in work.checks_due)
     return replace(work, checks_due=tuple(dict.fromkeys((*due, *work.checks_due))))
 
 

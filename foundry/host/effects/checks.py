@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from foundry.events.phase import CommandFinished, EnvelopeParsed, GatesRun
+from foundry.events.phase import EnvelopeParsed, GatesRun
 from foundry.events.record import AnyEvent
 from foundry.events.run import CommandSettled, ProcessRole, Warned
 from foundry.events.spec import Gate
@@ -16,46 +16,29 @@ from foundry.host.check_queue import run_check
 from foundry.host.commands import execute
 from foundry.host.context import RunContext
 from foundry.host.effects.worktree import guard_protected, settle_check
-from foundry.rules.commands import report
+from foundry.host.environment import Invocation
 from foundry.rules.steps import RunCommand, RunGates, SettleCommand
 from foundry.system.threads import in_thread
 from foundry.workspace.files import folders_above
 from foundry.workspace.gates import GateContext, run_gate
 
+_ROLES: dict[str, ProcessRole] = {"setup": "setup", "phase": "run", "recheck": "command"}
+
 
 async def run_command(context: RunContext, effect: RunCommand) -> list[AnyEvent]:
-    role: ProcessRole = "setup" if effect.purpose == "setup" else "run" if effect.leaves_work else "command"
     context.environment.write_context(effect.results)
-    warnings: list[Warned] = []
-    if effect.purpose == "setup":
+    role, warnings = _ROLES[effect.purpose], list[Warned]()
+    if role == "setup":
         await in_thread(context.worktree.begin_setup)
-    elif effect.leaves_work and context.agents:
+    elif role == "run" and context.agents:
         warnings, _ = await guard_protected(context)
-    ran = await execute(
-        context,
-        context.environment,
-        effect.command,
-        role,
-        effect.phase,
-        effect.timeout_s,
-        sandbox=effect.sandbox,
-    )
-    if effect.leaves_work:
+    call = Invocation(effect.command, role, effect.phase, effect.timeout_s, effect.sandbox)
+    ran = await execute(context, context.environment, call)
+    if role == "run":
         checkpoint = await in_thread(context.worktree.snapshot)
     else:
         warnings, checkpoint = await settle_check(context, effect.name)
-    finished = CommandFinished(
-        phase=effect.phase,
-        purpose=effect.purpose,
-        name=effect.name,
-        command=effect.command,
-        exit_code=ran.exit_code,
-        excerpt=ran.excerpt,
-        output=str(ran.output),
-        duration_ms=ran.duration_ms,
-        checkpoint=checkpoint,
-    )
-    return [*warnings, finished]
+    return [*warnings, ran.as_event(effect, effect.name, checkpoint)]
 
 
 async def settle_command(context: RunContext, effect: SettleCommand) -> list[AnyEvent]:
@@ -67,6 +50,7 @@ async def settle_command(context: RunContext, effect: SettleCommand) -> list[Any
 
 async def run_gates(context: RunContext, effect: RunGates) -> list[AnyEvent]:
     facts = await in_thread(_gate_context, context, effect)
+    mask = context.masker.text
     results = []
     for gate in effect.gates:
         if gate.run is None:
@@ -74,10 +58,7 @@ async def run_gates(context: RunContext, effect: RunGates) -> list[AnyEvent]:
             result = await in_thread(run_gate, gate.gate, context.gates, facts, abandon=True)
         else:
             result = await _command_passes(context, effect, gate)
-        checks = tuple(
-            Check(context.masker.text(check.item), check.ok, context.masker.text(check.note))
-            for check in result.checks
-        )
+        checks = tuple(Check(mask(check.item), check.ok, mask(check.note)) for check in result.checks)
         results.append(replace(result, checks=checks))
     if context.spec.plan.phase(effect.phase).group:
         return [GatesRun(effect.phase, tuple(results), effect.now)]
@@ -118,9 +99,8 @@ def _unmasked(context: RunContext, envelope: dict[str, Any], paths: Iterable[str
         return real.get(os.path.normpath(claim).removeprefix(f"{context.worktree.path}/"), [claim])
 
     # An agent's own [fields] may use one of the names for something else.
-    lists = (
-        key for key in ("artifacts", "changed_files") if real and isinstance(envelope.get(key), list | tuple)
-    )
+    keys = ("artifacts", "changed_files")
+    lists = (key for key in keys if real and isinstance(envelope.get(key), list | tuple))
     return envelope | {key: [name for claim in envelope[key] for name in meant_by(claim)] for key in lists}
 
 
@@ -128,10 +108,9 @@ async def _command_passes(context: RunContext, effect: RunGates, gate: Gate) -> 
     assert gate.run is not None
     context.environment.write_context(effect.results | {effect.phase: effect.envelope})
     sandbox = not context.spec.plan.is_exempt(effect.phase)
-    attempt = partial(
-        execute, context, context.environment, gate.run, "gate", effect.phase, gate.timeout_s, sandbox=sandbox
-    )
+    call = Invocation(gate.run, "gate", effect.phase, gate.timeout_s, sandbox)
+    attempt = partial(execute, context, context.environment, call)
     ran = await run_check(context, attempt, lambda ran: gate.recheck and ran.exit_code != 0)
     passed = ran.exit_code == 0
-    note = "passed" if passed else report(gate.run, ran.exit_code, ran.excerpt, str(ran.output))
+    note = "passed" if passed else ran.report()
     return GateResult(gate.gate, passed, (Check(command_line(gate.run), passed, note),), ran.exit_code)

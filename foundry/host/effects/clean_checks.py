@@ -2,23 +2,23 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import trio
+from msgspec.structs import replace
 
 from foundry.config.detect import Project, detect_project, other_projects
-from foundry.events.phase import CommandFinished
 from foundry.events.record import AnyEvent
 from foundry.events.run import ProcessRole, Warned
 from foundry.events.spec import CommandPhase
-from foundry.events.values import Checkpoint, Command, Results
+from foundry.events.values import Checkpoint, Command
 from foundry.host.check_queue import run_check
 from foundry.host.commands import Ran, execute
 from foundry.host.context import RunContext
 from foundry.host.effects.worktree import settle_check
-from foundry.host.environment import CommandEnvironment
+from foundry.host.environment import CommandEnvironment, Invocation
 from foundry.rules.commands import SETUP_TIMEOUT_S
-from foundry.rules.steps import RunCheck
+from foundry.rules.steps import InCheckout, RunCheck
 from foundry.system.threads import in_thread
 from foundry.text import printable
 from foundry.workspace.git import Git
@@ -29,11 +29,6 @@ if TYPE_CHECKING:
     from foundry.host.effects.proof import Prover
 
 REWRITES_NAMED = 20
-
-
-class Outcome(NamedTuple):
-    command: Command
-    ran: Ran
 
 
 @dataclass
@@ -55,64 +50,45 @@ class Checkouts:
     def __init__(
         self, context: RunContext, base: str, work: Checkpoint, lane: str = "", *, merging: bool = False
     ) -> None:
-        self.context, self.base, self.work, self._lane, self._merging = context, base, work, lane, merging
+        self.context, self.base, self.work = context, base, work
+        self._lane, self._merging = lane, merging
         self.prover: Prover | None = None
         self.git = Git(Path(context.spec.place.checkout), (context.lock_fd,))
         self.base_tree, self.work_tree = Tree(self.git, base), Tree(self.git, work.tree)
         self._open: dict[str, Checkout] = {}
         self._other_projects: tuple[str, ...] | None = None
 
-    async def prepare(
-        self,
-        label: str,
-        content: Checkpoint,
-        earlier: tuple[CommandPhase, ...],
-        results: Results,
-        phase: str | None,
-    ) -> Checkout | Outcome:
+    async def prepare(self, label: str, content: Checkpoint, effect: InCheckout) -> Checkout | Ran:
         """The checkout after its setup and the earlier commands, or else the command that failed."""
         checkout = await self._checkout(label, content)
-        checkout.environment.write_context(results)
+        checkout.environment.write_context(effect.results)
         if checkout.project is None:
             project = await self._commands(checkout)
-            if project.setup and (failure := await self._set_up(checkout, project.setup, phase)):
+            if project.setup and (failure := await self._set_up(checkout, project.setup, effect.phase)):
                 return failure
             checkout.project = project
-        for check in earlier:
+        for check in effect.earlier:
             if check.name not in checkout.done:
-                outcome = await self.run(checkout, check, phase, "check")
+                ran = await self.run(checkout, check, effect.phase, "check")
                 # The other trees are there for their tests, and need not satisfy a linter.
-                if outcome.ran.exit_code != 0 and label == "work" and not check.optional:
-                    return outcome
+                if ran.exit_code != 0 and label == "work" and not check.optional:
+                    return ran
         return checkout
 
-    async def run(
-        self, checkout: Checkout, check: CommandPhase, phase: str | None, role: ProcessRole
-    ) -> Outcome:
-        command = self.command_of(checkout, check)
+    async def run(self, checkout: Checkout, check: CommandPhase, phase: str | None, role: ProcessRole) -> Ran:
+        call = Invocation(self.command_of(checkout, check), role, phase, check.timeout_s, check.sandbox)
 
         async def attempt() -> Ran:
             await in_thread(checkout.folder.restore_tracked)
-            return await self.execute(checkout, command, role, phase, check.timeout_s, sandbox=check.sandbox)
+            return await self.execute(checkout, call)
 
         ran = await run_check(self.context, attempt, lambda ran: check.recheck and ran.exit_code != 0)
         checkout.done.add(check.name)
-        return Outcome(command, ran)
+        return ran
 
-    async def execute(
-        self,
-        checkout: Checkout,
-        command: Command,
-        role: ProcessRole,
-        phase: str | None,
-        timeout_s: float | None,
-        env: dict[str, str] | None = None,
-        sandbox: bool | None = None,
-    ) -> Ran:
-        role = "merge" if self._merging else role
-        return await execute(
-            self.context, checkout.environment, command, role, phase, timeout_s, env, sandbox
-        )
+    async def execute(self, checkout: Checkout, call: Invocation) -> Ran:
+        call = call._replace(role="merge") if self._merging else call
+        return await execute(self.context, checkout.environment, call)
 
     def command_of(self, checkout: Checkout, check: CommandPhase) -> Command:
         assert checkout.project
@@ -122,9 +98,8 @@ class Checkouts:
         """The folders of projects that the work touches, and that the base's commands would not cover."""
         if self._other_projects is None:
             self._other_projects = ()
-            if "test" in self._detected and (
-                changed := await in_thread(self.base_tree.differences, self.work_tree)
-            ):
+            is_detected = "test" in self._detected
+            if is_detected and (changed := await in_thread(self.base_tree.differences, self.work_tree)):
                 work = await self._checkout("work", self.work)
                 self._other_projects = await in_thread(other_projects, work.environment.path, changed)
         return self._other_projects
@@ -139,10 +114,8 @@ class Checkouts:
                 try:
                     await in_thread(folder.remove)
                 except OSError as error:
-                    warnings.append(
-                        Warned(f"{folder.path} could not be removed: {error}. Delete it by hand.")
-                    )
-        return warnings
+                    warnings.append(f"{folder.path} could not be removed: {error}. Delete it by hand.")
+        return [Warned(text) for text in warnings]
 
     @property
     def _detected(self) -> tuple[str, ...]:
@@ -153,9 +126,8 @@ class Checkouts:
         if label not in self._open:
             context, place = self.context, self.context.spec.place
             folder = CleanCheckout(place, context.store, self._lane + label, context.lock_fd)
-            self._open[label] = Checkout(
-                folder, CommandEnvironment(context.spec, folder.scratch_git, folder.private, context.environ)
-            )
+            where = CommandEnvironment(context.spec, folder.scratch_git, folder.private, context.environ)
+            self._open[label] = Checkout(folder, where)
             # The worktree's submodules have the base's commits, and any that the work moved them to.
             source = Path(place.checkout if self._merging else place.worktree)
             await in_thread(folder.create, content, context.spec.plan.settings.copy, source)
@@ -171,13 +143,13 @@ class Checkouts:
             found.test if "test" in self._detected else None,
         )
 
-    async def _set_up(self, checkout: Checkout, setup: Command, phase: str | None) -> Outcome | None:
+    async def _set_up(self, checkout: Checkout, setup: Command, phase: str | None) -> Ran | None:
         """A registry can fail for a moment, and that must neither blame the work nor count as evidence."""
         for _ in range(2):
-            ran = await self.execute(checkout, setup, "check", phase, SETUP_TIMEOUT_S)
+            ran = await self.execute(checkout, Invocation(setup, "check", phase, SETUP_TIMEOUT_S))
             if ran.exit_code in (0, None):
                 break
-        return None if ran.exit_code == 0 else Outcome(setup, ran)
+        return None if ran.exit_code == 0 else ran
 
 
 async def checkouts_for(
@@ -206,31 +178,19 @@ def lane_of(context: RunContext, check: CommandPhase) -> str:
 async def run_named_command(context: RunContext, effect: RunCheck) -> list[AnyEvent]:
     check, checkpoint, rewrote = effect.check, effect.checkpoint, list[str]()
     checkouts, warnings = await checkouts_for(context, check, checkpoint)
-    prepared = await checkouts.prepare("work", checkpoint, effect.earlier, effect.results, effect.phase)
-    if isinstance(prepared, Outcome):
-        command, ran = prepared
+    prepared = await checkouts.prepare("work", checkpoint, effect)
+    if isinstance(prepared, Ran):
+        ran = prepared
         await close_checkouts(context, lane_of(context, check))
     else:
-        command, ran = await checkouts.run(prepared, check, effect.phase, "command")
+        ran = await checkouts.run(prepared, check, effect.phase, "command")
         if check.group:
             rewrote = await in_thread(prepared.folder.edited)
         elif await in_thread(_take_edits, context, prepared, checkpoint):
             put_back, checkpoint = await settle_check(context, check.name)
             warnings += put_back
-    finished = CommandFinished(
-        phase=effect.phase,
-        purpose=effect.purpose,
-        name=effect.check.name,
-        command=command,
-        exit_code=ran.exit_code,
-        excerpt=ran.excerpt,
-        output=str(ran.output),
-        duration_ms=ran.duration_ms,
-        checkpoint=checkpoint,
-        clean=True,
-        rewrote=tuple(context.masker.text(printable(path)) for path in rewrote[:REWRITES_NAMED]),
-    )
-    return [*warnings, finished]
+    named = tuple(context.masker.text(printable(path)) for path in rewrote[:REWRITES_NAMED])
+    return [*warnings, replace(ran.as_event(effect, check.name, checkpoint), clean=True, rewrote=named)]
 
 
 def _take_edits(context: RunContext, checkout: Checkout, judged: Checkpoint) -> bool:

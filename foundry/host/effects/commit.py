@@ -8,6 +8,7 @@ from foundry.events.values import Checkpoint, Leak
 from foundry.host.commands import execute
 from foundry.host.context import RunContext
 from foundry.host.effects.worktree import guard_protected
+from foundry.host.environment import Invocation
 from foundry.rules.commit import report_of
 from foundry.rules.steps import Commit
 from foundry.system.threads import in_thread
@@ -18,29 +19,26 @@ from foundry.workspace.untracked import first_lock_files
 HOOK_TIMEOUT_S = 3600
 # How git exits when it cannot go on, as when the signer fails. A hook's refusal is always 1.
 GIT_DIED = 128
+_TOOL_OUTPUT = (
+    "The commit adds what looks like a tool's output: {}. "
+    "If you do not want that, remove it after merging and add it to .gitignore."
+)
+_LEFT_OUT = (
+    "An agent wrote files that are not committed, because git ignores them or a check made them first: {}. "
+    "If they are work, `git add -f` and commit them."
+)
 
 
 async def commit(context: RunContext, effect: Commit) -> list[AnyEvent]:
     warnings, now = await guard_protected(context)
     attempted = await _attempt(context, effect, now)
-    if attempted.outcome == "committed" and (
-        left := first_lock_files(
-            await in_thread(context.worktree.changes, now.head, attempted.checkpoint.tree)
-        )
-    ):
-        advice = "If you do not want that, remove it after merging and add it to .gitignore."
-        warnings.append(
-            Warned(f"The commit adds what looks like a tool's output: {', '.join(left)}. {advice}")
-        )
+    if attempted.outcome == "committed":
+        changes = await in_thread(context.worktree.changes, now.head, attempted.checkpoint.tree)
+        if added := first_lock_files(changes):
+            warnings.append(Warned(_TOOL_OUTPUT.format(", ".join(added))))
     is_last = effect.phase is None and attempted.outcome in ("committed", "nothing")
     if is_last and (left := await in_thread(context.worktree.left_out)):
-        warnings.append(
-            Warned(
-                "An agent wrote files that are not committed, because git ignores them or a check made them "
-                f"first: {context.masker.text(listed_paths(left))}. "
-                "If they are work, `git add -f` and commit them."
-            )
-        )
+        warnings.append(Warned(_LEFT_OUT.format(context.masker.text(listed_paths(left)))))
     return [*warnings, attempted]
 
 
@@ -59,7 +57,7 @@ async def _attempt(context: RunContext, effect: Commit, now: Checkpoint) -> Comm
     if found := await in_thread(leaks.in_message, effect.message):
         return _refused(effect, now, found)
     argv = await in_thread(worktree.prepare_commit, now, effect.message)
-    ran = await execute(context, context.environment, argv, "hook", effect.phase, HOOK_TIMEOUT_S)
+    ran = await execute(context, context.environment, Invocation(argv, "hook", effect.phase, HOOK_TIMEOUT_S))
     await in_thread(worktree.return_to_branch, now)
     # A hook can rewrite the message too. Preparing anew takes that commit off the branch.
     tip = f"refs/heads/{context.spec.place.branch}"

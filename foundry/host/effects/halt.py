@@ -15,10 +15,8 @@ from foundry.system.process import cancellable
 async def cancel_effects(context: RunContext, _: CancelEffects) -> list[AnyEvent]:
     context.in_background(partial(_limit_waiting, context.lock_fd))
     await context.cancel_effects()
-    return [
-        *await context.collect_spend(context.agents, Connection.say_goodbye),
-        *await close_checkouts(context),
-    ]
+    spend = await context.collect_spend(context.agents, Connection.say_goodbye)
+    return [*spend, *await close_checkouts(context)]
 
 
 async def kill_trees(context: RunContext, effect: KillTrees) -> list[AnyEvent]:

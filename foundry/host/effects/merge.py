@@ -8,8 +8,9 @@ from foundry.events.proof import TestsRun
 from foundry.events.record import AnyEvent
 from foundry.events.run import Merged, MergeProgressed, MergeRefused, Warned
 from foundry.events.values import Checkpoint, command_line
+from foundry.host.commands import Ran
 from foundry.host.context import RunContext
-from foundry.host.effects.clean_checks import Checkouts, Outcome, close_checkouts, lane_of
+from foundry.host.effects.clean_checks import Checkouts, close_checkouts, lane_of
 from foundry.rules import commands, proof
 from foundry.rules.proof.judge import Questions, Trial, judge
 from foundry.rules.steps import Merge, RunTests
@@ -89,31 +90,23 @@ def _require_all_on_branch(context: RunContext, accepted: str, work: str) -> Non
 async def _check(context: RunContext, effect: Merge, base: str, commit: str, subject: str) -> list[Warned]:
     """Refuses a result that fails the pipeline's checks, each run after those before it."""
     lanes = {lane_of(context, check) for check in effect.checks}
-    by_lane = {
-        lane: Checkouts(context, base, Checkpoint(commit, commit), lane, merging=True) for lane in lanes
-    }
+    result = Checkpoint(commit, commit)
+    by_lane = {lane: Checkouts(context, base, result, lane, merging=True) for lane in lanes}
     doubts: list[str] = []
     try:
         for number, check in enumerate(effect.checks):
             await context.report(MergeProgressed("checking", command_line(check.command)))
             checkouts = by_lane[lane_of(context, check)]
-            earlier = tuple(
-                each for each in effect.checks[:number] if each.named != "test" and not each.group
-            )
+            before = effect.checks[:number]
+            earlier = tuple(each for each in before if each.named != "test" and not each.group)
+            step = RunTests(None, check, earlier, result, effect.results, "work")
             if proof.is_proven(context.spec, check):
-                tests = RunTests(None, check, earlier, checkouts.work, effect.results, "work")
-                doubts += await _check_tests(checkouts, tests, subject)
+                doubts += await _check_tests(checkouts, step, subject)
                 continue
-            prepared = await checkouts.prepare("work", checkouts.work, earlier, effect.results, None)
-            command, ran = (
-                prepared
-                if isinstance(prepared, Outcome)
-                else await checkouts.run(prepared, check, None, "merge")
-            )
+            ready = await checkouts.prepare("work", result, step)
+            ran = ready if isinstance(ready, Ran) else await checkouts.run(ready, check, None, "merge")
             if ran.exit_code != 0:
-                raise CannotMerge(
-                    f"{subject}, {commands.report(command, ran.exit_code, ran.excerpt, str(ran.output))}"
-                )
+                raise CannotMerge(f"{subject}, {ran.report()}")
     finally:
         warnings = [warning for each in by_lane.values() for warning in await each.close()]
     if doubts and effect.automatic:
@@ -132,7 +125,6 @@ async def _check_tests(checkouts: Checkouts, effect: RunTests, subject: str) -> 
         runs.append(await prover.run(replace(effect, tree=answer.tree, rows=answer.rows, alone=answer.alone)))
     if answer.outcome != "holds":
         reason = answer.detail.partition("\n")[0]
-        raise CannotMerge(
-            f"{subject}, {reason}\n{commands.with_file(answer.excerpt, answer.output)}".rstrip()
-        )
+        output = commands.with_file(answer.excerpt, answer.output)
+        raise CannotMerge(f"{subject}, {reason}\n{output}".rstrip())
     return answer.proof.doubts

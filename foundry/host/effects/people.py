@@ -55,9 +55,8 @@ class _Notifier(NamedTuple):
 
 def _notifiers(context: RunContext, occasion: Occasion, summary: RunSummary) -> Iterator[_Notifier]:
     notify = context.spec.plan.settings.notify
-    request = " ".join(
-        "".join(c if c.isprintable() else " " for c in summary.request.lstrip()[:1000]).split()
-    )
+    visible = "".join(c if c.isprintable() else " " for c in summary.request.lstrip()[:1000])
+    request = " ".join(visible.split())
     title = f"Foundry: {summary.pipeline} {occasion.replace('_', ' ')}"
     body = f"{request[:REQUEST_SLICE]}\n{summary.branch}"
     if notify.desktop and (command := desktop_command(title, body, context.environ)):
@@ -84,9 +83,8 @@ async def _run_notifier(context: RunContext, command: Command, message: bytes) -
     """It runs in the user's checkout and environment: the worktree may be gone, and an agent wrote to it."""
     path, checkout = context.new_output("notify"), Path(context.spec.place.checkout)
     with contextlib.closing(OutputFile(path, context.masker)) as output:
-        child = await context.processes.spawn(
-            argv_of(command), checkout, context.environ, "notify", None, path
-        )
+        argv = argv_of(command)
+        child = await context.processes.spawn(argv, checkout, context.environ, "notify", None, path)
         exit_code = await run_to_end(context, child, output, TIMEOUT_S, message)
     if exit_code == 0:
         return None

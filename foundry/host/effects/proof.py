@@ -17,9 +17,10 @@ from foundry.events.run import ProcessRole
 from foundry.events.spec import ProofSettings
 from foundry.events.values import Checkpoint, Command, command_line
 from foundry.host.check_queue import holding, run_check
-from foundry.host.commands import with_refusal
+from foundry.host.commands import Ran, with_refusal
 from foundry.host.context import RunContext
-from foundry.host.effects.clean_checks import Checkout, Checkouts, Outcome, checkouts_for
+from foundry.host.effects.clean_checks import Checkout, Checkouts, checkouts_for
+from foundry.host.environment import Invocation
 from foundry.rules.steps import RunTests
 from foundry.system.threads import in_thread
 from foundry.text import encodable, shortened
@@ -52,6 +53,10 @@ async def run_tests(context: RunContext, effect: RunTests) -> list[AnyEvent]:
         # An agent may work for an hour before the base is wanted again, and then it must be fresh.
         warnings += await checkouts.close("base")
     return [*warnings, ran]
+
+
+def _attempt_of(ran: Ran) -> Attempt:
+    return Attempt(ran.command, ran.exit_code, ran.excerpt, ran.output)
 
 
 class Prover:
@@ -107,9 +112,8 @@ class Prover:
             effect.check.sandbox,
         )
         copies = await in_thread(copy_sources, self._checkouts.git.folder, settings.copy)
-        baseline = self._baseline = await in_thread(
-            Baseline, context.store, configuration, context.environ, copies
-        )
+        baseline = await in_thread(Baseline, context.store, configuration, context.environ, copies)
+        self._baseline = baseline
         if attempt := context.baselines.get(baseline.key):
             return attempt, True
         async with holding(context, baseline.lock_file):
@@ -129,9 +133,8 @@ class Prover:
     def _read_work(self, effect: RunTests, attempt: Attempt) -> None:
         forms, work = self._forms, self._checkouts.work_tree
         # A detected command is a runner setting too, and the work can change what is detected.
-        self._forms = forms = (
-            forms if attempt.command == self._base_command else dataclasses.replace(forms, rerun=None)
-        )
+        if attempt.command != self._base_command:
+            self._forms = forms = dataclasses.replace(forms, rerun=None)
         red_here = {test for red in effect.reds if red.checkpoint.tree == work.name for test in red.tests}
         self._table.begin_work(attempt, forms, lambda test: bool(red_here) and self._shown(test) in red_here)
         self._table.excuse(effect.excuses)
@@ -190,15 +193,10 @@ class Prover:
         label, began = "base" if effect.tree == "baseline" else effect.tree, trio.current_time()
         if label not in self._contents:
             self._contents[label] = await in_thread(self._content, label)
-        prepared = await self._checkouts.prepare(
-            label, self._contents[label], effect.earlier, effect.results, effect.phase
-        )
+        prepared = await self._checkouts.prepare(label, self._contents[label], effect)
         setup_ms = round((trio.current_time() - began) * 1000)
-        if isinstance(prepared, Outcome):
-            command, ran = prepared
-            return Attempt(
-                command, ran.exit_code, ran.excerpt, str(ran.output), set_up=False, setup_ms=setup_ms
-            )
+        if isinstance(prepared, Ran):
+            return replace(_attempt_of(prepared), set_up=False, setup_ms=setup_ms)
         once = partial(self._run_once, prepared, effect, only)
         alone = effect.alone or self._settings.serial
         attempt = await run_check(self._context, once, lambda attempt: attempt.is_red, alone=alone)
@@ -223,9 +221,8 @@ class Prover:
         await in_thread(checkout.folder.restore_tracked)
         env = await in_thread(recorder.prepare, await checkout.environment.variables(), only)
         role: ProcessRole = "command" if effect.tree == "work" else "check"
-        ran = await self._checkouts.execute(
-            checkout, command, role, effect.phase, timeout_s, env, effect.check.sandbox
-        )
+        call = Invocation(command, role, effect.phase, timeout_s, effect.check.sandbox, env)
+        ran = await self._checkouts.execute(checkout, call)
         results = await in_thread(recorder.read)
         # A message may have been cut in the middle of a secret.
         masker = self._context.masker
@@ -236,9 +233,7 @@ class Prover:
             results.fault = f"it tests {path}, which is in your own checkout, so make that path relative"
         if results.messages:
             ran = await with_refusal(self._context, ran, "\n".join(results.messages.values()))
-        return Attempt(
-            command, ran.exit_code, ran.excerpt, str(ran.output), results, duration_ms=ran.duration_ms
-        )
+        return replace(_attempt_of(ran), results=results, duration_ms=ran.duration_ms)
 
     def _in_users_checkout(self, command: Command, results: Results) -> str | None:
         """An absolute path would have every tree judged by the user's own files."""

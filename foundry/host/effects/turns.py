@@ -68,28 +68,25 @@ async def begin_turn(context: RunContext, effect: BeginTurn) -> list[AnyEvent]:
 async def open_session(context: RunContext, effect: OpenSession) -> list[AnyEvent]:
     phase, settings = context.agent_phase(effect.phase), context.spec.plan.settings
     agent = context.spec.plan.agents[phase.agent]
+    environment = context.environment
     system = prompts.system_prompt(agent, settings)
     harness, model = agent.harness, agent.model
     if effect.fallback:
         harness, model = replace(harness, protocol=effect.fallback.protocol), effect.fallback.model
     autonomy = None if agent.writes == () else settings.autonomy
-    env = await context.environment.variables() | {
-        "FOUNDRY_AGENT": agent.name,
-        "FOUNDRY_SESSION": phase.session,
-    }
+    names = {"FOUNDRY_AGENT": agent.name, "FOUNDRY_SESSION": phase.session}
+    env = await environment.variables() | names
     await _lend_git(context)
     news: list[AnyEvent] = []
     writable = None
     if context.sandbox.confines and not context.spec.plan.is_exempt(effect.phase):
-        if has_own_sandbox(harness, context.environment.path, env):
+        if has_own_sandbox(harness, environment.path, env):
             news.append(Warned(f"{agent.name} is left to the sandbox that is enabled in its own settings."))
         else:
-            writable = await in_thread(
-                lambda: context.sandbox.writable(context.environment, state_of(harness, env))
-            )
-            env |= context.sandbox.variables(context.environment)
+            writable = await in_thread(lambda: context.sandbox.writable(environment, state_of(harness, env)))
+            env |= context.sandbox.variables(environment)
     setup = SessionSetup(
-        cwd=str(context.environment.path),
+        cwd=str(environment.path),
         system=system,
         model=model,
         effort=agent.effort,
@@ -104,7 +101,7 @@ async def open_session(context: RunContext, effect: OpenSession) -> list[AnyEven
     planned = launch(harness, setup, env)
     # Another member's turn must not end while a stamp is there, or it would count as a write.
     async with context.worktree_lock if planned.stamped_files else nullcontext():
-        with stamps_undone(context.environment.path / name for name in planned.stamped_files):
+        with stamps_undone(environment.path / name for name in planned.stamped_files):
             connection = await _connect(context, phase.name, planned, env, writable)
             connection.address = effect.round, effect.turn
             process = context.agents[phase.session] = AgentProcess(connection, writable, not phase.group)
@@ -129,10 +126,8 @@ async def _connect(
     child = await context.processes.spawn(
         argv, context.environment.path, env | planned.env, "agent", phase, stderr, writable
     )
-    ends = (planned.wire, child, context.processes, OutputFile(stderr, context.masker), idle_s)
-    connection = (
-        SingleTurnConnection(*ends, planned.single_turn) if planned.single_turn else Connection(*ends)
-    )
+    kind = SingleTurnConnection if planned.single_turn else Connection
+    connection = kind(planned, child, context.processes, OutputFile(stderr, context.masker), idle_s)
     context.in_background(connection.serve)
     return connection
 
@@ -163,7 +158,8 @@ async def listen(context: RunContext, effect: Listen) -> list[AnyEvent]:
 
 async def check_writes(context: RunContext, effect: CheckWrites) -> list[AnyEvent]:
     phase = context.agent_phase(effect.phase)
-    boundary, warnings = _boundary(context, phase), await _end_jobs(context, phase)
+    boundary = _boundary(context, phase)
+    warnings = await _end_jobs(context, phase)
     async with context.worktree_lock:
         # A sweep has no fingerprint, and could not tell the turn's time from the hours since.
         own = context.open_turns.get(phase.session) or OpenTurn(effect.before, None)
@@ -173,16 +169,15 @@ async def check_writes(context: RunContext, effect: CheckWrites) -> list[AnyEven
         with trio.CancelScope(shield=True):  # Files may have been put back, and that must be recorded.
             context.open_turns.pop(phase.session, None)
             for turn in (own, *others) if writes.undone else ():
-                turn.undone, turn.saved_as = (
-                    tuple(dict.fromkeys(turn.undone + writes.undone)),
-                    writes.saved_as,
-                )
+                turn.undone = tuple(dict.fromkeys(turn.undone + writes.undone))
+                turn.saved_as = writes.saved_as
             if others:
                 await in_thread(context.environment.git.lend)
             outside: tuple[str, ...] = ()
             if own.users_files is not None:
                 outside = await in_thread(changed_since, _users_git(context), own.users_files)
-            leaks, spend = await _leaks(context, boundary, writes.checkpoint), await _late_spend(context)
+            leaks = await _leaks(context, boundary, writes.checkpoint)
+            spend = await _late_spend(context)
     saved_as = own.saved_as or writes.saved_as
     checked = WritesChecked(
         phase.name, writes.checkpoint, writes.changed, own.undone, saved_as, outside, leaks
@@ -194,11 +189,8 @@ async def _end_jobs(context: RunContext, phase: AgentPhase) -> list[Warned]:
     """A job could go on writing, hold a port that the tests need, or serve them old code."""
     process = context.agents.get(phase.session)
     if process and (survivors := await process.connection.end_jobs()):
-        return [
-            Warned(
-                f"Could not end processes {survivors}, which {phase.agent} left running. End them by hand."
-            )
-        ]
+        text = f"Could not end processes {survivors}, which {phase.agent} left running. End them by hand."
+        return [Warned(text)]
     return []
 
 

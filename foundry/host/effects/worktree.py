@@ -24,26 +24,21 @@ FILES_LISTED = 5000
 
 
 async def find_programs(context: RunContext, effect: FindPrograms) -> ProgramsChecked:
-    plan = context.spec.plan
+    plan, folder = context.spec.plan, context.environment.path
     ahead = plan.phases[effect.position :]
     needed = plan.agent_phases_from(effect.position)
     harnesses = dict.fromkeys(plan.agents[phase.agent].harness for phase in needed)
     missing: list[str] = []
     if effect.of == "agents":
         for harness in harnesses:
-            if not (
-                in_worktree(harness) or locate(harness, context.environment.path, context.environ.get("PATH"))
-            ):
-                missing.append(
-                    f"The agent program `{harness.command[0]}` was not found. {install_advice(harness)}"
-                )
+            if not (in_worktree(harness) or locate(harness, folder, context.environ.get("PATH"))):
+                program = harness.command[0]
+                missing.append(f"The agent program `{program}` was not found. {install_advice(harness)}")
     else:
         env = await context.environment.variables()
         agents = [(harness.command[:1], False) for harness in harnesses if in_worktree(harness)]
         for command, may_be_created in dict.fromkeys([*agents, *_commands(plan, ahead)]):
-            search = partial(
-                missing_programs, command, env, context.environment.path, may_be_created=may_be_created
-            )
+            search = partial(missing_programs, command, env, folder, may_be_created=may_be_created)
             missing += await in_thread(search)
     return ProgramsChecked(effect.of, tuple(dict.fromkeys(missing)))
 
@@ -94,18 +89,14 @@ async def list_changes(context: RunContext, events: list[AnyEvent]) -> list[File
 
 
 async def remove_worktree(context: RunContext, effect: RemoveWorktree) -> list[AnyEvent]:
-    worktree, events = context.worktree, list[AnyEvent]()
+    worktree, warnings = context.worktree, []
     await in_thread(erase_abandoned, context.store)
     saved = await in_thread(worktree.remove, effect.save)
     if worktree.kept.exists():
-        events.append(
-            Warned(f"Files that only the worktree had are kept in {printable(str(worktree.kept))}.")
-        )
+        warnings.append(f"Files that only the worktree had are kept in {printable(str(worktree.kept))}.")
     if checkout := await in_thread(worktree.borrower):
-        events.append(
-            Warned(f"{context.spec.place.branch} is kept, because it is checked out in {checkout}.")
-        )
-    return [*events, WorktreeRemoved(saved)]
+        warnings.append(f"{context.spec.place.branch} is kept, because it is checked out in {checkout}.")
+    return [*map(Warned, warnings), WorktreeRemoved(saved)]
 
 
 async def guard_protected(context: RunContext) -> tuple[list[Warned], Checkpoint]:
