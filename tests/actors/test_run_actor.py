@@ -74,6 +74,8 @@ def test_a_proposal_that_a_kill_has_overtaken_is_refused(rig):
     tell(rig.actor, Propose("phase:work", heard.seq, SUCCESS))
 
     assert [record.event for record in rig.records()[heard.seq :]] == [KILL]
+    orders = [decode_for_host(message) for message in rig.to_host.queue]
+    assert not [order for order in orders if isinstance(order, Perform) and order.actor == "phase:work"]
 
 
 def test_an_actor_has_one_effect_under_way_at_most(rig):
