@@ -48,7 +48,8 @@ class WritesChecked(RoundEvent, frozen=True, tag="writes_checked"):
     """A turn's changes were judged: `changed` stay, `undone` were put back and are kept at `saved_as`.
 
     `outside` names files of the user's checkout that changed meanwhile, which are left alone. `leaks` are
-    the secrets in files that the agent may write, or None if they were not looked for.
+    the secrets in files that the agent may write, or None if they were not looked for. `markers` are the
+    files that still hold conflict markers, once the base has been taken in.
     """
 
     phase: str
@@ -58,6 +59,7 @@ class WritesChecked(RoundEvent, frozen=True, tag="writes_checked"):
     saved_as: str | None = None
     outside: tuple[str, ...] = ()
     leaks: tuple[Leak, ...] | None = None
+    markers: tuple[str, ...] = ()
 
 
 class EnvelopeParsed(RoundEvent, frozen=True, tag="envelope_parsed"):
@@ -119,7 +121,7 @@ class CommitAttempted(RoundEvent, frozen=True, tag="commit_attempted"):
     """`rewritten`: a hook changed files. `drifted`: they had changed since the last checkpoint.
 
     Either way nothing is committed until the checks have run again. `refused`: git or a hook said no, or
-    there are `leaks`.
+    there are `leaks` or conflict `markers`.
     """
 
     phase: str | None
@@ -128,3 +130,4 @@ class CommitAttempted(RoundEvent, frozen=True, tag="commit_attempted"):
     message: str = ""
     excerpt: str = ""
     leaks: tuple[Leak, ...] = ()
+    markers: tuple[str, ...] = ()

@@ -2,7 +2,7 @@
 
 from typing import get_args
 
-from foundry.events import phase, proof, run, session
+from foundry.events import phase, proof, queue, run, session
 from foundry.events.values import Event, Value
 
 AnyEvent = (
@@ -18,6 +18,7 @@ AnyEvent = (
     | run.WriteRefused
     | run.ProgramsChecked
     | run.WorktreeReady
+    | run.BaseTakenIn
     | run.CommandSettled
     | run.FilesChanged
     | run.CheckQueued
@@ -26,12 +27,20 @@ AnyEvent = (
     | run.Merged
     | run.MergeRefused
     | run.DiscardRequested
+    | run.TrialRequested
+    | run.RivalsTried
+    | run.RivalsRanked
     | run.WorktreeRemoved
     | run.ProcessStarted
     | run.ProcessEnded
     | run.QuestionAsked
     | run.QuestionAnswered
     | run.Notified
+    | queue.RunQueued
+    | queue.RunDequeued
+    | queue.RunPausing
+    | queue.RunPaused
+    | queue.RunWoken
     | phase.PhaseStarted
     | phase.PhaseFinished
     | phase.FeedbackSent
@@ -47,6 +56,7 @@ AnyEvent = (
     | proof.TestsJudged
     | session.SessionOpened
     | session.FellBack
+    | session.SessionDropped
     | session.PromptSent
     | session.AgentSpoke
     | session.ToolStarted

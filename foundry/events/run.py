@@ -2,8 +2,20 @@
 
 from typing import Literal
 
-from foundry.events.spec import Budget, Occasion, Price, ProofSettings, RunSpec, Sandbox
-from foundry.events.values import Change, Checkpoint, Event, Observation, Outcome
+from msgspec.structs import replace
+
+from foundry.events.spec import (
+    Agent,
+    Attachment,
+    Base,
+    Budget,
+    Occasion,
+    Price,
+    ProofSettings,
+    RunSpec,
+    Sandbox,
+)
+from foundry.events.values import Brief, Cause, Change, Checkpoint, Event, Observation, Outcome, Value
 
 OWNER_GONE = "the process that drove this run is gone: it crashed, was killed, or the machine stopped"
 
@@ -18,9 +30,11 @@ class RunStarted(Event, frozen=True, tag="run_started"):
 
 
 class RunResumed(Event, frozen=True, tag="run_resumed"):
-    """A person continued a failed or killed run. `prices` add to the plan's, for earlier spend too.
+    """A person continued a run that had ended. With a `brief`, it goes on from the agent's phase `to`.
 
-    `proof` is given to a run that began without one. `sandbox` is as it is configured now.
+    `prices` add to the plan's, for earlier spend too, and `attachments` to the run's. `proof` is given to a
+    run that began without one. `sandbox` and `provider_wait_s` are as they are configured now. `agents` and
+    `base` take the place of those that the run had.
     """
 
     budget: Budget
@@ -28,6 +42,25 @@ class RunResumed(Event, frozen=True, tag="run_resumed"):
     prices: dict[str, Price] = {}
     proof: ProofSettings | None = None
     sandbox: Sandbox | None = None
+    provider_wait_s: float | None = None
+    to: str | None = None
+    brief: Brief | None = None
+    agents: dict[str, Agent] = {}
+    attachments: tuple[Attachment, ...] = ()
+    base: Base | None = None
+
+    def applied_to(self, spec: RunSpec) -> RunSpec:
+        settings, said = spec.plan.settings, self.brief.said if self.brief else ""
+        wait_s = settings.provider_wait_s if self.provider_wait_s is None else self.provider_wait_s
+        spec = spec.on(self.base).with_settings(
+            sandbox=self.sandbox or settings.sandbox, provider_wait_s=wait_s
+        )
+        return replace(
+            spec,
+            plan=replace(spec.plan, agents=spec.plan.agents | self.agents),
+            attachments=spec.attachments + self.attachments,
+            follow_ups=spec.follow_ups + (said,) * bool(said),
+        )
 
 
 class RunOwned(Observation, frozen=True, tag="run_owned"):
@@ -43,10 +76,11 @@ class RunOwned(Observation, frozen=True, tag="run_owned"):
 
 
 class RunEnding(Event, frozen=True, tag="run_ending"):
-    """The outcome is decided. From here on the run only winds down."""
+    """The outcome is decided. From here on the run only winds down. `cause` tells scripts why it stopped."""
 
     status: Outcome
     detail: str
+    cause: Cause | None = None
 
 
 class RunHalted(Event, frozen=True, tag="run_halted"):
@@ -58,6 +92,7 @@ class RunFinished(Event, frozen=True, tag="run_finished"):
 
     status: Outcome
     detail: str
+    cause: Cause | None = None
 
 
 class StepFailed(Observation, frozen=True, tag="step_failed"):
@@ -102,6 +137,13 @@ class WorktreeReady(Event, frozen=True, tag="worktree_ready"):
     created: bool = True
 
 
+class BaseTakenIn(Event, frozen=True, tag="base_taken_in"):
+    """For a repair, the base as it is now was merged into the worktree. `conflicts` are left to the agent."""
+
+    checkpoint: Checkpoint
+    conflicts: tuple[str, ...] = ()
+
+
 class CommandSettled(Event, frozen=True, tag="command_settled"):
     """A command was cut short, and its files were taken for debris or for work, as if it had ended."""
 
@@ -140,13 +182,44 @@ class Merged(Event, frozen=True, tag="merged"):
 
 
 class MergeRefused(Event, frozen=True, tag="merge_refused"):
-    """The work could not land, and the repository is as it was."""
+    """The work could not land, and the repository is as it was.
+
+    An agent can repair a `conflict`, or a combined result that is `red`.
+    """
 
     reason: str
+    fault: Literal["conflict", "red"] | None = None
 
 
 class DiscardRequested(Event, frozen=True, tag="discard_requested"):
     """A person asked to remove the run's worktree and branch."""
+
+
+class RivalTests(Value, frozen=True):
+    """The work of the rival `run`, and those of its tests that fail without it."""
+
+    run: str
+    commit: str
+    tests: tuple[str, ...]
+
+
+class TrialRequested(Event, frozen=True, tag="trial_requested"):
+    """All attempts of a contest have ended, and this one's work is to be tried on the others' new tests."""
+
+    rivals: tuple[RivalTests, ...]
+
+
+class RivalsTried(Event, frozen=True, tag="rivals_tried"):
+    """The work passes all the new tests of these rivals."""
+
+    passed: tuple[str, ...]
+
+
+class RivalsRanked(Event, frozen=True, tag="rivals_ranked"):
+    """The attempts of the run's contest, the winner first. `why` says what put it ahead of the second."""
+
+    ranking: tuple[str, ...]
+    why: str
 
 
 class WorktreeRemoved(Event, frozen=True, tag="worktree_removed"):

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from foundry.events.spec import WireProtocol
-from foundry.events.values import Action, AgentOutput, SessionEvent, Usage
+from foundry.events.values import Action, AgentOutput, Refusal, SessionEvent, Usage
 
 
 class SessionOpened(SessionEvent, frozen=True, tag="session_opened"):
@@ -27,10 +27,18 @@ class FellBack(SessionEvent, frozen=True, tag="fell_back"):
     reason: str
 
 
+class SessionDropped(SessionEvent, frozen=True, tag="session_dropped"):
+    """The provider refuses this conversation for good, so the agent goes on in a new one."""
+
+    agent: str
+    reason: str
+
+
 class PromptSent(SessionEvent, frozen=True, tag="prompt_sent"):
-    """The turn began, with these words."""
+    """The turn began, with these words. The session has now been given the first `attached` attachments."""
 
     text: str
+    attached: int = 0
 
 
 class AgentSpoke(AgentOutput, frozen=True, tag="agent_spoke"):
@@ -107,7 +115,8 @@ class TurnEnded(AgentOutput, frozen=True, tag="turn_ended"):
     """`error` is a refusal by the agent or its provider, `died` an exit or a broken protocol,
     `silent` the idle timeout, and `interrupted` the end of the run. `detail` has the agent's own words.
 
-    A `protocol_fault` is a death by frames that made no sense, or before any session had opened.
+    A `protocol_fault` is a death by frames that made no sense, or before any session had opened. `refusal`
+    is set if an error is the provider's, and of a kind that Foundry knows.
     """
 
     ending: Literal["completed", "error", "died", "silent", "interrupted"]
@@ -115,3 +124,4 @@ class TurnEnded(AgentOutput, frozen=True, tag="turn_ended"):
     detail: str = ""
     model: str | None = None
     protocol_fault: bool = False
+    refusal: Refusal | None = None

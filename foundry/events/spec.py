@@ -2,6 +2,8 @@
 
 from typing import Any, Literal
 
+from msgspec.structs import replace
+
 from foundry.events.proof import Findings
 from foundry.events.values import Checkpoint, Command, Value
 
@@ -67,9 +69,12 @@ class _Phase(Value, frozen=True, kw_only=True, tag_field="kind"):
 
 
 class AgentPhase(_Phase, frozen=True, kw_only=True, tag="agent"):
+    """With `may_decline`, an agent that finds nothing to do ends the run."""
+
     agent: str
     gates: tuple[Gate, ...] = ()
     retries: int = DEFAULT_RETRIES
+    may_decline: bool = False
 
     @property
     def session(self) -> str:
@@ -166,15 +171,20 @@ class Settings(Value, frozen=True):
     proof: ProofSettings | None = None
     commit_plan: bool = True
     sandbox: Sandbox | None = None
+    provider_wait_s: float = 0
 
 
 class Plan(Value, frozen=True):
-    """A pipeline with everything that it names looked up."""
+    """A pipeline with everything that it names looked up.
+
+    `commit_feedback_to` is the phase that hears why the commit at the run's end was refused.
+    """
 
     pipeline: str
     phases: tuple[Phase, ...]
     agents: dict[str, Agent] = {}
     settings: Settings = Settings()
+    commit_feedback_to: str | None = None
 
     def phase(self, name: str) -> Phase:
         return self.phases[self.position(name)]
@@ -206,13 +216,27 @@ class Plan(Value, frozen=True):
     def envelope_of(self, phase: Phase) -> EnvelopeKind | None:
         return self.agents[phase.agent].envelope if isinstance(phase, AgentPhase) else None
 
+    @property
+    def builder(self) -> AgentPhase | None:
+        """The last phase with a `build` envelope, or else the last whose agent may write."""
+        agents = [phase for phase in self.phases if isinstance(phase, AgentPhase)]
+        builders = [phase for phase in agents if self.envelope_of(phase) == "build"]
+        writers = [phase for phase in agents if self.agents[phase.agent].writes != ()]
+        return next(reversed(builders or writers), None)
+
 
 class Base(Value, frozen=True):
-    """Where a run starts. `target` is the local branch that a merge lands on, if there is one."""
+    """What a run's work is measured from. `target` is the local branch that a merge lands on, if any.
+
+    In a chain, `commit` is the unmerged work of the run `after`. If the base was moved during the run,
+    `joins` is the commit that the run's branch was on then, and the next commit merges the two.
+    """
 
     ref: str
     commit: str
     target: str | None
+    after: str | None = None
+    joins: str | None = None
 
 
 class Place(Value, frozen=True):
@@ -251,8 +275,38 @@ class Fork(Value, frozen=True):
     findings: Findings = Findings()
 
 
+class Attachment(Value, frozen=True):
+    """A file for the agents, of which the run keeps a copy. `source` is where that was taken from."""
+
+    name: str
+    media_type: str
+    source: str
+
+    @property
+    def is_image(self) -> bool:
+        return self.media_type.startswith("image/")
+
+
+class Rival(Value, frozen=True):
+    """One attempt of a contest. None keeps the harness or the model that is configured."""
+
+    id: str
+    harness: str | None = None
+    model: str | None = None
+
+
+class Contest(Value, frozen=True):
+    """Rival attempts at one request. The first makes the plan, and the others fork from it at `phase`."""
+
+    phase: str
+    rivals: tuple[Rival, ...]
+
+
 class RunSpec(Value, frozen=True):
-    """`interactive` is false under --no-input or CI, where every question is an immediate no."""
+    """`interactive` is false under --no-input or CI, where every question is an immediate no.
+
+    `follow_ups` are what a person has added to the request since.
+    """
 
     id: str
     request: str
@@ -261,3 +315,12 @@ class RunSpec(Value, frozen=True):
     interactive: bool = True
     warnings: tuple[str, ...] = ()
     fork: Fork | None = None
+    attachments: tuple[Attachment, ...] = ()
+    follow_ups: tuple[str, ...] = ()
+    contest: Contest | None = None
+
+    def with_settings(self, **changes: object) -> "RunSpec":
+        return replace(self, plan=replace(self.plan, settings=replace(self.plan.settings, **changes)))
+
+    def on(self, base: Base | None) -> "RunSpec":
+        return replace(self, place=replace(self.place, base=base)) if base else self

@@ -9,6 +9,14 @@ Outcome = Literal["accepted", "unproven", "rejected", "failed", "killed"]
 # Every required phase succeeded, and the work is committed.
 COMPLETE: tuple[Outcome, ...] = ("accepted", "unproven")
 
+# Why an agent's provider refused a turn. The first three pass with time, and the next two need a person.
+ProviderCause = Literal["rate_limit", "quota", "outage", "auth", "billing", "conversation"]
+PASSING: tuple[ProviderCause, ...] = ("rate_limit", "quota", "outage")
+Cause = (
+    ProviderCause
+    | Literal["agent", "budget", "program", "setup", "base", "sandbox", "config", "crash", "signal", "error"]
+)
+
 # What stands in for a secret.
 MASKED = "[masked]"
 
@@ -151,6 +159,18 @@ def _plus(left: float, right: float | None) -> float:
     return round(left + right, 10) if right else left
 
 
+class Refusal(Value, frozen=True):
+    """A provider turned a turn down at the Unix time `at`. It may have said when to try again, either way.
+
+    With `conversation` it will never take this session again, as when that has outgrown the model.
+    """
+
+    cause: ProviderCause
+    resets_at: int | None = None
+    retry_after_s: float | None = None
+    at: int = 0
+
+
 class Action(Value, frozen=True):
     """One thing that an agent asks leave to do.
 
@@ -163,17 +183,25 @@ class Action(Value, frozen=True):
     cwd: str | None = None
 
 
+# The first four begin a round, and the others are corrections within it.
+BriefCause = Literal[
+    "task", "feedback", "follow_up", "repair", "envelope", "boundary", "secret", "markers", "gates", "denied"
+]
+
+
 class Brief(Value, frozen=True):
     """Why an agent is given a turn, and what it must be told. The wording is left to the prompts.
 
     `evidence` is the envelope's fault, a secret's place, the failed checks, the reasons for denials, or a
-    later phase's feedback. `interrupted` marks a brief that is given again after its turn was cut short.
+    later phase's feedback. `said` is a person's follow-up. `interrupted` marks a brief that is given again
+    after its turn was cut short.
     """
 
-    cause: Literal["task", "feedback", "envelope", "boundary", "secret", "gates", "denied"]
+    cause: BriefCause
     evidence: str = ""
     undone: tuple[Change, ...] = ()
     interrupted: bool = False
+    said: str = ""
 
 
 class Exchange(Value, frozen=True):

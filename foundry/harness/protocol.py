@@ -31,6 +31,11 @@ class SessionSetup(Value, frozen=True):
     confined: bool = False
 
 
+class Image(NamedTuple):
+    media_type: str
+    data: bytes
+
+
 class Wire(Protocol):
     """One connection to one agent process, without I/O.
 

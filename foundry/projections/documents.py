@@ -1,15 +1,16 @@
 """The documents that `--json` prints. Scripts depend on these fields, so they are only ever added to."""
 
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from msgspec import Struct
 
 from foundry.events.phase import CommandFinished, CommitAttempted, PhaseFinished
 from foundry.events.proof import Proof, TestsRun
 from foundry.events.spec import MergePolicy, SandboxKind
-from foundry.events.values import COMPLETE, Brief, Change, DiffStat, GateResult, Outcome, Usage, Value
+from foundry.events.values import COMPLETE, Brief, Cause, Change, DiffStat, GateResult, Outcome, Usage, Value
 
-RunStatus = Literal["running", "waiting"] | Outcome
+LiveStatus = Literal["queued", "running", "waiting", "paused"]
+RunStatus = LiveStatus | Outcome
 PhaseStatus = Literal["queued", "running", "success", "fail", "skipped"]
 
 
@@ -69,6 +70,10 @@ class RunSummary(Value, frozen=True):
 
     `files` are the changed paths, of which `new_files` were added. `notes` are the agents' own. `proof` is
     None until a test phase has a verdict. `plan_files` are copies of a plan that is not in the commit.
+
+    `cause` says why a run failed or is paused, and a paused one goes on at `resumes_at`. `held` says why a
+    queued run will not start when a slot is free. In a chain, the run builds on the run `after`. `rivals` are
+    the other attempts of its contest, best first once there is a `rank`, which is 1 for the winner.
     """
 
     id: str = ""
@@ -108,9 +113,24 @@ class RunSummary(Value, frozen=True):
     proof: Proof | None = None
     plan_files: tuple[str, ...] = ()
     sandbox: SandboxKind = "off"
+    cause: Cause | None = None
+    resumes_at: int | None = None
+    held: str = ""
+    after: str | None = None
+    follow_ups: tuple[str, ...] = ()
+    attachments: tuple[str, ...] = ()
+    merge_fault: Literal["conflict", "red"] | None = None
+    rivals: tuple[str, ...] = ()
+    rank: int | None = None
+    rank_detail: str = ""
 
     @property
     def live(self) -> bool:
+        return self.status in get_args(LiveStatus)
+
+    @property
+    def working(self) -> bool:
+        """Whether its clock is running."""
         return self.status in ("running", "waiting")
 
     @property
@@ -122,8 +142,8 @@ class RunSummary(Value, frozen=True):
         return any(question.phase == phase for question in self.pending)
 
     def worked_ms(self, now_ms: int) -> int:
-        """A live run has gone on working since its last event."""
-        return self.duration_ms + (max(0, now_ms - self.active_at) if self.live else 0)
+        """A run that is working has gone on since its last event."""
+        return self.duration_ms + (max(0, now_ms - self.active_at) if self.working else 0)
 
 
 class ToolSpan(Struct):

@@ -7,15 +7,16 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from foundry.errors import LogError, UsageError
-from foundry.events import phase, proof, run, session
+from foundry.events import phase, proof, queue, run, session
 from foundry.events.spec import AgentPhase, Budget, Inherited, Sandbox
-from foundry.events.values import DiffStat
+from foundry.events.values import Cause, DiffStat
 from foundry.projections import wording
 from foundry.projections.documents import (
     Pending,
     PhaseStatus,
     PhaseSummary,
     RoundStory,
+    RunStatus,
     RunSummary,
     Story,
     ToolSpan,
@@ -49,10 +50,12 @@ def summary_of(trace: Trace) -> RunSummary:
     phases = tuple(_phase(node, trace.ms) for node in trace.phases.values())
     spend, plan = spend_of(trace.turns), trace.latest(phase.PlanSetAside)
     sandboxes = [each.by for each in trace.remarks if isinstance(each, Sandbox)]
+    pause, queued = trace.pause, trace.latest(queue.RunQueued)
+    why = trace.limit if pause else trace.ending
     summary = RunSummary(
         id=spec.id,
-        status="waiting" if trace.pending else finish.status if finish else "running",
-        outcome_detail=trace.ending.detail if trace.ending else "",
+        status=_status(trace),
+        outcome_detail=why.detail if why else "",
         pipeline=spec.plan.pipeline,
         request=spec.request,
         branch=place.branch,
@@ -75,22 +78,50 @@ def summary_of(trace: Trace) -> RunSummary:
         proof=_proof(trace),
         plan_files=tuple(f"{plan.folder}/{path}" for path in plan.paths) if plan else (),
         sandbox=sandboxes[-1] if sandboxes else "off",
+        cause=_cause(trace),
+        resumes_at=pause.until if pause else None,
+        after=place.base.after or (queued.after if queued else None),
+        follow_ups=spec.follow_ups,
+        attachments=tuple(each.name for each in spec.attachments),
     )
-    return _with_failure(_with_work(summary, trace), trace)
+    return _with_rivals(_with_failure(_with_work(summary, trace), trace), trace)
+
+
+def _status(trace: Trace) -> RunStatus:
+    if finish := trace.finish:
+        return finish.status
+    return (
+        "waiting"
+        if trace.pending
+        else "queued"
+        if trace.is_queued
+        else "paused"
+        if trace.pause
+        else "running"
+    )
+
+
+def _cause(trace: Trace) -> Cause | None:
+    if trace.pause and trace.limit:
+        return trace.limit.refusal.cause
+    if (ending := trace.ending) is None:
+        return None
+    return ending.cause or ("error" if ending.status == "failed" else None)
 
 
 def abandoned(summary: RunSummary, why: str = run.OWNER_GONE) -> RunSummary:
     """How to present a run whose lock is free: if it is unfinished, as its sweep will leave it."""
-    if not summary.live:
+    if not summary.live or summary.status == "queued":
         return summary
     if summary.ending != "killed":
-        summary = replace(summary, ending="failed", outcome_detail=why)
-    return replace(summary, status=summary.ending, pending=(), phases=tuple(map(ended, summary.phases)))
+        summary = replace(summary, ending="failed", outcome_detail=why, cause="crash")
+    phases = tuple(map(ended, summary.phases))
+    return replace(summary, status=summary.ending, pending=(), phases=phases, resumes_at=None)
 
 
 def unreadable(run_id: str, error: LogError) -> RunSummary:
     """How to present a damaged run among others."""
-    return RunSummary(run_id, "failed", str(error), request="(this run's log cannot be read)")
+    return RunSummary(run_id, "failed", str(error), request="(this run's log cannot be read)", cause="error")
 
 
 def ended(phase: P) -> P:
@@ -166,7 +197,10 @@ def _phase(node: PhaseNode, now: int) -> PhaseSummary:
 
 def _proof(trace: Trace) -> proof.Proof | None:
     fork, finish = trace.spec.fork, trace.finish
-    if judged := trace.latest(proof.TestsJudged) or (fork.findings.verdict if fork else None):
+    # A verdict from before a follow-up or a repair says nothing of the work as it is now.
+    is_stale = trace.seq_of(proof.TestsJudged) < trace.reopened_seq
+    judged = trace.latest(proof.TestsJudged) or (fork.findings.verdict if fork else None)
+    if judged and not is_stale:
         return judged.proof
     if finish and finish.status == "unproven":
         return proof.Proof(doubts=(finish.detail.partition("\n")[0],))
@@ -179,6 +213,8 @@ def _with_work(summary: RunSummary, trace: Trace) -> RunSummary:
     changes = changed.changes if changed and checkpoint and checkpoint.stat.files else ()
     removal, removed_at = trace.latest(run.WorktreeRemoved), trace.seq_of(run.WorktreeRemoved)
     merged, refused = trace.latest(run.Merged), trace.latest(run.MergeRefused)
+    if trace.seq_of(run.MergeRefused) < trace.seq_of(run.RunResumed):
+        refused = None
     refusal = refused.reason if refused else ""
     return replace(
         summary,
@@ -188,11 +224,22 @@ def _with_work(summary: RunSummary, trace: Trace) -> RunSummary:
         new_files=tuple(change.path for change in changes if change.kind == "added"),
         merged=merged is not None,
         merge_detail=f"Merged {wording.landing(merged, trace.merge_checked)}" if merged else refusal,
+        merge_fault=refused.fault if refused and not merged else None,
         worktree_created=trace.seq_of(run.WorktreeReady) > 0,
         worktree_removed=removed_at > trace.seq_of(run.WorktreeReady),
         discarded=0 < trace.seq_of(run.DiscardRequested) < removed_at,
         saved_as=removal.saved_as if removal and removal.saved_as != summary.base_commit else None,
     )
+
+
+def _with_rivals(summary: RunSummary, trace: Trace) -> RunSummary:
+    if (contest := trace.spec.contest) is None:
+        return summary
+    attempts = tuple(each.id for each in contest.rivals)
+    if ranked := trace.latest(run.RivalsRanked):
+        attempts = ranked.ranking
+        summary = replace(summary, rank=attempts.index(summary.id) + 1, rank_detail=ranked.why)
+    return replace(summary, rivals=tuple(each for each in attempts if each != summary.id))
 
 
 def _with_failure(summary: RunSummary, trace: Trace) -> RunSummary:
@@ -238,6 +285,8 @@ def _warnings(trace: Trace, phases: tuple[PhaseSummary, ...]) -> Iterator[str]:
                 yield wording.crash(remark)
             case session.FellBack():
                 yield wording.fallback(remark)
+            case session.SessionDropped():
+                yield wording.dropped(remark)
             case run.Notified():
                 yield from (f"Could not notify: {error}" for error in remark.errors)
             case run.StepFailed():

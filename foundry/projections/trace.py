@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar, cast
 
 import msgspec
 
-from foundry.events import phase, proof, run, session
+from foundry.events import phase, proof, queue, run, session
 from foundry.events.integrity import Damage, damage_at
 from foundry.events.record import Record, kinds_of, tag_of
 from foundry.events.spec import AgentPhase, Price, RunSpec, Sandbox
@@ -29,7 +29,7 @@ from foundry.projections.nodes import (
     Turn,
 )
 from foundry.projections.wording import subject
-from foundry.rules.excuses import excuses_in, with_earlier_claims
+from foundry.rules.excuses import excuses_in, with_earlier_claims, without_first_claims
 from foundry.rules.spend import priced
 
 E = TypeVar("E", bound=Event)
@@ -67,6 +67,10 @@ class Trace:
         self.checkpoint: Checkpoint | None = None
         self.ending: run.RunEnding | run.RunFinished | None = None
         self.failed_step: run.StepFailed | None = None
+        # Of the latest follow-up or repair.
+        self.reopened_seq = 0
+        # The latest refusal that paused the run, until an agent has been served again.
+        self.limit: queue.RunPausing | None = None
         # What the run does itself, outside any round. `own_evidence` is None unless it was last to check.
         self.own = Round()
         self.own_evidence: str | None = None
@@ -120,6 +124,16 @@ class Trace:
     def finish(self) -> run.RunFinished | None:
         is_over = self.seq_of(run.RunFinished) > self.seq_of(run.RunResumed)
         return self.latest(run.RunFinished) if is_over else None
+
+    @property
+    def is_queued(self) -> bool:
+        since = max(map(self.seq_of, (queue.RunDequeued, run.RunEnding)))
+        return self.seq_of(queue.RunQueued) > since
+
+    @property
+    def pause(self) -> queue.RunPaused | None:
+        since = max(map(self.seq_of, (queue.RunWoken, run.RunResumed, run.RunEnding, run.RunFinished)))
+        return self.latest(queue.RunPaused) if self.seq_of(queue.RunPaused) > since else None
 
     @property
     def axis_ms(self) -> int:
@@ -181,8 +195,10 @@ class Trace:
                         _take_envelope(node, inherited.result)
                 self._begin(record, spec.plan.settings.sandbox)
             case run.RunResumed():
+                self.spec, self.limit = event.applied_to(self.spec), None
                 self._reprice(event.prices)
                 self._stop_all()
+                self._reopen(event)
                 self._begin(record, event.sandbox)
             case run.RunEnding():
                 self._ticking = False
@@ -201,6 +217,33 @@ class Trace:
                 pass
             case _:
                 self.remarks.append(event)
+
+    def _reopen(self, event: run.RunResumed) -> None:
+        if event.to:
+            self.reopened_seq = self.seq_of(run.RunResumed)
+            self._queue_from(event.to)
+        if event.brief and event.brief.cause == "follow_up":
+            for node in self.phases.values():
+                node.envelope = without_first_claims(node.envelope)
+
+    def _queue_from(self, name: str) -> None:
+        plan = self.spec.plan
+        for each in plan.phases[len(plan.before(name)) :]:
+            self.phases[each.name].standing = None
+
+    def _of_a_wait(self, event: Event, record: Record, _: Round) -> None:
+        match event:
+            case queue.RunQueued() | queue.RunPaused():
+                self._ticking = False
+                self._stop_all()
+            case queue.RunDequeued():
+                self.spec = self.spec.on(event.base)
+                self._begin(record, event.sandbox)
+            case queue.RunPausing():
+                self.limit = event
+                self._stop_waiting(self.pending)
+            case queue.RunWoken() if self.ending is None:
+                self._begin(record, None)
 
     def _begin(self, record: Record, sandbox: Sandbox | None) -> None:
         self._ticking, self.at = True, record.at
@@ -295,9 +338,7 @@ class Trace:
                 round.verdict, round.verdict_seq = None if event.stopped else event, record.seq
                 self._close(round.spans, "stopped" if event.stopped else event.status)
             case phase.FeedbackSent():
-                plan = self.spec.plan
-                for each in plan.phases[len(plan.before(event.to)) :]:
-                    self.phases[each.name].standing = None
+                self._queue_from(event.to)
                 self._move_on()
             case run.QuestionAsked():
                 if event.kind == "phase":
@@ -373,6 +414,7 @@ class Trace:
             case session.TurnEnded() if turn.ending is None:
                 turn.ended_at, turn.ending = self.at, event.ending
                 turn.reply, turn.detail = event.reply, event.detail
+                self.limit = None if event.ending == "completed" else self.limit
                 self._ran_on(turn, None if turn.prompt is None else event.model)
                 if row:
                     row.last_ending, row.model = event.ending, event.model or row.model
@@ -460,7 +502,9 @@ _KINDS: dict[_Handler, tuple[type[Event], ...]] = {
     Trace._of_the_run: (
         *(run.RunStarted, run.RunResumed, run.RunEnding, run.RunFinished, run.StepFailed),
         *(run.ActorCrashed, run.Warned, run.WriteRefused, run.Notified, session.FellBack),
+        session.SessionDropped,
     ),
+    Trace._of_a_wait: (queue.RunQueued, queue.RunDequeued, queue.RunPausing, queue.RunPaused, queue.RunWoken),
     Trace._of_a_merge: (run.MergeRequested, run.MergeProgressed, run.Merged, run.MergeRefused),
     Trace._of_processes: (run.ProcessStarted, run.ProcessEnded, run.CheckQueued),
     Trace._of_a_round: (phase.PhaseFinished, phase.FeedbackSent, run.QuestionAsked, run.QuestionAnswered),

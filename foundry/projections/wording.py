@@ -1,13 +1,14 @@
 """The engine's terms in a person's words, where both documents and screens need them."""
 
 from foundry.events.run import ActorCrashed, Merged
-from foundry.events.session import FellBack
+from foundry.events.session import FellBack, SessionDropped
 from foundry.events.values import Action
 from foundry.projections.documents import PhaseSummary
 
 STEPS = {
     "FindPrograms": "look for the programs",
     "PrepareWorktree": "prepare the worktree",
+    "TakeInBase": "merge the base into the worktree",
     "RunCommand": "run the command",
     "RunCheck": "run the check in a clean checkout",
     "RunTests": "run the tests in a clean checkout",
@@ -21,11 +22,14 @@ STEPS = {
     "RunGates": "run the gates",
     "Commit": "commit",
     "AwaitAnswer": "wait for an answer",
+    "AwaitReset": "wait for the provider",
     "Merge": "merge",
+    "TryRivals": "run the rivals' new tests",
     "RemoveWorktree": "remove the worktree",
     "CancelEffects": "cancel the run's work",
     "KillTrees": "end the run's processes",
     "Announce": "send the notification",
+    "StartNext": "start the next run of the queue",
     "Release": "let go of the run",
 }
 
@@ -42,6 +46,10 @@ UNDERCOUNTED = "Some tokens went unreported, so the run may have spent more than
 
 def fallback(event: FellBack) -> str:
     return f"The protocol of {event.agent} failed twice, so it goes on read-only through {event.protocol}."
+
+
+def dropped(event: SessionDropped) -> str:
+    return f"The provider refused the conversation of {event.agent}, so a new one went on with its files."
 
 
 def crash(event: ActorCrashed) -> str:

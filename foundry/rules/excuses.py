@@ -23,10 +23,15 @@ def with_earlier_claims(envelope: dict[str, Any], earlier: dict[str, Any]) -> di
         if old := excuses_in(earlier, field):
             new = excuses_in(envelope, field)
             kept[field] = [each for each in old if each not in new] + new
-    if "tests_changed" in earlier:
+    if {"tests_changed", "keeps_behaviour"} <= earlier.keys():
         kept["keeps_behaviour"] = earlier.get("keeps_behaviour")
         kept["untested"] = envelope.get("untested") or earlier.get("untested")
     return envelope | kept
+
+
+def without_first_claims(envelope: dict[str, Any]) -> dict[str, Any]:
+    """So that the next report counts as a first one."""
+    return {key: value for key, value in envelope.items() if key not in ("keeps_behaviour", "untested")}
 
 
 def excused(tests: Iterable[str], excuses: Iterable[tuple[str, str]]) -> dict[str, str]:
