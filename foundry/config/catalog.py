@@ -23,6 +23,7 @@ Source = Literal["builtin", "user", "project"]
 BUILTINS = Path(__file__).with_name("builtins")
 PROJECT_FOLDER = ".foundry"
 CONFIG_FILE = "config.toml"
+DEFAULT_JOBS = 2
 _DEFAULT_WORKTREES = "~/.foundry-worktrees"
 
 
@@ -49,13 +50,16 @@ class Entry:
 class Catalog:
     """`worktrees` is absolute. `models` holds the configured model by the name of its harness.
 
-    `ask_timeout_s` is `answer_timeout` if a file sets it: by default an ask phase waits for ever.
+    `ask_timeout_s` is `answer_timeout` if a file sets it: by default an ask phase waits for ever. So is
+    `provider_wait_s`, whose default depends on where the run is.
     `sources` has the layer of each configured entry of "harnesses", "prices" and "models", by table and name.
     """
 
     base: str | None
     worktrees: str
     retention_s: float | None
+    provider_wait_s: float | None
+    jobs: int
     settings: Settings
     harness: Harness
     harnesses: dict[str, Harness]
@@ -83,6 +87,8 @@ def load_catalog(checkout: Path | None) -> Catalog:
         base=layers.values.get("base"),
         worktrees=_worktrees(layers, checkout),
         retention_s=layers.values.get("retention"),
+        provider_wait_s=layers.values.get("provider_wait"),
+        jobs=layers.values.get("jobs", DEFAULT_JOBS),
         settings=layers.settings(setup=project.setup, test=project.test),
         harness=layers.harness(),
         harnesses=layers.harnesses,

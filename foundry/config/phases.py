@@ -17,7 +17,7 @@ COMMAND_TIMEOUT_S = 1800.0
 
 _SHARED_KEYS = ("name", "optional", "feedback_to", "feedback_retries", "sandbox", "group")
 _KEYS_OF_KIND = {
-    "agent": ("gates", "retries"),
+    "agent": ("gates", "retries", "may_decline"),
     "run": ("timeout", "recheck"),
     "command": ("timeout", "recheck"),
     "commit": (),
@@ -37,7 +37,7 @@ def read_phase(
     _check_name(table.name, earlier, where / "name")
     _check_keys(raw, where)
     if table.feedback_to is not None:
-        _check_feedback(table.feedback_to, earlier.values(), where / "feedback_to")
+        check_feedback(table.feedback_to, earlier.values(), where / "feedback_to")
     shared = {key: getattr(table, key) for key in _SHARED_KEYS}
     timeout_s = None if table.timeout is None else parse_timeout(table.timeout, where / "timeout")
     if table.agent is not None:
@@ -54,7 +54,7 @@ def read_phase(
                     f"must be as in the phase {other.name!r}, since one process of the agent serves both."
                 )
         checks = tuple(_read_gate(gate, gates, where / "gates") for gate in table.gates)
-        return AgentPhase(**shared, agent=table.agent, gates=checks, retries=table.retries)
+        return AgentPhase(**shared, agent=table.agent, gates=checks, retries=table.retries, may_decline=table.may_decline)
     if table.commit is not None:
         return CommitPhase(**shared, message=_text(table.commit, where / "commit"))
     if table.ask is not None:
@@ -132,7 +132,7 @@ def _check_keys(keys: Collection[str], where: Where) -> None:
         raise (where / "feedback_retries").mistake("has no effect without feedback_to.")
 
 
-def _check_feedback(target: str, earlier: Collection[Phase], where: Where) -> None:
+def check_feedback(target: str, earlier: Collection[Phase], where: Where) -> None:
     names = [phase.name for phase in earlier if isinstance(phase, AgentPhase)]
     if target not in names:
         raise where.unknown("earlier agent phase", target, names)

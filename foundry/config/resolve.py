@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from foundry.config.agents import load_agent, with_flags
 from foundry.config.catalog import Catalog
 from foundry.config.phase_results import PROMPT_VARIABLES, VARIABLES, example, result_type, variable_name
-from foundry.config.phases import NoTestCommand, check_member, read_phase
+from foundry.config.phases import NoTestCommand, check_feedback, check_member, read_phase
 from foundry.config.schema import PipelineFile
 from foundry.config.validation import Where, read_file
 from foundry.errors import UsageError
@@ -32,7 +32,8 @@ def resolve(
     if entry is None:
         raise Where().unknown("pipeline", pipeline, catalog.files["pipelines"])
     where = Where(str(entry.path))
-    tables = read_file(entry.path, PipelineFile).phase
+    file = read_file(entry.path, PipelineFile)
+    tables = file.phase
     if not 1 <= len(tables) <= MAX_PHASES:
         raise where.mistake(f"a pipeline has 1 to {MAX_PHASES} [[phase]] tables; this has {len(tables)}.")
 
@@ -47,7 +48,9 @@ def resolve(
         if phase.group:
             check_member(phase, list(phases.values()), agents, at)
         phases[variable_name(phase.name)] = phase
-    plan = Plan(pipeline, tuple(phases.values()), agents, catalog.settings)
+    if file.commit_feedback_to is not None:
+        check_feedback(file.commit_feedback_to, phases.values(), where / "commit_feedback_to")
+    plan = Plan(pipeline, tuple(phases.values()), agents, catalog.settings, file.commit_feedback_to)
 
     # The test suite checks the builtins, which spares most runs the import of Jinja here.
     if any(used.source != "builtin" for used in (entry, *(catalog.files["agents"][name] for name in agents))):

@@ -15,6 +15,8 @@ from foundry.events.spec import (
 )
 from foundry.events.values import Command
 
+MAX_JOBS = 256
+
 # The upper bounds keep out TOML's inf and nan, and integers that the log cannot hold.
 Count = Annotated[int, Meta(ge=0, le=1_000_000)]
 Dollars = Annotated[float, Meta(ge=0, le=1e9)]
@@ -37,7 +39,9 @@ class ConfigFile(Struct):
     envelope_retries: Count | None = None
     idle_timeout: Duration | None = None
     answer_timeout: Duration | None = None
+    provider_wait: Duration | None = None
     retention: Duration | None = None
+    jobs: Annotated[int, Meta(gt=0, le=MAX_JOBS)] | None = None
     budget_tokens: Annotated[int, Meta(gt=0, le=10**15)] | None = None
     budget_usd: Annotated[float, Meta(gt=0, le=1e9)] | None = None
     commit_plan: bool | None = None
@@ -93,6 +97,7 @@ class AgentFile(Struct):
 
 class PipelineFile(Struct):
     description: str = ""
+    commit_feedback_to: str | None = None
     phase: list[Any] = []
 
 
@@ -105,6 +110,7 @@ class PhaseTable(Struct):
     ask: str | None = None
     gates: list[Any] = []
     retries: Count = DEFAULT_RETRIES
+    may_decline: bool = False
     timeout: Duration | None = None
     recheck: bool = True
     optional: bool = False

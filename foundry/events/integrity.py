@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from foundry.errors import LogError
 from foundry.events.phase import FeedbackSent
 from foundry.events.record import Record, kinds_of, tag_of
-from foundry.events.run import RunStarted
+from foundry.events.run import RunResumed, RunStarted
 from foundry.events.values import Event
 
-_NAMING_NOTHING = {kind for kind in kinds_of(Event) if not {"phase", "spec"} & set(kind.__struct_fields__)}
+_NAMING_NOTHING = {kind for kind in kinds_of(Event) if not {"phase", "spec", "to"} & set(kind.__struct_fields__)}
 
 
 class Damage(LogError):
@@ -47,6 +47,8 @@ class Integrity:
         named = [getattr(event, "phase", None)]
         if isinstance(event, FeedbackSent):
             named += [event.to, *event.also]
+        elif isinstance(event, RunResumed):
+            named += [event.to]
         elif isinstance(event, RunStarted):
             if event.spec.id != record.run:
                 return f"it starts another run, {event.spec.id}"

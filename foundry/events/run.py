@@ -19,6 +19,7 @@ from foundry.events.values import Brief, Cause, Change, Checkpoint, Event, Obser
 
 OWNER_GONE = "the process that drove this run is gone: it crashed, was killed, or the machine stopped"
 
+MergeFault = Literal["conflict", "red"]
 ProgramsOf = Literal["agents", "commands"]
 ProcessRole = Literal["agent", "setup", "command", "check", "run", "gate", "hook", "merge", "notify", "push"]
 
@@ -188,7 +189,7 @@ class MergeRefused(Event, frozen=True, tag="merge_refused"):
     """
 
     reason: str
-    fault: Literal["conflict", "red"] | None = None
+    fault: MergeFault | None = None
 
 
 class DiscardRequested(Event, frozen=True, tag="discard_requested"):

@@ -11,7 +11,7 @@ from msgspec.structs import asdict
 
 from foundry.errors import FoundryError
 from foundry.events import phase as phases
-from foundry.events import proof
+from foundry.events import proof, queue
 from foundry.events import run as runs
 from foundry.events import session as sessions
 from foundry.events.record import AnyEvent, Record, tag_of
@@ -26,6 +26,7 @@ from foundry.rules.run import SUPERVISOR, Run
 _RESULTS: dict[type, tuple[type, ...]] = {
     steps.FindPrograms: (runs.ProgramsChecked,),
     steps.PrepareWorktree: (runs.WorktreeReady,),
+    steps.TakeInBase: (runs.BaseTakenIn,),
     steps.RunCommand: (phases.CommandFinished,),
     steps.RunCheck: (phases.CommandFinished,),
     steps.RunTests: (proof.TestsRun,),
@@ -38,6 +39,8 @@ _RESULTS: dict[type, tuple[type, ...]] = {
     steps.RunGates: (phases.GatesRun,),
     steps.Commit: (phases.CommitAttempted,),
     steps.AwaitAnswer: (runs.QuestionAnswered,),
+    steps.AwaitReset: (queue.RunWoken,),
+    steps.TryRivals: (runs.RivalsTried,),
     steps.Merge: (runs.Merged, runs.MergeRefused),
     steps.RemoveWorktree: (runs.WorktreeRemoved,),
 }
@@ -139,7 +142,11 @@ def _not_the_supervisors(run: Run, event: AnyEvent) -> str | None:
             return None
         case runs.RunFinished() if run.ending and run.ending.status == event.status:
             return None
-        case runs.RunResumed() | runs.MergeRequested() | runs.DiscardRequested():
+        case queue.RunQueued() if not run.ending and not run.worktree_ready:
+            return None
+        case queue.RunDequeued():
+            return supervisor.refusal(run, event)
+        case _ if isinstance(event, supervisor.Opening):
             return supervisor.refusal(run, event) if run.finish else "the run had not finished"
         # `clean` records that a person merged the branch by hand, and that it removed the worktree.
         case runs.Merged() | runs.WorktreeRemoved() if run.finish and not run.removed:
@@ -158,7 +165,7 @@ def _is_answered_by(step: steps.Step, event: AnyEvent) -> bool:
 def _kind(step: AnyEvent | steps.Effect) -> dict[str, object]:
     kind = {field: getattr(step, field) for field in _IDENTIFYING if hasattr(step, field)}
     # An ending is the whole run's, whoever found its cause.
-    if not isinstance(step, runs.RunEnding):
+    if not isinstance(step, runs.RunEnding | queue.RunPausing):
         kind |= {"round": step.round or None, "turn": step.turn or None}
     if isinstance(step, steps.BeginTurn | phases.TurnRequested):
         kind["cause"] = step.brief.cause

@@ -87,8 +87,8 @@ class Account(Value, frozen=True):
         for spent, limit, words, flag in limits:
             if spent >= limit:
                 detail = f"the budget is spent ({words.format(spent, limit)}). Resume with a higher {flag}."
-                exhausted = exhausted or RunEnding("failed", detail)
-                overspent = overspent or (RunEnding("failed", detail) if spent > limit else None)
+                exhausted = exhausted or RunEnding("failed", detail, "budget")
+                overspent = overspent or (RunEnding("failed", detail, "budget") if spent > limit else None)
         return Allowance(self.budget, self.prices, overspent, exhausted, unpriced)
 
 
@@ -105,4 +105,4 @@ def _lack(model: str | None, prices: Mapping[str, Price]) -> str:
 
 
 def _unmeasured(kind: str, why: str) -> RunEnding:
-    return RunEnding("failed", f"the {kind} budget cannot be measured: {why}")
+    return RunEnding("failed", f"the {kind} budget cannot be measured: {why}", "budget")

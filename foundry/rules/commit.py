@@ -1,7 +1,7 @@
 """Committing, for a commit phase and for what is left at acceptance.
 
 Only checked content is committed. If a hook or anyone else changed it, the checks run again, and the
-commit is retried once. A secret is never committed.
+commit is retried once. A secret or a conflict marker is never committed.
 """
 
 from collections.abc import Iterable
@@ -37,6 +37,8 @@ def next_step(work: Work, phase: str | None, message: str = "") -> Step | Commit
         return CommitVerdict(True, "nothing to commit")
     if attempt and attempt.leaks:
         return CommitVerdict(False, "a secret must not be committed", attempt.excerpt)
+    if attempt and attempt.markers:
+        return CommitVerdict(False, "conflict markers must not be committed", "\n".join(attempt.markers))
     if attempt and attempt.outcome == "refused":
         # A failure without evidence would start no feedback.
         evidence = attempt.excerpt or "`git commit` failed and printed nothing; see the commit hooks."
@@ -50,7 +52,8 @@ def next_step(work: Work, phase: str | None, message: str = "") -> Step | Commit
         if proof.is_proven(work.spec, check):
             return proof.next_step(work, phase, check)
         return commands.step_for(work, phase, "recheck", check)
-    return Commit(phase, message.strip() or _proposed_message(work), work.checkpoint)
+    amend = work.checkpoint.head == work.provisional
+    return Commit(phase, message.strip() or _proposed_message(work), work.checkpoint, amend)
 
 
 def _failed_again(failed: CommandFinished | TestsJudged) -> Step | CommitVerdict:
@@ -65,6 +68,13 @@ def _failed_again(failed: CommandFinished | TestsJudged) -> Step | CommitVerdict
 def _proposed_message(work: Work) -> str:
     proposed = [result["commit_message"] for result in work.results.values() if result.get("commit_message")]
     return str(proposed[-1]) if proposed else work.spec.request.strip().partition("\n")[0][:SUBJECT_LENGTH]
+
+
+def standing_message(work: Work, phase: str) -> str:
+    """The commit message that a repair keeps. A report of failure or a secret gives none."""
+    earlier = work.envelopes.get(phase, {})
+    message = str(earlier.get("commit_message", ""))
+    return "" if earlier.get("status") == "fail" or MASKED in message else message
 
 
 def report_of(leaks: Iterable[Leak]) -> str:

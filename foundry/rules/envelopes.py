@@ -48,8 +48,11 @@ class _Span(NamedTuple):
     closed: bool
 
 
-def parse_envelope(reply: str, agent: Agent) -> dict[str, Any]:
-    """The envelope with its defaults filled in, holding only what the log can store."""
+def parse_envelope(reply: str, agent: Agent, commit_message: str = "") -> dict[str, Any]:
+    """The envelope with its defaults filled in, holding only what the log can store.
+
+    It keeps an earlier `commit_message`, unless it gives a new one.
+    """
     document = _load(_last_envelope(reply))
     try:
         envelope: dict[str, Any] = msgspec.to_builtins(msgspec.convert(document, envelope_type(agent)))
@@ -59,7 +62,7 @@ def parse_envelope(reply: str, agent: Agent) -> dict[str, Any]:
     if not envelope["summary"].strip():
         raise EnvelopeFault("The envelope is not valid: `summary` is empty.")
     if "commit_message" in envelope.keys() - agent.fields.keys() and not envelope["commit_message"].strip():
-        envelope["commit_message"] = _as_commit_message(envelope["summary"])
+        envelope["commit_message"] = commit_message or _as_commit_message(envelope["summary"])
     return envelope
 
 

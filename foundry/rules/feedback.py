@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from foundry.events.phase import FeedbackSent, PhaseFinished
 from foundry.events.spec import AgentPhase, AskPhase, Phase
-from foundry.events.values import Value
+from foundry.events.values import Brief, Value
 from foundry.rules.prompts import MAX_EVIDENCE_CHARS, bounded
 from foundry.rules.work import Work
 
@@ -16,6 +16,13 @@ class Loop(Value, frozen=True):
     count: int = 0
     tree: str = ""
     evidence: str = ""
+
+
+class Handback(Value, frozen=True):
+    """What the agent's phase `to` is told when it next starts."""
+
+    to: str
+    brief: Brief
 
 
 def has_retries(work: Work, phase: Phase, loop: Loop) -> bool:

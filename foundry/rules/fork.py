@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from foundry.errors import UsageError
 from foundry.events.phase import PhaseStarted
 from foundry.events.record import Record
-from foundry.events.spec import AgentPhase, Fork, Inherited, RunSpec
+from foundry.events.spec import AgentPhase, Base, Fork, Inherited, RunSpec
 from foundry.events.values import Checkpoint
 from foundry.rules.machines import deliver
 from foundry.rules.work import Work
 
 
-def fork_at(records: Sequence[Record], phase: str, note: str = "") -> Fork:
+def fork_at(records: Sequence[Record], phase: str, note: str = "") -> tuple[Fork, Base]:
     """From the phase's latest start that was not a round of feedback to it, with all as it stood then.
 
     A member of a group takes its whole group along.
@@ -32,7 +32,7 @@ def fork_at(records: Sequence[Record], phase: str, note: str = "") -> Fork:
         )
     work, starts = points[phase]
     inherited = tuple(_inherit(work, each.name, starts[each.name]) for each in spec.plan.before(phase))
-    return Fork(spec.id, phase, starts[phase], inherited, note, work.checks_due, work.findings)
+    return Fork(spec.id, phase, starts[phase], inherited, note, work.checks_due, work.findings), work.spec.place.base
 
 
 def checkpoints_of(fork: Fork) -> set[Checkpoint]:
@@ -56,7 +56,7 @@ def _fresh_starts(records: Sequence[Record]) -> Iterator[tuple[str, Work, dict[s
     for name in starts:
         yield name, run.work, starts
     for event in (record.event for record in records[1:]):
-        to_repair = run.feedback.to if run.feedback else None
+        to_repair = run.handback.to if run.handback else None
         if isinstance(event, PhaseStarted) and not event.resumed and event.phase != to_repair:
             starts = starts | {event.phase: event.checkpoint}
             yield event.phase, run.work, starts

@@ -10,12 +10,13 @@ from foundry.events import run as runs
 from foundry.events import session as sessions
 from foundry.events.proof import TestsJudged
 from foundry.events.record import AnyEvent
-from foundry.events.spec import AgentPhase, AskPhase, CommandPhase, CommitPhase
+from foundry.events.spec import AgentPhase, AskPhase, Base, CommandPhase, CommitPhase
 from foundry.events.values import COMPLETE, Observation
 from foundry.rules import proof
 from foundry.rules.machines import Machines
 from foundry.rules.phase import Attempt, Round
-from foundry.rules.run import Run
+from foundry.rules.run import Run, declined
+from foundry.rules.work import is_declined
 
 _DECIDES_TO_GO_ON = (
     phases.PhaseStarted,
@@ -24,13 +25,10 @@ _DECIDES_TO_GO_ON = (
     runs.QuestionAsked,
     runs.MergeRequested,
 )
-_ASKED_OF_A_FINISHED_RUN = (runs.RunResumed, runs.MergeRequested, runs.DiscardRequested)
 _MAY_FOLLOW_A_FINISH = (
-    Observation,
-    *_ASKED_OF_A_FINISHED_RUN,
-    runs.Merged,
-    runs.MergeRefused,
-    runs.WorktreeRemoved,
+    *(Observation, runs.RunResumed, runs.DiscardRequested, runs.WorktreeRemoved),
+    *(runs.MergeRequested, runs.Merged, runs.MergeRefused),
+    *(runs.TrialRequested, runs.RivalsTried, runs.RivalsRanked),
 )
 
 
@@ -72,6 +70,8 @@ def no_success_without_evidence(machines: Machines, event: AnyEvent) -> str | No
         case phases.PhaseFinished(status="success"):
             if missing := _missing_evidence(machines.rounds[run.rounds[event.round].actor]):
                 return f"{event.phase} succeeded without {missing}"
+        case runs.RunEnding() | runs.RunFinished() if event.status == "unproven" and declined(run):
+            return None
         case runs.RunEnding() | runs.RunFinished() if event.status in COMPLETE:
             for phase in run.spec.plan.phases:
                 if not phase.optional and run.work.results.get(phase.name, {}).get("status") != "success":
@@ -86,7 +86,7 @@ def accepted_means_proven(machines: Machines, event: AnyEvent) -> str | None:
     is_accepted = isinstance(event, runs.RunEnding | runs.RunFinished) and event.status == "accepted"
     if is_accepted and proof.doubts(run.work):
         return "the run was accepted, though its tests left a doubt"
-    lands_by_itself = isinstance(event, runs.Merged) and run.finish is None
+    lands_by_itself = isinstance(event, runs.Merged) and (run.finish is None or run.pending == "automatic merge")
     if lands_by_itself and (proof.doubts(run.work) or proof.rests_on_claim(run.work)):
         return "the run merged by itself, though only a person may land it"
     return None
@@ -106,6 +106,9 @@ class OnlyCheckedContentLands:
             due = {check.name for check in run.spec.fork.checks_due} if run.spec.fork else set()
             self._passed_on = {each.phase: tree for each in inherited if each.phase not in due}
         match event:
+            case runs.RunResumed(base=Base()) if run.rounds:
+                # The tests vouch for content on one base only.
+                self._passed_on = {name: on for name, on in self._passed_on.items() if not _is_proof(run, name)}
             case phases.CommandFinished() if event.purpose != "setup":
                 self._note_command(run, event, self._passed_on)
             case TestsJudged(outcome="holds"):
@@ -131,6 +134,10 @@ class OnlyCheckedContentLands:
             passed_on[event.name] = event.checkpoint.tree
 
 
+def _is_proof(run: Run, name: str) -> bool:
+    return any(check.name == name and proof.is_proven(run.spec, check) for check in _named_checks(run))
+
+
 def _named_checks(run: Run) -> list[CommandPhase]:
     """The required ones that have had their turn, and may be run again. Only the proof vouches for them."""
     if run.spec.plan.settings.proof is None:
@@ -143,7 +150,8 @@ def _missing_evidence(round: Round) -> str | None:
     spec = round.work.spec
     match round.phase:
         case AgentPhase() as phase:
-            return _missing_from_turn(phase, round.attempt, spec.plan.envelope_of(phase) == "review")
+            gates = None if is_declined(round.work, phase) else [gate.gate for gate in phase.gates]
+            return _missing_from_turn(round.attempt, gates, spec.plan.envelope_of(phase) == "review")
         case CommandPhase() as phase if proof.is_proven(spec, phase):
             return None if round.verdict and round.verdict.outcome == "holds" else "a proof"
         case CommandPhase():
@@ -155,16 +163,18 @@ def _missing_evidence(round: Round) -> str | None:
             return None if round.answer and round.answer.approved else "a person's approval"
 
 
-def _missing_from_turn(phase: AgentPhase, turn: Attempt | None, is_review: bool) -> str | None:
+def _missing_from_turn(turn: Attempt | None, gates: list[str] | None, is_review: bool) -> str | None:
     if turn is None or turn.reply is None or turn.reply.end.ending != "completed":
         return "a completed turn"
     if turn.writes is None or turn.writes.undone:
         return "a clean boundary"
+    if turn.writes.markers:
+        return "taking the conflict markers out"
     if turn.envelope is None or turn.envelope.get("status") != "success":
         return "an envelope that reports success"
     if is_review and not turn.envelope.get("approved"):
         return "the reviewer's approval"
-    if [result.gate for result in turn.gates or () if result.passed] != [gate.gate for gate in phase.gates]:
+    if gates not in (None, [result.gate for result in turn.gates or () if result.passed]):
         return "green gates"
     return None
 

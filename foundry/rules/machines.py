@@ -12,7 +12,7 @@ from foundry.events import run as runs
 from foundry.events import session as sessions
 from foundry.events.integrity import damage_at
 from foundry.events.record import AnyEvent, Record, kinds_of
-from foundry.events.values import RoundEvent, SessionEvent
+from foundry.events.values import Brief, RoundEvent, SessionEvent
 from foundry.rules import phase, session
 from foundry.rules import run as run_rules
 from foundry.rules.news import News, Reply, RoundAssignment, TurnAssignment
@@ -24,7 +24,7 @@ from foundry.rules.steps import Step
 Mail = list[tuple[str, News]]
 
 _FOR_THE_SESSION = kinds_of(SessionEvent)
-_FOR_THE_ROUND = kinds_of(RoundEvent) | {sessions.FellBack, sessions.UsageReported}
+_FOR_THE_ROUND = kinds_of(RoundEvent) | {sessions.FellBack, sessions.SessionDropped, sessions.UsageReported}
 _FOR_WHOEVER_ASKED = {runs.QuestionAnswered, runs.QuestionAsked}
 # Most events of a long run are in these two sets, which the run's own machine skips.
 _FOR_PEOPLE = {sessions.AgentSpoke, sessions.ContextReported}
@@ -63,13 +63,13 @@ def to_round(run: Run, news: AnyEvent | Reply) -> Mail:
 
 
 def _round_assignment(before: Run, run: Run, event: phases.PhaseStarted) -> RoundAssignment:
-    sent = before.feedback
+    sent = before.handback
     return RoundAssignment(
         number=event.round,
         phase=run.rounds[event.round].phase,
         work=run.work,
         conditions=run.conditions,
-        feedback=sent.evidence if sent and sent.to == event.phase else None,
+        brief=sent.brief if sent and sent.to == event.phase else Brief("task"),
         loop=run_rules.loop_of(run, event.phase),
         resumed=event.resumed,
         rebuilt=run.stage[event.phase].worktree_rebuilt,

@@ -8,7 +8,7 @@ from foundry.events.record import AnyEvent
 from foundry.events.run import ProcessStarted, RunEnding
 from foundry.events.session import TurnEnded
 from foundry.events.spec import Phase, RunSpec
-from foundry.events.values import Results, Value
+from foundry.events.values import Brief, Results, Value
 from foundry.rules.budget import Allowance
 from foundry.rules.feedback import Loop
 from foundry.rules.steps import Announce
@@ -36,14 +36,14 @@ class Conditions(_News, frozen=True):
 class RoundAssignment(_News, frozen=True):
     """From the run to a phase: do round `number` on this work.
 
-    A `resumed` round keeps its progress, unless its worktree was `rebuilt`.
+    `brief` is for an agent's first turn. A `resumed` round keeps its progress, unless its worktree was `rebuilt`.
     """
 
     number: int
     phase: Phase
     work: Work
     conditions: Conditions
-    feedback: str | None
+    brief: Brief
     loop: Loop
     resumed: bool
     rebuilt: bool
@@ -65,7 +65,10 @@ class TurnAssignment(_News, frozen=True):
 
 
 class Reply(_News, frozen=True):
-    """From a session to its phase: the turn is over. `written` are the paths that it was allowed to edit."""
+    """From a session to its phase: the turn is over. `written` are the paths that it was allowed to edit.
+
+    The provider has `served` a turn that completed, or in which a tool ran.
+    """
 
     round: int
     turn: int
@@ -74,15 +77,20 @@ class Reply(_News, frozen=True):
     written: tuple[str, ...]
     model: str | None
     fell_back: bool
+    served: bool
 
 
 News = AnyEvent | Conditions | RoundAssignment | TurnAssignment | Reply
 
 
 class Duties(Value, frozen=True):
-    """From the run to its supervisor. It is `halting` from its ending to its halt, and `over` when done."""
+    """From the run to its supervisor. It is `halting` from its ending to its halt, and `over` when done.
+
+    `vacancies` counts the times that it has made way for the queue.
+    """
 
     halting: bool = False
     over: bool = False
     processes: tuple[ProcessStarted, ...] = ()
     announcements: tuple[Announce, ...] = ()
+    vacancies: int = 0

@@ -3,7 +3,8 @@
 - A phase fails unless it is shown to succeed: each rule asks what is still missing, and success comes last.
 - A phase that could not be judged ends the run as failed, so that a resume picks it up again.
 - After an agent's turn, however it ended, the writes are checked. Then come the ending, the boundary, any
-  secrets, the envelope and the gates.
+  secrets or conflict markers, the envelope and the gates.
+- A provider's limit pauses the run. A conversation that it refuses for good is replaced, once.
 - Each fault is a correction in the same session while its retries last, and a failure after that. The
   envelope has retries of its own, and the other faults share theirs.
 """
@@ -17,11 +18,12 @@ from foundry.errors import FoundryError
 from foundry.events import phase as phases
 from foundry.events.phase import PhaseFinished
 from foundry.events.proof import TestsJudged, TestsRun
+from foundry.events.queue import RunPausing
 from foundry.events.record import AnyEvent
 from foundry.events.run import QuestionAnswered, QuestionAsked, RunEnding
-from foundry.events.session import FellBack, TurnEnded, UsageReported
+from foundry.events.session import FellBack, SessionDropped, TurnEnded, UsageReported
 from foundry.events.spec import AgentPhase, AskPhase, CommandPhase, CommitPhase, Phase, WireProtocol
-from foundry.events.values import Brief, Checkpoint, GateResult, Usage, Value
+from foundry.events.values import PASSING, Brief, Checkpoint, GateResult, Usage, Value
 from foundry.rules import commands, commit, feedback, proof
 from foundry.rules import work as work_rules
 from foundry.rules.envelopes import EnvelopeFault, parse_envelope
@@ -70,15 +72,17 @@ class Round(Value, frozen=True, tag=True):
     start: Checkpoint
     work: Work
     conditions: Conditions
-    feedback: str | None
+    brief: Brief
     loop: Loop
 
     attempt: Attempt | None = None
     envelope_faults: int = 0
-    # Those of the boundary, of secrets and of gates.
+    # Those of the boundary, of secrets, of conflict markers and of gates.
     faults: int = 0
     denied_turns: int = 0
     deaths: Deaths = Deaths()
+    # The turn after which the conversation was replaced.
+    dropped_after: int = 0
 
     command: phases.CommandFinished | None = None
     verdict: TestsJudged | None = None
@@ -92,7 +96,7 @@ def evolve(round: Round | None, news: News) -> Round:
         if round and news.resumed:
             return _resumed(round, news)
         start = news.work.checkpoint
-        return Round(news.number, news.phase, start, news.work, news.conditions, news.feedback, news.loop)
+        return Round(news.number, news.phase, start, news.work, news.conditions, news.brief, news.loop)
     assert round, "a round begins with its assignment"
     match news:
         case UsageReported() if (attempt := round.attempt) and news.turn == attempt.request.turn:
@@ -130,10 +134,12 @@ def _evolve_attempt(round: Round, attempt: Attempt, news: AnyEvent | Reply) -> R
     match news:
         case FellBack():
             round = replace(round, deaths=Deaths())
+        case SessionDropped():
+            round = replace(round, dropped_after=news.turn)
         case phases.WritesChecked():
             attempt = replace(attempt, writes=news)
-            # A secret stays where it is, so it counts only once the agent has had its whole turn.
-            at_fault = bool(news.undone or (news.leaks and _completed(attempt)))
+            # These stay where they are, so they count only once the agent has had its whole turn.
+            at_fault = bool(news.undone or ((news.leaks or news.markers) and _completed(attempt)))
         case phases.EnvelopeParsed():
             attempt = replace(attempt, envelope=round.work.envelopes[news.phase])
             at_fault = bool(_secret_in_message(attempt))
@@ -172,14 +178,14 @@ def _resumed(round: Round, given: RoundAssignment) -> Round:
     if round.verdict and round.verdict.outcome in ("unjudged", "base_red"):
         round = replace(round, verdict=None)
     round = replace(round, work=given.work, conditions=given.conditions, loop=given.loop)
-    return replace(round, attempt=attempt, deaths=Deaths(), question=None, finish=None)
+    return replace(round, attempt=attempt, deaths=Deaths(), dropped_after=0, question=None, finish=None)
 
 
 def next_step(round: Round) -> Step:
     try:
         step = _next_step(round)
     except FoundryError as error:  # A template that cannot be rendered.
-        step = RunEnding("failed", f"{round.phase.name}: {error}")
+        step = RunEnding("failed", f"{round.phase.name}: {error}", "config")
     turn = round.attempt.request.turn if round.attempt else 0
     return addressed(step, round.number, turn + isinstance(step, BeginTurn))
 
@@ -217,7 +223,7 @@ def _command(round: Round, phase: CommandPhase) -> Step:
     if (ran := round.command) is None:
         return commands.step_for(round.work, phase.name, "phase", phase)
     if ran.exit_code == commands.NOT_FOUND and not phase.optional:
-        return RunEnding("failed", f"{phase.name}: a program was not found: {commands.report_of(ran)}")
+        return RunEnding("failed", f"{phase.name}: a program was not found: {commands.report_of(ran)}", "program")
     if not ran.passed:
         return PhaseFinished(phase.name, "fail", commands.verdict_of(ran), commands.report_of(ran))
     return PhaseFinished(phase.name, "success", commands.verdict_of(ran))
@@ -263,12 +269,12 @@ def _ask(round: Round, phase: AskPhase) -> Step:
 
 def _agent(round: Round, phase: AgentPhase) -> Step:
     if (attempt := round.attempt) is None:
-        return _new_turn(round, Brief("feedback", round.feedback) if round.feedback else Brief("task"))
+        return _new_turn(round, round.brief)
     if (reply := attempt.reply) is None:
         return Wait("droid")
     if (writes := attempt.writes) is None:
         return CheckWrites(phase.name, attempt.request.checkpoint, reply.written)
-    if step := _after_death(round, phase, reply):
+    if step := _after_error(round, phase, reply):
         return step
 
     out_of_retries = round.faults > phase.retries
@@ -283,25 +289,37 @@ def _agent(round: Round, phase: AgentPhase) -> Step:
     if writes.leaks and out_of_retries:
         detail = f"{phase.agent} left a secret in the work"
         return PhaseFinished(phase.name, "fail", detail, commit.report_of(writes.leaks))
+    if writes.markers and out_of_retries:
+        detail = f"{phase.agent} left conflict markers in the work"
+        return PhaseFinished(phase.name, "fail", detail, _first_lines(writes.markers))
     if ending := round.conditions.allowance.after_turn(phase.agent, attempt.usage, attempt.resumed):
         return ending
     if writes.undone:
         return _new_turn(round, Brief("boundary", _first_lines(reply.denials), writes.undone))
     if writes.leaks:
         return _new_turn(round, Brief("secret", commit.report_of(writes.leaks)))
+    if writes.markers:
+        return _new_turn(round, Brief("markers", _first_lines(writes.markers)))
     if attempt.envelope is None:
         return _seek_envelope(round, phase, attempt, reply)
     return _judge_work(round, phase, attempt, reply)
 
 
-def _after_death(round: Round, phase: AgentPhase, reply: Reply) -> FellBack | RunEnding | None:
-    agent, deaths, last = round.work.spec.plan.agents[phase.agent], round.deaths, reply.end.detail
+def _after_error(round: Round, phase: AgentPhase, reply: Reply) -> AnyEvent | None:
+    plan, refusal = round.work.spec.plan, reply.end.refusal
+    agent, deaths, last = plan.agents[phase.agent], round.deaths, reply.end.detail
+    if round.dropped_after == reply.turn:
+        return None
+    if refusal and refusal.cause == "conversation" and not round.dropped_after:
+        return SessionDropped(phase.agent, last)
+    if refusal and refusal.cause in PASSING and plan.settings.provider_wait_s:
+        return RunPausing(agent.harness.name, refusal, f"{phase.name}: {last}")
     causes = last if deaths.first in ("", last) else f"{deaths.first}\nThen, on the second try: {last}"
     protocol = FALLBACKS.get(agent.harness.protocol)
     if deaths.protocol_faults > RELOADS and protocol and agent.writes == () and not reply.fell_back:
         return FellBack(phase.agent, protocol, reply.model or agent.model, causes)
     if reply.end.ending in ("error", "silent") or deaths.count > RELOADS:
-        return RunEnding("failed", f"{phase.name}: {causes}")
+        return RunEnding("failed", f"{phase.name}: {causes}", refusal.cause if refusal else "agent")
     return None
 
 
@@ -312,7 +330,8 @@ def _seek_envelope(round: Round, phase: AgentPhase, attempt: Attempt, reply: Rep
             return PhaseFinished(phase.name, "fail", f"{phase.agent} gave no valid envelope", fault)
         return _new_turn(round, Brief("envelope", fault))
     try:
-        return phases.EnvelopeParsed(phase.name, parse_envelope(reply.end.reply, plan.agents[phase.agent]))
+        message = commit.standing_message(round.work, phase.name)
+        return phases.EnvelopeParsed(phase.name, parse_envelope(reply.end.reply, plan.agents[phase.agent], message))
     except EnvelopeFault as error:
         if reply.denials:
             return _explain_denials(round, phase, reply)
@@ -331,11 +350,14 @@ def _judge_work(round: Round, phase: AgentPhase, attempt: Attempt, reply: Reply)
     # The mask keeps the secret out of the commit, so good work is not failed over its message.
     if (fault := _secret_in_message(attempt)) and round.faults <= phase.retries:
         return _new_turn(round, Brief("secret", fault))
+    # One that names changed files has not found nothing to do, and must hear that they are not there.
+    if work_rules.is_declined(work, phase) and not envelope.get("changed_files"):
+        return PhaseFinished(phase.name, "success", envelope["summary"])
     if phase.gates and attempt.gates is None:
         starts = work.first_starts[phase.name], round.start
         return RunGates(phase.name, phase.gates, envelope, work.results, *starts, work.checkpoint)
     if report := commands.gate_not_found(phase, attempt.gates or ()):
-        return RunEnding("failed", f"{phase.name}: a program was not found: {report}")
+        return RunEnding("failed", f"{phase.name}: a program was not found: {report}", "program")
     if failed := [result for result in attempt.gates or () if not result.passed]:
         checks = ((result.gate, check) for result in failed for check in result.checks if not check.ok)
         evidence = _first_lines([f"{gate}: {check.item}: {check.note}" for gate, check in checks])

@@ -88,6 +88,19 @@ CORRECTIONS = {
         "A later phase did not accept the work.",
         "Fix the cause, and do not weaken a test or check to get past it.",
     ),
+    "follow_up": (
+        "This is what had stopped the run:",
+        "Report on the whole change from the base, your earlier work included.",
+    ),
+    "repair": (
+        "The base branch has moved on, and Foundry has merged it into the worktree. The result cannot land yet.",
+        "Make the work right on top of it. Keep what both sides meant, leave no conflict marker, and do not "
+        "weaken a test or check. Edit the files only: Foundry commits the merge.",
+    ),
+    "markers": (
+        "These files still hold conflict markers:",
+        "Resolve each conflict so that it keeps what both sides meant, and take its markers out.",
+    ),
     "envelope": (
         "Foundry could not read the envelope of the last reply.",
         "Do not redo work that is finished.",
@@ -109,6 +122,43 @@ CORRECTIONS = {
         'Do not try it again in another form. Carry on without it, or set status to "fail" and say why.',
     ),
 }
+
+REQUEST = """\
+{{ request }}
+{% for text in follow_ups %}
+
+The person then added this, which wins where the two differ:
+{{ text }}
+{% endfor %}
+"""
+
+FOLLOW_UP = """\
+{% if earlier %}
+These earlier follow-ups still hold:
+{% for text in earlier %}
+- {{ text }}
+{% endfor %}
+
+{% endif %}
+The person who made the request has looked at the work, and follows up:
+
+<follow_up>
+{{ said }}
+</follow_up>
+"""
+
+ATTACHMENTS = """\
+The person attached these files. They are not part of the repository, so commit one only if that is asked for.
+{% for file in files %}
+
+- {{ file.path }}
+{% if file.text %}
+{{ file.text }}
+{% endif %}
+{% endfor %}
+"""
+
+KEEPS_MESSAGE = "Your earlier commit_message stays, unless you give a new one."
 
 ENVELOPE_AGAIN = "End your reply with the whole JSON envelope, covering all your work in this phase."
 

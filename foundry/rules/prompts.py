@@ -6,6 +6,7 @@ agent, command or person said are passed in as values, so they stay text.
 
 import json
 import re
+from collections.abc import Sequence
 from itertools import dropwhile
 from typing import Any
 
@@ -50,8 +51,12 @@ def turn_prompt(
     diff: str,
     briefed: bool,
     red: str = "",
+    attachments: Sequence[tuple[str, str]] = (),
 ) -> str:
-    """The whole task, or only a short correction if the session is already `briefed` for this phase."""
+    """The whole task, or only a short correction if the session is already `briefed` for this phase.
+
+    `attachments` are the path and any text of each that the session has yet to see.
+    """
     whole = brief.cause == "task" or not briefed
     parts = [prompt_texts.INTERRUPTED] if brief.interrupted else []
     if whole:
@@ -60,7 +65,15 @@ def turn_prompt(
     if whole and brief.cause != "task":
         parts.append(prompt_texts.TAKING_OVER)
     before, after = prompt_texts.CORRECTIONS.get(brief.cause, ("", ""))
+    if brief.said:
+        parts.append(_fill(prompt_texts.FOLLOW_UP, said=brief.said, earlier=() if whole else spec.follow_ups[:-1]))
+        before *= bool(brief.evidence)
     parts += [before, _fenced(brief.evidence), _undone(brief), after]
+    if attachments:
+        files = [{"path": path, "text": _fenced(text, MAX_DIFF_CHARS)} for path, text in attachments]
+        parts.append(_fill(prompt_texts.ATTACHMENTS, files=files))
+    if brief.cause in ("feedback", "repair") and spec.plan.envelope_of(phase) == "build":
+        parts.append(prompt_texts.KEEPS_MESSAGE)
     if whole or brief.cause == "envelope":
         parts.append(_envelope_format(spec.plan.agents[phase.agent]))
     else:
@@ -92,6 +105,8 @@ def _task(spec: RunSpec, phase: AgentPhase, results: Results, diff: str, *, agai
     advice = f"; find the rest with `git diff {spec.place.base.commit}` and `git status`"
     diff = bounded(diff.rstrip("\n"), MAX_DIFF_CHARS, advice)
     variables = _variables(spec, earlier, results) | {"diff": diff}
+    if spec.follow_ups:
+        variables["request"] = _fill(prompt_texts.REQUEST, request=spec.request, follow_ups=spec.follow_ups)
     task = _fill_users(agent.prompt, variables, f"the prompt of the agent {agent.name!r}")
     asks = (each.name for each in earlier if isinstance(each, AskPhase))
     said = {name: results.get(name, {}).get("text") for name in asks}
@@ -200,8 +215,8 @@ def bounded(text: str, limit: int, advice: str = "") -> str:
     return shortened(text, limit, lambda gap: f"\n[{gap} characters left out{advice}]\n")
 
 
-def _fenced(evidence: str) -> str:
-    text = bounded(evidence.strip("\n"), MAX_EVIDENCE_CHARS)
+def _fenced(evidence: str, limit: int = MAX_EVIDENCE_CHARS) -> str:
+    text = bounded(evidence.strip("\n"), limit)
     fence = "`" + max(re.findall(r"``+", text), key=len, default="``")
     return f"{fence}\n{text}\n{fence}" if text else ""
 

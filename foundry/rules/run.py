@@ -4,6 +4,8 @@
 - The pipeline goes stage by stage. A stage is one phase, or the members of a group, which start together.
 - When all of a stage's rounds have finished, its failures go back in one feedback, or reject the run.
 - Every ending takes one path: `RunEnding`, the supervisor's halt, the wind-down, and `RunFinished`.
+- A pause halts and winds down by that same path, and then waits in place of the finish.
+- A run that has ended can be reopened. A follow-up or a repair is handed to a phase, as feedback is.
 - A child actor that crashes is rebuilt. Its second crash fails the run, and after its third it is lost.
 """
 
@@ -14,17 +16,19 @@ from msgspec.structs import replace
 
 from foundry.errors import LogError
 from foundry.events import phase as phases
+from foundry.events import queue
 from foundry.events import run as runs
 from foundry.events import session as sessions
 from foundry.events.proof import TestsJudged, TestsRun
 from foundry.events.record import AnyEvent, tag_of
-from foundry.events.spec import AgentPhase, Phase, RunSpec
-from foundry.events.values import COMPLETE, Checkpoint, Outcome, Value
-from foundry.rules import commands, commit, proof, steps
+from foundry.events.spec import DEFAULT_RETRIES, AgentPhase, Phase, RunSpec, Sandbox
+from foundry.events.values import COMPLETE, Brief, Checkpoint, Outcome, Value
+from foundry.rules import commands, commit, pause, proof, steps
 from foundry.rules import work as work_rules
 from foundry.rules.budget import NO_BUDGET, Account
-from foundry.rules.feedback import Loop, feedback_of, has_retries, is_repeat
+from foundry.rules.feedback import Handback, Loop, feedback_of, has_retries, is_repeat
 from foundry.rules.news import Conditions, Duties, Reply
+from foundry.rules.pause import Pauses
 from foundry.rules.proof.judge import unusable
 from foundry.rules.steps import Announce, Step, Wait
 from foundry.rules.work import CommitProgress, Work
@@ -71,6 +75,9 @@ class Run(Value, frozen=True):
     worktree_ready: bool = False
     setup: phases.CommandFinished | None = None
     baseline: TestsRun | None = None
+    base_to_take_in: bool = False
+    # The start of a turn whose writes were never checked, and whose round a follow-up has replaced.
+    unchecked: Checkpoint | None = None
 
     # `position` is where the current stage begins, and `stage` has those of its phases that have started.
     position: int = 0
@@ -78,7 +85,7 @@ class Run(Value, frozen=True):
     # Each round so far by its number, and each droid with its model.
     rounds: dict[int, RoundActors] = {}
     droids: dict[str, str | None] = {}
-    feedback: phases.FeedbackSent | None = None
+    handback: Handback | None = None
     loops: dict[str, Loop] = {}
     # The real paths that agents were allowed to write with an edit tool.
     written: tuple[str, ...] = ()
@@ -92,12 +99,22 @@ class Run(Value, frozen=True):
     processes: dict[int, runs.ProcessStarted] = {}
     announcements: tuple[Announce, ...] = ()
     crashes: tuple[str, ...] = ()
+    pauses: Pauses = Pauses()
     finish: runs.RunFinished | None = None
+
+    # The terms on which it was last queued. It is `queued` until its turn, and then has a `slot`.
+    terms: queue.RunQueued | None = None
+    queue_state: Literal["queued", "slot"] | None = None
+    vacancies: int = 0
+
+    trial: runs.TrialRequested | None = None
+    ranking: tuple[str, ...] = ()
 
     merge: runs.Merged | runs.MergeRefused | None = None
     # What is left to do after the finish.
-    pending: Literal["merge", "discard", "removal"] | None = None
+    pending: Literal["merge", "automatic merge", "discard", "removal", "trial"] | None = None
     removed: bool = False
+    discarded: bool = False
 
     @property
     def spec(self) -> RunSpec:
@@ -124,6 +141,8 @@ def is_lost(run: Run, actor: str) -> bool:
 def evolve(run: Run | None, news: AnyEvent | Reply) -> Run:
     if isinstance(news, Reply):
         assert run
+        if news.served and run.pauses.count and not run.pauses.pausing:
+            run = _making_way(replace(run, pauses=Pauses()))
         return replace(run, written=tuple(dict.fromkeys(run.written + news.written)))
     if run is None:
         return _started(news)
@@ -147,6 +166,22 @@ def _apply(run: Run, event: AnyEvent) -> Run:  # noqa: C901 (a flat table, with 
             return _worktree_ready(run, event)
         case phases.CommandFinished(purpose="setup"):
             return replace(run, setup=event)
+        case runs.BaseTakenIn():
+            return _base_taken_in(run, event)
+
+        # The queue, and a provider's limit.
+        case queue.RunQueued():
+            return replace(run, terms=event, queue_state="queued")
+        case queue.RunDequeued():
+            run = _with_spec(run, run.spec.on(event.base))
+            return replace(_with_sandbox(run, event.sandbox), queue_state="slot")
+        case queue.RunPausing(refusal=refusal):
+            run = replace(run, announcements=(), pauses=replace(run.pauses, pausing=event))
+            return _under(run, ending=runs.RunEnding("failed", event.detail, refusal.cause), halted=False)
+        case queue.RunPaused():
+            return _making_way(replace(run, pauses=replace(run.pauses, paused=event)))
+        case queue.RunWoken() if run.pauses.paused:
+            return replace(_going_on(run, run.conditions.interactive), pauses=pause.after(run.pauses, event))
 
         # Stages.
         case phases.PhaseStarted(resumed=True):
@@ -194,7 +229,8 @@ def _apply(run: Run, event: AnyEvent) -> Run:  # noqa: C901 (a flat table, with 
         case runs.WriteRefused():
             return replace(run, refused=event.advice)
         case runs.QuestionAsked():
-            return replace(run, announcements=(*run.announcements, Announce("needs_input", event.id)))
+            announcements = (*run.announcements, Announce("needs_input", event.id))
+            return _making_way(replace(run, announcements=announcements))
         case runs.QuestionAnswered():
             run = _under(run, answers=run.conditions.answers + 1)
             return run if event.turn else _with_result(run, event, approved=event.approved, text=event.text)
@@ -208,16 +244,19 @@ def _apply(run: Run, event: AnyEvent) -> Run:  # noqa: C901 (a flat table, with 
         case runs.StepFailed():
             return _step_failed(run, event)
         case runs.RunEnding():
-            return _under(replace(run, announcements=()), ending=event, halted=False)
+            run = replace(run, announcements=(), pauses=pause.called_off(run.pauses), queue_state=None)
+            return _under(run, ending=event, halted=False)
         case runs.RunHalted():
             return _under(run, halted=True)
         case runs.RunFinished():
-            return replace(run, finish=event, announcements=(Announce(event.status),))
+            # A signal may mean that the machine is going down, which is no time to start more.
+            vacancies = run.vacancies + (event.cause != "signal")
+            run = replace(run, finish=event, pauses=Pauses(), vacancies=vacancies)
+            return replace(run, announcements=(Announce(event.status),))
         case runs.RunResumed():
             return _resumed(run, event)
         case runs.MergeRequested():
-            run = _with_settings(run, sandbox=event.sandbox or run.spec.plan.settings.sandbox)
-            return replace(run, pending="merge", announcements=())
+            return replace(_with_sandbox(run, event.sandbox), pending="merge", announcements=())
         case runs.Merged():
             return replace(run, merge=event, pending="removal" if run.finish else None)
         case runs.MergeRefused():
@@ -225,7 +264,15 @@ def _apply(run: Run, event: AnyEvent) -> Run:  # noqa: C901 (a flat table, with 
         case runs.DiscardRequested():
             return replace(run, pending="discard", announcements=())
         case runs.WorktreeRemoved():
-            return replace(run, removed=True, worktree_exists=False, pending=None)
+            discarded = run.pending == "discard"
+            return replace(run, removed=True, discarded=discarded, worktree_exists=False, pending=None)
+        case runs.TrialRequested():
+            return replace(run, trial=event, pending="trial", announcements=())
+        case runs.RivalsTried():
+            return replace(run, pending=None)
+        case runs.RivalsRanked():
+            run = replace(run, ranking=event.ranking, announcements=())
+            return replace(run, pending="automatic merge" if _merges_by_itself(run) else None)
     return run
 
 
@@ -256,7 +303,20 @@ def _worktree_ready(run: Run, event: runs.WorktreeReady) -> Run:
     if _is_group(run) and event.checkpoint.tree != run.work.checkpoint.tree:
         run = _without(run, {each.phase for each in _failures(run)})
     work = work_rules.changed_from_outside(run.work, event.checkpoint)
-    return replace(run, work=work, worktree_exists=True, worktree_ready=True, unsettled=None)
+    return replace(run, work=work, worktree_exists=True, worktree_ready=True, unsettled=None, unchecked=None)
+
+
+def _base_taken_in(run: Run, event: runs.BaseTakenIn) -> Run:
+    handback = run.handback
+    if handback and event.conflicts:
+        evidence = "\n".join(["These files conflict:", *event.conflicts])
+        handback = replace(handback, brief=replace(handback.brief, evidence=evidence))
+    return replace(run, base_to_take_in=False, handback=handback)
+
+
+def _making_way(run: Run) -> Run:
+    """It frees its slot, or no longer holds its harness's runs back."""
+    return replace(run, vacancies=run.vacancies + (run.queue_state == "slot"))
 
 
 def _round_started(run: Run, event: phases.PhaseStarted) -> Run:
@@ -267,7 +327,7 @@ def _round_started(run: Run, event: phases.PhaseStarted) -> Run:
         position=position,
         stage=stage | {event.phase: Progress(event.round, event.checkpoint.tree)},
         rounds=run.rounds | {event.round: actors_of(run.spec.plan.phase(event.phase))},
-        feedback=None if run.feedback and run.feedback.to == event.phase else run.feedback,
+        handback=None if run.handback and run.handback.to == event.phase else run.handback,
         refused="",
     )
 
@@ -281,16 +341,22 @@ def _round_finished(run: Run, event: phases.PhaseFinished) -> Run:
 def _sent_back(run: Run, event: phases.FeedbackSent) -> Run:
     loops = dict(run.loops)
     for name in (event.phase, *event.also):
-        failure, sent = run.stage[name].finish, loop_of(run, name).count
-        loops[name] = Loop(sent + 1, run.work.checkpoint.tree, failure.evidence if failure else "")
-    return replace(run, position=len(run.spec.plan.before(event.to)), stage={}, feedback=event, loops=loops)
+        # The commit at the run's end is no phase, and its feedback goes by the name of the one that hears it.
+        failure = None if name == event.to else run.stage[name].finish
+        evidence = failure.evidence if failure else event.evidence
+        loops[name] = Loop(loop_of(run, name).count + 1, run.work.checkpoint.tree, evidence)
+    return _handed_back(replace(run, loops=loops), event.to, Brief("feedback", event.evidence))
+
+
+def _handed_back(run: Run, to: str, brief: Brief) -> Run:
+    return replace(run, position=len(run.spec.plan.before(to)), stage={}, handback=Handback(to, brief))
 
 
 def _step_failed(run: Run, event: runs.StepFailed) -> Run:
     if run.finish:
         return replace(run, pending=None, announcements=())
     if run.ending is None:
-        return _apply(run, runs.RunEnding("failed", event.error))
+        return _apply(run, runs.RunEnding("failed", event.error, "error"))
     # One member's failure must not keep the others' writes from being checked.
     return run if _is_group(run) and not run.conditions.halted else _under(run, wind_down_failed=True)
 
@@ -303,20 +369,54 @@ def _resumed(run: Run, event: runs.RunResumed) -> Run:
     if refused or (run.refused and run.ending and run.ending.detail.endswith(run.refused)):
         work = replace(run.work, commit=CommitProgress(), findings=replace(run.work.findings, reds=()))
         run = _without(replace(run, work=work), refused)
-    run = _with_settings(run, sandbox=event.sandbox or run.spec.plan.settings.sandbox)
-    for name in (each.phase.name for each in run.running):
-        run = _with_progress(run, name, finish=phases.PhaseFinished(name, "fail", stopped=True))
+    run = _with_spec(run, event.applied_to(run.spec))
+    is_reopened = reopens(run, event)
+    if is_reopened:
+        run = _reopened(run, event)
     # A run that began without the proof is not accepted without it, unless it is past proving.
-    if event.proof and not (run.removed or isinstance(run.merge, runs.Merged)):
-        run = _with_settings(run, proof=event.proof)
+    if event.proof and not isinstance(run.merge, runs.Merged) and (is_reopened or not run.removed):
+        run = _with_spec(run, run.spec.with_settings(proof=event.proof))
         work = replace(run.work, commit=CommitProgress()) if run.sealed else run.work
         run = replace(run, work=work_rules.with_unproven_tests_due(work), sealed=False)
     account = replace(run.account, budget=event.budget, prices=run.account.prices | event.prices)
+    run = replace(run, account=account, pauses=Pauses(), queue_state=None, vacancies=0, finish=None, pending=None)
+    return _going_on(replace(run, merge=run.merge if isinstance(run.merge, runs.Merged) else None), event.interactive)
+
+
+def reopens(run: Run, event: runs.RunResumed) -> bool:
+    """Whether the work is to be judged anew. Otherwise a run that was stopped only goes on."""
+    was_judged = run.finish is not None and run.finish.status not in ("failed", "killed")
+    return was_judged or event.brief is not None or bool(event.base and run.rounds)
+
+
+def _reopened(run: Run, event: runs.RunResumed) -> Run:
+    plan, work = run.spec.plan, run.work
+    # A phase that the run has yet to reach finds a follow-up in its request.
+    if event.to and event.brief and len(plan.before(event.to)) <= run.position:
+        unchecked = next((each.unchecked for each in run.stage.values() if each.unchecked), run.unchecked)
+        run = _handed_back(replace(run, unchecked=unchecked), event.to, event.brief)
+        work = work_rules.sent_back(work, event.to)
+    failed = {each.phase for each in _failures(run) if not plan.phase(each.phase).optional}
+    return replace(
+        _without(run, failed),
+        work=work_rules.reopened(work, event.brief),
+        base_to_take_in=run.base_to_take_in or bool(event.brief and event.brief.cause == "repair"),
+        setup=None if run.removed else run.setup,
+        baseline=None if event.base else run.baseline,
+        loops={},
+        sealed=False,
+        removed=False,
+    )
+
+
+def _going_on(run: Run, interactive: bool) -> Run:
+    """After an ending or a pause. Whatever the world may have changed meanwhile is looked at again."""
+    for name in (each.phase.name for each in run.running):
+        run = _with_progress(run, name, finish=phases.PhaseFinished(name, "fail", stopped=True))
     return replace(
         run,
         work=replace(run.work, tests_run=(), commit=replace(run.work.commit, failed_check=None)),
-        account=account,
-        conditions=Conditions(event.interactive, account.allowance(), run.conditions.answers),
+        conditions=Conditions(interactive, run.account.allowance(), run.conditions.answers),
         missing={},
         worktree_ready=False,
         setup=run.setup if run.setup and run.setup.passed else None,
@@ -324,9 +424,6 @@ def _resumed(run: Run, event: runs.RunResumed) -> Run:
         refused="",
         announcements=(),
         crashes=(),
-        finish=None,
-        pending=None,
-        merge=run.merge if isinstance(run.merge, runs.Merged) else None,
     )
 
 
@@ -357,9 +454,18 @@ def _with_result(run: Run, event: AnyEvent, **result: object) -> Run:
     return _with_progress(run, run.rounds[event.round].phase.name, result=result)
 
 
-def _with_settings(run: Run, **changes: object) -> Run:
-    plan = replace(run.spec.plan, settings=replace(run.spec.plan.settings, **changes))
-    return replace(run, work=replace(run.work, spec=replace(run.spec, plan=plan)))
+def _with_spec(run: Run, spec: RunSpec) -> Run:
+    """A run that has not begun begins at its new base."""
+    return replace(run, work=replace(run.work, spec=spec) if has_begun(run) else work_rules.start(spec))
+
+
+def _with_sandbox(run: Run, sandbox: Sandbox | None) -> Run:
+    return _with_spec(run, run.spec.with_settings(sandbox=sandbox)) if sandbox else run
+
+
+def has_begun(run: Run) -> bool:
+    """Whether it has content of its own, and so is tied to its base."""
+    return bool(run.worktree_exists or run.rounds or run.spec.fork)
 
 
 def loop_of(run: Run, phase: str) -> Loop:
@@ -368,14 +474,25 @@ def loop_of(run: Run, phase: str) -> Loop:
 
 def next_step(run: Run) -> Step:
     if run.finish:
-        if run.pending == "merge":
-            return _merge(run)
-        return steps.RemoveWorktree(save=run.pending == "discard") if run.pending else Wait("supervisor")
+        return _after_the_finish(run)
+    if run.queue_state == "queued":
+        return Wait("supervisor")
     if run.ending:
         return _wind_down(run, run.ending)
     if run.sealed:
         return _conclude(run)
     return _prepare(run) or _run_stages(run) or _commit_the_rest(run)
+
+
+def _after_the_finish(run: Run) -> Step:
+    if run.pending in ("merge", "automatic merge"):
+        return _merge(run)
+    if run.pending == "trial":
+        check, work = proof.main_check(run.spec), run.work
+        assert run.trial and check
+        earlier = commands.earlier_commands(run.spec, check)
+        return steps.TryRivals(run.trial.rivals, check, earlier, work.checkpoint, work.results)
+    return steps.RemoveWorktree(save=run.pending == "discard") if run.pending else Wait("supervisor")
 
 
 def _prepare(run: Run) -> Step | None:
@@ -386,27 +503,31 @@ def _prepare(run: Run) -> Step | None:
         # No member may change the content, so what one wrote must be gone before the content is taken.
         unchecked = next((each.unchecked for each in run.stage.values() if each.unchecked), None)
         start = work.checkpoint if run.worktree_exists or run.spec.fork else None
-        return steps.PrepareWorktree(start, unchecked if _is_group(run) else None)
+        return steps.PrepareWorktree(start, unchecked if _is_group(run) else run.unchecked)
     if run.setup is None and (setup := run.spec.plan.settings.setup):
         return steps.RunCommand(None, "setup", "setup", setup, work.results, commands.SETUP_TIMEOUT_S)
     if run.setup and not run.setup.passed:
-        return runs.RunEnding("failed", f"setup failed: {commands.report_of(run.setup)}")
+        return runs.RunEnding("failed", f"setup failed: {commands.report_of(run.setup)}", "setup")
+    # After setup, which could not read a manifest that has conflict markers.
+    if run.base_to_take_in:
+        return steps.TakeInBase(work_rules.merge_message(run.spec))
     return _find_programs(run, "commands") or _take_baseline(run)
 
 
 def _find_programs(run: Run, of: runs.ProgramsOf) -> Step | None:
     if of not in run.missing:
         return steps.FindPrograms(of, run.position)
-    return runs.RunEnding("failed", "\n".join(run.missing[of])) if run.missing[of] else None
+    return runs.RunEnding("failed", "\n".join(run.missing[of]), "program") if run.missing[of] else None
 
 
 def _take_baseline(run: Run) -> Step | None:
     if run.baseline is None:
         return None if run.rounds else proof.early_baseline(run.work, run.position)
-    reason = unusable(run.baseline)
-    if not reason and run.refused and not run.rounds:
-        reason = f"the tests of the base fail in the sandbox.\n{run.refused}"
-    return runs.RunEnding("failed", reason) if reason else None
+    if reason := unusable(run.baseline):
+        return runs.RunEnding("failed", reason, "base")
+    if run.refused and not run.rounds:
+        return runs.RunEnding("failed", f"the tests of the base fail in the sandbox.\n{run.refused}", "sandbox")
+    return None
 
 
 def _run_stages(run: Run) -> Step | None:
@@ -422,7 +543,7 @@ def _run_stages(run: Run) -> Step | None:
     if run.running:
         return Wait("phase")
     following = plan.phases[stage.stop :]
-    step = _after_failures(run) or _set_plan_aside(run, following)
+    step = _after_failures(run) or declined(run) or _set_plan_aside(run, following)
     return step or (_start(run, following[0]) if following else None)
 
 
@@ -458,6 +579,15 @@ def _after_failures(run: Run) -> Step | None:
     return feedback_of(to_repair, target) if to_repair else None
 
 
+def declined(run: Run) -> runs.RunEnding | None:
+    """The ending for an agent that has found nothing to do. Only a person can say whether that is so."""
+    for name, progress in run.stage.items():
+        finish, phase = progress.finish, run.spec.plan.phase(name)
+        if finish and finish.status == "success" and work_rules.is_declined(run.work, phase):
+            return runs.RunEnding("unproven", f"Nothing changed, because {name} found nothing to do: {finish.detail}")
+    return None
+
+
 def _set_plan_aside(run: Run, following: tuple[Phase, ...]) -> Step | None:
     """A plan that a builder will follow is a means to the work, and no part of it."""
     plan = run.spec.plan
@@ -473,15 +603,18 @@ def _set_plan_aside(run: Run, following: tuple[Phase, ...]) -> Step | None:
 def _turned_down(detail: str, refused: str) -> runs.RunEnding:
     """Where the sandbox may be the cause, the work has not been judged, and a resume can try again."""
     if refused:
-        return runs.RunEnding("failed", f"{detail.replace(refused, '').rstrip()}\n{refused}")
+        return runs.RunEnding("failed", f"{detail.replace(refused, '').rstrip()}\n{refused}", "sandbox")
     return runs.RunEnding("rejected", detail)
 
 
 def _commit_the_rest(run: Run) -> Step:
     step = commit.next_step(run.work, None)
-    if isinstance(step, commit.CommitVerdict):
-        return _turned_down(f"{step.detail}\n{step.evidence}".rstrip(), run.refused)
-    return step
+    if not isinstance(step, commit.CommitVerdict):
+        return step
+    to = run.spec.plan.commit_feedback_to
+    if to and step.evidence and not run.refused and loop_of(run, to).count < DEFAULT_RETRIES:
+        return phases.FeedbackSent(to, to, f"The commit failed: {step.evidence}")
+    return _turned_down(f"{step.detail}\n{step.evidence}".rstrip(), run.refused)
 
 
 def _conclude(run: Run) -> Step:
@@ -493,12 +626,22 @@ def _conclude(run: Run) -> Step:
         names = ", ".join(_written_artifacts(run))
         kept = f"Git has nothing to commit, so the worktree is kept for {names}."
         return runs.RunEnding(status, f"{detail}\n{kept if names else 'Nothing changed.'}")
-    if run.merge or run.spec.plan.settings.merge != "auto":
+    if run.merge or not _is_set_to_merge(run):
         return runs.RunEnding(status, detail)
     if status == "unproven" or proof.rests_on_claim(work):
         why = "it is unproven" if status == "unproven" else "only the builder says that it keeps behaviour"
         return runs.MergeRefused(f"{why}, so it is left to `foundry merge`.")
     return _merge(run)
+
+
+def _is_set_to_merge(run: Run) -> bool:
+    """Of rival attempts, only the winner is."""
+    return run.spec.plan.settings.merge == "auto" and (not run.spec.contest or run.ranking[:1] == (run.spec.id,))
+
+
+def _merges_by_itself(run: Run) -> bool:
+    is_accepted = run.finish is not None and run.finish.status == "accepted" and run.work.is_committed
+    return is_accepted and _is_set_to_merge(run) and not (run.merge or run.removed or proof.rests_on_claim(run.work))
 
 
 def _wind_down(run: Run, ending: runs.RunEnding) -> Step:
@@ -509,15 +652,17 @@ def _wind_down(run: Run, ending: runs.RunEnding) -> Step:
     if not run.conditions.wind_down_failed and not run.removed:
         if run.unsettled:
             return steps.SettleCommand(leaves_work=run.unsettled == "run")
-        worth_keeping = run.work.is_committed or _written_artifacts(run)
+        if run.pauses.pausing:
+            return pause.next_step(run.pauses, run.spec.plan.settings.provider_wait_s)
+        worth_keeping = run.work.is_committed or run.work.checkpoint.stat.files or _written_artifacts(run)
         if ending.status in COMPLETE and (isinstance(run.merge, runs.Merged) or not worth_keeping):
             return steps.RemoveWorktree(save=False)
-    return runs.RunFinished(ending.status, ending.detail)
+    return runs.RunFinished(ending.status, ending.detail, ending.cause)
 
 
 def _merge(run: Run) -> steps.Merge:
     checks = work_rules.passed_checks(run.work)
-    return steps.Merge(run.work.checkpoint, checks, run.work.results, automatic=not run.finish)
+    return steps.Merge(run.work.checkpoint, checks, run.work.results, automatic=run.pending != "merge")
 
 
 def _written_artifacts(run: Run) -> list[str]:
@@ -541,4 +686,5 @@ def crash_detail(crash: runs.ActorCrashed) -> str:
 def duties_of(run: Run) -> Duties:
     halting = bool(run.ending and not run.finish and not run.conditions.halted)
     over = bool(run.finish and not run.pending and not run.announcements)
-    return Duties(halting, over, tuple(run.processes.values()) if halting or over else (), run.announcements)
+    processes = tuple(run.processes.values()) if halting or over else ()
+    return Duties(halting, over, processes, run.announcements, run.vacancies)

@@ -1,7 +1,8 @@
 """The state machine of an agent's session.
 
 - One session serves an agent for the whole run. Each member of a group has its own.
-- It opens at its first turn, and is reloaded if its process has gone.
+- It opens at its first turn, and is reloaded if its process has gone. A new conversation takes its place if
+  the provider refuses the old one, or if the harness is changed.
 - Each request of the agent is decided here, by the permission policy or by a person.
 - A turn is over when it has ended and its tool calls are closed. The phase then gets the `Reply`.
 """
@@ -28,6 +29,7 @@ class Turn(Value, frozen=True):
 
     assignment: TurnAssignment
     sent: bool = False
+    attached: int = 0
     open_tools: tuple[str, ...] = ()
     requests: tuple[PermissionRequested | AgentAsked, ...] = ()
     question: QuestionAsked | None = None
@@ -38,6 +40,7 @@ class Turn(Value, frozen=True):
     written: tuple[str, ...] = ()
     # The latest news is the report that broke the budget, with no tool at work: likely that of the reply.
     finishing: bool = False
+    used_tools: bool = False
     end: TurnEnded | None = None
 
     @property
@@ -48,7 +51,7 @@ class Turn(Value, frozen=True):
 class Session(Value, frozen=True, tag=True):
     """`briefed` holds the phases whose task the agent has had, and `counted` is its recorded spend.
 
-    `earlier` and `fallback` outlast a conversation that cannot be reloaded.
+    It has had the run's first `attached` attachments. `earlier` and `fallback` outlast a conversation that cannot be reloaded.
     """
 
     turn: Turn
@@ -58,6 +61,7 @@ class Session(Value, frozen=True, tag=True):
     model: str | None = None
     single_turn: bool = False
     briefed: tuple[str, ...] = ()
+    attached: int = 0
     counted: Usage = Usage()
     earlier: tuple[Exchange, ...] = ()
     fallback: sessions.FellBack | None = None
@@ -65,12 +69,15 @@ class Session(Value, frozen=True, tag=True):
 
 def evolve(session: Session | None, news: News) -> Session:
     if isinstance(news, TurnAssignment):
-        fresh = Turn(news)
-        return replace(session, turn=fresh) if session else Session(fresh, news.conditions)
+        # No harness can reload the conversation of another.
+        if session and _harness_of(session.turn.assignment) == _harness_of(news):
+            return replace(session, turn=Turn(news))
+        return Session(Turn(news), news.conditions)
     assert session, "a session begins with a turn"
     match news:
         case sessions.ToolStarted():
-            turn = replace(session.turn, open_tools=(*session.turn.open_tools, news.id), finishing=False)
+            open_tools = (*session.turn.open_tools, news.id)
+            turn = replace(session.turn, open_tools=open_tools, finishing=False, used_tools=True)
             return replace(session, turn=turn)
         case sessions.ToolFinished():
             still_open = tuple([tool for tool in session.turn.open_tools if tool != news.id])
@@ -82,21 +89,27 @@ def evolve(session: Session | None, news: News) -> Session:
         case Conditions():
             return _under(session, news)
         case sessions.SessionOpened():
-            session = session if news.reloaded else replace(session, briefed=(), counted=Usage())
+            session = session if news.reloaded else replace(session, briefed=(), attached=0, counted=Usage())
             return replace(
                 session, id=news.session_id, open=True, model=news.model, single_turn=news.single_turn
             )
         case sessions.FellBack():
             return replace(session, fallback=news)
+        case sessions.SessionDropped():
+            return replace(session, id=None, earlier=(), counted=Usage())
+        case sessions.PromptSent():
+            return replace(session, turn=replace(session.turn, sent=True, attached=news.attached))
         case TurnEnded():
             return _ended(session, news)
     return replace(session, turn=_evolve_turn(session.turn, news))
 
 
+def _harness_of(given: TurnAssignment) -> str:
+    return given.spec.plan.agents[given.request.agent].harness.name
+
+
 def _evolve_turn(turn: Turn, news: News) -> Turn:
     match news:
-        case sessions.PromptSent():
-            return replace(turn, sent=True)
         case PermissionRequested() | AgentAsked():
             # The host heard this request after it had delivered the earlier decisions.
             return replace(turn, requests=(*turn.requests, news), decisions=())
@@ -137,6 +150,7 @@ def _ended(session: Session, end: TurnEnded) -> Session:
     return replace(
         session,
         open=session.open and not session.single_turn,
+        attached=session.turn.attached,
         briefed=tuple(dict.fromkeys((*session.briefed, request.phase))),
         earlier=(*session.earlier, Exchange(request.phase, request.brief, end.reply))[-EXCHANGES_KEPT:],
     )
@@ -146,8 +160,8 @@ def reply_of(session: Session) -> Reply | None:
     turn, request = session.turn, session.turn.assignment.request
     if turn.end is None or turn.open_tools:
         return None
-    fell_back = session.fallback is not None
-    return Reply(request.round, request.turn, turn.end, turn.denials, turn.written, session.model, fell_back)
+    fell_back, served = session.fallback is not None, turn.used_tools or turn.end.ending == "completed"
+    return Reply(request.round, request.turn, turn.end, turn.denials, turn.written, session.model, fell_back, served)
 
 
 def next_step(session: Session) -> Step:
@@ -171,7 +185,7 @@ def _next_step(session: Session, turn: Turn, conditions: Conditions) -> Step:
         return OpenSession(phase, session.id, session.counted, session.earlier, session.fallback)
     if not turn.sent:
         briefed, tree = phase in session.briefed, given.request.checkpoint.tree
-        prompt = SendPrompt(phase, given.request.brief, briefed, given.results, tree, given.red)
+        prompt = SendPrompt(phase, given.request.brief, briefed, given.results, tree, given.red, session.attached)
         return allowance.before_prompt(agent, session.model) or prompt
     if ending := _out_of_budget(session, agent):
         return ending

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from foundry.events.proof import Red, Row, Tree
 from foundry.events.record import AnyEvent
-from foundry.events.run import ProcessStarted, ProgramsOf
+from foundry.events.run import ProcessStarted, ProgramsOf, RivalTests
 from foundry.events.session import FellBack, RequestDecided
 from foundry.events.spec import CommandPhase, Gate, Occasion
 from foundry.events.values import Addressed, Brief, Checkpoint, Command, Exchange, Results, Usage, Value
@@ -36,6 +36,12 @@ class PrepareWorktree(_Effect, frozen=True):
 
     start: Checkpoint | None
     unchecked: Checkpoint | None
+
+
+class TakeInBase(_Effect, frozen=True):
+    """Merges the run's new base into its worktree, in a commit with this message."""
+
+    message: str
 
 
 class RunCommand(_Effect, frozen=True):
@@ -101,7 +107,10 @@ class OpenSession(_Effect, frozen=True):
 
 
 class SendPrompt(_Effect, frozen=True):
-    """`briefed` means that this session already knows the phase's task. `red` fail on the base."""
+    """`briefed` means that this session already knows the phase's task. `red` fail on the base.
+
+    The session has had the run's first `attached` attachments.
+    """
 
     phase: str
     brief: Brief
@@ -109,6 +118,7 @@ class SendPrompt(_Effect, frozen=True):
     results: Results
     tree: str
     red: str = ""
+    attached: int = 0
 
 
 class Listen(_Effect, frozen=True):
@@ -135,11 +145,12 @@ class RunGates(_Effect, frozen=True):
 
 
 class Commit(_Effect, frozen=True):
-    """Commits `checked`, and nothing else."""
+    """Commits `checked`, and nothing else. With `amend`, that takes the place of its head."""
 
     phase: str | None
     message: str
     checked: Checkpoint
+    amend: bool = False
 
 
 class AwaitAnswer(_Effect, frozen=True):
@@ -148,6 +159,23 @@ class AwaitAnswer(_Effect, frozen=True):
     phase: str
     question: str
     timeout_s: float | None
+
+
+class AwaitReset(_Effect, frozen=True):
+    """Waits until the Unix time `until` or for `wait_ms`, whichever comes first, or for a person."""
+
+    until: int
+    wait_ms: int
+
+
+class TryRivals(_Effect, frozen=True):
+    """Runs the new tests of each rival on `checkpoint`, by the command of `check`."""
+
+    rivals: tuple[RivalTests, ...]
+    check: CommandPhase
+    earlier: tuple[CommandPhase, ...]
+    checkpoint: Checkpoint
+    results: Results
 
 
 class Merge(_Effect, frozen=True):
@@ -176,6 +204,10 @@ class Announce(_Effect, frozen=True):
     question: str | None = None
 
 
+class StartNext(_Effect, frozen=True):
+    """Starts the queued runs that have a slot now."""
+
+
 class Release(_Effect, frozen=True):
     """Closes what the host holds for the run, so that its lock can go."""
 
@@ -183,6 +215,7 @@ class Release(_Effect, frozen=True):
 Effect = (
     FindPrograms
     | PrepareWorktree
+    | TakeInBase
     | RunCommand
     | RunCheck
     | RunTests
@@ -196,11 +229,14 @@ Effect = (
     | RunGates
     | Commit
     | AwaitAnswer
+    | AwaitReset
+    | TryRivals
     | Merge
     | RemoveWorktree
     | CancelEffects
     | KillTrees
     | Announce
+    | StartNext
     | Release
 )
 

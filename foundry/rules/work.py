@@ -14,10 +14,12 @@ from msgspec.structs import replace
 from foundry.events import phase as phases
 from foundry.events.proof import Findings, TestsJudged, TestsRun
 from foundry.events.record import AnyEvent
+from foundry.events.run import BaseTakenIn
 from foundry.events.spec import AgentPhase, CommandPhase, Phase, RunSpec
-from foundry.events.values import Checkpoint, Results, Value
+from foundry.events.values import Brief, Checkpoint, Results, Value
 from foundry.rules import proof
-from foundry.rules.excuses import with_earlier_claims
+from foundry.rules.envelopes import SUBJECT_LENGTH
+from foundry.rules.excuses import with_earlier_claims, without_first_claims
 
 
 class CommitProgress(Value, frozen=True):
@@ -40,6 +42,8 @@ class Work(Value, frozen=True):
     # Those of the proof that is under way.
     tests_run: tuple[TestsRun, ...] = ()
     commit: CommitProgress = CommitProgress()
+    # The merge commit that a repair starts from, and that its own commit replaces.
+    provisional: str = ""
 
     @property
     def is_committed(self) -> bool:
@@ -71,8 +75,10 @@ def evolve(work: Work, event: AnyEvent) -> Work:
             first_starts = {event.phase: event.checkpoint} | work.first_starts
             return replace(work, first_starts=first_starts, commit=CommitProgress())
         case phases.FeedbackSent():
-            kept = {phase.name for phase in work.spec.plan.before(event.to)}
-            return replace(work, passed=tuple(name for name in work.passed if name in kept))
+            return sent_back(work, event.to)
+        case BaseTakenIn(checkpoint=checkpoint):
+            is_new = checkpoint.head != work.spec.place.base.joins
+            return replace(changed_from_outside(work, checkpoint), provisional=checkpoint.head * is_new)
         case phases.PlanSetAside():
             return changed_by_a_phase(work, event.checkpoint)
         case phases.TurnRequested() if not _is_member(work, event.phase):
@@ -102,6 +108,50 @@ def evolve(work: Work, event: AnyEvent) -> Work:
             work = changed_from_outside(work, event.checkpoint)
             return replace(work, commit=CommitProgress(event, setbacks))
     return work
+
+
+def sent_back(work: Work, to: str) -> Work:
+    kept = {phase.name for phase in work.spec.plan.before(to)}
+    return replace(work, passed=tuple(name for name in work.passed if name in kept))
+
+
+def reopened(work: Work, brief: Brief | None) -> Work:
+    """For a follow-up, a repair, or with no brief a person's edits. The whole change is then proven afresh.
+
+    Only a person can clear a doubt or give the builder a new first report, so a repair does neither.
+    """
+    old, is_repair = work.findings, brief is not None and brief.cause == "repair"
+    findings = replace(old, reds=(), verdict=None, judged="", doubts=old.doubts * is_repair)
+    if is_repair:
+        work = _with_message(work, merge_message(work.spec), kept=True)
+    elif brief:
+        findings = replace(findings, asked=False, claimed_late=False)
+        work = replace(work, envelopes={name: without_first_claims(each) for name, each in work.envelopes.items()})
+        if work.is_committed or not findings.built:
+            work = _with_message(work, brief.said.partition("\n")[0][:SUBJECT_LENGTH], kept=False)
+    elif work.commit.attempt and work.commit.attempt.outcome in ("committed", "nothing"):
+        work = _with_message(work, "Add the edits that were made by hand", kept=False)
+    return with_unproven_tests_due(replace(work, findings=findings, commit=CommitProgress()))
+
+
+def merge_message(spec: RunSpec) -> str:
+    return f"Merge branch '{spec.place.base.target}' into {spec.place.branch}"
+
+
+def _with_message(work: Work, message: str, *, kept: bool) -> Work:
+    """The next commit must not repeat the last one's message. Unless this is `kept`, a report replaces it."""
+
+    def saying(results: Results, text: str) -> Results:
+        return {name: each | {"commit_message": text} if "commit_message" in each else each for name, each in results.items()}
+
+    return replace(work, results=saying(work.results, message), envelopes=saying(work.envelopes, message * kept))
+
+
+def is_declined(work: Work, phase: Phase) -> bool:
+    """Whether an agent that may find nothing to do has left the content as it found it."""
+    if not (isinstance(phase, AgentPhase) and phase.may_decline) or work.is_committed:
+        return False
+    return work.checkpoint.tree == work.first_starts[phase.name].tree
 
 
 def handed_on(work: Work, verdict: phases.PhaseFinished, result: dict[str, Any]) -> Work:

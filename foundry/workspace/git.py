@@ -41,7 +41,7 @@ _EVENTS = (
 # Commands that write neither a ref nor an index, and so set off none.
 _HOOKLESS = {
     *("cat-file", "commit-tree", "config", "diff-index", "diff-tree", "for-each-ref", "hash-object", "log"),
-    *("ls-files", "ls-tree", "merge-base", "merge-tree", "rev-list", "rev-parse", "var", "version"),
+    *("interpret-trailers", "ls-files", "ls-tree", "merge-base", "merge-tree", "rev-list", "rev-parse", "var", "version"),
 }
 
 _PREDICTABLE = options(
@@ -134,6 +134,11 @@ class Git:
             raise self._failure(arguments, done)
         tree, *conflicts = os.fsdecode(done.stdout).split("\0")[:-1]
         return MergedTree(tree, done.returncode == 0, conflicts)
+
+    def commit_merge(self, tree: str, parents: tuple[str, str], message: str) -> str:
+        """A merge commit that is on no branch yet, signed if the user's commits are."""
+        sign = ("-S",) if self.lookup("config", "--type=bool", "commit.gpgSign") == "true" else ()
+        return self.text("commit-tree", *sign, "-p", parents[0], "-p", parents[1], "-m", message, tree)
 
     def commit_of(self, ref: str) -> str | None:
         return self.lookup("rev-parse", "--quiet", "--verify", "--end-of-options", f"{ref}^{{commit}}")

@@ -4,6 +4,7 @@ import time
 from pathlib import Path
 
 from foundry.errors import FoundryError, GitError, describe
+from foundry.events.run import MergeFault
 from foundry.events.spec import Place
 from foundry.events.store import Store
 from foundry.system.locks import hold
@@ -12,6 +13,7 @@ from foundry.workspace.diffs import SUBMODULE, differences
 from foundry.workspace.git import Git, read_status
 from foundry.workspace.repository import checkouts
 from foundry.workspace.switch import Switch, is_unsettled
+from foundry.workspace.worktree.moved_base import marked_files
 
 # Editors and prompts take the index's lock for a moment, all the time.
 _LOCK_PATIENCE_S = 2
@@ -26,7 +28,11 @@ _UNFINISHED = {
 
 
 class CannotMerge(FoundryError):
-    """The merge was refused, and the repository is as it was."""
+    """The merge was refused, and the repository is as it was. An agent may repair a `fault`."""
+
+    def __init__(self, reason: str, fault: MergeFault | None = None) -> None:
+        super().__init__(reason)
+        self.fault = fault
 
 
 class Merger:
@@ -63,6 +69,23 @@ class Merger:
             )
         return self._git.contains(base, work)
 
+    def require_predecessor(self, base: str, work: str) -> None:
+        """A run of a chain holds the work before it, which must land on its own proof."""
+        start = self._start
+        if start.after and self._git.contains(work, start.commit) and not self._git.contains(base, start.commit):
+            raise CannotMerge(
+                f"it builds on {start.after}, which is not merged. Merge that first, or leave it out with "
+                f"`git rebase --onto {self.target} {start.commit[:10]}` in this run's worktree."
+            )
+
+    def require_no_markers(self, base: str, work: str, accepted: str) -> None:
+        """A person who merged the base by hand may have committed them."""
+        if marked := marked_files(self._git, work, (accepted, base)):
+            raise CannotMerge(
+                f"conflict markers are left in {listed_paths(marked)}. "
+                "Take them out in the run's worktree, commit the result, and merge again."
+            )
+
     def require_nothing_dropped(self, base: str, work: str, accepted: str) -> None:
         """Refuses to bring back commits that a reset, an amend or a rebase took off the base."""
         ref = f"refs/heads/{self.target}"
@@ -90,11 +113,11 @@ class Merger:
         if not merged.clean:
             raise CannotMerge(
                 f"it conflicts with {self.target} in {listed_paths(merged.conflicts)}. "
-                f"Run `git merge {self.target}` in the run's worktree, commit the result, and merge again."
+                f"Merge with --repair, or run `git merge {self.target}` in the run's worktree and commit the result.",
+                "conflict",
             )
-        sign = ("-S",) if self._git.lookup("config", "--type=bool", "commit.gpgSign") == "true" else ()
         message = f"Merge branch '{self._branch}' into {self.target}"
-        return self._git.text("commit-tree", *sign, "-p", base, "-p", work, "-m", message, merged.tree)
+        return self._git.commit_merge(merged.tree, (base, work), message)
 
     def require_room(self, base: str, commit: str, spotless: bool) -> None:
         """Refuses while a person's work in the target's checkout is in the way, or `spotless` and any is."""

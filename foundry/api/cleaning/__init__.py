@@ -19,7 +19,7 @@ from foundry.events.values import COMPLETE
 from foundry.projections.documents import Cleaning, Kept, Removed
 from foundry.rules.machines import replay
 from foundry.rules.run import SUPERVISOR, Run
-from foundry.rules.supervisor import can_resume
+from foundry.rules.supervisor import was_cut_short
 from foundry.system import locks
 from foundry.system.clock import now_ms
 from foundry.text import encodable
@@ -105,7 +105,7 @@ class _Cleaner:
         elif run_id in self._survey.names:
             self._clean_stray(run_id)
         # An answer that was never read still counts when the run is resumed.
-        if run_id in self._messages and (run is None or run_id in self._dropped or not can_resume(run)):
+        if run_id in self._messages and (run is None or run_id in self._dropped or not was_cut_short(run)):
             self._report.letters += self._messages[run_id]
             if not self._dry_run:
                 self._log.clear_inbox(run_id)
@@ -147,7 +147,7 @@ class _Cleaner:
             if isinstance(verdict, Keep):
                 return self._keep(name, Keep(f"{status}, and {verdict.reason}", verdict.discard))
             parts = _parts(layout, leftovers)
-            if can_resume(run) and not (run.removed or old or verdict.merged_into):
+            if was_cut_short(run) and not (run.removed or old or verdict.merged_into):
                 resumable = Keep(f"{status}, and can be resumed", f"foundry discard {name}")
                 return self._keep(name, resumable) if parts else None
             reason = (

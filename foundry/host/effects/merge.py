@@ -31,7 +31,8 @@ async def merge(context: RunContext, effect: Merge) -> list[AnyEvent]:
         return [*warnings, *await _land(context, effect, lock)]
     except (CannotMerge, GitError, OSError) as error:
         # The work is no worse for a merge that failed, so the run stays accepted.
-        return [MergeRefused(context.masker.text(describe(error)))]
+        fault = error.fault if isinstance(error, CannotMerge) else None
+        return [MergeRefused(context.masker.text(describe(error)), fault)]
     finally:
         lock.release()
 
@@ -59,7 +60,10 @@ async def _land(context: RunContext, effect: Merge, lock: locks.Lock) -> list[An
         # This is also how a repeat of the step finds that it had landed just before a crash.
         if await in_thread(merger.is_merged, base, work, accepted):
             return [Merged(merger.target, base)]
+        await in_thread(merger.require_predecessor, base, work)
         await in_thread(merger.require_nothing_dropped, base, work, accepted)
+        if work != accepted:
+            await in_thread(merger.require_no_markers, base, work, accepted)
         result = await in_thread(merger.combine, base, work)
         if combined := result != accepted:
             await context.report(MergeProgressed("combining", merger.target))
@@ -106,7 +110,7 @@ async def _check(context: RunContext, effect: Merge, base: str, commit: str, sub
             ready = await checkouts.prepare("work", result, step)
             ran = ready if isinstance(ready, Ran) else await checkouts.run(ready, check, None, "merge")
             if ran.exit_code != 0:
-                raise CannotMerge(f"{subject}, {ran.report()}")
+                raise CannotMerge(f"{subject}, {ran.report()}", "red")
     finally:
         warnings = [warning for each in by_lane.values() for warning in await each.close()]
     if doubts and effect.automatic:
@@ -126,5 +130,5 @@ async def _check_tests(checkouts: Checkouts, effect: RunTests, subject: str) -> 
     if answer.outcome != "holds":
         reason = answer.detail.partition("\n")[0]
         output = commands.with_file(answer.excerpt, answer.output)
-        raise CannotMerge(f"{subject}, {reason}\n{output}".rstrip())
+        raise CannotMerge(f"{subject}, {reason}\n{output}".rstrip(), "red" if answer.outcome == "fails" else None)
     return answer.proof.doubts

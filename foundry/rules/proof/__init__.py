@@ -33,13 +33,17 @@ def is_proven(spec: RunSpec, phase: Phase) -> bool:
     return _is_test(spec, phase) and isinstance(phase, CommandPhase) and phase.recheck
 
 
+def main_check(spec: RunSpec) -> CommandPhase | None:
+    """The first required phase that the proof judges."""
+    checks = (phase for phase in spec.plan.phases if isinstance(phase, CommandPhase) and not phase.optional)
+    return next((check for check in checks if is_proven(spec, check)), None)
+
+
 def early_baseline(work: "Work", start: int) -> RunTests | None:
     """Before any agent can disturb what the tests share, unless a phase on the way must not run early."""
-    plan = work.spec.plan
-    check = next((phase for phase in plan.phases if is_proven(work.spec, phase) and not phase.optional), None)
-    if not isinstance(check, CommandPhase):
+    if (check := main_check(work.spec)) is None:
         return None
-    before = plan.before(check.name)
+    before = work.spec.plan.before(check.name)
     harmless = (
         isinstance(p, AgentPhase) or (isinstance(p, CommandPhase) and p.named and p.recheck) for p in before
     )
@@ -56,9 +60,9 @@ def next_step(work: "Work", phase: str | None, check: CommandPhase) -> RunTests 
 def cannot_judge(verdict: TestsJudged, repairable: bool) -> RunEnding | None:
     """The ending for a verdict that is no fault of the work's, as far as anyone can tell."""
     if verdict.outcome == "unjudged":
-        return RunEnding("failed", f"{verdict.name}: {verdict.detail}")
+        return RunEnding("failed", f"{verdict.name}: {verdict.detail}", "base")
     if verdict.outcome == "base_red" and not repairable:
-        return RunEnding("failed", f"{verdict.name}: {verdict.detail}, so the work cannot be judged")
+        return RunEnding("failed", f"{verdict.name}: {verdict.detail}, so the work cannot be judged", "base")
     return None
 
 

@@ -23,6 +23,7 @@ from foundry.workspace.worktree import (
     commits,
     left_out,
     lifecycle,
+    moved_base,
     ownership,
     snapshots,
     submodules,
@@ -165,6 +166,19 @@ class Worktree:
         with self._working() as layout:
             return set_plan_aside(layout, artifacts, before)
 
+    def take_in_base(self, message: str) -> tuple[Checkpoint, list[str]]:
+        with self._working() as layout:
+            return moved_base.take_in(layout, message)
+
+    def marked_files(self, tree: str) -> list[str]:
+        """Those with conflict markers. There are none to fear unless the base was moved."""
+        base = self._layout.place.base
+        return moved_base.marked_files(self._layout.shared, tree, (base.joins, base.commit)) if base.joins else []
+
+    def is_merging(self) -> bool:
+        """Whether a person has left a `git merge` unfinished there."""
+        return (self._layout.git_dir / "MERGE_HEAD").exists()
+
     def inherit_plan(self, parent: str) -> None:
         with self._working(may_be_gone=True) as layout:
             copy_in(plan_folder(layout.store, parent), self.plan.parent, self.plan.name)
@@ -173,10 +187,10 @@ class Worktree:
         with self._working() as layout:
             branch.come_back(layout, checkpoint.head)
 
-    def prepare_commit(self, checkpoint: Checkpoint, message: str) -> tuple[str, ...]:
+    def prepare_commit(self, checkpoint: Checkpoint, message: str, amend: bool = False) -> tuple[str, ...]:
         """Stages the checkpoint, and returns the command that commits it through the user's hooks."""
         with self._working() as layout:
-            return commits.prepare(layout, checkpoint, message)
+            return commits.prepare(layout, checkpoint, message, amend)
 
     def settle_commit(self, before: Checkpoint, succeeded: bool) -> tuple[CommitResult, Checkpoint]:
         """Judges what that command did. Content that a hook rewrote stays, uncommitted."""

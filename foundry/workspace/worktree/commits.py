@@ -16,16 +16,22 @@ from foundry.workspace.worktree.layout import Layout
 CommitResult = Literal["committed", "rewritten", "refused"]
 
 
-def prepare(layout: Layout, checkpoint: Checkpoint, message: str) -> tuple[str, ...]:
+def prepare(layout: Layout, checkpoint: Checkpoint, message: str, amend: bool) -> tuple[str, ...]:
     branch.relink(layout)
     branch.reattach(layout, checkpoint.head)
     branch.set_index(layout, checkpoint.tree)
     text = UNSAFE.sub("", without_terminal_codes(message)).strip() or f"Apply the work of {layout.run_id}"
     message_file = layout.private / "message"
-    message_file.write_text(f"{text}\n", "utf-8", "replace")
+    message_file.write_bytes(os.fsencode(with_trailer(layout, text)))
     settings = options("i18n.commitEncoding=UTF-8", *_provide_hooks(layout, checkpoint))
-    command = ("commit", "--quiet", "--cleanup=verbatim", f"--file={message_file}")
+    command = ("commit", "--quiet", "--cleanup=verbatim", f"--file={message_file}", *["--amend"] * amend)
     return ("git", "-C", str(layout.path), *NO_DAEMONS, *settings, *command)
+
+
+def with_trailer(layout: Layout, message: str) -> str:
+    """Git knows whether the message ends in trailers already, which this one must join."""
+    trailer = ("--no-divider", "--if-exists=replace", "--if-missing=add", f"--trailer=Foundry-Run: {layout.run_id}")
+    return os.fsdecode(layout.shared.run("interpret-trailers", *trailer, stdin=f"{message}\n".encode(errors="replace")))
 
 
 def settle(layout: Layout, before: Checkpoint, succeeded: bool) -> tuple[CommitResult, Checkpoint]:

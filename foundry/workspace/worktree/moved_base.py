@@ -1,0 +1,62 @@
+"""Taking a base that has moved into the worktree, and finding the conflict markers that this may leave."""
+
+import re
+from pathlib import Path
+
+from foundry.events.values import Checkpoint
+from foundry.workspace import diffs
+from foundry.workspace.git import Git
+from foundry.workspace.worktree import branch, commits, snapshots, submodules
+from foundry.workspace.worktree.layout import Layout
+
+# An attribute can make markers longer. A longer row of `=` is far more likely to underline a heading.
+_MARKERS = [re.compile(rb"^(?:%s)(?: |\r?$)" % each, re.M) for each in (b"<{7,}", b">{7,}", rb"\|{7,}", b"={7}")]
+
+
+def take_in(layout: Layout, message: str) -> tuple[Checkpoint, list[str]]:
+    """Returns the new checkpoint, and the files that conflict.
+
+    The branch gets a merge commit that has the base's side of those files, and their markers stay uncommitted.
+    So no commit holds a marker, and whoever resets the worktree cannot undo the base's changes by that.
+    """
+    base, git = layout.place.base, layout.git
+    assert base.joins
+    now, _ = snapshots.snapshot(layout)
+    merged = git.merge_trees(base.joins, base.commit)
+    if not git.contains(now.head, base.commit):
+        branch.come_back(layout, now.head)
+        if now.head != base.joins:
+            merged = git.merge_trees(now.head, base.commit)
+        # Edits that are there already are kept. They may be this step's own, from before a crash.
+        sides = (_commit(git, tree, now.head) for tree in (merged.tree, now.tree))
+        layout.state.index_moved = True
+        layout.state_file.save()
+        layout.snapshot_git.run("read-tree", "--reset", "-u", git.merge_trees(*sides).tree)
+        branch.set_index(layout, merged.tree)
+        git.feed(merged.conflicts, "reset", "-q", base.commit, "--pathspec-from-file=-", "--pathspec-file-nul")
+        layout.state.submodules = submodules.fill(git, Path(layout.place.checkout))
+        text = commits.with_trailer(layout, message)
+        head = git.commit_merge(git.text("write-tree"), (now.head, base.commit), text)
+        branch.reattach(layout, head)
+        now = snapshots.record(layout, head)
+    layout.state.checkpoint = Checkpoint(now.tree, now.head, diffs.stat(git, base.commit, now.tree))
+    layout.state_file.save()
+    return layout.state.checkpoint, merged.conflicts
+
+
+def marked_files(git: Git, tree: str, parents: tuple[str, str]) -> list[str]:
+    """The files of `tree` that have more conflict markers than they had in the two `parents` together."""
+    ours, theirs = ({each.path: each for each in diffs.differences(git, parent, tree)} for parent in parents)
+    marked = []
+    for path in sorted(ours.keys() & theirs.keys()):
+        now = ours[path]
+        before = [each.old_id for each in (now, theirs[path]) if each.old_mode.startswith("100")]
+        if before and now.new_mode.startswith("100"):
+            text, *old = (git.run("cat-file", "blob", blob) for blob in (now.new_id, *before))
+            if any(len(kind.findall(text)) > len(kind.findall(b"\n".join(old))) for kind in _MARKERS):
+                marked.append(path)
+    return marked
+
+
+def _commit(git: Git, tree: str, parent: str) -> str:
+    return git.text("commit-tree", "--no-gpg-sign", "-p", parent, "-m", "Work", tree)
