@@ -9,6 +9,7 @@ from msgspec import Meta, ValidationError
 
 from foundry.errors import FoundryError
 from foundry.events.record import AnyEvent
+from foundry.events.values import Refusal
 
 Json = dict[str, Any]
 
@@ -67,6 +68,10 @@ def parse_frame(line: bytes) -> Json | None:
 class Refused(Exception):
     """The agent cannot do what the run needs. The message is for the user."""
 
+    def __init__(self, message: str, refusal: Refusal | None = None) -> None:
+        super().__init__(message)
+        self.refusal = refusal
+
 
 class RpcWire(ABC):
     """Frames in and out. `envelope` is what every frame that is sent begins with."""
@@ -84,8 +89,8 @@ class RpcWire(ABC):
     def receive(self, line: bytes) -> list[AnyEvent]:
         try:
             return self._dispatch(parse_frame(line) or {})
-        except Refused as refusal:
-            return self._fail("error", str(refusal))
+        except Refused as refused:
+            return self._fail("error", str(refused), refused.refusal)
         except (ValidationError, RecursionError) as fault:
             return self._fail("died", f"{self._name} sent a frame that Foundry cannot read: {fault}")
 
@@ -93,7 +98,7 @@ class RpcWire(ABC):
     def _dispatch(self, frame: Json) -> list[AnyEvent]: ...
 
     @abstractmethod
-    def _fail(self, ending: Failing, detail: str) -> list[AnyEvent]:
+    def _fail(self, ending: Failing, detail: str, refusal: Refusal | None = None) -> list[AnyEvent]:
         """Ends the opening or the turn, if either is under way."""
 
     def _send(self, **fields: object) -> None:

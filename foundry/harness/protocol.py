@@ -1,6 +1,7 @@
 """The interface that each agent protocol implements, and `launch`, which picks one."""
 
-from collections.abc import Mapping
+from base64 import b64encode
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from typing import NamedTuple, Protocol
 
@@ -17,6 +18,7 @@ class SessionSetup(Value, frozen=True):
     """With `session_id`, that session is reloaded, and `counted` is its spend that the log already has.
 
     `autonomy` (None for a read-only agent) and `earlier` serve a protocol that cannot ask or remember.
+    `attachments` is the folder of the run's attached files, which the agent must be able to read.
     """
 
     cwd: str
@@ -29,11 +31,16 @@ class SessionSetup(Value, frozen=True):
     earlier: tuple[Exchange, ...] = ()
     agent: str = ""
     confined: bool = False
+    attachments: str | None = None
 
 
 class Image(NamedTuple):
     media_type: str
     data: bytes
+
+    @property
+    def base64(self) -> str:
+        return b64encode(self.data).decode()
 
 
 class Wire(Protocol):
@@ -52,8 +59,8 @@ class Wire(Protocol):
     def receive(self, line: bytes) -> list[AnyEvent]:
         """Folds one line from the agent into events. Whatever the line holds, this does not raise."""
 
-    def prompt(self, text: str) -> None:
-        """Begins a turn, which ends in one `TurnEnded`."""
+    def prompt(self, text: str, images: Sequence[Image] = ()) -> list[AnyEvent]:
+        """Begins a turn, which ends in one `TurnEnded`. Returns a warning if the images cannot go along."""
 
     def reply(self, decision: RequestDecided) -> None:
         """Settles a `PermissionRequested` or `AgentAsked`. One that is settled already is ignored."""

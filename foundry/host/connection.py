@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from collections.abc import Sequence
 
 import trio
 from msgspec.structs import replace
@@ -10,7 +11,7 @@ from foundry.events.record import AnyEvent
 from foundry.events.session import AgentSpoke, RequestDecided, SessionOpened, TurnEnded, UsageReported
 from foundry.harness.agent_output import bounded
 from foundry.harness.jsonrpc import FrameTooLarge, LineBuffer
-from foundry.harness.protocol import Launch
+from foundry.harness.protocol import Image, Launch
 from foundry.host.processes import DRAIN_S, Processes, pump
 from foundry.system.process.children import Child
 from foundry.system.process.jobs import Jobs
@@ -63,9 +64,10 @@ class Connection:
             for task in (self._write, self._drain_stderr, self._end_leftovers):
                 nursery.start_soon(task)
 
-    def prompt(self, text: str) -> str:
-        """Returns the words as they were sent."""
-        self._wire.prompt(text)
+    def prompt(self, text: str, images: Sequence[Image] = ()) -> str:
+        """Returns the words as they were sent. A warning about the images is left for `listen`."""
+        for warning in self._wire.prompt(text, images):
+            self._note(warning)
         self._flush()
         return text
 
@@ -241,8 +243,8 @@ class SingleTurnConnection(Connection):
         for event in launch.single_turn.opening:
             self._note(event)
 
-    def prompt(self, text: str) -> str:
-        sent = super().prompt(self._preamble + text)
+    def prompt(self, text: str, images: Sequence[Image] = ()) -> str:
+        sent = super().prompt(self._preamble + text, images)
         self._outbox.close()
         return sent
 

@@ -13,10 +13,12 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import msgspec
+
 from foundry.errors import UsageError
 from foundry.testing import transport
 from foundry.testing.player import Player
-from foundry.testing.script import MODELS, load_script
+from foundry.testing.script import MODELS, PromptImage, load_script
 from foundry.testing.sessions import Session, SessionStore
 from foundry.testing.stream import TurnStream
 from foundry.testing.transport import Json, Wire, new_id
@@ -126,9 +128,10 @@ class Agent:
 
     def _add_message(self, request: Json) -> None:
         prompt = _required(request, "text")
+        images = _images(request)
         stream = TurnStream(self._wire, self._store, self._current(), self._interrupt, request["id"])
         self._wire.respond(request["id"], {})
-        self._turns.put(Player(self._script, self._store, stream, prompt))
+        self._turns.put(Player(self._script, self._store, stream, prompt, images))
 
     def _context_stats(self, request: Json) -> None:
         used = min(100 * len(self._current().messages), CONTEXT_LIMIT)
@@ -176,6 +179,14 @@ def _required(request: Json, name: str) -> str:
     if not isinstance(value, str):
         raise _invalid(request, f"params.{name}: Required")
     return value
+
+
+def _images(request: Json) -> tuple[PromptImage, ...]:
+    try:
+        sources = request["params"].get("images", [])
+        return tuple(PromptImage(each["mediaType"], msgspec.convert(each["data"], bytes)) for each in sources)
+    except (KeyError, TypeError, msgspec.ValidationError):
+        raise _invalid(request, "params.images: Invalid input") from None
 
 
 def _invalid(request: Json, fault: str) -> Refusal:

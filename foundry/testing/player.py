@@ -6,7 +6,7 @@ from pathlib import Path
 
 from foundry.errors import UsageError
 from foundry.testing import steps
-from foundry.testing.script import Answer, Prompt, StoredTurn, Transcript, load_script
+from foundry.testing.script import Answer, Prompt, PromptImage, StoredTurn, Transcript, load_script
 from foundry.testing.sessions import SessionStore
 from foundry.testing.stream import Interrupted, TurnStream
 from foundry.testing.tools import Denied, Tools, execute_arguments
@@ -17,12 +17,20 @@ class ProviderFailed(Exception):
 
 
 class Player:
-    def __init__(self, script: Path, store: SessionStore, stream: TurnStream, prompt: str) -> None:
+    def __init__(
+        self,
+        script: Path,
+        store: SessionStore,
+        stream: TurnStream,
+        prompt: str,
+        images: tuple[PromptImage, ...] = (),
+    ) -> None:
         self._script = script
         self._store = store
         self._stream = stream
         self._session = stream.session
         self._prompt = prompt
+        self._images = images
         self._tools = Tools(stream)
         self._agent = os.environ.get("FOUNDRY_AGENT")
         self._member = os.environ.get("FOUNDRY_SESSION", self._agent)
@@ -58,6 +66,7 @@ class Player:
                     cwd=session.cwd,
                     pid=os.getpid(),
                     member=self._member,
+                    images=self._images,
                 )
             )
         key, turn = self._store.choose(script, session, self._prompt, self._member)

@@ -105,6 +105,11 @@ def load_script(path: Path) -> StoredScript:
         ) from None
 
 
+class PromptImage(Struct, frozen=True):
+    media_type: str
+    data: bytes
+
+
 class Prompt(Struct, frozen=True, tag="prompt"):
     text: str
     agent: str | None
@@ -115,6 +120,7 @@ class Prompt(Struct, frozen=True, tag="prompt"):
     pid: int
     # The agent's name, or for a member of a group "AGENT/PHASE".
     member: str | None = None
+    images: tuple[PromptImage, ...] = ()
 
 
 class Answer(Struct, frozen=True, tag="answer"):

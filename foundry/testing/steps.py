@@ -140,7 +140,10 @@ def unreported() -> Step:
 def provider_error(
     message: str = "401 Unauthorized", reason: str = "model_authentication_failed", *, times: int | None = 1
 ) -> Step:
-    """Ends the turn on an error. `reason` is one of droid's, such as `model_usage_exhausted`."""
+    """Ends the turn on an error. `reason` is one of droid's, such as `model_usage_exhausted`.
+
+    The message may state a reset, as "retry after 60s" or "resets at 2030-01-01T09:00:00Z".
+    """
     return ProviderError(message, reason, times=times)
 
 

@@ -11,6 +11,7 @@ from typing import Any, Self
 from urllib.parse import urlsplit
 from uuid import uuid4
 
+from tests.agents import provider_errors
 from tests.agents.model_apis import APIS, stream
 from tests.agents.model_apis import INPUT_TOKENS as INPUT_TOKENS
 from tests.agents.model_apis import OUTPUT_TOKENS as OUTPUT_TOKENS
@@ -53,6 +54,11 @@ def refuse(status: int) -> Json:
     return {"status": status}
 
 
+def turn_down(kind: str, resets_at: int | None = None) -> Json:
+    """As the provider behind the agent's API would. See `provider_errors.response`."""
+    return {"refusal": (kind, resets_at)}
+
+
 class ScriptedModel:
     def __init__(self, script: Iterable[Step] = ()) -> None:
         self.script = list(script)
@@ -93,18 +99,20 @@ def _handler_for(model: ScriptedModel) -> type[BaseHTTPRequestHandler]:
             step = model.next_step(request) if path.endswith(tuple(APIS)) else refuse(404)
             if status := step.get("status"):
                 error = {"error": {"code": status, "message": "scripted refusal"}}
-                self.answer(status, "application/json", json.dumps(error))
+                headers = provider_errors.AT_ONCE if status == 429 else {}
+                self.answer(status, "application/json", json.dumps(error), headers)
+            elif refusal := step.get("refusal"):
+                status, headers, error = provider_errors.response(path, *refusal)
+                self.answer(status, "application/json", json.dumps(error), headers)
             else:
                 events = stream(path, request, step, f"call_{uuid4().hex}")
-                self.answer(200, "text/event-stream", "".join(events))
+                self.answer(200, "text/event-stream", "".join(events), {})
 
-        def answer(self, status: int, kind: str, body: str) -> None:
+        def answer(self, status: int, kind: str, body: str, headers: dict[str, str]) -> None:
             self.send_response(status)
             self.send_header("content-type", kind)
-            if status == 429:
-                # Agents that heed this give up sooner.
-                self.send_header("retry-after-ms", "1")
-                self.send_header("retry-after", "0")
+            for name, value in headers.items():
+                self.send_header(name, value)
             self.end_headers()
             self.wfile.write(body.encode())
 

@@ -3,7 +3,7 @@
 Each step yields a request, as its method and params, and is sent the response.
 """
 
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from importlib.metadata import version
 from typing import Any, TypeVar
 
@@ -15,7 +15,7 @@ from foundry.harness.acp import frames
 from foundry.harness.acp.dialects import SIGN_IN_CODES, UNKNOWN, Dialect, dialect_of, explain
 from foundry.harness.agent_output import bounded
 from foundry.harness.jsonrpc import Json, Refused
-from foundry.harness.protocol import SessionSetup
+from foundry.harness.protocol import Image, SessionSetup
 
 PROTOCOL_VERSION = 1
 # With `notices`, an agent keeps its own remarks out of the model's reply.
@@ -37,6 +37,7 @@ class Opening:
         self.dialect = dialect
         self.session_id = ""
         self.reloaded = False
+        self.takes_images = False
         self.model: str | None = None
         # Set where only a turn can show that the chosen model runs.
         self.expected_model: str | None = None
@@ -51,6 +52,7 @@ class Opening:
 
     def steps(self) -> Steps[None]:
         capabilities = yield from self._initialize()
+        self.takes_images = frames.dig(capabilities, "promptCapabilities", "image") is True
         yield from self._open(capabilities)
         # The efforts and modes on offer depend on the model.
         yield from self._choose_model()
@@ -59,8 +61,10 @@ class Opening:
         if self.reloaded and self._setup.counted.usd and self.dialect.cost_command:
             yield self.prompt_request(self.dialect.cost_command)
 
-    def prompt_request(self, text: str) -> Request:
-        return "session/prompt", {"sessionId": self.session_id, "prompt": [{"type": "text", "text": text}]}
+    def prompt_request(self, text: str, images: Sequence[Image] = ()) -> Request:
+        blocks = [{"type": "image", "mimeType": image.media_type, "data": image.base64} for image in images]
+        prompt = [{"type": "text", "text": text}, *blocks]
+        return "session/prompt", {"sessionId": self.session_id, "prompt": prompt}
 
     def mode_request(self) -> Request:
         if (option := self._option("mode")) and not self._session.modes:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from foundry.events.record import AnyEvent
 from foundry.events.run import Warned
 from foundry.events.session import AgentSpoke, ContextReported, TurnEnded, UsageReported
-from foundry.events.values import Action, Usage
+from foundry.events.values import Action, Refusal, Usage
 from foundry.harness.acp import frames
 from foundry.harness.acp.calls import WRITING, Call
 from foundry.harness.acp.dialects import Dialect, explain
@@ -159,9 +159,9 @@ class AcpTurn:
             )
         return self._close(ended, tokens_of(result, self._dialect, bool(self._calls)))
 
-    def end(self, ending: Failing, detail: str) -> list[AnyEvent]:
+    def end(self, ending: Failing, detail: str, refusal: Refusal | None) -> list[AnyEvent]:
         """Ends the turn without the agent's result."""
-        return self._close(TurnEnded(ending, detail=bounded(detail)), None)
+        return self._close(TurnEnded(ending, detail=bounded(detail), refusal=refusal), None)
 
     def _close(self, ended: TurnEnded, usage: Usage | None) -> list[AnyEvent]:
         events = [event for id in self._calls for event in self._start(id)] + self._spans.abandon()

@@ -1,17 +1,20 @@
 """An ACP connection. It opens a session, and then runs one turn at a time."""
 
+from collections.abc import Sequence
+
 from msgspec import ValidationError, convert
 
 from foundry.events.record import AnyEvent
 from foundry.events.run import Warned
 from foundry.events.session import PermissionRequested, RequestDecided, SessionOpened, TurnEnded
+from foundry.events.values import Refusal
 from foundry.harness.acp import frames
 from foundry.harness.acp.dialects import Dialect
 from foundry.harness.acp.opening import Opening, Request, Steps
 from foundry.harness.acp.turn import AcpTurn, CostMeter
 from foundry.harness.agent_output import bounded
 from foundry.harness.jsonrpc import METHOD_NOT_FOUND, Failing, Json, OnResponse, Refused, RpcWire
-from foundry.harness.protocol import SessionSetup
+from foundry.harness.protocol import Image, SessionSetup
 
 INVALID_PARAMS = -32602
 CANCELLED = {"outcome": {"outcome": "cancelled"}}
@@ -36,13 +39,18 @@ class AcpWire(RpcWire):
         self._opening: Steps[None] | None = steps
         self._request(next(steps), self._on_step)
 
-    def prompt(self, text: str) -> None:
+    def prompt(self, text: str, images: Sequence[Image] = ()) -> list[AnyEvent]:
         session = self._session
         # Agents take a prompt that starts with a slash for one of their own commands.
         lead = session.preamble or ("Your task:" if text.lstrip().startswith("/") else "")
         session.preamble = ""
         self._turn = AcpTurn(self._name, session.dialect, session.model, self._cost)
-        self._request(session.prompt_request(f"{lead}\n\n{text}" if lead else text), self._on_result)
+        shown = images if session.takes_images else ()
+        self._request(session.prompt_request(f"{lead}\n\n{text}" if lead else text, shown), self._on_result)
+        if images and not shown:
+            unseen = f"{self._name} takes no images, so the agent has only their paths."
+            return [Warned(f"{unseen} Choose a harness that does, or describe them in the request.")]
+        return []
 
     def reply(self, decision: RequestDecided) -> None:
         if self._turn is None or decision.id not in self._asked:
@@ -149,11 +157,11 @@ class AcpWire(RpcWire):
         self._cancel()
         return events
 
-    def _fail(self, ending: Failing, detail: str) -> list[AnyEvent]:
+    def _fail(self, ending: Failing, detail: str, refusal: Refusal | None = None) -> list[AnyEvent]:
         self._awaited.clear()
         if self._opening:
-            return self._leave_opening(TurnEnded(ending, detail=bounded(detail, 5000)))
-        events = self._turn.end(ending, detail) if self._turn else []
+            return self._leave_opening(TurnEnded(ending, detail=bounded(detail, 5000), refusal=refusal))
+        events = self._turn.end(ending, detail, refusal) if self._turn else []
         self._cancel()
         self._turn = None
         return events

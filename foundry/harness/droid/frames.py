@@ -61,6 +61,7 @@ class Settings(Part, frozen=True):
 class Model(Part, frozen=True):
     id: str
     disabled: bool | None = None
+    no_image_support: bool | None = None
 
 
 class Started(Part, frozen=True):

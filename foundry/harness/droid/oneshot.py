@@ -17,7 +17,7 @@ from foundry.events.values import Exchange, Usage
 from foundry.harness.agent_output import bounded
 from foundry.harness.droid.frames import Amount
 from foundry.harness.jsonrpc import Count, parse_frame
-from foundry.harness.protocol import Launch, SessionSetup, SingleTurn
+from foundry.harness.protocol import Image, Launch, SessionSetup, SingleTurn
 
 REPLY_CHARS = 8000
 EVIDENCE_CHARS = 2000
@@ -94,8 +94,10 @@ class OneShotWire:
             return [TurnEnded("died", detail=f"{self._name} sent a result that Foundry cannot read: {fault}")]
         return [*self._spend(result.usage or _Tokens()), self._ending(result)]
 
-    def prompt(self, text: str) -> None:
+    def prompt(self, text: str, images: Sequence[Image] = ()) -> list[AnyEvent]:
         self._outgoing = text.encode()
+        warning = f"{self._name} takes no images, so the agent has only their paths. Use `--harness droid`."
+        return [Warned(warning)] if images else []
 
     def reply(self, decision: RequestDecided) -> None:
         """There is never a request to settle."""

@@ -8,14 +8,27 @@ from foundry.config.sign_in import SIGN_INS
 from foundry.events.record import AnyEvent
 from foundry.events.run import Warned
 from foundry.events.session import AgentSpoke, ContextReported, TurnEnded, UsageReported
-from foundry.events.values import Usage
+from foundry.events.values import ProviderCause, Refusal, Usage
 from foundry.harness.agent_output import ToolSpans, bounded
 from foundry.harness.droid import frames
-from foundry.harness.jsonrpc import Failing, Json
+from foundry.harness.jsonrpc import Failing, Json, Refused
+from foundry.harness.refusals import refusal_in, status_in
 
 NOTHING = Usage()
 
 TITLE_ARGUMENTS = ("command", "file_path", "pattern", "directory_path", "path", "url", "query", "description")
+
+CAUSES: dict[str, ProviderCause | None] = {
+    "model_rate_limited": "rate_limit",
+    "model_usage_exhausted": "quota",
+    "model_provider_unavailable": "outage",
+    "model_provider_unreachable": "outage",
+    "model_authentication_failed": "auth",
+    "model_request_rejected": None,
+}
+# droid would retry an outage for minutes, and has no setting for that. A rate limit it soon gives up on
+# by itself, and only then tells the provider's words.
+OUTAGE_ATTEMPTS = 3
 
 
 class UsageMeter:
@@ -59,13 +72,18 @@ class DroidTurn:
         self._reply = ""
         self._denied = False
         self._complaint = ""
+        # The provider's words, without droid's advice.
+        self._error = ""
         self._calls = 0
         self._reports = 0
         self._one_report_per_call = True
         self._context_limit: int | None = None
 
     def fold(self, notification: Json) -> list[AnyEvent]:
-        """Raises ValidationError for an unreadable message, since the reply may be in it."""
+        """Raises ValidationError for an unreadable message, since the reply may be in it.
+
+        Raises Refused once droid has tried a failing provider often enough.
+        """
         if notification.get("type") == "create_message":
             return self._message(convert(notification.get("message"), frames.Message))
         # Progress is not worth a turn: the next total includes a lost one, and spans close at the end.
@@ -104,11 +122,12 @@ class DroidTurn:
             return events + self.end("interrupted")
         if reason == "completed" or (self._denied and reason in ("permission_rejected", "cancelled")):
             return [*events, *self._spans.abandon(), TurnEnded("completed", self._reply, model=self.model)]
-        return events + self.end("error", self._explain(reason))
+        return events + self.end("error", self._explain(reason), self._refusal(reason))
 
-    def end(self, ending: Failing, detail: str = "") -> list[AnyEvent]:
+    def end(self, ending: Failing, detail: str = "", refusal: Refusal | None = None) -> list[AnyEvent]:
         """Ends the turn without a reply."""
-        return [*self._spans.abandon(), TurnEnded(ending, detail=bounded(detail), model=self.model)]
+        ended = TurnEnded(ending, detail=bounded(detail), model=self.model, refusal=refusal)
+        return [*self._spans.abandon(), ended]
 
     def _progress(self, notification: Json) -> list[AnyEvent]:
         match notification:
@@ -123,7 +142,15 @@ class DroidTurn:
                 totals = convert(notification, frames.Totals)
                 return self._count(totals.total or Usage(), totals.last_call_token_usage)
             case {"type": "error", "message": str(words)}:
-                self._complaint = words
+                self._complaint = self._error = words
+            case {
+                "type": "llm_retry",
+                "attempt": int(attempt),
+                "reason": "overloaded" | "network" | "timeout" as why,
+            }:
+                if attempt >= OUTAGE_ATTEMPTS:
+                    detail = f"{self._name} got no answer from the provider in {attempt} attempts ({why})."
+                    raise Refused(detail, Refusal("outage"))
         return []
 
     def _message(self, message: frames.Message) -> list[AnyEvent]:
@@ -135,7 +162,7 @@ class DroidTurn:
             return []
         tools = [convert(part, frames.ToolUse) for part in message.content if part.get("type") == "tool_use"]
         self._calls += 1
-        self._reply, self._complaint, self._denied = text, "", False
+        self._reply, self._complaint, self._error, self._denied = text, "", "", False
         events: list[AnyEvent] = []
         if message.model_id and message.model_id != self.model:
             if self.model and not message.router_id:
@@ -162,6 +189,12 @@ class DroidTurn:
         if last_call and last_call.usage.tokens:
             events.append(ContextReported(last_call.usage.tokens, self._context_limit))
         return events
+
+    def _refusal(self, reason: str) -> Refusal | None:
+        # Any other error is droid's own and may quote anything, unless it begins with an HTTP status.
+        if reason in CAUSES or (reason == "error" and status_in(self._error[:4])):
+            return refusal_in(self._error or self._complaint, known=CAUSES.get(reason))
+        return None
 
     def _explain(self, reason: str) -> str:
         detail = f"{self._name} ended the turn ({reason})"

@@ -3,6 +3,7 @@
 Autonomy is always `off`: at any other level droid writes and pushes without asking.
 """
 
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -11,12 +12,14 @@ from msgspec import ValidationError, convert
 from foundry.events.record import AnyEvent
 from foundry.events.run import Warned
 from foundry.events.session import RequestDecided, SessionOpened, TurnEnded, UsageReported
+from foundry.events.values import Refusal
 from foundry.harness.agent_output import bounded
 from foundry.harness.droid import frames
 from foundry.harness.droid.requests import Permission, Questions
 from foundry.harness.droid.turn import DroidTurn, UsageMeter, is_custom
 from foundry.harness.jsonrpc import METHOD_NOT_FOUND, Failing, Json, OnResponse, Refused, RpcWire
-from foundry.harness.protocol import SessionSetup
+from foundry.harness.protocol import Image, SessionSetup
+from foundry.harness.refusals import refusal_in
 
 ENVELOPE = {"jsonrpc": "2.0", "factoryApiVersion": "1.0.0", "factoryProtocolVersion": "1.220.0"}
 ASK_ABOUT_EVERYTHING = {"autonomyLevel": "off", "interactionMode": "auto"}
@@ -37,6 +40,7 @@ class DroidWire(RpcWire):
         self._session_id = setup.session_id or ""
         self._model: str | None = None
         self._last_model: str | None = None
+        self._models: list[frames.Model] = []
         self._meter = UsageMeter()
         self._turn: DroidTurn | None = None
         self._opening = True
@@ -48,11 +52,18 @@ class DroidWire(RpcWire):
         else:
             self._start_session()
 
-    def prompt(self, text: str) -> None:
+    def prompt(self, text: str, images: Sequence[Image] = ()) -> list[AnyEvent]:
         self._turn = DroidTurn(self._name, self._model, self._meter)
-        self._request("add_user_message", {"text": text}, self._on_prompted)
+        message: Json = {"text": text}
+        blind = any(model.no_image_support for model in self._models if model.id == self._model)
+        if images and not blind:
+            message["images"] = [
+                {"type": "base64", "mediaType": image.media_type, "data": image.base64} for image in images
+            ]
+        self._request("add_user_message", message, self._on_prompted)
         # Asked second and never waited for, so that it cannot delay the turn.
         self._request("get_context_stats", {}, self._on_context)
+        return [_unseen_images(self._model)] if images and blind else []
 
     def reply(self, decision: RequestDecided) -> None:
         for id, request in self._asked.items():
@@ -107,6 +118,7 @@ class DroidWire(RpcWire):
     def _on_started(self, response: Json) -> list[AnyEvent]:
         started = convert(self._result(response, "open a session"), frames.Started)
         settings = started.settings or frames.Settings()
+        self._models = started.available_models or []
         self._session_id, self._model = started.session_id, settings.model_id or self._setup.model
         events = _check_model(self._name, self._setup.model, settings.model_id, started.available_models)
         wanted, effort = self._setup.effort, settings.reasoning_effort
@@ -123,6 +135,7 @@ class DroidWire(RpcWire):
             return self._start_afresh(refusal)
         loaded = convert(self._result(response, "reload the session") or {}, frames.Loaded)
         settings = loaded.settings or frames.Settings()
+        self._models = loaded.available_models or []
 
         # droid goes on from its own total, even if it died before saving all that the log has.
         self._meter = UsageMeter(loaded.total or self._setup.counted)
@@ -210,15 +223,15 @@ class DroidWire(RpcWire):
         started = self._turn.start_tools(request.tools) if isinstance(request, Permission) else []
         return started + request.events
 
-    def _fail(self, ending: Failing, detail: str) -> list[AnyEvent]:
+    def _fail(self, ending: Failing, detail: str, refusal: Refusal | None = None) -> list[AnyEvent]:
         self._awaited.clear()
         if self._opening:
             self._opening = False
-            return [TurnEnded(ending, detail=bounded(detail))]
+            return [TurnEnded(ending, detail=bounded(detail), refusal=refusal)]
         if self._turn is None:
             return []
-        events = self._turn.end(ending, detail)
-        if ending == "died":
+        events = self._turn.end(ending, detail, refusal)
+        if ending == "died" or refusal:
             # droid may still be at work, with nobody following it.
             self._request("interrupt_session", {})
         self._leave_turn(self._turn)
@@ -243,7 +256,9 @@ class DroidWire(RpcWire):
 
     def _result(self, response: Json, purpose: str) -> object:
         if error := response.get("error"):
-            raise Refused(f"{self._name} refused to {purpose}: {convert(error, frames.Refusal).message}")
+            failure = convert(error, frames.Refusal)
+            refusal = refusal_in(failure.message, known="auth" if failure.code == NOT_SIGNED_IN else None)
+            raise Refused(f"{self._name} refused to {purpose}: {failure.message}", refusal)
         return response.get("result")
 
 
@@ -251,6 +266,13 @@ def _passable_refusal(response: Json) -> frames.Refusal | None:
     """The response's refusal, if a fresh session could get past it."""
     refusal = convert(response.get("error") or None, frames.Refusal | None)
     return refusal if refusal and refusal.code != NOT_SIGNED_IN else None
+
+
+def _unseen_images(model: str | None) -> Warned:
+    fix = "Choose a model that does."
+    if is_custom(model):
+        fix = 'If it does, add "noImageSupport": false to its entry in ~/.factory/settings.json.'
+    return Warned(f"{model} is not known to take images, so the agent has only their paths. {fix}")
 
 
 def _offered(models: list[frames.Model] | None) -> list[str]:
