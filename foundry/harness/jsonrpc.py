@@ -94,6 +94,16 @@ class RpcWire(ABC):
         except (ValidationError, RecursionError) as fault:
             return self._fail("died", f"{self._name} sent a frame that Foundry cannot read: {fault}")
 
+    @property
+    def stall(self) -> Refused | None:
+        return None
+
+    def overhear(self, line: bytes) -> list[AnyEvent]:
+        return []
+
+    def give_up(self) -> list[AnyEvent]:
+        return self._fail("error", str(stall), stall.refusal) if (stall := self.stall) else []
+
     @abstractmethod
     def _dispatch(self, frame: Json) -> list[AnyEvent]: ...
 

@@ -9,6 +9,7 @@ from foundry.events.record import AnyEvent
 from foundry.events.session import RequestDecided
 from foundry.events.spec import Autonomy, Harness, WireProtocol
 from foundry.events.values import Exchange, Usage, Value
+from foundry.harness.jsonrpc import Refused
 
 # Each has a `launch` like the one below. A run imports only those that it uses.
 _MODULES: dict[WireProtocol, str] = {"droid": "droid", "droid-oneshot": "droid.oneshot", "acp": "acp"}
@@ -53,11 +54,24 @@ class Wire(Protocol):
     # Whether the agent has confirmed `close`, after which its process has nothing more to do.
     closed: bool
 
+    @property
+    def stall(self) -> Refused | None:
+        """While the agent sleeps on a failed model call for a time that it has not stated, why that failed.
+
+        Each failure is a new object. If one lasts, the host calls `give_up`.
+        """
+
     def outgoing(self) -> bytes:
         """Takes the bytes that are waiting to be sent."""
 
     def receive(self, line: bytes) -> list[AnyEvent]:
         """Folds one line from the agent into events. Whatever the line holds, this does not raise."""
+
+    def overhear(self, line: bytes) -> list[AnyEvent]:
+        """As `receive`, for a line of the agent's stderr."""
+
+    def give_up(self) -> list[AnyEvent]:
+        """Ends the turn on its `stall`."""
 
     def prompt(self, text: str, images: Sequence[Image] = ()) -> list[AnyEvent]:
         """Begins a turn, which ends in one `TurnEnded`. Returns a warning if the images cannot go along."""

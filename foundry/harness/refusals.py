@@ -9,6 +9,10 @@ from datetime import datetime
 
 from foundry.events.values import PASSING, ProviderCause, Refusal
 
+# A run waits for its provider with no agent process. So an agent's own retries are cut short, at this many
+# failed attempts in a row or at a longer sleep than this.
+ATTEMPTS = 3
+PATIENCE_S = 15
 # Errors can quote a whole request, and say what matters first.
 _READ_CHARS = 4000
 
@@ -34,28 +38,31 @@ _CONVERSATION = _any_of(
 )
 _EMPTY_ACCOUNT = _any_of(
     r"(credit|account) balance is too low|insufficient.(quota|credits?|balance|funds)",
-    r"(out of|no|more|any) credits?\b|credits (are|is) depleted|reload your tokens",
+    r"(out of|no|requires more) credits?\b|credits (are|is) depleted|reload your tokens",
     r"billing.(hard.limit|not.active|error)|enable billing|billing (is|to be) (not |dis)?(en)?abled",
     r"payment method|no active subscription|\blimit: 0\b",
+    r"quota exceeded\. check your plan and billing|to use codex with your chatgpt plan, upgrade",
 )
 # OpenAI says this of an empty account, and Google of an allowance that resets.
 _EITHER = _any_of(r"exceeded your current quota")
 _GOOGLE = _any_of(r"\.google|googleapis")
 _QUOTA = _any_of(
-    r"usage.limit|(hit|reached) your .{0,30}limit|(hourly|daily|weekly|monthly) (quota|limit)",
+    r"(?<!not your )usage.limit|(hit|reached) your (?!rate).{0,30}limit|out of (extra )?usage",
+    r"(hourly|daily|weekly|monthly) (quota|limit)",
     r"quota (is |has been )?(exceeded|exhausted|used up|will reset)|exhausted your",
 )
 _BY_WORDS: dict[ProviderCause, re.Pattern[str]] = {
     "auth": _any_of(
         r"unauthori[sz]ed|unauthenticated|authentication.(required|failed|error)|not (logged|signed) in",
         r"(invalid|incorrect|missing).(x-)?api.?key|api.?key (is )?(not valid|invalid|missing|expired)",
+        r"missing environment variable: \S*(key|token)",
     ),
     "rate_limit": _any_of(r"rate.?limit|too many requests|resource.(has been )?exhausted"),
     "outage": _any_of(
         r"overloaded|service.unavailable|bad gateway|gateway time.?out|internal server error|high demand",
-        r"connection (error|refused|reset|closed|failed)|(cannot|unable to) connect|fetch failed",
+        r"connection (error|refused|reset|failed)|(cannot|unable to) connect|fetch failed",
         r"\bE(CONNREFUSED|CONNRESET|TIMEDOUT|NOTFOUND|AI_AGAIN)\b|socket (hang up|connection was closed)",
-        r"stream disconnected|error sending request|request timed out",
+        r"stream disconnected|error sending request|request timed out|is at capacity",
     ),
 }
 _BY_STATUS: dict[int, ProviderCause] = {

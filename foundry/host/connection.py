@@ -10,9 +10,10 @@ from msgspec.structs import replace
 from foundry.events.record import AnyEvent
 from foundry.events.session import AgentSpoke, RequestDecided, SessionOpened, TurnEnded, UsageReported
 from foundry.harness.agent_output import bounded
-from foundry.harness.jsonrpc import FrameTooLarge, LineBuffer
+from foundry.harness.jsonrpc import FrameTooLarge, LineBuffer, Refused
 from foundry.harness.protocol import Image, Launch
-from foundry.host.processes import DRAIN_S, Processes, pump
+from foundry.harness.refusals import PATIENCE_S
+from foundry.host.processes import DRAIN_S, Processes
 from foundry.system.process.children import Child
 from foundry.system.process.jobs import Jobs
 from foundry.system.process.output_file import OutputFile
@@ -26,6 +27,8 @@ OPENING_S = 120
 # A process that serves one turn is silent while it works, so its whole turn gets this many idle timeouts.
 PATIENCE = 3
 STDERR_QUOTED = 1000
+# Of a longer line of stderr, the wire may hear only the two ends.
+STDERR_LINE = 16_384
 # Past this, an agent that floods while a person is being asked is left to fill its pipe.
 MOST_OVERHEARD = 10_000
 # The programs that run an agent's commands. Its own process may be only an adapter or a launcher.
@@ -49,6 +52,9 @@ class Connection:
         self._idle_s = idle_s
         self._opening_s = min(OPENING_S, idle_s)
         self._silent_at = trio.current_time() + self._opening_s
+        self._stall: Refused | None = None
+        self._stalled_at = math.inf
+        self._reading = trio.CancelScope()
         self._lines = LineBuffer()
         self._news: list[AnyEvent] = []
         self._speech: list[str] = []
@@ -136,14 +142,21 @@ class Connection:
         return [replace(event, round=round, turn=turn) for event in news if isinstance(event, UsageReported)]
 
     async def _read(self) -> None:
-        with trio.move_on_at(self._silent_at) as idle:
+        chunk = None
+        with (
+            trio.move_on_at(min(self._silent_at, self._stalled_at)) as timer,
+            trio.CancelScope() as self._reading,
+        ):
             chunk = await self._child.stdout.receive_some()
-        if idle.cancelled_caught:
-            self._note(self._silence() if self._opened else await self._no_session())
-        elif not chunk:
-            self._note(self._death(await self._exit_code()))
-        else:
+        if chunk:
             self._fold(bytes(chunk))
+        elif chunk is not None:
+            self._note(self._death(await self._exit_code()))
+        elif timer.cancelled_caught and self._stall:
+            self._take(self._wire.give_up())
+            self._flush()
+        elif timer.cancelled_caught and not self._news:
+            self._note(self._silence() if self._opened else await self._no_session())
 
     def _note_life(self) -> None:
         """Only frames count, so an agent that prints "waiting for login" for ever is still found silent."""
@@ -180,11 +193,24 @@ class Connection:
         for line in lines:
             if line.lstrip().startswith(b"{"):
                 self._note_life()
-            for event in self._wire.receive(line):
-                # The process is still talking, so what died is the understanding between the two.
-                garbled = isinstance(event, TurnEnded) and event.ending == "died"
-                self._note(replace(event, protocol_fault=True) if garbled else event)
+            self._take(self._wire.receive(line))
         self._flush()
+
+    def _take(self, events: list[AnyEvent]) -> None:
+        for event in events:
+            # The process is still talking, so what died is the understanding between the two.
+            garbled = isinstance(event, TurnEnded) and event.ending == "died"
+            self._note(replace(event, protocol_fault=True) if garbled else event)
+        if (stall := self._wire.stall) is not self._stall:
+            self._stall = stall
+            self._stalled_at = trio.current_time() + PATIENCE_S if stall else math.inf
+
+    def _overhear(self, line: bytes) -> None:
+        stall, events = self._stall, self._wire.overhear(line)
+        self._take(events)
+        if events or stall is not self._stall:
+            self._flush()
+            self._reading.cancel()
 
     def _note(self, event: AnyEvent) -> None:
         self._opened |= isinstance(event, SessionOpened)
@@ -221,8 +247,13 @@ class Connection:
             await self._child.stdin.aclose()
 
     async def _drain_stderr(self) -> None:
+        rest = b""
         with contextlib.closing(self._stderr), contextlib.suppress(trio.ClosedResourceError):
-            await pump(self._child.stderr, self._stderr)
+            async for chunk in self._child.stderr:
+                self._stderr.write(bytes(chunk))
+                *lines, rest = (rest[:STDERR_LINE] + chunk).split(b"\n")
+                for line in lines:
+                    self._overhear(line)
         self._stderr_drained.set()
 
     async def _end_leftovers(self) -> None:

@@ -37,7 +37,10 @@ def settings(model):
     provider = {
         "npm": "@ai-sdk/openai-compatible",
         "options": {"baseURL": model.url, "apiKey": "none"},
-        "models": {"scripted": limits, "default": limits},
+        "models": {
+            "scripted": limits | {"modalities": {"input": ["text", "image"], "output": ["text"]}},
+            "default": limits,
+        },
     }
     opencode = {
         "model": "mock/default",

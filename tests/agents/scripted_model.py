@@ -36,6 +36,11 @@ def write(path: object, content: str) -> Json:
     return {"do": "write", "with": (str(path), content), "usage": True}
 
 
+def read(path: object) -> Json:
+    """For any agent."""
+    return {"do": "read", "with": (str(path),), "usage": True}
+
+
 def shell(command: str) -> Json:
     """For any agent."""
     return {"do": "shell", "with": (command,), "usage": True}
@@ -86,7 +91,9 @@ class ScriptedModel:
     def droid_settings(self) -> Json:
         """The content of ~/.factory/settings.json."""
         model = {"model": "scripted", "displayName": "Scripted", "baseUrl": self.url, "apiKey": "none"}
-        return {"customModels": [{**model, "provider": "generic-chat-completion-api"}]}
+        return {
+            "customModels": [{**model, "noImageSupport": False, "provider": "generic-chat-completion-api"}]
+        }
 
 
 def _handler_for(model: ScriptedModel) -> type[BaseHTTPRequestHandler]:

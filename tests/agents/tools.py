@@ -1,5 +1,7 @@
 """Each agent's own tool call for a step that names no tool. The tools that it offers tell which it is."""
 
+import shlex
+
 
 def _patch(path, content):
     lines = "".join(f"+{line}\n" for line in content.splitlines())
@@ -23,6 +25,12 @@ TOOLS = {
         "Write": _file,
         "apply_patch": _patch,
         "write_file": _file,
+    },
+    "read": {
+        "Read": lambda path: {"file_path": path},
+        "read": lambda path: {"filePath": path},
+        "exec_command": lambda path: _escalated(shlex.join(["cat", path])),
+        "read_file": lambda path: {"file_path": path},
     },
     "shell": {
         "Execute": lambda line: {

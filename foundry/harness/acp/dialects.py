@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Literal
 
 from foundry.config.sign_in import SIGN_INS
-from foundry.harness.acp import gemini, opencode
+from foundry.events.values import Refusal
+from foundry.harness.acp import failures, gemini, opencode
 from foundry.harness.agent_output import bounded
 from foundry.harness.jsonrpc import Json
 
@@ -41,11 +42,16 @@ class Dialect:
     # whose total may or may not survive a reload.
     cost_command: str | None = None
     stamped_files: tuple[str, ...] = ()
+    # Where it tells of a failed model call before the turn is over: in an update, or in a line of its stderr.
+    setback_in_update: Callable[[Json], failures.Setback | None] = lambda update: None
+    setback_in_log: Callable[[str, str], failures.Setback | None] = lambda line, session_id: None
+    # The `stopReason` by which it says that the conversation has outgrown the model.
+    outgrown: str | None = None
 
 
 def _claude_environment(environ: Mapping[str, str], cwd: Path) -> dict[str, str]:
     return {
-        # Its default of ten retries means three silent minutes on a refused key.
+        # Its default of ten retries takes three minutes.
         "CLAUDE_CODE_MAX_RETRIES": environ.get("CLAUDE_CODE_MAX_RETRIES") or "4",
         # Jobs end with their turn, and it would answer the end of one of its own with a turn unasked.
         "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
@@ -59,7 +65,8 @@ def _claude_meta(writable: list[str]) -> Json:
         "sandbox": {"autoAllowBashIfSandboxed": False, "filesystem": {"allowWrite": writable}},
     }
     options = {"settings": settings, "disallowedTools": ["EnterPlanMode", "EnterWorktree"]}
-    return {"claudeCode": {"options": options, "emitRawSDKMessages": [{"type": "result"}]}}
+    raw = [{"type": "result"}, {"type": "system", "subtype": "api_retry"}]
+    return {"claudeCode": {"options": options, "emitRawSDKMessages": raw}}
 
 
 # In any other mode Codex edits and runs commands unasked. In this one it asks to leave its sandbox.
@@ -94,12 +101,15 @@ DIALECTS = {
         asking_modes=("read-only",),
         advice=_CODEX_ADVICE,
         confined_advice=_CONFINED_CODEX_ADVICE,
+        setback_in_update=failures.codex_setback,
     ),
     "gemini": Dialect(
         agent_name="gemini-cli",
         sign_in=SIGN_INS["gemini"].fix,
         asking_modes=("default",),
         arguments=gemini.arguments,
+        setback_in_update=failures.gemini_setback,
+        outgrown="max_tokens",
     ),
     "opencode": Dialect(
         agent_name="OpenCode",
@@ -108,6 +118,7 @@ DIALECTS = {
         environment=opencode.environment,
         tokens="last_call",
         stamped_files=opencode.CONFIG_FILES,
+        setback_in_log=failures.opencode_setback,
     ),
 }
 
@@ -118,11 +129,11 @@ def dialect_of(agent_name: str, assumed: Dialect) -> Dialect:
     return known or (replace(assumed, cost_command=None) if assumed.cost_command else assumed)
 
 
-def explain(detail: str, dialect: Dialect, code: int = 0) -> str:
+def explain(detail: str, dialect: Dialect, refusal: Refusal | None) -> str:
     """An agent's failure, in words that say what to do about it."""
     detail = bounded(detail.strip())
-    if code in SIGN_IN_CODES:
+    if refusal and refusal.cause == "auth":
         return f"{detail}\nTo sign in: {dialect.sign_in}"
-    if _MAY_BE_SIGN_IN.search(detail):
+    if refusal is None and _MAY_BE_SIGN_IN.search(detail):
         return f"{detail}\nIf you need to sign in: {dialect.sign_in}"
     return detail

@@ -41,7 +41,9 @@ def environment(environ: Mapping[str, str], cwd: Path) -> dict[str, str]:
     ours = {f"{tool}*": _asking(tool, layers) for tool in _ASKED}
     # A subagent's requests are not passed on, so it would wait for ever.
     agent["permission"] = _rules(agent.get("permission", {})) | ours | {"task*": "deny"}
-    return {_VARIABLE: json.dumps(config)}
+    # Only its log shows that it sleeps on a provider's error.
+    logging = {"OPENCODE_PRINT_LOGS": "1", "OPENCODE_LOG_LEVEL": environ.get("OPENCODE_LOG_LEVEL") or "ERROR"}
+    return {_VARIABLE: json.dumps(config), **logging}
 
 
 def _files(environ: Mapping[str, str], cwd: Path) -> Iterator[Path]:

@@ -13,6 +13,7 @@ from foundry.events.record import AnyEvent
 from foundry.events.run import Warned
 from foundry.harness.acp import frames
 from foundry.harness.acp.dialects import SIGN_IN_CODES, UNKNOWN, Dialect, dialect_of, explain
+from foundry.harness.acp.failures import refusal_of
 from foundry.harness.agent_output import bounded
 from foundry.harness.jsonrpc import Json, Refused
 from foundry.harness.protocol import Image, SessionSetup
@@ -186,7 +187,8 @@ class Opening:
     def _result(self, response: Json, purpose: str) -> Any:
         if failure := _failure(response):
             detail = f"{self._name} refused to {purpose}: {failure.words}"
-            raise Refused(explain(detail, self.dialect, failure.code))
+            refusal = refusal_of(failure)
+            raise Refused(explain(detail, self.dialect, refusal), refusal)
         return response.get("result") or {}
 
     def _warn(self, words: str) -> None:

@@ -12,8 +12,12 @@ from foundry.events.values import Action, Refusal, Usage
 from foundry.harness.acp import frames
 from foundry.harness.acp.calls import WRITING, Call
 from foundry.harness.acp.dialects import Dialect, explain
+from foundry.harness.acp.failures import Setback, refusal_of, reset_of
 from foundry.harness.agent_output import ToolSpans, bounded
-from foundry.harness.jsonrpc import Failing, Json
+from foundry.harness.jsonrpc import Failing, Json, Refused
+from foundry.harness.refusals import ATTEMPTS, PATIENCE_S, refusal_in
+
+_SIGNS_OF_LIFE = ("agent_message_chunk", "agent_thought_chunk", "tool_call", "tool_call_update", "plan")
 
 
 class CostMeter:
@@ -110,8 +114,20 @@ class AcpTurn:
         self._model_is_named = False
         self._denied = False
         self._broken = False
+        # What Codex says once it is broken, which is its error and not the model's words.
+        self._last_words = ""
+        self.stall: Refused | None = None
+        # Both date from the latest model call, so a tool call clears them.
+        self._setbacks = 0
+        self._resets_at: int | None = None
 
     def fold(self, update: Json) -> list[AnyEvent]:
+        """Raises Refused, as `note_setback` does."""
+        if setback := self._dialect.setback_in_update(update):
+            self.note_setback(setback)
+            return []
+        if update.get("sessionUpdate") in _SIGNS_OF_LIFE:
+            self.stall = None
         # Progress is not worth a turn, and spans close at the end.
         with suppress(ValidationError):
             match update:
@@ -122,12 +138,29 @@ class AcpTurn:
                 case {"sessionUpdate": "usage_update"}:
                     return self._measured(update)
                 case {"_meta": {"codex": {"threadStatus": {"type": "systemError" | "active" as status}}}}:
-                    self._broken = status == "systemError"
+                    self._broken, self._last_words = status == "systemError", ""
         return []
+
+    def note_setback(self, setback: Setback) -> None:
+        """Raises Refused if the agent's next attempt is not worth waiting for."""
+        words, refusal, delay = setback
+        self._setbacks += 1
+        cause = refusal and refusal.cause
+        long = max(delay or 0, (refusal and refusal.retry_after_s) or 0) > PATIENCE_S
+        detail = explain(f"{self._name} was turned down by its provider: {words}", self._dialect, refusal)
+        if long or cause in ("quota", "billing", "auth") or self._setbacks >= ATTEMPTS:
+            raise Refused(detail, refusal)
+        # Silence is also what a running tool sounds like, or a conversation that is being shortened.
+        busy = cause == "conversation" or any(call.status == "in_progress" for call in self._calls.values())
+        self.stall = Refused(detail, refusal) if delay is None and not busy else None
+
+    def note_meters(self, pools: object) -> None:
+        # Codex blanks its meters again before it ends the turn.
+        self._resets_at = reset_of(pools) or self._resets_at
 
     def ask(self, patch: frames.ToolCall) -> tuple[list[AnyEvent], tuple[Action, ...]]:
         call = self._merge(patch)
-        call.asked = True
+        call.asked, self.stall = True, None
         return self._start(patch.tool_call_id), call.actions()
 
     def note_denial(self) -> None:
@@ -147,12 +180,12 @@ class AcpTurn:
             failure = convert(error, frames.Failure)
             detail = f"{self._name} ended the turn: {failure.words}"
             detail += "" if words in detail else f"\n{words}"
-            ended = TurnEnded("error", detail=explain(detail, self._dialect, failure.code))
+            ended = self._refused(detail, refusal_of(failure, self._resets_at))
         elif self._broken or not (stop == "end_turn" or (stop == "cancelled" and self._denied)):
             detail = f"{self._name} ended the turn ({'systemError' if self._broken else stop})"
-            ended = TurnEnded(
-                "error", detail=explain(detail + (f": {words}" if words else "."), self._dialect)
-            )
+            outgrown = stop and stop == self._dialect.outgrown
+            refusal = Refusal("conversation") if outgrown else refusal_in(self._last_words)
+            ended = self._refused(detail + (f": {words}" if words else "."), refusal)
         else:
             ended = TurnEnded(
                 "completed", (said if said.strip() else self._said_before) if stop == "end_turn" else ""
@@ -162,6 +195,9 @@ class AcpTurn:
     def end(self, ending: Failing, detail: str, refusal: Refusal | None) -> list[AnyEvent]:
         """Ends the turn without the agent's result."""
         return self._close(TurnEnded(ending, detail=bounded(detail), refusal=refusal), None)
+
+    def _refused(self, detail: str, refusal: Refusal | None) -> TurnEnded:
+        return TurnEnded("error", detail=explain(detail, self._dialect, refusal), refusal=refusal)
 
     def _close(self, ended: TurnEnded, usage: Usage | None) -> list[AnyEvent]:
         events = [event for id in self._calls for event in self._start(id)] + self._spans.abandon()
@@ -176,6 +212,8 @@ class AcpTurn:
         return [*events, replace(ended, model=self.model)]
 
     def _spoke(self, text: str, message_id: object) -> list[AnyEvent]:
+        if self._broken and message_id is None:
+            self._last_words += text
         if self._said and message_id != self._message_id:
             text = f"\n\n{text}"
         self._message_id = message_id
@@ -199,6 +237,7 @@ class AcpTurn:
         if patch.tool_call_id not in self._calls:
             self._said_before = "".join(self._said).strip() or self._said_before
             self._said.clear()
+            self._setbacks, self._resets_at = 0, None
         call = self._calls.setdefault(patch.tool_call_id, Call())
         call.merge(patch)
         return call

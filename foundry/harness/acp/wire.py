@@ -10,6 +10,7 @@ from foundry.events.session import PermissionRequested, RequestDecided, SessionO
 from foundry.events.values import Refusal
 from foundry.harness.acp import frames
 from foundry.harness.acp.dialects import Dialect
+from foundry.harness.acp.failures import claude_setback
 from foundry.harness.acp.opening import Opening, Request, Steps
 from foundry.harness.acp.turn import AcpTurn, CostMeter
 from foundry.harness.agent_output import bounded
@@ -38,6 +39,20 @@ class AcpWire(RpcWire):
         steps = self._session.steps()
         self._opening: Steps[None] | None = steps
         self._request(next(steps), self._on_step)
+
+    @property
+    def stall(self) -> Refused | None:
+        return self._turn.stall if self._turn else None
+
+    def overhear(self, line: bytes) -> list[AnyEvent]:
+        session = self._session
+        setback = session.dialect.setback_in_log(line.decode(errors="replace"), session.session_id)
+        try:
+            if setback and self._turn:
+                self._turn.note_setback(setback)
+        except Refused as refused:
+            return self._fail("error", str(refused), refused.refusal)
+        return []
 
     def prompt(self, text: str, images: Sequence[Image] = ()) -> list[AnyEvent]:
         session = self._session
@@ -81,6 +96,11 @@ class AcpWire(RpcWire):
                     return self._on_update(update)
             case {"method": "_claude/sdkMessage", "params": {"message": dict(result)}} if self._opening:
                 self._cost.restart(result.get("total_cost_usd"))
+            case {"method": "_claude/sdkMessage", "params": {"message": dict(message)}} if self._turn:
+                if setback := claude_setback(message):
+                    self._turn.note_setback(setback)
+            case {"method": "quota/status_update", "params": {"pools": pools}} if self._turn:
+                self._turn.note_meters(pools)
             case {"method": _}:
                 pass
             case {"id": int(id)} if id in self._awaited:

@@ -18,6 +18,7 @@ from foundry.harness.agent_output import bounded
 from foundry.harness.droid.frames import Amount
 from foundry.harness.jsonrpc import Count, parse_frame
 from foundry.harness.protocol import Image, Launch, SessionSetup, SingleTurn
+from foundry.harness.refusals import refusal_in, status_in
 
 REPLY_CHARS = 8000
 EVIDENCE_CHARS = 2000
@@ -72,6 +73,7 @@ def launch(harness: Harness, setup: SessionSetup, environ: Mapping[str, str]) ->
 
 class OneShotWire:
     closed = False
+    stall = None
 
     def __init__(self, name: str, model: str | None) -> None:
         self._name = name
@@ -93,6 +95,12 @@ class OneShotWire:
         except ValidationError as fault:
             return [TurnEnded("died", detail=f"{self._name} sent a result that Foundry cannot read: {fault}")]
         return [*self._spend(result.usage or _Tokens()), self._ending(result)]
+
+    def overhear(self, line: bytes) -> list[AnyEvent]:
+        return []
+
+    def give_up(self) -> list[AnyEvent]:
+        return []
 
     def prompt(self, text: str, images: Sequence[Image] = ()) -> list[AnyEvent]:
         self._outgoing = text.encode()
@@ -121,7 +129,10 @@ class OneShotWire:
             return TurnEnded("completed", result.result, model=self._model)
         advice = (words for start, words in _ADVICE.items() if result.result.startswith(start))
         detail = "\n".join([f"{self._name} ended the turn: {bounded(result.result)}", *advice])
-        return TurnEnded("error", detail=detail, model=self._model)
+        # The result may be the model's last words, so only what begins as an error does is read.
+        is_error = status_in(result.result[:4]) or result.result.startswith("Authentication failed")
+        refusal = refusal_in(result.result) if is_error else None
+        return TurnEnded("error", detail=detail, model=self._model, refusal=refusal)
 
 
 def _without_our_options(command: Sequence[str]) -> Iterator[str]:

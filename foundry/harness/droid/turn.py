@@ -12,7 +12,7 @@ from foundry.events.values import ProviderCause, Refusal, Usage
 from foundry.harness.agent_output import ToolSpans, bounded
 from foundry.harness.droid import frames
 from foundry.harness.jsonrpc import Failing, Json, Refused
-from foundry.harness.refusals import refusal_in, status_in
+from foundry.harness.refusals import ATTEMPTS, refusal_in, status_in
 
 NOTHING = Usage()
 
@@ -26,9 +26,6 @@ CAUSES: dict[str, ProviderCause | None] = {
     "model_authentication_failed": "auth",
     "model_request_rejected": None,
 }
-# droid would retry an outage for minutes, and has no setting for that. A rate limit it soon gives up on
-# by itself, and only then tells the provider's words.
-OUTAGE_ATTEMPTS = 3
 
 
 class UsageMeter:
@@ -148,7 +145,8 @@ class DroidTurn:
                 "attempt": int(attempt),
                 "reason": "overloaded" | "network" | "timeout" as why,
             }:
-                if attempt >= OUTAGE_ATTEMPTS:
+                # It would go on for minutes. A rate limit it soon gives up on, and only then quotes.
+                if attempt >= ATTEMPTS:
                     detail = f"{self._name} got no answer from the provider in {attempt} attempts ({why})."
                     raise Refused(detail, Refusal("outage"))
         return []

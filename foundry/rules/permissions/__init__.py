@@ -30,7 +30,7 @@ class Verdict(Value, frozen=True):
 
 def judge(request: PermissionRequested, agent: Agent, spec: RunSpec) -> Verdict:
     """The strictest verdict over all actions of a request, and all parts of its commands."""
-    policy = _Policy(agent, spec.plan.settings, spec.place, request.real_paths)
+    policy = _Policy(agent, spec.plan.settings, spec.place, request.real_paths, spec.id)
     verdicts = [verdict for action in request.actions for verdict in policy.action(action)]
     return max(verdicts or [policy.ordinary()], key=lambda verdict: _STRICTNESS.index(verdict.decision))
 
@@ -80,6 +80,7 @@ class _Policy:
     settings: Settings
     place: Place
     real_paths: dict[str, str]
+    run_id: str
 
     def action(self, action: Action) -> Iterator[Verdict]:
         if action.kind == "read":
@@ -146,7 +147,7 @@ class _Policy:
                 return Verdict("allow", "The command is in `allow`.")
             if risk := risk_of(words):
                 return self.risky(risk)
-        if any(map(self.in_checkout, part.mentions)):
+        if any(self.in_checkout(path) and not self.is_attached(path) for path in part.mentions):
             return self.risky(
                 f"reaches into the user's checkout (the run's worktree is {self.place.worktree})"
             )
@@ -202,6 +203,10 @@ class _Policy:
 
     def in_checkout(self, path: str) -> bool:
         return _within(self.real(path), self.place.checkout) and not self.is_ours(path)
+
+    def is_attached(self, path: str) -> bool:
+        """The run's attachments lie in the git folder, and an agent may have only a shell to read them."""
+        return f"/foundry/runs/{self.run_id}/attachments/" in f"{self.real(path)}/"
 
     def is_temp(self, path: str) -> bool:
         """Whether a real path is in a temp folder, and no part of what matters that may lie there too."""
