@@ -1,6 +1,7 @@
 """The interface that each agent protocol implements, and `launch`, which picks one."""
 
-from collections.abc import Mapping
+from base64 import b64encode
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from typing import NamedTuple, Protocol
 
@@ -8,6 +9,7 @@ from foundry.events.record import AnyEvent
 from foundry.events.session import RequestDecided
 from foundry.events.spec import Autonomy, Harness, WireProtocol
 from foundry.events.values import Exchange, Usage, Value
+from foundry.harness.jsonrpc import Refused
 
 # Each has a `launch` like the one below. A run imports only those that it uses.
 _MODULES: dict[WireProtocol, str] = {"droid": "droid", "droid-oneshot": "droid.oneshot", "acp": "acp"}
@@ -17,6 +19,7 @@ class SessionSetup(Value, frozen=True):
     """With `session_id`, that session is reloaded, and `counted` is its spend that the log already has.
 
     `autonomy` (None for a read-only agent) and `earlier` serve a protocol that cannot ask or remember.
+    `attachments` is the folder of the run's attached files, which the agent must be able to read.
     """
 
     cwd: str
@@ -29,11 +32,16 @@ class SessionSetup(Value, frozen=True):
     earlier: tuple[Exchange, ...] = ()
     agent: str = ""
     confined: bool = False
+    attachments: str | None = None
 
 
 class Image(NamedTuple):
     media_type: str
     data: bytes
+
+    @property
+    def base64(self) -> str:
+        return b64encode(self.data).decode()
 
 
 class Wire(Protocol):
@@ -46,14 +54,27 @@ class Wire(Protocol):
     # Whether the agent has confirmed `close`, after which its process has nothing more to do.
     closed: bool
 
+    @property
+    def stall(self) -> Refused | None:
+        """While the agent sleeps on a failed model call for a time that it has not stated, why that failed.
+
+        Each failure is a new object. If one lasts, the host calls `give_up`.
+        """
+
     def outgoing(self) -> bytes:
         """Takes the bytes that are waiting to be sent."""
 
     def receive(self, line: bytes) -> list[AnyEvent]:
         """Folds one line from the agent into events. Whatever the line holds, this does not raise."""
 
-    def prompt(self, text: str) -> None:
-        """Begins a turn, which ends in one `TurnEnded`."""
+    def overhear(self, line: bytes) -> list[AnyEvent]:
+        """As `receive`, for a line of the agent's stderr."""
+
+    def give_up(self) -> list[AnyEvent]:
+        """Ends the turn on its `stall`."""
+
+    def prompt(self, text: str, images: Sequence[Image] = ()) -> list[AnyEvent]:
+        """Begins a turn, which ends in one `TurnEnded`. Returns a warning if the images cannot go along."""
 
     def reply(self, decision: RequestDecided) -> None:
         """Settles a `PermissionRequested` or `AgentAsked`. One that is settled already is ignored."""
