@@ -153,10 +153,10 @@ class RunActor(Actor):
 
     def _kill(self, ending: RunEnding) -> None:
         assert self._run
-        if self._run.ending is None:
+        if self._run.ending is None or self._run.pauses.pausing:
             self._record(SUPERVISOR, [ending])
-        elif self._run.pending in ("merge", "discard") and SUPERVISOR not in self._performing:
-            # The run keeps its outcome. Only the merge or discard that a person asked for stops.
+        elif self._run.is_asked and SUPERVISOR not in self._performing:
+            # The run keeps its outcome. Only what was asked of it afterwards stops.
             self._take(SUPERVISOR, CancelEffects())
 
     def _open(self, message: messages.Open) -> None:
@@ -178,7 +178,7 @@ class RunActor(Actor):
             for key in kills:
                 log.drop_message(key)
             events = [message.opening, RunOwned(*pids.describe_self(), message.embedded, str(log.path))]
-        elif run and not run.finish and not _lives_elsewhere(run, log):
+        elif run and not run.finish and run.queue_state != "queued" and not _lives_elsewhere(run, log):
             events = [supervisor.sweep_ending(run, kills.values(), log.why_abandoned(self.name))]
         else:
             return self.tell_parent(messages.Declined(self.name, f"{self.name} needs no sweep."))

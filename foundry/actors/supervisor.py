@@ -1,8 +1,8 @@
 """The supervisor: the parent of the runs of one launch, who sees to it that each one ends whole.
 
-It holds their locks, kills their process trees, announces, and replaces a run actor that has crashed. At
-launch it sweeps: a run whose owner is gone gets an actor, and ends by the same path as any other. It reads
-no run's events, and knows of each only its `Duties`.
+It holds their locks, kills their process trees, announces, starts the queue's next run when one of them makes
+way, and replaces a run actor that has crashed. At launch it sweeps: a run whose owner is gone gets an actor,
+and ends by the same path as any other. It reads no run's events, and knows of each only its `Duties`.
 """
 
 from contextlib import suppress
@@ -19,11 +19,11 @@ from foundry.events.values import Event
 from foundry.rules import supervisor
 from foundry.rules.news import Duties
 from foundry.rules.run import RUN, SUPERVISOR, crash_detail
-from foundry.rules.steps import Announce, CancelEffects, Effect, Release, Wait
+from foundry.rules.steps import Announce, CancelEffects, Effect, Release, StartNext, Wait
 from foundry.system import locks
 
 # A slow notifier must not hold up a kill, nor a stuck kill a release, so each effect has a lane.
-_NOTIFIER, _RELEASE = "notifier", "release"
+_NOTIFIER, _QUEUE, _RELEASE = "notifier", "queue", "release"
 
 
 @dataclass
@@ -38,6 +38,7 @@ class _Supervised:
     seq: int = 0
     performing: dict[str, Effect] = field(default_factory=dict)
     cancelled: bool = False
+    vacancies_filled: int = 0
     announced: set[Announce] = field(default_factory=set)
 
 
@@ -57,6 +58,8 @@ class Supervisor(Actor):
                 self._kill(message)
             case messages.DutiesChanged() if run := self._runs.get(message.run):
                 run.duties, run.seq = message.duties, message.seq
+                # A run that pauses is halted more than once.
+                run.cancelled &= run.duties.halting
             case messages.Done(actor=actor) if actor == _RELEASE:
                 self._release(message.run)
             case messages.Done() if run := self._runs.get(message.run):
@@ -159,6 +162,12 @@ class Supervisor(Actor):
         if due and _NOTIFIER not in run.performing:
             run.announced.add(due[0])
             self._perform(run, _NOTIFIER, due[0])
+        is_due = run.duties.vacancies > run.vacancies_filled and supervisor.drives_the_queue(
+            run.opened_with.opening
+        )
+        if is_due and _QUEUE not in run.performing:
+            run.vacancies_filled = run.duties.vacancies
+            self._perform(run, _QUEUE, StartNext())
         step = supervisor.next_step(run.duties, run.cancelled)
         if SUPERVISOR in run.performing or isinstance(step, Wait):
             return

@@ -1,69 +1,69 @@
-"""Running in a process of its own: `detach` in the parent, and `main` in that process."""
+"""The process of a run that is detached or queued. `queue.changes.detach` starts it."""
 
 import json
 import os
-import subprocess
 import sys
-import threading
-from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
-import trio
 
 from foundry.actors.messages import Begin
+from foundry.api.contest import launch_for
+from foundry.api.history import History
+from foundry.api.job import Job
+from foundry.api.launch import Order
+from foundry.api.resuming import plan_dequeue
 from foundry.api.signals import killed_by_signals
-from foundry.errors import FoundryError, UsageError, describe
+from foundry.errors import FoundryError, describe
+from foundry.events.run import RunEnding
 from foundry.events.store import Store
-from foundry.host.loop import Host
+from foundry.queue.changes import OPENED, withdraw
+from foundry.rules.machines import replay
 from foundry.workspace.gates import BUILTIN_GATES
-
-_OPENED = b"opened"
-
-
-def detach(store: Store, begin: Begin, env: Mapping[str, str]) -> None:
-    """Returns once the run is in the log, so that its id can be used at once."""
-    # Unlike msgspec, json can carry a variable whose bytes are not UTF-8.
-    first_line = json.dumps(dict(env)).encode() + b"\n"
-    told = subprocess.run(
-        [sys.executable, "-P", "-m", __name__, store.root],
-        input=first_line + msgspec.json.encode(msgspec.structs.replace(begin, embedded=False)),
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        start_new_session=True,
-    ).stdout
-    if not told.endswith(_OPENED):
-        raise UsageError(told.decode(errors="replace").strip() or "The run's process ended before it began.")
+from foundry.workspace.repository import place_today
 
 
 def main() -> None:
-    env = json.loads(sys.stdin.buffer.readline())
-    store, begin = Store(Path(sys.argv[1])), msgspec.json.decode(sys.stdin.buffer.read(), type=Begin)
+    store, run = Store(Path(sys.argv[1])), sys.argv[2]
+    env, given = json.loads(sys.stdin.buffer.readline()), sys.stdin.buffer.read()
     # The parent waits for this process, so the run goes on in a child that nobody has to reap.
     if os.fork():
         os._exit(0)
+    parent = sys.stderr.fileno()
     try:
-        parent = _leave_parents_pipe(store, begin)
+        parent = _leave_parents_pipe(store, run)
+        if (order := msgspec.json.decode(given, type=Order) if given else _turn_of(store, run)) is None:
+            _let_go(parent)
+            return
+        history = History(place_today(order.spec.place, store).checkout)
+        job = Job(history, order.spec, launch_for(history, order, BUILTIN_GATES, env))
+        with killed_by_signals(job.end):
+            job.start()
+            # The queue knows of its runs in any case.
+            if not _let_go(parent) and given:
+                job.kill("stopped before it had detached")
+            parent = sys.stderr.fileno()
+            job.wait()
     except (FoundryError, OSError) as error:
-        sys.exit(describe(error))
-    host = Host(store, begin, BUILTIN_GATES, env)
-    reporter = threading.Thread(target=_report_opening, args=(host, parent))
-    reporter.start()
-    try:
-        with killed_by_signals(host.quit):
-            trio.run(host.serve)
-    except FoundryError as error:
-        reporter.join()
-        if host.refused:
-            os.write(parent, describe(error).encode())
-        sys.exit(describe(error))
+        os.write(parent, f"{describe(error)}\n".encode())
+        sys.exit(1)
 
 
-def _leave_parents_pipe(store: Store, begin: Begin) -> int:
+def _turn_of(store: Store, run: str) -> Order | None:
+    """None if the run cannot start, and has failed for that. The parent holds the queue's lock."""
+    with store.open_log() as log:
+        try:
+            state = replay(log.read(run)).run
+            return Order(state.spec, Begin(run, plan_dequeue(store, log, state), embedded=False))
+        except FoundryError as error:
+            withdraw(log, [run], RunEnding("failed", describe(error), "config"))
+    return None
+
+
+def _leave_parents_pipe(store: Store, run: str) -> int:
     """Returns a copy that no child inherits. The parent reads until every copy has closed."""
-    assert begin.run is not None
     store.open_log().close()
-    folder = store.run_folder(begin.run)
+    folder = store.run_folder(run)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with (folder / "detached.log").open("ab") as own_output:
         parent = os.dup(sys.stdout.fileno())
@@ -72,16 +72,14 @@ def _leave_parents_pipe(store: Store, begin: Begin) -> int:
     return parent
 
 
-def _report_opening(host: Host, parent: int) -> None:
-    """Lets go of the parent's pipe. If the run was refused, the pipe stays for the reason."""
-    host.opened.wait()
-    if host.refused:
-        return
+def _let_go(parent: int) -> bool:
+    """False if the parent is gone, and so has told nobody of the run."""
     try:
-        os.write(parent, _OPENED)
+        return bool(os.write(parent, OPENED))
     except BrokenPipeError:
-        host.quit("stopped before it had detached")
-    os.close(parent)
+        return False
+    finally:
+        os.close(parent)
 
 
 if __name__ == "__main__":

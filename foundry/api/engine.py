@@ -1,37 +1,43 @@
 """Starting and steering a repository's runs."""
 
 import os
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Unpack
 
 import trio
 
 from foundry.actors.messages import Begin
+from foundry.api import queueing
 from foundry.api.catalog import describe_gates
+from foundry.api.contest import launch_for
 from foundry.api.follower import POLL_S, live_runs
 from foundry.api.history import History
 from foundry.api.job import Job
-from foundry.api.owners import await_release, kill_runs
-from foundry.api.planning import Flags, plan_fork, plan_resume, plan_run, sandbox_today
+from foundry.api.launch import Order, Waking
+from foundry.api.merging import Drive, Landing, is_ready
+from foundry.api.owners import KILL, await_release, kill_runs
+from foundry.api.planning import Choices, Flags, Paths, attempts_of, check_flags, plan_fork, plan_run, twin_of
+from foundry.api.resuming import plan_repair, plan_resume, sandbox_today, worktree_of
 from foundry.config import DEFAULT_PIPELINE
 from foundry.config.catalog import load_catalog
 from foundry.config.validation import Where, parse_duration
 from foundry.errors import UsageError
 from foundry.events.record import Record
-from foundry.events.run import DiscardRequested, MergeRequested, RunStarted
+from foundry.events.run import DiscardRequested, MergeRequested, RunResumed, RunStarted
 from foundry.events.spec import RunSpec
 from foundry.host.loop import Host
-from foundry.projections.documents import Cleaning, RunSummary
+from foundry.projections.documents import Cleaning, Requeued, RunSummary
+from foundry.queue import LOCK
+from foundry.queue.changes import start_next, withdraw
 from foundry.rules.machines import replay
-from foundry.rules.run import Run
-from foundry.rules.supervisor import Opening
-from foundry.system.desktop import in_ci
+from foundry.rules.run import Run, evolve
+from foundry.rules.supervisor import Opening, refusal
+from foundry.system import locks
 from foundry.system.threads import in_thread
 from foundry.workspace.gates import BUILTIN_GATES, GateFunction
-from foundry.workspace.repository import place_today
-from foundry.workspace.worktree import Worktree
 
 
 class Foundry(History):
@@ -74,24 +80,50 @@ class Foundry(History):
         budget_tokens: int | None = None,
         budget_usd: float | None = None,
         interactive: bool = True,
+        attach: Paths = (),
+        best_of: int | None = None,
+        tries: Sequence[str] = (),
     ) -> Job:
-        """Resolves a new run without starting it. Any mistake is a `UsageError`."""
-        flags = Flags(interactive and not in_ci(self._env), budget_tokens, budget_usd, harness, model)
-        spec = plan_run(self.repository, self.gate_names, request, pipeline, base, flags)
+        """Resolves a new run without starting it. Any mistake is a `UsageError`.
+
+        `best_of` and `tries` (each "HARNESS[:MODEL]") make rival attempts, each with its own budget.
+        """
+        flags = Flags(self._env, interactive, budget_tokens, budget_usd, harness, model, attach)
+        attempts = attempts_of(best_of, tries, flags)
+        spec = plan_run(self.repository, self.gate_names, request, pipeline, base, flags, attempts)
         return self._job(spec, RunStarted(spec), position=0)
 
     def prepare_resume(
         self,
         run: str,
+        text: str = "",
         *,
+        to: str | None = None,
+        harness: str | None = None,
+        model: str | None = None,
+        attach: Paths = (),
         budget_tokens: int | None = None,
         budget_usd: float | None = None,
         interactive: bool = True,
     ) -> Job:
-        """Readies a failed or killed run to go on. A budget that is not given stays as it was."""
+        """Readies a run that has ended or is paused to go on. A budget that is not given stays as it was.
+
+        `text` is a follow-up for the builder, or for the phase `to`. Without it, a run that was stopped goes
+        on from where it was, and any other has a person's edits checked and committed.
+        """
         state = self._settled(run, needs_branch=True)
-        flags = Flags(interactive and not in_ci(self._env), budget_tokens, budget_usd)
-        return self._job(state.spec, plan_resume(self.repository, state, flags), state.position)
+        is_paused = state.pauses.paused is not None and self.summary(state.spec.id).status == "paused"
+        if is_paused and not any((text, to, harness, model, attach, budget_tokens, budget_usd)):
+            return Job(self, state.spec, Waking(self, state.spec.id))
+        flags = Flags(self._env, interactive, budget_tokens, budget_usd, harness, model, attach)
+        return self._resuming(
+            state, plan_resume(self.repository, state, flags, text, to), takes_over=is_paused
+        )
+
+    def prepare_repair(self, run: str, *, interactive: bool = True) -> Job:
+        """Readies the builder to mend a merge that met a conflict or a red check, on today's base."""
+        state = self._settled(run, needs_branch=True)
+        return self._resuming(state, plan_repair(self.repository, state, Flags(self._env, interactive)))
 
     def prepare_fork(
         self,
@@ -109,7 +141,7 @@ class Foundry(History):
 
         The first agent from there on is given `note`. The budget is the parent's, with nothing spent.
         """
-        flags = Flags(interactive and not in_ci(self._env), budget_tokens, budget_usd, harness, model)
+        flags = Flags(self._env, interactive, budget_tokens, budget_usd, harness, model)
         spec = plan_fork(self.repository, self.events(run), phase, note, flags)
         assert spec.fork
         return self._job(spec, RunStarted(spec), len(spec.fork.inherited))
@@ -122,6 +154,68 @@ class Foundry(History):
     def prepare_discard(self, run: str) -> Job:
         """Readies the removal of a run's worktree and branch. The summary's `saved_as` keeps the work."""
         return self._job(self._settled(run, needs_branch=True).spec, DiscardRequested())
+
+    def merge(
+        self, *runs: str, repair: bool = False, interactive: bool = True, drive: Drive | None = None
+    ) -> list[RunSummary]:
+        """Lands each in turn, a chain in its order, and goes on past one that cannot land.
+
+        Each summary has `merged`, or the reason in `merge_detail`. `drive` is for showing progress.
+        """
+        return Landing(self, repair, drive, interactive).land([self.find(run) for run in runs])
+
+    def mergeable(self) -> list[str]:
+        """The accepted runs that have yet to land, oldest first."""
+        with self._log() as log:
+            accepted = {run for run, (_, finish) in log.finishes().items() if finish.status == "accepted"}
+            waiting = accepted.difference(log.merged())
+            return [
+                run for run in reversed(log.runs()) if run in waiting and is_ready(self._listed(log, run))
+            ]
+
+    def queue(
+        self,
+        requests: Sequence[str],
+        *,
+        jobs: int | None = None,
+        chain: bool = False,
+        total_tokens: int | None = None,
+        total_usd: float | None = None,
+        **choices: Unpack[Choices],
+    ) -> list[str]:
+        """Queues a run for each request, or none if there is a mistake, and returns their ids.
+
+        `choices` are those of `prepare`. The runs have processes of their own, which outlive this one.
+        """
+        if isinstance(requests, str) or not requests:
+            raise UsageError("Give a list with at least one request to queue.")
+        first, store = self.prepare(requests[0], **choices).spec, self.repository.store
+        specs = [first, *(twin_of(first, request, store) for request in requests[1:])]
+        queueing.enqueue(self.repository, specs, jobs, queueing.total_of(total_tokens, total_usd), chain)
+        start_next(store, self._env)
+        return [spec.id for spec in specs]
+
+    def restart_queue(
+        self, *, jobs: int | None = None, total_tokens: int | None = None, total_usd: float | None = None
+    ) -> Requeued:
+        """Sets the queue going again, with any new limits. Its runs that a crash cut short go on first."""
+        total = queueing.total_of(total_tokens, total_usd)
+        return self._requeuing(lambda: queueing.restart(self.repository, self._env, jobs, total))
+
+    def resume_failed(
+        self,
+        *,
+        harness: str | None = None,
+        model: str | None = None,
+        attach: Paths = (),
+        budget_tokens: int | None = None,
+        budget_usd: float | None = None,
+        interactive: bool = True,
+    ) -> Requeued:
+        """Queues every failed run, to go on from where it was."""
+        flags = Flags(self._env, interactive, budget_tokens, budget_usd, harness, model, attach)
+        check_flags(self.repository, flags)
+        return self._requeuing(lambda: queueing.requeue_failed(self.repository, flags))
 
     async def follow_async(self, run: str, after: int = 0) -> AsyncGenerator[Record, None]:
         """`follow` for trio. The log is read on a thread, so the loop never waits for it."""
@@ -141,8 +235,7 @@ class Foundry(History):
 
     def kill_all(self) -> list[RunSummary]:
         """The same for every live run of the repository."""
-        with self._log() as log:
-            return self._kill(live_runs(self.repository.store, log))
+        return self._kill(None)
 
     def sweep(self) -> None:
         """Closes the runs whose owner is gone: ends their leftovers, records the finish and notifies."""
@@ -169,23 +262,48 @@ class Foundry(History):
             self.sweep()
         return clean(self.repository, Path(catalog.worktrees), age_s, dry_run)
 
-    def _kill(self, run_ids: list[str]) -> list[RunSummary]:
+    def _kill(self, named: list[str] | None) -> list[RunSummary]:
+        store = self.repository.store
         with self._log() as log:
-            kill_runs(self.repository.store, log, run_ids)
+            withdrawn = []
+            # First, or a run that ends would start the next. Nobody else needs the lock, which may be stuck.
+            if any(named is None or each.run in named for each in log.queued()):
+                with locks.hold(store.lock_file(LOCK)):
+                    withdrawn = withdraw(log, named, KILL)
+            run_ids = named or [*live_runs(store, log), *withdrawn]
+            kill_runs(store, log, run_ids)
             self.sweep()
             return [self._listed(log, run_id) for run_id in run_ids]
 
-    def _job(self, spec: RunSpec, opening: Opening, position: int | None = None) -> Job:
+    def _requeuing(self, requeue: Callable[[], Requeued]) -> Requeued:
+        store = self.repository.store
+        if not store.database.exists():
+            return Requeued()
+        with self._log() as log:
+            for run_id in log.unfinished():
+                await_release(store, log, run_id)
+        self.sweep()
+        report = requeue()
+        start_next(store, self._env)
+        return report
+
+    def _resuming(self, state: Run, resumed: RunResumed, *, takes_over: bool = False) -> Job:
+        position = state.position if refusal(state, resumed) else evolve(state, resumed).position
+        return self._job(state.spec, resumed, position, takes_over=takes_over)
+
+    def _job(
+        self, spec: RunSpec, opening: Opening, position: int | None = None, *, takes_over: bool = False
+    ) -> Job:
         """`position` is the phase that the job begins at, if it runs any."""
-        ahead = [] if position is None else spec.plan.agent_phases_from(position)
-        needed = {gate.gate for phase in ahead for gate in phase.gates if gate.run is None}
+        needed = set() if position is None else spec.plan.gates_from(position)
         if missing := ", ".join(sorted(needed - self._gates.keys())):
             raise UsageError(
                 f"This run needs gates that are not registered here: {missing}. "
                 "Go on from the program that started it, or call `register_gate` first."
             )
         gates = {name: self._gates[name] for name in needed}
-        return Job(self, spec, Begin(spec.id, opening, self._embedded), gates, dict(self._env))
+        order = Order(spec, Begin(spec.id, opening, self._embedded), takes_over)
+        return Job(self, spec, launch_for(self, order, gates, dict(self._env)))
 
     def _settled(self, run: str, *, needs_branch: bool) -> Run:
         run_id = self.find(run)
@@ -193,7 +311,5 @@ class Foundry(History):
             await_release(self.repository.store, log, run_id)
             state = replay(log.read(run_id)).run
         if not state.removed:
-            spec, store = state.spec, self.repository.store
-            worktree = Worktree(place_today(spec.place, store), spec.plan.settings, store, run_id)
-            worktree.require_ours(branch_too=needs_branch)
+            worktree_of(self.repository, state).require_ours(branch_too=needs_branch)
         return state

@@ -29,7 +29,7 @@ class Follower:
     def poll(self) -> list[Record]:
         """The records that are new since the last call."""
         records = self._read()
-        if self.summary.live and not is_held(self._lock_file):
+        if self.summary.live and self.summary.status != "queued" and not is_held(self._lock_file):
             # The owner may have finished between the read and the probe.
             if late := self._read():
                 return records + late + self.poll()

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from foundry.api.answering import answer_question
 from foundry.api.follower import POLL_S, Follower, live_runs
 from foundry.api.recording import Recording
@@ -39,7 +41,12 @@ class History:
     def summary(self, run: str = "last") -> RunSummary:
         with self.follower(run) as follower:
             follower.poll()
-            return follower.summary
+            return self._with_holds([follower.summary])[0]
+
+    def has(self, run_id: str) -> bool:
+        """`clean` may have dropped a run that another names."""
+        with self._log() as log:
+            return run_id in log.runs_named(run_id)
 
     def story(self, run: str, phase: str) -> Story:
         """All that one phase did: its prompts, replies, tool calls, gate evidence and output."""
@@ -62,14 +69,25 @@ class History:
         """Newest first. A run that cannot be read is listed as failed, with the reason."""
         with self._log() as log:
             if not live:
-                return [self._listed(log, run_id) for run_id in log.runs(limit)]
-            summaries = [self._listed(log, run_id) for run_id in live_runs(self.repository.store, log)]
-        return sorted((s for s in summaries if s.live), key=lambda s: s.started_at, reverse=True)[:limit]
+                return self._with_holds([self._listed(log, run_id) for run_id in log.runs(limit)])
+            # Those that are under way are never crowded out by a long queue.
+            summaries = [self._listed(log, run_id) for run_id in list(self.live_ids())[:limit]]
+        newest = sorted((s for s in reversed(summaries) if s.live), key=lambda s: s.started_at, reverse=True)
+        return self._with_holds(newest)
 
     def count(self, *, live: bool = False) -> int:
         """Reads no run's events, so it is cheap enough for a status bar."""
+        if live:
+            return len(self.live_ids())
         with self._log() as log:
-            return len(live_runs(self.repository.store, log) if live else log.runs())
+            return len(log.runs())
+
+    def live_ids(self) -> dict[str, bool]:
+        """Each live run, and whether it is queued. Those that are under way come first."""
+        with self._log() as log:
+            # In this order, a run that leaves the queue meanwhile is not missed.
+            queued, started = log.queued(), dict.fromkeys(live_runs(self.repository.store, log), False)
+        return started | {each.run: True for each in queued if each.run not in started}
 
     def events(self, run: str, after: int = 0) -> list[Record]:
         """The records so far whose `seq` is above `after`."""
@@ -124,6 +142,19 @@ class History:
 
     def _log(self) -> Log:
         return Log(self.repository.store.database_or_empty)
+
+    def _with_holds(self, summaries: list[RunSummary]) -> list[RunSummary]:
+        """Why a queued run waits is not in its own events."""
+        if not any(each.status == "queued" for each in summaries):
+            return summaries
+        from foundry.queue.state import QueueState
+
+        with self._log() as log:
+            state = QueueState(self.repository.store, log)
+            holds = {each.id: state.hold(each.id) for each in summaries if each.id in state.queued}
+        return [
+            replace(each, held=hold.reason) if (hold := holds.get(each.id)) else each for each in summaries
+        ]
 
     def _listed(self, log: Log, run_id: str) -> RunSummary:
         follower = Follower(self.repository.store, log, run_id)

@@ -1,47 +1,37 @@
 """One launch of the engine, and the ways to drive it."""
 
 import threading
-from collections.abc import Mapping
 from typing import Self
 
 import trio
 
-from foundry.actors.messages import Begin
-from foundry.api.detached import detach
 from foundry.api.follower import POLL_S
 from foundry.api.history import History
+from foundry.api.launch import Driver
 from foundry.errors import UsageError
+from foundry.events.run import RunEnding
 from foundry.events.spec import RunSpec
-from foundry.host.loop import Host
 from foundry.projections.documents import RunSummary
 from foundry.system.threads import in_thread
-from foundry.workspace.gates import BUILTIN_GATES, GateFunction
 
 
 class Job:
     """A run that is ready to start or resume. Drive it once: `run`, `run_async`, `start` or `detach`.
 
-    A run that is rejected, fails or is killed is a result like any other, and raises nothing.
+    A run that is rejected, fails or is killed is a result like any other, and raises nothing. Of rival
+    attempts, `id` is the first one's, and the result is the winner's.
     """
 
-    def __init__(
-        self,
-        history: History,
-        spec: RunSpec,
-        begin: Begin,
-        gates: Mapping[str, GateFunction],
-        env: Mapping[str, str],
-    ) -> None:
+    def __init__(self, history: History, spec: RunSpec, driver: Driver) -> None:
         self.id = spec.id
         self.spec = spec
-        self._begin = begin
         self.finished = threading.Event()
+        self.was_killed = False
         self._history = history
-        self._host = Host(history.repository.store, begin, gates, env)
-        self._gates = gates
-        self._env = env
+        self._driver = driver
         # Off the main thread, trio installs no signal handler.
         self._thread = threading.Thread(target=self._drive, name=f"foundry-{self.id}")
+        self._result = spec.id
         self._error: BaseException | None = None
         self._driven = False
 
@@ -55,8 +45,8 @@ class Job:
         self._claim()
         self._thread.start()
         try:
-            await in_thread(self._host.opened.wait)
-            if not self._host.refused:
+            await in_thread(self._driver.opened.wait)
+            if not self._driver.refused:
                 task_status.started()
             while not self.finished.is_set():
                 await trio.sleep(POLL_S)
@@ -71,8 +61,8 @@ class Job:
         """Drives the run on a thread of this process, and returns once it is in the log."""
         self._claim()
         self._thread.start()
-        self._await(self._host.opened)
-        if self._host.refused:
+        self._await(self._driver.opened)
+        if self._driver.refused:
             self.wait()
         return self
 
@@ -84,19 +74,25 @@ class Job:
         self._thread.join()
         if self._error:
             raise self._error
-        return self._history.summary(self.id)
+        return self._history.summary(self._result)
 
     def detach(self) -> str:
         """Hands the run to a process of its own, which outlives this one and knows only the builtin gates."""
-        if own := ", ".join(sorted(self._gates.keys() - BUILTIN_GATES.keys())):
-            raise UsageError(f"A detached run would lack this program's gates ({own}). Use `start` instead.")
         self._claim()
-        detach(self._history.repository.store, self._begin, self._env)
+        try:
+            self._driver.detach()
+        except UsageError:
+            self._driven = False
+            raise
         return self.id
 
     def kill(self, detail: str = "stopped by the program that started it") -> None:
         """Asks the run to stop, without waiting. Safe from any thread or signal handler."""
-        self._host.quit(detail)
+        self.end(RunEnding("killed", detail))
+
+    def end(self, ending: RunEnding) -> None:
+        self.was_killed = True
+        self._driver.quit(ending)
 
     def _claim(self) -> None:
         if self._driven:
@@ -113,7 +109,7 @@ class Job:
 
     def _drive(self) -> None:
         try:
-            trio.run(self._host.serve)
+            self._result = self._driver.drive()
         except BaseException as error:
             self._error = error
         finally:

@@ -24,7 +24,7 @@ WIND_DOWN_PATIENCE_S = 120
 # Long enough for both notifiers to time out.
 RELEASE_PATIENCE_S = 25
 
-_KILL = RunEnding("killed", "stopped with `foundry kill`")
+KILL = RunEnding("killed", "stopped with `foundry kill`")
 
 
 def await_release(store: Store, log: Log, run_id: str) -> None:
@@ -39,7 +39,7 @@ def await_release(store: Store, log: Log, run_id: str) -> None:
     _wait(settled, RELEASE_PATIENCE_S)
 
 
-def kill_runs(store: Store, log: Log, run_ids: Collection[str]) -> None:
+def kill_runs(store: Store, log: Log, run_ids: Collection[str], ending: RunEnding = KILL) -> None:
     """Returns when each run has finished or lost its owner. In the second case a sweep is due."""
     live = set(run_ids)
 
@@ -57,7 +57,7 @@ def kill_runs(store: Store, log: Log, run_ids: Collection[str]) -> None:
                 "It ends when that does, and starts nothing new. See `foundry watch`."
             )
         try:
-            _ask_to_stop(log, live)
+            _ask_to_stop(log, live, ending)
         except LogError as error:
             # A full disk or a locked log must not keep an agent running.
             for owner in _owners(log, live):
@@ -74,21 +74,21 @@ def kill_runs(store: Store, log: Log, run_ids: Collection[str]) -> None:
 
 
 def _is_asked(log: Log, run_id: str) -> bool:
-    """Whether a run that has finished is being merged or discarded."""
+    """Whether a run that has finished is being merged, discarded or tried."""
     try:
         run = replay(log.read(run_id)).run
     except LogError:
         return False
-    return run.pending in ("merge", "discard")
+    return run.is_asked
 
 
-def _ask_to_stop(log: Log, run_ids: Collection[str]) -> None:
+def _ask_to_stop(log: Log, run_ids: Collection[str], ending: RunEnding) -> None:
     # All are woken first, since one that was suspended in the middle of a write keeps the log locked.
     for owner in _owners(log, run_ids):
         _signal(owner, signal.SIGCONT)
     for run_id in run_ids:
-        if _KILL not in log.inbox(run_id).values():
-            log.post(run_id, _KILL)
+        if ending not in log.inbox(run_id).values():
+            log.post(run_id, ending)
 
 
 def _end_deaf_owner(log: Log, run_id: str) -> None:

@@ -1,46 +1,117 @@
 """Deciding all that a new run will do. Every mistake surfaces here, before anything is created."""
 
+import os
 import secrets
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 from msgspec.structs import replace
 
-from foundry.config.catalog import load_catalog
+from foundry.config.catalog import Catalog, load_catalog
 from foundry.config.request import check_request, clean_text
 from foundry.config.resolve import override, resolve
 from foundry.errors import UsageError
 from foundry.events.record import Record
-from foundry.events.run import RunResumed, RunStarted
-from foundry.events.spec import Budget, Place, ProofSettings, RunSpec, Sandbox
+from foundry.events.run import RunStarted
+from foundry.events.spec import (
+    Budget,
+    Contest,
+    Place,
+    Plan,
+    ProofSettings,
+    Rival,
+    RunSpec,
+    Sandbox,
+)
+from foundry.events.store import Store
 from foundry.rules.fork import checkpoints_of, fork_at
 from foundry.rules.machines import replay
 from foundry.rules.run import Run, actors_of, evolve
-from foundry.rules.supervisor import refusal
-from foundry.workspace.repository import Repository
+from foundry.system.desktop import in_ci
+from foundry.workspace import attachments
+from foundry.workspace.repository import Repository, branch_of
 from foundry.workspace.sandbox import choose
+
+PROVIDER_WAIT_S, PROVIDER_WAIT_IN_CI_S = 12 * 3600, 600
+MAX_ATTEMPTS = 16
+
+Paths = Sequence[str | os.PathLike[str]]
+
+
+class Choices(TypedDict, total=False):
+    """What `Foundry.prepare` takes beside the request."""
+
+    pipeline: str
+    base: str | None
+    harness: str | None
+    model: str | None
+    budget_tokens: int | None
+    budget_usd: float | None
+    interactive: bool
+    attach: Paths
+    best_of: int | None
+    tries: Sequence[str]
 
 
 class Flags(NamedTuple):
     """What the caller chose for one launch. None keeps what is configured, or what the run had."""
 
-    interactive: bool
-    budget_tokens: int | None
-    budget_usd: float | None
+    env: Mapping[str, str]
+    asks: bool = True
+    budget_tokens: int | None = None
+    budget_usd: float | None = None
     harness: str | None = None
     model: str | None = None
+    attach: Paths = ()
+
+    @property
+    def interactive(self) -> bool:
+        return self.asks and not in_ci(self.env)
 
     def budget(self, otherwise: Budget) -> Budget:
-        for name, limit in (("token", self.budget_tokens), ("dollar", self.budget_usd)):
-            if limit is not None and not 0 < limit < 2**63:
-                raise UsageError(f"A {name} budget must be a number above 0, not {limit}.")
-        return Budget(self.budget_tokens or otherwise.tokens, self.budget_usd or otherwise.usd)
+        return limits(self.budget_tokens, self.budget_usd, "budget", otherwise)
+
+    def provider_wait_s(self, catalog: Catalog) -> float:
+        usual = PROVIDER_WAIT_IN_CI_S if in_ci(self.env) else PROVIDER_WAIT_S
+        return usual if catalog.provider_wait_s is None else catalog.provider_wait_s
+
+
+class Attempt(NamedTuple):
+    harness: str | None
+    model: str | None
+
+
+def limits(tokens: int | None, usd: float | None, what: str, otherwise: Budget) -> Budget:
+    for name, limit in (("token", tokens), ("dollar", usd)):
+        if limit is not None and not 0 < limit < 2**63:
+            raise UsageError(f"A {name} {what} must be a number above 0, not {limit}.")
+    return Budget(tokens or otherwise.tokens, usd or otherwise.usd)
+
+
+def check_flags(repository: Repository, flags: Flags) -> None:
+    """For flags that apply to many runs, whose mistake is then told once."""
+    flags.budget(Budget())
+    attachments.examine(flags.attach)
+    if flags.harness or flags.model:
+        override(Plan("", ()), load_catalog(repository.checkout), flags.harness, flags.model)
 
 
 def new_run_id() -> str:
     return f"run_{secrets.token_hex(5)}"
+
+
+def attempts_of(best_of: int | None, tries: Sequence[str], flags: Flags) -> list[Attempt]:
+    """`tries` are each `HARNESS[:MODEL]`. With both, each is tried `best_of` times."""
+    if best_of is not None and best_of < 1:
+        raise UsageError(f"--best-of takes the number of attempts, which is at least 1, not {best_of}.")
+    if tries and (flags.harness or flags.model):
+        raise UsageError("--try names each attempt's harness and model. Leave out --harness and --model.")
+    if max(len(tries), 1) * (best_of or 1) > MAX_ATTEMPTS:
+        raise UsageError(f"At most {MAX_ATTEMPTS} attempts can run at once. Ask for fewer.")
+    named = [Attempt(harness, model or None) for harness, _, model in (each.partition(":") for each in tries)]
+    return (named or [Attempt(flags.harness, flags.model)]) * (best_of or 1)
 
 
 def plan_run(
@@ -50,78 +121,121 @@ def plan_run(
     pipeline: str,
     base: str | None,
     flags: Flags,
+    attempts: Sequence[Attempt],
 ) -> RunSpec:
-    run_id, catalog = new_run_id(), load_catalog(repository.checkout)
+    """The run is the first of `attempts`, and a contest if there are more."""
+    run_id, own, catalog = new_run_id(), attempts[0], load_catalog(repository.checkout)
     # These only wait for git, so they overlap with each other and with reading the pipeline.
     with ThreadPoolExecutor() as threads:
         placing = threads.submit(repository.place, run_id, base or catalog.base, catalog.worktrees)
         looking = threads.submit(repository.start_warnings)
         try:
-            plan = resolve(catalog, pipeline, gates=gates, harness=flags.harness, model=flags.model)
+            plan = resolve(catalog, pipeline, gates=gates, harness=own.harness, model=own.model)
         finally:
             # Of two mistakes, that of the repository is told first.
             place = placing.result()
-    budget = flags.budget(plan.settings.budget)
-    sandbox = _sandbox(repository, place, plan.settings.sandbox)
-    plan = replace(plan, settings=replace(plan.settings, budget=budget, sandbox=sandbox))
-    warnings = (*looking.result(), *sandbox.warnings)
-    spec = RunSpec(run_id, check_request(request), plan, place, flags.interactive, warnings)
-    _check_budget(evolve(None, RunStarted(spec)))
-    return spec
+    sandbox = sandbox_for(repository, place, plan.settings.sandbox)
+    spec = RunSpec(
+        id=run_id,
+        request=check_request(request),
+        plan=plan,
+        place=place,
+        interactive=flags.interactive,
+        warnings=(*looking.result(), *sandbox.warnings),
+        attachments=attachments.examine(flags.attach),
+    ).with_settings(
+        budget=flags.budget(plan.settings.budget),
+        sandbox=sandbox,
+        provider_wait_s=flags.provider_wait_s(catalog),
+    )
+    check_budget(evolve(None, RunStarted(spec)))
+    return _as_contest(spec, catalog, gates, attempts) if attempts[1:] else spec
 
 
-def plan_resume(repository: Repository, run: Run, flags: Flags) -> RunResumed:
-    budget = flags.budget(run.account.budget)
-    # The plan is frozen, so today's prices are read only for the sake of a dollar budget.
-    prices = load_catalog(repository.checkout).settings.prices if budget.usd else {}
-    proof = None if run.spec.plan.settings.proof else ProofSettings()
-    resumed = RunResumed(budget, flags.interactive, prices, proof, sandbox_today(repository, run.spec))
-    # A run that cannot resume at all is refused for that reason, by the supervisor.
-    if not (run.finish and refusal(run, resumed)):
-        _check_budget(evolve(run, resumed))
-    return resumed
+def _as_contest(
+    spec: RunSpec, catalog: Catalog, gates: Collection[str], attempts: Sequence[Attempt]
+) -> RunSpec:
+    plan = spec.plan
+    builders = [phase for phase in plan.phases if plan.envelope_of(phase) == "build"]
+    if (phase := next(iter(builders), plan.builder)) is None:
+        raise UsageError(f"No agent of {plan.pipeline} may write, so attempts cannot be ranked. Run it once.")
+    rivals: list[Rival] = []
+    for each in attempts:
+        agents = resolve(catalog, plan.pipeline, gates=gates, harness=each.harness, model=each.model).agents
+        check_budget(evolve(None, RunStarted(replace(spec, plan=replace(plan, agents=agents)))))
+        rivals.append(Rival(new_run_id() if rivals else spec.id, agents))
+    return replace(spec, contest=Contest(phase.name, tuple(rivals)))
+
+
+def twin_of(spec: RunSpec, request: str, store: Store) -> RunSpec:
+    """Another run with the same plan, whose attachments are the copies that `spec` keeps."""
+    run_id, contest = new_run_id(), spec.contest
+    place = replace(
+        spec.place, worktree=str(Path(spec.place.worktree).with_name(run_id)), branch=branch_of(run_id)
+    )
+    if contest:
+        ids = (run_id, *(new_run_id() for _ in contest.rivals[1:]))
+        rivals = (replace(each, id=name) for each, name in zip(contest.rivals, ids, strict=True))
+        contest = replace(contest, rivals=tuple(rivals))
+    kept = attachments.as_kept(store, spec.id, spec.attachments)
+    return replace(
+        spec, id=run_id, request=check_request(request), place=place, attachments=kept, contest=contest
+    )
 
 
 def plan_fork(
-    repository: Repository, records: Sequence[Record], phase: str, note: str, flags: Flags
+    repository: Repository,
+    records: Sequence[Record],
+    phase: str,
+    note: str,
+    flags: Flags,
+    run_id: str | None = None,
 ) -> RunSpec:
-    parent, fork = replay(records).run, fork_at(records, phase, clean_text(note, "note"))
-    base = parent.spec.place.base
+    parent, (fork, base) = replay(records).run, fork_at(records, phase, clean_text(note, "note"))
     if not repository.has(base.commit, *(name for c in checkpoints_of(fork) for name in (c.tree, c.head))):
         raise UsageError(
             f"Git no longer has the checkpoints of {fork.parent} up to {phase!r}. "
             "Fork from an earlier phase, or start anew with `foundry run`."
         )
-    run_id, catalog = new_run_id(), load_catalog(repository.checkout)
+    run_id, catalog = run_id or new_run_id(), load_catalog(repository.checkout)
     place = replace(repository.place(run_id, base.commit, catalog.worktrees), base=base)
     plan = override(parent.spec.plan, catalog, flags.harness, flags.model)
     budget = flags.budget(parent.account.budget)
     # Today's prices cover the models that the parent had none for, and under a dollar budget all of them.
     today = catalog.settings.prices
-    prices = today | parent.account.prices | (today if budget.usd else {})
-    proof = plan.settings.proof or ProofSettings()
-    sandbox = _sandbox(repository, place, catalog.settings.sandbox)
-    settings = replace(plan.settings, budget=budget, prices=prices, proof=proof, sandbox=sandbox)
-    plan = replace(plan, settings=settings)
-    spec = RunSpec(run_id, parent.spec.request, plan, place, flags.interactive, sandbox.warnings, fork)
-    _check_budget(evolve(None, RunStarted(spec)))
+    sandbox = sandbox_for(repository, place, catalog.settings.sandbox)
+    spec = RunSpec(
+        id=run_id,
+        request=parent.spec.request,
+        plan=plan,
+        place=place,
+        interactive=flags.interactive,
+        warnings=sandbox.warnings,
+        fork=fork,
+        attachments=attachments.as_kept(repository.store, fork.parent, parent.spec.attachments),
+        follow_ups=parent.spec.follow_ups,
+    ).with_settings(
+        budget=budget,
+        prices=today | parent.account.prices | (today if budget.usd else {}),
+        proof=plan.settings.proof or ProofSettings(),
+        sandbox=sandbox,
+        provider_wait_s=flags.provider_wait_s(catalog),
+    )
+    check_budget(evolve(None, RunStarted(spec)))
     return spec
 
 
-def sandbox_today(repository: Repository, spec: RunSpec) -> Sandbox:
-    """A run can go on while its configuration is broken. It then keeps the keys that it had."""
-    try:
-        wanted = load_catalog(repository.checkout).settings.sandbox
-    except UsageError:
-        wanted = spec.plan.settings.sandbox
-    return _sandbox(repository, spec.place, wanted)
+def plan_rival(
+    repository: Repository, lead: Sequence[Record], rival: Rival, env: Mapping[str, str]
+) -> RunSpec:
+    first = replay(lead).run
+    contest = first.spec.contest
+    assert contest
+    spec = plan_fork(repository, lead, contest.phase, "", Flags(env, first.conditions.interactive), rival.id)
+    return replace(spec, plan=replace(spec.plan, agents=rival.agents), contest=contest)
 
 
-def _sandbox(repository: Repository, place: Place, wanted: Sandbox | None) -> Sandbox:
-    return choose(wanted or Sandbox(), repository.checkout, Path(place.worktree), repository.store)
-
-
-def _check_budget(run: Run) -> None:
+def check_budget(run: Run) -> None:
     """Refuses a run that its budget is sure to stop."""
     allowance = run.conditions.allowance
     ending = allowance.overspent or allowance.unpriced
@@ -131,3 +245,7 @@ def _check_budget(run: Run) -> None:
             ending = ending or allowance.unpriceable(agent, model)
     if ending:
         raise UsageError(f"Nothing was started, because {ending.detail}")
+
+
+def sandbox_for(repository: Repository, place: Place, wanted: Sandbox | None) -> Sandbox:
+    return choose(wanted or Sandbox(), repository.checkout, Path(place.worktree), repository.store)

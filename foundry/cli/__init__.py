@@ -10,13 +10,13 @@ from typing import Any
 import click
 
 from foundry import __version__
-from foundry.cli.commands import init, merge, replay, run, show, watch
+from foundry.cli.commands import init, merge, queue, replay, run, show, watch
 from foundry.cli.output import exit_code_for, say
 from foundry.errors import FoundryError, describe
 
 _SECTIONS = {
     "Get started": (init.demo, init.init, init.doctor, init.catalog),
-    "Run": (run.run, watch.watch, run.resume, run.fork, watch.answer, watch.kill),
+    "Run": (run.run, queue.queue, watch.watch, run.resume, run.fork, watch.answer, watch.kill),
     "Look": (show.list_runs, show.show, replay.replay, replay.dump),
     "Finish": (merge.merge, merge.discard, merge.clean),
 }

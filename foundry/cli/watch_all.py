@@ -3,6 +3,7 @@
 import time
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing
+from typing import TYPE_CHECKING
 
 from foundry.api.follower import Follower
 from foundry.api.history import History
@@ -13,6 +14,9 @@ from foundry.projections.documents import RunSummary
 from foundry.projections.summary import unreadable
 from foundry.system.clock import now_ms
 from foundry.views.board import by_need, news, tally
+
+if TYPE_CHECKING:
+    from foundry.api.job import Job
 
 _POLL_S = 1.0
 
@@ -25,31 +29,53 @@ def watch_all(history: History) -> None:
             _tell(polls)
 
 
+def follow_rivals(history: History, job: "Job", *, err: bool) -> None:
+    """A line whenever an attempt moves on, until the job has ranked them."""
+    assert job.spec.contest
+    told: dict[str, str] = {}
+    with ExitStack() as stack:
+        followers: dict[str, Follower] = {}
+        while True:
+            is_over = job.finished.is_set()
+            for run in (rival.id for rival in job.spec.contest.rivals):
+                if run not in followers and history.has(run):
+                    followers[run] = stack.enter_context(history.follower(run))
+            for run, follower in followers.items():
+                if follower.poll() and (lines := news(follower.summary)) != told.get(run):
+                    told[run] = lines
+                    say(lines, err=err)
+            if is_over:
+                return
+            job.finished.wait(_POLL_S)
+
+
 def _polls(history: History) -> Generator[list[RunSummary], None, None]:
-    """Every run that has been live since the first poll. Only a live one keeps a cursor open."""
+    """Every run that has been live since the first poll. Only one that is under way keeps a cursor open."""
     seen: dict[str, RunSummary] = {}
     cursors: dict[str, tuple[Follower, ExitStack]] = {}
+    line: object = None
     try:
         while True:
-            if history.count(live=True) != len(cursors):
-                for run in history.runs(None, live=True):
-                    if run.id not in cursors:
+            # A long queue is read anew only when some run has come, gone or changed its status.
+            if (now := (history.live_ids(), [seen[run].status for run in cursors])) != line:
+                line, live = now, {run.id: run for run in history.runs(None, live=True)}
+                gone = [run for run in seen if seen[run].status == "queued" and run not in live]
+                seen |= live
+                for run in (*gone, *(run for run in live if live[run].status != "queued")):
+                    if run not in cursors:
                         stack = ExitStack()
-                        cursors[run.id] = stack.enter_context(history.follower(run.id)), stack
-            followed = len(cursors)
+                        cursors[run] = stack.enter_context(history.follower(run)), stack
             for run_id, (follower, stack) in list(cursors.items()):
                 try:
                     follower.poll()
                     seen[run_id] = follower.summary
                 except LogError as error:
                     seen[run_id] = unreadable(run_id, error)
-                if not seen[run_id].live:
+                if not seen[run_id].live or seen[run_id].status == "queued":
                     stack.close()
                     del cursors[run_id]
-            # A run that began as another ended left the count as it was.
-            if len(cursors) == followed:
-                yield list(seen.values())
-                time.sleep(_POLL_S)
+            yield list(seen.values())
+            time.sleep(_POLL_S)
     finally:
         for _, stack in cursors.values():
             stack.close()

@@ -24,7 +24,12 @@ from foundry.events.spec import Budget, Harness, Notify, Occasion, Price, ProofS
 from foundry.events.values import Command
 
 _PLAIN_SETTINGS = ("merge", "autonomy", "allow", "protected", "copy", "envelope_retries")
-_DURATIONS = {"idle_timeout": parse_timeout, "answer_timeout": parse_timeout, "provider_wait": parse_duration, "retention": parse_duration}
+_DURATIONS = {
+    "idle_timeout": parse_timeout,
+    "answer_timeout": parse_timeout,
+    "provider_wait": parse_duration,
+    "retention": parse_duration,
+}
 
 
 @dataclass

@@ -54,7 +54,9 @@ def read_phase(
                     f"must be as in the phase {other.name!r}, since one process of the agent serves both."
                 )
         checks = tuple(_read_gate(gate, gates, where / "gates") for gate in table.gates)
-        return AgentPhase(**shared, agent=table.agent, gates=checks, retries=table.retries, may_decline=table.may_decline)
+        return AgentPhase(
+            **shared, agent=table.agent, gates=checks, retries=table.retries, may_decline=table.may_decline
+        )
     if table.commit is not None:
         return CommitPhase(**shared, message=_text(table.commit, where / "commit"))
     if table.ask is not None:

@@ -21,17 +21,17 @@ def read_request(text: str | None, file: str | None) -> str:
     try:
         content = _read(file)
         if len(content) > MAX_REQUEST_BYTES:
-            raise UsageError(_TOO_LARGE.format("request"))
-        return check_request(content.decode())
+            raise UsageError(_TOO_LARGE.format(f"request in {source}"))
+        return check_request(content.decode(), f"request in {source}")
     except OSError as error:
         raise UsageError(f"Cannot read the request from {source}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise UsageError(f"The request in {source} is not UTF-8 text. Save it as UTF-8.") from None
 
 
-def check_request(text: str) -> str:
-    if not (request := clean_text(text, "request")):
-        raise UsageError("The request is empty. Say what should be done.")
+def check_request(text: str, what: str = "request") -> str:
+    if not (request := clean_text(text, what)):
+        raise UsageError(f"The {what} is empty. Say what should be done.")
     return request
 
 

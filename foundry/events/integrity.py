@@ -8,7 +8,9 @@ from foundry.events.record import Record, kinds_of, tag_of
 from foundry.events.run import RunResumed, RunStarted
 from foundry.events.values import Event
 
-_NAMING_NOTHING = {kind for kind in kinds_of(Event) if not {"phase", "spec", "to"} & set(kind.__struct_fields__)}
+_NAMING_NOTHING = {
+    kind for kind in kinds_of(Event) if not {"phase", "spec", "to"} & set(kind.__struct_fields__)
+}
 
 
 class Damage(LogError):

@@ -9,16 +9,19 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import apsw
 import msgspec
 
 from foundry.errors import LogError
 from foundry.events.integrity import Integrity, damage_at
+from foundry.events.queue import RunQueued, RunWoken
 from foundry.events.record import AnyEvent, Record, tag_of
 from foundry.events.run import OWNER_GONE, Merged, QuestionAnswered, RunEnding, RunFinished
 from foundry.events.upcast import Upcaster
+
+E = TypeVar("E", RunQueued, RunFinished)
 
 FORMAT_VERSION = 1
 BUSY_TIMEOUT_S = 30
@@ -47,16 +50,31 @@ BEGIN SELECT RAISE(ABORT, 'events are append-only'); END;
 CREATE TABLE inbox (id INTEGER PRIMARY KEY, run TEXT NOT NULL, payload TEXT NOT NULL);
 PRAGMA user_version = {FORMAT_VERSION};
 """
+# Beside max(), SQLite takes a bare column from the row that holds the maximum.
+_LAST_OF_UNFINISHED = f"""
+FROM (SELECT run AS name, type AS turn, max(seq) FROM events WHERE {_LIFECYCLE} AND {_NAMED} GROUP BY run)
+JOIN events ON run = name AND seq = (SELECT max(seq) FROM events WHERE run = name)
+WHERE turn != 'run_finished'
+"""
 _APPEND = "INSERT INTO events (run, seq, at, actor, type, payload) VALUES (?, ?, ?, ?, ?, ?)"
 _MUST_LAST = (RunFinished, Merged)
 _SHARED_MEMORY_BYTES = 32768
 
-# What another process may ask a run's owner to record: a kill, or an answer.
-InboxMessage = RunEnding | QuestionAnswered
+# What another process may ask a run's owner to record: a kill, an answer, or the end of a pause.
+InboxMessage = RunEnding | QuestionAnswered | RunWoken
 
 UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 decode_event = msgspec.json.Decoder(AnyEvent).decode
 _decode_message = msgspec.json.Decoder(InboxMessage).decode
+
+
+class Queued(NamedTuple):
+    """A run whose last event is `terms`, which has that `seq` in the run and that `position` in the log."""
+
+    run: str
+    seq: int
+    position: int
+    terms: RunQueued
 
 
 class Log:
@@ -168,10 +186,46 @@ class Log:
         return [run for (run,) in self._query(query, prefix)]
 
     def unfinished(self) -> list[str]:
-        """Runs with no finish since their start or last resume: the live ones, and the crashed."""
-        # Beside max(), SQLite takes a bare column from the row that holds the maximum.
-        latest = f"SELECT run, type, max(seq) FROM events WHERE {_LIFECYCLE} AND {_NAMED} GROUP BY run"
-        return [run for (run,) in self._query(f"SELECT run FROM ({latest}) WHERE type != 'run_finished'")]
+        """Runs with no finish since their start or last resume, and not queued: the live, and the crashed."""
+        return [run for (run,) in self._query(f"SELECT run {_LAST_OF_UNFINISHED} AND type != 'run_queued'")]
+
+    def queued(self) -> list[Queued]:
+        """Oldest run first."""
+        rows = self._query(
+            f"SELECT run, seq, position, CAST(payload AS BLOB) {_LAST_OF_UNFINISHED} AND type = 'run_queued' "
+            "ORDER BY (SELECT position FROM events WHERE run = name AND seq = 1)"
+        )
+        return [
+            Queued(run, seq, at, terms) for run, seq, at, raw in rows if (terms := _decoded(raw, RunQueued))
+        ]
+
+    def started_of(self, batch: str) -> list[str]:
+        """The runs of a batch that have had a turn. A batch has its first run's id."""
+        rows = self._query(
+            "SELECT run FROM events AS queued WHERE type = 'run_queued' AND seq = 2 "
+            "AND position >= coalesce((SELECT position FROM events WHERE run = ?1 AND seq = 1), 0) "
+            "AND CASE WHEN json_valid(payload) THEN payload ->> 'batch' = ?1 END "
+            "AND EXISTS (SELECT 1 FROM events WHERE run = queued.run AND type = 'run_dequeued')",
+            batch,
+        )
+        return [run for (run,) in rows]
+
+    def finishes(self, after: int = 0) -> dict[str, tuple[int, RunFinished]]:
+        """Each run's latest finish beyond that position, with its own. It may have been resumed since."""
+        rows = self._query(
+            "SELECT run, position, CAST(payload AS BLOB) FROM events INDEXED BY finishes "
+            f"WHERE type = 'run_finished' AND position > ? AND {_NAMED} ORDER BY position",
+            after,
+        )
+        return {run: (at, finish) for run, at, payload in rows if (finish := _decoded(payload, RunFinished))}
+
+    def merged(self) -> list[str]:
+        return [run for (run,) in self._query("SELECT run FROM events WHERE type = 'merged'")]
+
+    def last_resume(self) -> int:
+        """The position of the latest resume of any run, or 0."""
+        resumes = f"events INDEXED BY lifecycle_events WHERE {_LIFECYCLE} AND type = 'run_resumed'"
+        return self._query(f"SELECT max(position) FROM {resumes}")[0][0] or 0
 
     def post(self, run: str, message: InboxMessage) -> None:
         """Leaves `message` for the run's owner, who alone appends to a live run."""
@@ -278,6 +332,14 @@ class Log:
 
 class _DiskFull(LogError):
     pass
+
+
+def _decoded(payload: bytes, kind: type[E]) -> E | None:
+    """A damaged event must not keep the other runs from being found. `list` and `show` tell of it."""
+    try:
+        return msgspec.json.decode(payload, type=kind)
+    except UNDECODABLE:
+        return None
 
 
 def has_run_folders(log: Path) -> bool:

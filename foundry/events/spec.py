@@ -209,6 +209,15 @@ class Plan(Value, frozen=True):
                 position = min(position, len(self.before(phase.feedback_to)))
         return [phase for phase in self.phases[position:] if isinstance(phase, AgentPhase)]
 
+    def gates_from(self, position: int) -> set[str]:
+        """The names of the gates that those need. A command is no registered gate."""
+        return {
+            gate.gate
+            for phase in self.agent_phases_from(position)
+            for gate in phase.gates
+            if gate.run is None
+        }
+
     def is_exempt(self, name: str | None) -> bool:
         """Whether that phase runs outside the sandbox."""
         return any(phase.name == name and not phase.sandbox for phase in self.phases)
@@ -288,11 +297,10 @@ class Attachment(Value, frozen=True):
 
 
 class Rival(Value, frozen=True):
-    """One attempt of a contest. None keeps the harness or the model that is configured."""
+    """One attempt of a contest, with the plan's agents on its own harness and model."""
 
     id: str
-    harness: str | None = None
-    model: str | None = None
+    agents: dict[str, Agent]
 
 
 class Contest(Value, frozen=True):

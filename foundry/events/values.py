@@ -16,6 +16,8 @@ Cause = (
     ProviderCause
     | Literal["agent", "budget", "program", "setup", "base", "sandbox", "config", "crash", "signal", "error"]
 )
+# The run's process was ended from outside, which says nothing of its work.
+INTERRUPTED: tuple[Cause, ...] = ("crash", "signal")
 
 # What stands in for a secret.
 MASKED = "[masked]"

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from foundry.host.effects.clean_checks import Checkouts
     from foundry.workspace.proof.baselines import Attempt
 
-_SUPERVISORS_EFFECTS = (steps.CancelEffects, steps.KillTrees, steps.Announce, steps.Release)
+_SUPERVISORS_EFFECTS = (steps.CancelEffects, steps.KillTrees, steps.Announce, steps.StartNext, steps.Release)
 
 
 @dataclass(frozen=True)
@@ -82,6 +82,8 @@ class RunContext:
         self.checkouts: dict[str, Checkouts] = {}
         self.baselines: dict[str, Attempt] = {}
         self.closed = False
+        # While this lasts, git gets only so long.
+        self.winding_down = trio.CancelScope()
         self.listed_tree: str | None = None
         self._background: list[trio.CancelScope] = []
         self._effects: dict[trio.CancelScope, trio.Event] = {}
@@ -101,7 +103,7 @@ class RunContext:
     def new_output(self, label: str) -> Path:
         return self._outputs / f"{next(self._output_numbers):03}-{label}.log"
 
-    def in_background(self, task: Callable[[], Awaitable[None]]) -> None:
+    def in_background(self, task: Callable[[], Awaitable[None]]) -> trio.CancelScope:
         """For what outlasts an effect. It is cancelled when the context closes."""
         self._background.append(scope := trio.CancelScope())
 
@@ -110,6 +112,7 @@ class RunContext:
                 await task()
 
         self._nursery.start_soon(run)
+        return scope
 
     def enter_effect(self, effect: steps.Effect) -> trio.CancelScope:
         scope = trio.CancelScope()

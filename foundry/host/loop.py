@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from functools import partial
 
@@ -14,16 +14,14 @@ from foundry.actors.base import Ref, stop, tell
 from foundry.actors.supervisor import Supervisor
 from foundry.errors import FoundryError, UsageError, describe
 from foundry.events.log import Log
-from foundry.events.run import Interim, RunEnding, RunStarted, StepFailed
+from foundry.events.run import Interim, RunEnding, StepFailed
 from foundry.events.store import Store
 from foundry.host.context import RunContext
 from foundry.host.effects import perform, with_address
 from foundry.host.effects.people import INBOX_POLL_S
-from foundry.rules.fork import checkpoints_of, inherits_plan
 from foundry.rules.steps import Effect, Release
 from foundry.system.threads import in_thread
 from foundry.workspace.gates import GateFunction
-from foundry.workspace.worktree import Worktree
 
 # The effect that the current task performs.
 _effect: ContextVar[Effect] = ContextVar("effect")
@@ -64,7 +62,10 @@ class Reporter:
 
 
 class Host:
-    """`opened` is set once the run that was asked for is in the log, or is `refused` and never will be."""
+    """`opened` is set once the run that was asked for is in the log, or is `refused` and never will be.
+
+    `prepare` is called before the run is opened, and its error refuses it.
+    """
 
     def __init__(
         self,
@@ -72,7 +73,9 @@ class Host:
         begin: messages.Begin,
         gates: Mapping[str, GateFunction],
         environ: Mapping[str, str],
+        prepare: Callable[[], None] = lambda: None,
     ) -> None:
+        self._prepare = prepare
         self.opened = threading.Event()
         self.refused = False
         self._store = store
@@ -84,9 +87,9 @@ class Host:
         self._token: trio.lowlevel.TrioToken | None = None
         self._quit: RunEnding | None = None
 
-    def quit(self, detail: str) -> None:
+    def quit(self, ending: RunEnding) -> None:
         """Kills what this launch opened. Safe from any thread or signal handler, at any time."""
-        self._quit = RunEnding("killed", detail)
+        self._quit = ending
         if self._token:
             with contextlib.suppress(trio.RunFinishedError):
                 self._token.run_sync_soon(self._pass_on_quit)
@@ -94,9 +97,11 @@ class Host:
     async def serve(self) -> None:
         """Needs a `trio.run` of its own, and is stopped with `quit`."""
         try:
-            self._pin_checkpoints()
             with self._store.open_log() as log:
+                self._prepare()
                 last = await self._serve(log)
+        except UsageError:
+            raise
         except Exception as error:
             raise FoundryError(describe(error)) from error
         finally:
@@ -106,15 +111,6 @@ class Host:
             raise FoundryError(last.error)
         if last.refusal:
             raise UsageError(last.refusal)
-
-    def _pin_checkpoints(self) -> None:
-        """Before a fork is in the log, so that it never depends on its parent, however early it ends."""
-        opening = self._begin.opening
-        if isinstance(opening, RunStarted) and (spec := opening.spec).fork:
-            worktree = Worktree(spec.place, spec.plan.settings, self._store, spec.id)
-            worktree.pin(checkpoints_of(spec.fork))
-            if inherits_plan(spec):
-                worktree.inherit_plan(spec.fork.parent)
 
     async def _serve(self, log: Log) -> messages.AllDone | messages.Abort:
         self._log = log

@@ -209,6 +209,13 @@ class Story(PhaseSummary, frozen=True):
     rounds: tuple[RoundStory, ...] = ()
 
 
+class Requeued(Struct):
+    """The runs that were put back in the queue, and why each of the `skipped` could not be."""
+
+    queued: list[str] = []
+    skipped: dict[str, str] = {}
+
+
 class Removed(Struct, frozen=True):
     run: str
     what: tuple[str, ...]

@@ -127,13 +127,13 @@ class Trace:
 
     @property
     def is_queued(self) -> bool:
-        since = max(map(self.seq_of, (queue.RunDequeued, run.RunEnding)))
-        return self.seq_of(queue.RunQueued) > since
+        return self.seq_of(queue.RunQueued) > max(self.seq_of(queue.RunDequeued), self.seq_of(run.RunEnding))
 
     @property
     def pause(self) -> queue.RunPaused | None:
-        since = max(map(self.seq_of, (queue.RunWoken, run.RunResumed, run.RunEnding, run.RunFinished)))
-        return self.latest(queue.RunPaused) if self.seq_of(queue.RunPaused) > since else None
+        paused = self.seq_of(queue.RunPaused)
+        is_over = self.ending or paused < max(self.seq_of(queue.RunWoken), self.seq_of(run.RunResumed))
+        return None if is_over else self.latest(queue.RunPaused)
 
     @property
     def axis_ms(self) -> int:

@@ -32,7 +32,9 @@ def fork_at(records: Sequence[Record], phase: str, note: str = "") -> tuple[Fork
         )
     work, starts = points[phase]
     inherited = tuple(_inherit(work, each.name, starts[each.name]) for each in spec.plan.before(phase))
-    return Fork(spec.id, phase, starts[phase], inherited, note, work.checks_due, work.findings), work.spec.place.base
+    return Fork(
+        spec.id, phase, starts[phase], inherited, note, work.checks_due, work.findings
+    ), work.spec.place.base
 
 
 def checkpoints_of(fork: Fork) -> set[Checkpoint]:

@@ -86,7 +86,9 @@ def accepted_means_proven(machines: Machines, event: AnyEvent) -> str | None:
     is_accepted = isinstance(event, runs.RunEnding | runs.RunFinished) and event.status == "accepted"
     if is_accepted and proof.doubts(run.work):
         return "the run was accepted, though its tests left a doubt"
-    lands_by_itself = isinstance(event, runs.Merged) and (run.finish is None or run.pending == "automatic merge")
+    lands_by_itself = isinstance(event, runs.Merged) and (
+        run.finish is None or run.pending == "automatic merge"
+    )
     if lands_by_itself and (proof.doubts(run.work) or proof.rests_on_claim(run.work)):
         return "the run merged by itself, though only a person may land it"
     return None
@@ -108,7 +110,9 @@ class OnlyCheckedContentLands:
         match event:
             case runs.RunResumed(base=Base()) if run.rounds:
                 # The tests vouch for content on one base only.
-                self._passed_on = {name: on for name, on in self._passed_on.items() if not _is_proof(run, name)}
+                self._passed_on = {
+                    name: on for name, on in self._passed_on.items() if not _is_proof(run, name)
+                }
             case phases.CommandFinished() if event.purpose != "setup":
                 self._note_command(run, event, self._passed_on)
             case TestsJudged(outcome="holds"):

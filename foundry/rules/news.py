@@ -36,7 +36,8 @@ class Conditions(_News, frozen=True):
 class RoundAssignment(_News, frozen=True):
     """From the run to a phase: do round `number` on this work.
 
-    `brief` is for an agent's first turn. A `resumed` round keeps its progress, unless its worktree was `rebuilt`.
+    `brief` is for an agent's first turn. A `resumed` round keeps its progress, unless its worktree was
+    `rebuilt`.
     """
 
     number: int

@@ -1,7 +1,7 @@
 """Waiting out a provider's limit.
 
 A run waits until the reset that the provider states, or else with backoff. The waits since an agent was last
-served add up to `provider_wait` at most. They are counted as lengths, so a change of the clock cannot spend it.
+served add up to `provider_wait` at most. They count as lengths, so a change of the clock cannot spend it.
 """
 
 from datetime import UTC, datetime
@@ -41,7 +41,9 @@ def next_step(pauses: Pauses, most_s: float) -> Step:
         return AwaitReset(pauses.paused.until, pauses.paused.wait_ms)
     refusal, detail = pauses.pausing.refusal, pauses.pausing.detail
     left = round(most_s * 1000) - pauses.waited_ms
-    stated = refusal.resets_at - refusal.at if refusal.resets_at else round((refusal.retry_after_s or 0) * 1000)
+    stated = (
+        refusal.resets_at - refusal.at if refusal.resets_at else round((refusal.retry_after_s or 0) * 1000)
+    )
     if left <= 0:
         return RunEnding("failed", f"{detail}\nIt has lasted for all of `provider_wait`.", refusal.cause)
     if stated > left:

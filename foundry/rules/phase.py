@@ -223,7 +223,9 @@ def _command(round: Round, phase: CommandPhase) -> Step:
     if (ran := round.command) is None:
         return commands.step_for(round.work, phase.name, "phase", phase)
     if ran.exit_code == commands.NOT_FOUND and not phase.optional:
-        return RunEnding("failed", f"{phase.name}: a program was not found: {commands.report_of(ran)}", "program")
+        return RunEnding(
+            "failed", f"{phase.name}: a program was not found: {commands.report_of(ran)}", "program"
+        )
     if not ran.passed:
         return PhaseFinished(phase.name, "fail", commands.verdict_of(ran), commands.report_of(ran))
     return PhaseFinished(phase.name, "success", commands.verdict_of(ran))
@@ -331,7 +333,9 @@ def _seek_envelope(round: Round, phase: AgentPhase, attempt: Attempt, reply: Rep
         return _new_turn(round, Brief("envelope", fault))
     try:
         message = commit.standing_message(round.work, phase.name)
-        return phases.EnvelopeParsed(phase.name, parse_envelope(reply.end.reply, plan.agents[phase.agent], message))
+        return phases.EnvelopeParsed(
+            phase.name, parse_envelope(reply.end.reply, plan.agents[phase.agent], message)
+        )
     except EnvelopeFault as error:
         if reply.denials:
             return _explain_denials(round, phase, reply)

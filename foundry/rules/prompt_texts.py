@@ -93,7 +93,7 @@ CORRECTIONS = {
         "Report on the whole change from the base, your earlier work included.",
     ),
     "repair": (
-        "The base branch has moved on, and Foundry has merged it into the worktree. The result cannot land yet.",
+        "The base has moved on, and Foundry has merged it into the worktree. The result cannot land yet.",
         "Make the work right on top of it. Keep what both sides meant, leave no conflict marker, and do not "
         "weaken a test or check. Edit the files only: Foundry commits the merge.",
     ),

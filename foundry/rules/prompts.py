@@ -66,7 +66,9 @@ def turn_prompt(
         parts.append(prompt_texts.TAKING_OVER)
     before, after = prompt_texts.CORRECTIONS.get(brief.cause, ("", ""))
     if brief.said:
-        parts.append(_fill(prompt_texts.FOLLOW_UP, said=brief.said, earlier=() if whole else spec.follow_ups[:-1]))
+        parts.append(
+            _fill(prompt_texts.FOLLOW_UP, said=brief.said, earlier=() if whole else spec.follow_ups[:-1])
+        )
         before *= bool(brief.evidence)
     parts += [before, _fenced(brief.evidence), _undone(brief), after]
     if attachments:

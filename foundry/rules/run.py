@@ -125,6 +125,11 @@ class Run(Value, frozen=True):
         return self.conditions.ending
 
     @property
+    def is_asked(self) -> bool:
+        """Whether it has finished, and has something to do that a kill can stop."""
+        return self.pending not in (None, "removal")
+
+    @property
     def running(self) -> list[RoundActors]:
         return [self.rounds[each.number] for each in self.stage.values() if each.finish is None]
 
@@ -297,7 +302,7 @@ def _charged(run: Run, event: sessions.UsageReported) -> Run:
 
 def _worktree_ready(run: Run, event: runs.WorktreeReady) -> Run:
     if not run.worktree_exists:
-        run = replace(run, work=replace(run.work, checkpoint=event.checkpoint))
+        run = replace(run, work=replace(run.work, checkpoint=event.checkpoint), setup=None, removed=False)
     elif event.created:
         run = _with_whole_stage(replace(run, setup=None), worktree_rebuilt=True)
     if _is_group(run) and event.checkpoint.tree != run.work.checkpoint.tree:
@@ -379,14 +384,29 @@ def _resumed(run: Run, event: runs.RunResumed) -> Run:
         work = replace(run.work, commit=CommitProgress()) if run.sealed else run.work
         run = replace(run, work=work_rules.with_unproven_tests_due(work), sealed=False)
     account = replace(run.account, budget=event.budget, prices=run.account.prices | event.prices)
-    run = replace(run, account=account, pauses=Pauses(), queue_state=None, vacancies=0, finish=None, pending=None)
-    return _going_on(replace(run, merge=run.merge if isinstance(run.merge, runs.Merged) else None), event.interactive)
+    run = replace(
+        run, account=account, pauses=Pauses(), queue_state=None, vacancies=0, finish=None, pending=None
+    )
+    return _going_on(
+        replace(run, merge=run.merge if isinstance(run.merge, runs.Merged) else None), event.interactive
+    )
 
 
 def reopens(run: Run, event: runs.RunResumed) -> bool:
     """Whether the work is to be judged anew. Otherwise a run that was stopped only goes on."""
-    was_judged = run.finish is not None and run.finish.status not in ("failed", "killed")
-    return was_judged or event.brief is not None or bool(event.base and run.rounds)
+    return not was_stopped(run) or event.brief is not None or bool(event.base and run.rounds)
+
+
+def was_stopped(run: Run) -> bool:
+    """Whether it has no verdict."""
+    return run.finish is None or run.finish.status in ("failed", "killed")
+
+
+def shortfall(run: Run) -> str:
+    """Why the work was rejected or is unproven. The agent has not heard that yet."""
+    if run.finish is None or run.finish.status not in ("rejected", "unproven") or declined(run):
+        return ""
+    return "\n".join([run.finish.detail, *(each.evidence for each in _failures(run))]).strip()
 
 
 def _reopened(run: Run, event: runs.RunResumed) -> Run:
@@ -401,11 +421,9 @@ def _reopened(run: Run, event: runs.RunResumed) -> Run:
         _without(run, failed),
         work=work_rules.reopened(work, event.brief),
         base_to_take_in=run.base_to_take_in or bool(event.brief and event.brief.cause == "repair"),
-        setup=None if run.removed else run.setup,
         baseline=None if event.base else run.baseline,
         loops={},
         sealed=False,
-        removed=False,
     )
 
 
@@ -526,7 +544,9 @@ def _take_baseline(run: Run) -> Step | None:
     if reason := unusable(run.baseline):
         return runs.RunEnding("failed", reason, "base")
     if run.refused and not run.rounds:
-        return runs.RunEnding("failed", f"the tests of the base fail in the sandbox.\n{run.refused}", "sandbox")
+        return runs.RunEnding(
+            "failed", f"the tests of the base fail in the sandbox.\n{run.refused}", "sandbox"
+        )
     return None
 
 
@@ -584,7 +604,9 @@ def declined(run: Run) -> runs.RunEnding | None:
     for name, progress in run.stage.items():
         finish, phase = progress.finish, run.spec.plan.phase(name)
         if finish and finish.status == "success" and work_rules.is_declined(run.work, phase):
-            return runs.RunEnding("unproven", f"Nothing changed, because {name} found nothing to do: {finish.detail}")
+            return runs.RunEnding(
+                "unproven", f"Nothing changed, because {name} found nothing to do: {finish.detail}"
+            )
     return None
 
 
@@ -636,12 +658,18 @@ def _conclude(run: Run) -> Step:
 
 def _is_set_to_merge(run: Run) -> bool:
     """Of rival attempts, only the winner is."""
-    return run.spec.plan.settings.merge == "auto" and (not run.spec.contest or run.ranking[:1] == (run.spec.id,))
+    return run.spec.plan.settings.merge == "auto" and (
+        not run.spec.contest or run.ranking[:1] == (run.spec.id,)
+    )
 
 
 def _merges_by_itself(run: Run) -> bool:
     is_accepted = run.finish is not None and run.finish.status == "accepted" and run.work.is_committed
-    return is_accepted and _is_set_to_merge(run) and not (run.merge or run.removed or proof.rests_on_claim(run.work))
+    return (
+        is_accepted
+        and _is_set_to_merge(run)
+        and not (run.merge or run.removed or proof.rests_on_claim(run.work))
+    )
 
 
 def _wind_down(run: Run, ending: runs.RunEnding) -> Step:

@@ -51,7 +51,8 @@ class Turn(Value, frozen=True):
 class Session(Value, frozen=True, tag=True):
     """`briefed` holds the phases whose task the agent has had, and `counted` is its recorded spend.
 
-    It has had the run's first `attached` attachments. `earlier` and `fallback` outlast a conversation that cannot be reloaded.
+    It has had the run's first `attached` attachments. `earlier` and `fallback` outlast
+    a conversation that cannot be reloaded.
     """
 
     turn: Turn
@@ -161,7 +162,9 @@ def reply_of(session: Session) -> Reply | None:
     if turn.end is None or turn.open_tools:
         return None
     fell_back, served = session.fallback is not None, turn.used_tools or turn.end.ending == "completed"
-    return Reply(request.round, request.turn, turn.end, turn.denials, turn.written, session.model, fell_back, served)
+    return Reply(
+        request.round, request.turn, turn.end, turn.denials, turn.written, session.model, fell_back, served
+    )
 
 
 def next_step(session: Session) -> Step:
@@ -185,7 +188,9 @@ def _next_step(session: Session, turn: Turn, conditions: Conditions) -> Step:
         return OpenSession(phase, session.id, session.counted, session.earlier, session.fallback)
     if not turn.sent:
         briefed, tree = phase in session.briefed, given.request.checkpoint.tree
-        prompt = SendPrompt(phase, given.request.brief, briefed, given.results, tree, given.red, session.attached)
+        prompt = SendPrompt(
+            phase, given.request.brief, briefed, given.results, tree, given.red, session.attached
+        )
         return allowance.before_prompt(agent, session.model) or prompt
     if ending := _out_of_budget(session, agent):
         return ending

@@ -24,11 +24,13 @@ from foundry.events.run import (
 from foundry.events.values import COMPLETE
 from foundry.rules.news import Duties
 from foundry.rules.proof import main_check
-from foundry.rules.run import Run, reopens
+from foundry.rules.run import Run, reopens, was_stopped
 from foundry.rules.steps import CancelEffects, KillTrees, Release, Step, Wait
 
 # What a person, the queue or a contest can set going.
-Opening = RunStarted | RunResumed | RunDequeued | MergeRequested | DiscardRequested | TrialRequested | RivalsRanked
+Opening = (
+    RunStarted | RunResumed | RunDequeued | MergeRequested | DiscardRequested | TrialRequested | RivalsRanked
+)
 
 
 def next_step(duties: Duties, cancelled: bool) -> Step:
@@ -56,8 +58,7 @@ def drives_the_queue(opening: Opening | None) -> bool:
 
 def was_cut_short(run: Run) -> bool:
     """Whether it has no verdict yet, and a resume would bring one."""
-    stopped = run.finish is not None and run.finish.status in ("failed", "killed")
-    return stopped and not refusal(run, RunResumed(run.account.budget, interactive=True))
+    return was_stopped(run) and not refusal(run, RunResumed(run.account.budget, interactive=True))
 
 
 def refusal(run: Run, opening: Opening) -> str | None:

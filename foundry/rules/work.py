@@ -126,7 +126,9 @@ def reopened(work: Work, brief: Brief | None) -> Work:
         work = _with_message(work, merge_message(work.spec), kept=True)
     elif brief:
         findings = replace(findings, asked=False, claimed_late=False)
-        work = replace(work, envelopes={name: without_first_claims(each) for name, each in work.envelopes.items()})
+        work = replace(
+            work, envelopes={name: without_first_claims(each) for name, each in work.envelopes.items()}
+        )
         if work.is_committed or not findings.built:
             work = _with_message(work, brief.said.partition("\n")[0][:SUBJECT_LENGTH], kept=False)
     elif work.commit.attempt and work.commit.attempt.outcome in ("committed", "nothing"):
@@ -142,9 +144,14 @@ def _with_message(work: Work, message: str, *, kept: bool) -> Work:
     """The next commit must not repeat the last one's message. Unless this is `kept`, a report replaces it."""
 
     def saying(results: Results, text: str) -> Results:
-        return {name: each | {"commit_message": text} if "commit_message" in each else each for name, each in results.items()}
+        return {
+            name: each | {"commit_message": text} if "commit_message" in each else each
+            for name, each in results.items()
+        }
 
-    return replace(work, results=saying(work.results, message), envelopes=saying(work.envelopes, message * kept))
+    return replace(
+        work, results=saying(work.results, message), envelopes=saying(work.envelopes, message * kept)
+    )
 
 
 def is_declined(work: Work, phase: Phase) -> bool:

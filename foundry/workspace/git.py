@@ -41,7 +41,8 @@ _EVENTS = (
 # Commands that write neither a ref nor an index, and so set off none.
 _HOOKLESS = {
     *("cat-file", "commit-tree", "config", "diff-index", "diff-tree", "for-each-ref", "hash-object", "log"),
-    *("interpret-trailers", "ls-files", "ls-tree", "merge-base", "merge-tree", "rev-list", "rev-parse", "var", "version"),
+    *("ls-files", "ls-tree", "merge-base", "merge-tree", "rev-list", "rev-parse", "var", "version"),
+    "interpret-trailers",
 }
 
 _PREDICTABLE = options(

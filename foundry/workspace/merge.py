@@ -72,7 +72,11 @@ class Merger:
     def require_predecessor(self, base: str, work: str) -> None:
         """A run of a chain holds the work before it, which must land on its own proof."""
         start = self._start
-        if start.after and self._git.contains(work, start.commit) and not self._git.contains(base, start.commit):
+        if (
+            start.after
+            and self._git.contains(work, start.commit)
+            and not self._git.contains(base, start.commit)
+        ):
             raise CannotMerge(
                 f"it builds on {start.after}, which is not merged. Merge that first, or leave it out with "
                 f"`git rebase --onto {self.target} {start.commit[:10]}` in this run's worktree."
@@ -113,7 +117,8 @@ class Merger:
         if not merged.clean:
             raise CannotMerge(
                 f"it conflicts with {self.target} in {listed_paths(merged.conflicts)}. "
-                f"Merge with --repair, or run `git merge {self.target}` in the run's worktree and commit the result.",
+                f"Merge with --repair. Or run `git merge {self.target}` in the run's worktree, "
+                "commit the result, and merge again.",
                 "conflict",
             )
         message = f"Merge branch '{self._branch}' into {self.target}"

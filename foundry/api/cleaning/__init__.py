@@ -98,6 +98,8 @@ class _Cleaner:
             run = replay(records).run if records else None
         except LogError as error:
             return self._keep(run_id, Keep(f"it is damaged: {error}"))
+        if run and run.queue_state == "queued":
+            return self._keep(run_id, Keep("it is queued"))
         if run and run.finish is None:
             return self._keep(run_id, Keep("its owner is gone, and it has not been swept yet"))
         if run:

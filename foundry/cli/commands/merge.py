@@ -1,33 +1,58 @@
 """The commands `merge`, `discard` and `clean`, which deal with what finished runs leave."""
 
+import sys
+from typing import TYPE_CHECKING
+
 import click
 
-from foundry.cli import options
+from foundry.cli import completion, options
 from foundry.cli.commands.run import drive
-from foundry.cli.output import emit, say
+from foundry.cli.output import emit, say, say_json
 from foundry.errors import FoundryError, UsageError
 
+if TYPE_CHECKING:
+    from foundry.api.job import Job
+    from foundry.projections.documents import RunSummary
 
-@click.command(epilog=options.example("foundry merge last"))
-@options.run_argument()
-def merge(run: str) -> None:
-    """Land an accepted or unproven run on its base.
 
-    If either has moved since, the two are combined first, and the pipeline's commands check the result.
+@click.command(epilog=options.example("foundry merge last", "foundry merge --all --repair"))
+@click.argument("runs", metavar="[RUN]...", nargs=-1, shell_complete=completion.runs)
+@click.option("--all", "everything", is_flag=True, help="Every accepted run, oldest first.")
+@click.option(
+    "--repair", is_flag=True, help="Send a conflict or a red result to the builder, then try again."
+)
+@options.no_input
+@options.as_json
+def merge(runs: tuple[str, ...], everything: bool, repair: bool, interactive: bool, as_json: bool) -> None:
+    """Land accepted or unproven runs on their base, in turn.
+
+    If the base has moved since, the two are combined first, and the pipeline's commands check the result.
     """
-    from foundry.views.outcome import merge_refusal
+    from foundry.views.merges import heading, show_merges, why_not_merged
     from foundry.views.timeline import MergeTimeline
 
+    if everything == bool(runs):
+        raise UsageError("Give either runs or --all.")
     foundry = options.engine()
-    job = foundry.prepare_merge(run)
-    try:
-        summary = drive(foundry, job, timeline=MergeTimeline())
-    except UsageError as refusal:
-        raise FoundryError(str(refusal)) from refusal
-    if not summary.merged:
-        raise FoundryError(
-            f"{summary.id} was not merged, and nothing changed: {merge_refusal(summary) or 'see above'}"
-        )
+    chosen = foundry.mergeable() if everything else [foundry.find(run) for run in runs]
+    # A single run that was asked for needs no heading.
+    last = chosen[0] if len(runs) == 1 else None
+
+    def shown(job: "Job", is_repair: bool) -> "RunSummary":
+        nonlocal last
+        if job.id != last:
+            say(heading(job.spec), err=as_json)
+        last = job.id
+        return drive(foundry, job, err=as_json, timeline=None if is_repair else MergeTimeline())
+
+    results = foundry.merge(*chosen, repair=repair, interactive=interactive, drive=shown)
+    if as_json:
+        say_json(results)
+    if len(results) != 1 or everything:
+        say(show_merges(results), err=as_json)
+    elif not results[0].merged:
+        raise FoundryError(why_not_merged(results[0]))
+    sys.exit(0 if all(each.merged for each in results) else 1)
 
 
 @click.command(epilog=options.example("foundry discard last"))

@@ -1,85 +1,106 @@
 """The commands `run`, `resume` and `fork`, which drive a run and exit with its code."""
 
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NoReturn, TypedDict, Unpack
 
 import click
 
 from foundry.cli import completion, options
+from foundry.cli.commands.queue import tell_requeued
 from foundry.cli.output import EXIT_CODES, can_draw, emit, say, say_json
-from foundry.config import DEFAULT_PIPELINE
+from foundry.errors import UsageError
 
 if TYPE_CHECKING:
     from foundry.api.engine import Foundry
     from foundry.api.job import Job
+    from foundry.api.planning import Choices
     from foundry.projections.documents import RunSummary
     from foundry.views.timeline import Timeline
 
 
 class _Limits(TypedDict):
-    """The options of `options.launching` that go to the API as they are."""
+    """The options of `resume` and `fork` that go to the API as they are."""
 
     budget_tokens: int | None
     budget_usd: float | None
     interactive: bool
-
-
-class _Choices(_Limits):
-    """The same, for the commands that also choose the agents."""
-
     harness: str | None
     model: str | None
 
 
 @click.command(
-    epilog=options.example('foundry run "Add a --verbose flag"', "foundry run -f task.md -p full-sdlc")
+    epilog=options.example(
+        'foundry run "Add a --verbose flag"',
+        "foundry run -f task.md -p full-sdlc",
+        'foundry run "Match this layout" --attach mockup.png --try claude --try codex',
+    )
 )
 @click.argument("request", required=False)
 @click.option("-f", "--file", metavar="FILE", help="Read the request from FILE, or from stdin with -.")
-@click.option(
-    "-p",
-    "--pipeline",
-    metavar="NAME",
-    default=DEFAULT_PIPELINE,
-    show_default=True,
-    shell_complete=completion.pipelines,
-    help="The pipeline.",
-)
-@click.option("--base", metavar="REF", help="Start from REF.  [default: the branch that is checked out]")
-@options.harness
-@options.model
-@click.option("--dry-run", is_flag=True, help="Print the phases and prompts, and start nothing.")
+@options.planning
 @options.launching
 def run(
     request: str | None,
     file: str | None,
-    pipeline: str,
-    base: str | None,
     dry_run: bool,
     detach: bool,
     as_json: bool,
-    **choices: Unpack[_Choices],
+    **choices: "Unpack[Choices]",
 ) -> None:
     """Run a pipeline on a request, in a worktree of its own."""
     from foundry.config.request import read_request
 
     foundry = options.engine()
-    job = foundry.prepare(read_request(request, file), pipeline=pipeline, base=base, **choices)
+    job = foundry.prepare(read_request(request, file), **choices)
     if dry_run:
         from foundry.views.preview import preview, show_preview
 
         emit(preview(job.spec), show_preview, as_json)
-        return
-    _run_and_exit(foundry, job, detach, as_json)
+    elif job.spec.contest and not detach:
+        _run_contest(foundry, job, as_json)
+    else:
+        _run_and_exit(foundry, job, detach, as_json)
 
 
-@click.command(epilog=options.example("foundry resume last --budget-usd 20"))
-@options.run_argument()
+@click.command(
+    epilog=options.example(
+        'foundry resume last "Keep the old flag working too"',
+        "foundry resume last --budget-usd 20",
+        "foundry resume --failed",
+    )
+)
+@options.run_argument(required=False)
+@click.argument("text", required=False)
+@click.option("--to", metavar="PHASE", shell_complete=completion.phases, help="Give TEXT to this phase.")
+@click.option("--failed", is_flag=True, help="Queue every failed run, in place of RUN.")
+@options.harness
+@options.model
+@options.attach
 @options.launching
-def resume(run: str, detach: bool, as_json: bool, **limits: Unpack[_Limits]) -> None:
-    """Continue a failed or killed run, repeating no finished phase."""
+def resume(
+    run: str | None,
+    text: str | None,
+    to: str | None,
+    failed: bool,
+    attach: tuple[str, ...],
+    detach: bool,
+    as_json: bool,
+    **limits: Unpack[_Limits],
+) -> None:
+    """Go on with a run that has ended, or wake a paused one.
+
+    TEXT is a follow-up for the builder, in its own session. Without it, a run that was stopped goes on from
+    where it was, and your own edits in the worktree are checked and committed.
+    """
+    if failed == (run is not None) or (failed and to):
+        raise UsageError("Give either a run, with any follow-up, or --failed.")
     foundry = options.engine()
-    job = foundry.prepare_resume(run, **limits)
+    if run is None:
+        tell_requeued(foundry, foundry.resume_failed(attach=attach, **limits), as_json)
+        return
+    # An empty argument is more likely an unset variable than a wish for no follow-up.
+    job = foundry.prepare_resume(run, " " if text == "" else text or "", to=to, attach=attach, **limits)
     _warn_of_drift(foundry, job)
     _run_and_exit(foundry, job, detach, as_json)
 
@@ -98,7 +119,7 @@ def resume(run: str, detach: bool, as_json: bool, **limits: Unpack[_Limits]) -> 
 @options.harness
 @options.model
 @options.launching
-def fork(run: str, phase: str, note: str, detach: bool, as_json: bool, **choices: Unpack[_Choices]) -> None:
+def fork(run: str, phase: str, note: str, detach: bool, as_json: bool, **choices: Unpack[_Limits]) -> None:
     """Try again from one phase, reusing the results before it."""
     foundry = options.engine()
     job = foundry.prepare_fork(run, phase, note=note, **choices)
@@ -126,6 +147,13 @@ def _run_and_exit(foundry: "Foundry", job: "Job", detach: bool, as_json: bool) -
     conclude(drive(foundry, job, err=as_json, draw=draw), as_json, drawn=draw)
 
 
+def _run_contest(foundry: "Foundry", job: "Job", as_json: bool) -> NoReturn:
+    from foundry.cli.watch_all import follow_rivals
+
+    winner = _in_the_foreground(job, lambda: follow_rivals(foundry, job, err=as_json))
+    conclude(winner, as_json, drawn=True)
+
+
 def drive(
     foundry: "Foundry",
     job: "Job",
@@ -135,13 +163,20 @@ def drive(
     timeline: "Timeline | None" = None,
 ) -> "RunSummary":
     """Runs the job in the foreground, showing its progress."""
-    from foundry.api.signals import killed_by_signals
     from foundry.cli.follow import follow
 
-    with killed_by_signals(job.kill):
+    return _in_the_foreground(
+        job, lambda: follow(foundry, job.id, err=err, job=job, draw=draw, timeline=timeline)
+    )
+
+
+def _in_the_foreground(job: "Job", show_progress: Callable[[], object]) -> "RunSummary":
+    from foundry.api.signals import killed_by_signals
+
+    with killed_by_signals(job.end):
         job.start()
         try:
-            follow(foundry, job.id, err=err, job=job, draw=draw, timeline=timeline)
+            show_progress()
         except BaseException:
             job.kill("stopped because its progress could not be shown")
             raise

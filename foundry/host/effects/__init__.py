@@ -11,7 +11,7 @@ from foundry.events.record import AnyEvent
 from foundry.events.run import MergeRefused, StepFailed, Warned
 from foundry.events.values import Addressed, Event
 from foundry.host.context import RunContext
-from foundry.host.effects import checks, clean_checks, commit, halt, merge, people, turns, worktree
+from foundry.host.effects import checks, clean_checks, commit, halt, merge, people, turns, waiting, worktree
 from foundry.rules import steps
 
 E = TypeVar("E", bound=Event)
@@ -23,9 +23,16 @@ async def _run_tests(context: RunContext, effect: steps.RunTests) -> list[AnyEve
     return await run_tests(context, effect)
 
 
+async def _try_rivals(context: RunContext, effect: steps.TryRivals) -> list[AnyEvent]:
+    from foundry.host.effects.rivals import try_rivals  # The same.
+
+    return await try_rivals(context, effect)
+
+
 HANDLERS: dict[type, Callable[[RunContext, Any], Awaitable[AnyEvent | list[AnyEvent]]]] = {
     steps.FindPrograms: worktree.find_programs,
     steps.PrepareWorktree: worktree.prepare_worktree,
+    steps.TakeInBase: worktree.take_in_base,
     steps.SetPlanAside: worktree.set_plan_aside,
     steps.RemoveWorktree: worktree.remove_worktree,
     steps.RunCommand: checks.run_command,
@@ -33,6 +40,7 @@ HANDLERS: dict[type, Callable[[RunContext, Any], Awaitable[AnyEvent | list[AnyEv
     steps.SettleCommand: checks.settle_command,
     steps.RunCheck: clean_checks.run_named_command,
     steps.RunTests: _run_tests,
+    steps.TryRivals: _try_rivals,
     steps.BeginTurn: turns.begin_turn,
     steps.OpenSession: turns.open_session,
     steps.SendPrompt: turns.send_prompt,
@@ -42,6 +50,8 @@ HANDLERS: dict[type, Callable[[RunContext, Any], Awaitable[AnyEvent | list[AnyEv
     steps.Merge: merge.merge,
     steps.AwaitAnswer: people.await_answer,
     steps.Announce: people.announce,
+    steps.AwaitReset: waiting.await_reset,
+    steps.StartNext: waiting.start_next,
     steps.CancelEffects: halt.cancel_effects,
     steps.KillTrees: halt.kill_trees,
     steps.Release: halt.release,
@@ -67,6 +77,6 @@ async def _perform(context: RunContext, effect: steps.Effect, scope: trio.Cancel
     except Exception as error:
         return [StepFailed(type(effect).__name__, context.masker.text(describe(error)))]
     # A finished run has no ending that would keep its rules from asking for these again.
-    if isinstance(effect, steps.RemoveWorktree):
+    if isinstance(effect, steps.RemoveWorktree | steps.TryRivals):
         return [StepFailed(type(effect).__name__, "it was stopped")]
     return [MergeRefused("the merge was stopped")] if isinstance(effect, steps.Merge) else []

@@ -7,7 +7,7 @@ from foundry.events.run import Warned
 from foundry.events.values import Checkpoint, Leak
 from foundry.host.commands import execute
 from foundry.host.context import RunContext
-from foundry.host.effects.worktree import guard_protected
+from foundry.host.effects.worktree import guard_protected, named
 from foundry.host.environment import Invocation
 from foundry.rules.commit import report_of
 from foundry.rules.steps import Commit
@@ -51,12 +51,16 @@ async def _attempt(context: RunContext, effect: Commit, now: Checkpoint) -> Comm
     # A command or a person may have made commits of their own.
     if found := await in_thread(lambda: leaks.in_tree(now.tree) or leaks.in_commits(now.head)):
         return _refused(effect, now, found)
+    if marked := await in_thread(worktree.marked_files, now.tree):
+        markers = named(context, marked)
+        return CommitAttempted(effect.phase, "refused", now, excerpt="\n".join(markers), markers=markers)
     # This is also how a repeat of the step finds that the commit was made just before a crash.
     if not await in_thread(worktree.has_uncommitted, now):
         return CommitAttempted(effect.phase, "nothing", now)
     if found := await in_thread(leaks.in_message, effect.message):
         return _refused(effect, now, found)
-    argv = await in_thread(worktree.prepare_commit, now, effect.message)
+    amend = effect.amend and now.head == effect.checked.head
+    argv = await in_thread(worktree.prepare_commit, now, effect.message, amend)
     ran = await execute(context, context.environment, Invocation(argv, "hook", effect.phase, HOOK_TIMEOUT_S))
     await in_thread(worktree.return_to_branch, now)
     # A hook can rewrite the message too. Preparing anew takes that commit off the branch.

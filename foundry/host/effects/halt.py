@@ -13,7 +13,8 @@ from foundry.system.process import cancellable
 
 
 async def cancel_effects(context: RunContext, _: CancelEffects) -> list[AnyEvent]:
-    context.in_background(partial(_limit_waiting, context.lock_fd))
+    context.winding_down.cancel()
+    context.winding_down = context.in_background(partial(_limit_waiting, context.lock_fd))
     await context.cancel_effects()
     spend = await context.collect_spend(context.agents, Connection.say_goodbye)
     return [*spend, *await close_checkouts(context)]

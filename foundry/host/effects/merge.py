@@ -130,5 +130,7 @@ async def _check_tests(checkouts: Checkouts, effect: RunTests, subject: str) -> 
     if answer.outcome != "holds":
         reason = answer.detail.partition("\n")[0]
         output = commands.with_file(answer.excerpt, answer.output)
-        raise CannotMerge(f"{subject}, {reason}\n{output}".rstrip(), "red" if answer.outcome == "fails" else None)
+        raise CannotMerge(
+            f"{subject}, {reason}\n{output}".rstrip(), "red" if answer.outcome == "fails" else None
+        )
     return answer.proof.doubts

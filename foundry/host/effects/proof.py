@@ -25,7 +25,7 @@ from foundry.rules.steps import RunTests
 from foundry.system.threads import in_thread
 from foundry.text import encodable, shortened
 from foundry.workspace.proof.baselines import Attempt, Baseline
-from foundry.workspace.proof.forms import Forms, forms_of, gutted
+from foundry.workspace.proof.forms import Forms, forms_between, gutted
 from foundry.workspace.proof.results import Results, name_of, unit_of
 from foundry.workspace.proof.runners import Recorder
 from foundry.workspace.proof.table import Table
@@ -78,7 +78,7 @@ class Prover:
 
     async def passes_at_once(self, effect: RunTests) -> bool:
         """For a merge, which needs no baseline unless something is red. If so, this is its first run."""
-        self._first_of_work = await self._attempt(effect, None)
+        self._first_of_work = await self.attempt(effect, None)
         return not self._first_of_work.is_red
 
     async def run(self, effect: RunTests) -> TestsRun:
@@ -90,7 +90,7 @@ class Prover:
             async with trio.open_nursery() as nursery:
                 # Parsing large test files takes a while, and needs nothing from the suite.
                 nursery.start_soon(in_thread, self._read_change)
-                attempt = self._first_of_work or await self._attempt(effect, None)
+                attempt = self._first_of_work or await self.attempt(effect, None)
             self._first_of_work, self._suite_ms = None, attempt.duration_ms
             if attempt.set_up:
                 await in_thread(self._read_work, effect, attempt)
@@ -118,7 +118,7 @@ class Prover:
             return attempt, True
         async with holding(context, baseline.lock_file):
             shared = await in_thread(baseline.load)
-            attempt = shared or await self._attempt(effect, None)
+            attempt = shared or await self.attempt(effect, None)
             # A run that took it from the cache would not hear of the refusal.
             if not shared and REFUSED not in attempt.excerpt:
                 await in_thread(baseline.save, attempt)
@@ -148,15 +148,7 @@ class Prover:
         )
 
     def _forms_between(self, old: Tree, new: Tree) -> Forms:
-        return forms_of(
-            old.differences(new),
-            old.read,
-            new.read,
-            paths=old.entries.keys() | new.entries.keys(),
-            search=lambda word: old.search(word) + new.search(word),
-            command=command_line(self._base_command),
-            units=self._table.units,
-        )
+        return forms_between(old, new, command_line(self._base_command), self._table.units)
 
     def _gutted(self, effect: RunTests, attempt: Attempt) -> list[str]:
         """The run's own tests that were red in an earlier round, and that a repair has put out of action."""
@@ -178,18 +170,18 @@ class Prover:
     async def _later_run(self, effect: RunTests) -> tuple[Attempt, int | None]:
         table, rows = self._table, effect.rows
         only = None if rows is None else table.ids(effect.tree, rows)
-        attempt = await self._attempt(effect, only)
+        attempt = await self.attempt(effect, only)
         may_be_missing = effect.tree == "new_tests" and self._reading.stranded
         if rows is not None and not may_be_missing and not table.answers(effect.tree, attempt, rows):
             # A filter that misses a test must not pass for the test's own failure.
-            attempt, only = await self._attempt(effect, None), None
+            attempt, only = await self.attempt(effect, None), None
         await in_thread(table.add, effect.tree, attempt, None if only is None else rows)
         await in_thread(table.excuse, effect.excuses)
         if effect.tree == "base" and table.contradicts_baseline():
             self._baseline.forget()
         return attempt, None if only is None else len(only)
 
-    async def _attempt(self, effect: RunTests, only: Collection[str] | None) -> Attempt:
+    async def attempt(self, effect: RunTests, only: Collection[str] | None) -> Attempt:
         label, began = "base" if effect.tree == "baseline" else effect.tree, trio.current_time()
         if label not in self._contents:
             self._contents[label] = await in_thread(self._content, label)

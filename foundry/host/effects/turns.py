@@ -25,21 +25,23 @@ from foundry.events.session import (
     ToolStarted,
     TurnEnded,
 )
-from foundry.events.spec import AgentPhase
+from foundry.events.spec import AgentPhase, Attachment
 from foundry.events.values import Checkpoint, Leak
-from foundry.harness.protocol import Launch, SessionSetup, launch
+from foundry.harness.protocol import Image, Launch, SessionSetup, launch
 from foundry.host.connection import Connection, SingleTurnConnection
 from foundry.host.context import AgentProcess, OpenTurn, RunContext
 from foundry.host.effects.clean_checks import close_checkouts
-from foundry.host.effects.worktree import guard_protected
+from foundry.host.effects.worktree import guard_protected, named
 from foundry.host.redaction import masked
 from foundry.rules import prompts
 from foundry.rules.boundary import Boundary
 from foundry.rules.permissions import paths_named
 from foundry.rules.steps import BeginTurn, CheckWrites, Listen, OpenSession, SendPrompt
+from foundry.system.clock import now_ms
 from foundry.system.process.output_file import OutputFile
 from foundry.system.threads import in_thread
 from foundry.text import printable
+from foundry.workspace import attachments
 from foundry.workspace.git import Git
 from foundry.workspace.leaks import Leaks
 from foundry.workspace.sandbox.writable import has_own_sandbox, state_of
@@ -96,6 +98,9 @@ async def open_session(context: RunContext, effect: OpenSession) -> list[AnyEven
         earlier=effect.earlier,
         agent=agent.name,
         confined=writable is not None,
+        attachments=str(attachments.folder_of(context.store, context.spec.id))
+        if context.spec.attachments
+        else None,
     )
 
     planned = launch(harness, setup, env)
@@ -137,15 +142,35 @@ async def send_prompt(context: RunContext, effect: SendPrompt) -> PromptSent:
     if prompts.wants_diff(spec.plan.agents[phase.agent]):
         diff = await in_thread(context.worktree.patch, spec.place.base.commit, effect.tree)
         diff = await in_thread(Leaks(spec.place, context.masker).hidden_in, diff)
+    files, images = await in_thread(_attached, context, spec.attachments[effect.attached :])
     text = prompts.turn_prompt(
-        spec, phase, effect.brief, results=effect.results, diff=diff, briefed=effect.briefed, red=effect.red
+        spec,
+        phase,
+        effect.brief,
+        results=effect.results,
+        diff=diff,
+        briefed=effect.briefed,
+        red=effect.red,
+        attachments=files,
     )
     context.environment.write_context(effect.results)
     await _lend_git(context)
     connection = context.agents[phase.session].connection
     await connection.watch_jobs()
     connection.address = effect.round, effect.turn
-    return PromptSent(context.masker.text(connection.prompt(text)))
+    return PromptSent(context.masker.text(connection.prompt(text, images)), len(spec.attachments))
+
+
+def _attached(context: RunContext, given: Iterable[Attachment]) -> tuple[list[tuple[str, str]], list[Image]]:
+    """The path and any text of each, and the images."""
+    files, images = [], []
+    for each in given:
+        path = attachments.folder_of(context.store, context.spec.id) / each.name
+        files.append(
+            (str(path), path.read_text("utf-8-sig", "replace") if each.media_type == attachments.TEXT else "")
+        )
+        images += [Image(each.media_type, path.read_bytes())] if each.is_image else []
+    return files, images
 
 
 async def listen(context: RunContext, effect: Listen) -> list[AnyEvent]:
@@ -177,10 +202,12 @@ async def check_writes(context: RunContext, effect: CheckWrites) -> list[AnyEven
             if own.users_files is not None:
                 outside = await in_thread(changed_since, _users_git(context), own.users_files)
             leaks = await _leaks(context, boundary, writes.checkpoint)
+            marked = await in_thread(context.worktree.marked_files, writes.checkpoint.tree)
             spend = await _late_spend(context)
+    markers = named(context, list(filter(boundary.allows, marked)))
     saved_as = own.saved_as or writes.saved_as
     checked = WritesChecked(
-        phase.name, writes.checkpoint, writes.changed, own.undone, saved_as, outside, leaks
+        phase.name, writes.checkpoint, writes.changed, own.undone, saved_as, outside, leaks, markers
     )
     return [*warnings, *spend, masked(checked, context.masker)]
 
@@ -231,6 +258,9 @@ async def _news(context: RunContext, process: AgentProcess) -> list[AnyEvent]:
 
 
 def _located(context: RunContext, event: AnyEvent) -> AnyEvent:
+    """A wire knows neither the place nor the time."""
+    if isinstance(event, TurnEnded) and event.refusal:
+        return replace(event, refusal=replace(event.refusal, at=now_ms()))
     if isinstance(event, ToolStarted):
         return replace(event, title=event.title.removeprefix(f"{context.environment.path}/"))
     return _with_real_paths(context, event) if isinstance(event, PermissionRequested) else event

@@ -8,12 +8,19 @@ import trio
 from foundry.config.harnesses import in_worktree, install_advice, locate
 from foundry.events.phase import PlanSetAside
 from foundry.events.record import AnyEvent
-from foundry.events.run import FilesChanged, ProgramsChecked, Warned, WorktreeReady, WorktreeRemoved
+from foundry.events.run import (
+    BaseTakenIn,
+    FilesChanged,
+    ProgramsChecked,
+    Warned,
+    WorktreeReady,
+    WorktreeRemoved,
+)
 from foundry.events.spec import AgentPhase, CommandPhase, Phase, Plan
 from foundry.events.values import Change, Checkpoint, Command
 from foundry.host.context import RunContext
 from foundry.rules.boundary import Boundary
-from foundry.rules.steps import FindPrograms, PrepareWorktree, RemoveWorktree, SetPlanAside
+from foundry.rules.steps import FindPrograms, PrepareWorktree, RemoveWorktree, SetPlanAside, TakeInBase
 from foundry.system.threads import in_thread
 from foundry.text import listed_paths, printable
 from foundry.workspace.environment.programs import missing_programs
@@ -69,10 +76,19 @@ async def prepare_worktree(context: RunContext, effect: PrepareWorktree) -> list
     return [ready]
 
 
+async def take_in_base(context: RunContext, effect: TakeInBase) -> BaseTakenIn:
+    checkpoint, conflicts = await in_thread(context.worktree.take_in_base, effect.message)
+    return BaseTakenIn(checkpoint, named(context, conflicts))
+
+
+def named(context: RunContext, paths: list[str]) -> tuple[str, ...]:
+    """As an event may hold them."""
+    return tuple(context.masker.text(printable(path)) for path in paths[:FILES_LISTED])
+
+
 async def set_plan_aside(context: RunContext, effect: SetPlanAside) -> PlanSetAside:
     paths, checkpoint = await in_thread(context.worktree.set_plan_aside, effect.artifacts, effect.before)
-    shown = tuple(context.masker.text(printable(path)) for path in paths)
-    return PlanSetAside(shown, str(context.worktree.plan), checkpoint)
+    return PlanSetAside(named(context, paths), str(context.worktree.plan), checkpoint)
 
 
 async def list_changes(context: RunContext, events: list[AnyEvent]) -> list[FilesChanged]:

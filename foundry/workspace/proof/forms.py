@@ -16,8 +16,9 @@ from foundry.workspace.proof.roles import Read, Role, Roles, Search, is_test_cod
 from foundry.workspace.proof.syntax import language_of, outline_of
 from foundry.workspace.proof.syntax.edits import graft, place_for, without_idle_imports
 from foundry.workspace.proof.syntax.outline import Definition, Scope
+from foundry.workspace.proof.trees import Tree
 
-__all__ = ["Forms", "Loss", "Read", "forms_of", "gutted"]
+__all__ = ["Forms", "Loss", "Read", "forms_between", "forms_of", "gutted"]
 
 Edits = dict[str, bytes | None]
 
@@ -47,6 +48,18 @@ class Forms:
     # The ids of tests that are still there, and now do nothing.
     emptied: frozenset[str]
     losses: tuple[Loss, ...]
+
+
+def forms_between(old: Tree, new: Tree, command: str, units: Collection[str]) -> Forms:
+    return forms_of(
+        old.differences(new),
+        old.read,
+        new.read,
+        paths=old.entries.keys() | new.entries.keys(),
+        search=lambda word: old.search(word) + new.search(word),
+        command=command,
+        units=units,
+    )
 
 
 def forms_of(

@@ -57,6 +57,9 @@ class Worktree:
     def is_present(self) -> bool:
         return ownership.is_present(self._layout)
 
+    def was_begun(self) -> bool:
+        return self._layout.state_file.exists
+
     def borrower(self) -> str | None:
         """The checkout, other than the worktree, that is on the run's branch."""
         with locks.hold(self._layout.store.lock_file("worktrees")):
@@ -173,7 +176,11 @@ class Worktree:
     def marked_files(self, tree: str) -> list[str]:
         """Those with conflict markers. There are none to fear unless the base was moved."""
         base = self._layout.place.base
-        return moved_base.marked_files(self._layout.shared, tree, (base.joins, base.commit)) if base.joins else []
+        return (
+            moved_base.marked_files(self._layout.shared, tree, (base.joins, base.commit))
+            if base.joins
+            else []
+        )
 
     def is_merging(self) -> bool:
         """Whether a person has left a `git merge` unfinished there."""

@@ -30,8 +30,15 @@ def prepare(layout: Layout, checkpoint: Checkpoint, message: str, amend: bool) -
 
 def with_trailer(layout: Layout, message: str) -> str:
     """Git knows whether the message ends in trailers already, which this one must join."""
-    trailer = ("--no-divider", "--if-exists=replace", "--if-missing=add", f"--trailer=Foundry-Run: {layout.run_id}")
-    return os.fsdecode(layout.shared.run("interpret-trailers", *trailer, stdin=f"{message}\n".encode(errors="replace")))
+    trailer = (
+        "--no-divider",
+        "--if-exists=replace",
+        "--if-missing=add",
+        f"--trailer=Foundry-Run: {layout.run_id}",
+    )
+    return os.fsdecode(
+        layout.shared.run("interpret-trailers", *trailer, stdin=f"{message}\n".encode(errors="replace"))
+    )
 
 
 def settle(layout: Layout, before: Checkpoint, succeeded: bool) -> tuple[CommitResult, Checkpoint]:

@@ -10,13 +10,15 @@ from foundry.workspace.worktree import branch, commits, snapshots, submodules
 from foundry.workspace.worktree.layout import Layout
 
 # An attribute can make markers longer. A longer row of `=` is far more likely to underline a heading.
-_MARKERS = [re.compile(rb"^(?:%s)(?: |\r?$)" % each, re.M) for each in (b"<{7,}", b">{7,}", rb"\|{7,}", b"={7}")]
+_MARKERS = [
+    re.compile(rb"^(?:%s)(?: |\r?$)" % each, re.M) for each in (b"<{7,}", b">{7,}", rb"\|{7,}", b"={7}")
+]
 
 
 def take_in(layout: Layout, message: str) -> tuple[Checkpoint, list[str]]:
     """Returns the new checkpoint, and the files that conflict.
 
-    The branch gets a merge commit that has the base's side of those files, and their markers stay uncommitted.
+    The branch gets a merge commit with the base's side of those files, and their markers stay uncommitted.
     So no commit holds a marker, and whoever resets the worktree cannot undo the base's changes by that.
     """
     base, git = layout.place.base, layout.git
@@ -33,7 +35,9 @@ def take_in(layout: Layout, message: str) -> tuple[Checkpoint, list[str]]:
         layout.state_file.save()
         layout.snapshot_git.run("read-tree", "--reset", "-u", git.merge_trees(*sides).tree)
         branch.set_index(layout, merged.tree)
-        git.feed(merged.conflicts, "reset", "-q", base.commit, "--pathspec-from-file=-", "--pathspec-file-nul")
+        git.feed(
+            merged.conflicts, "reset", "-q", base.commit, "--pathspec-from-file=-", "--pathspec-file-nul"
+        )
         layout.state.submodules = submodules.fill(git, Path(layout.place.checkout))
         text = commits.with_trailer(layout, message)
         head = git.commit_merge(git.text("write-tree"), (now.head, base.commit), text)
