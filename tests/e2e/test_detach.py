@@ -10,6 +10,7 @@ import psutil
 
 from foundry import Foundry
 from foundry.actors.messages import Begin
+from foundry.api.launch import Order
 from foundry.events.run import RunFinished, RunStarted
 from tests.support.stopping import RUN, Hold, assert_ended, owner_pid, running, start_held
 
@@ -51,13 +52,13 @@ def test_a_run_whose_starter_was_interrupted_before_it_had_the_id_is_killed(proj
     project.pipeline(running(Hold(project).command))
     foundry = Foundry(project.repo.path)
     spec = foundry.prepare("Do the job", pipeline="test").spec
-    begin = Begin(spec.id, RunStarted(spec), embedded=False)
+    order = Order(spec, Begin(spec.id, RunStarted(spec), embedded=False))
     reader, writer = os.pipe()
     os.close(reader)
 
     subprocess.run(
-        [sys.executable, "-m", "foundry.api.detached", foundry.repository.store.root],
-        input=msgspec.json.Encoder().encode_lines([dict(os.environ), begin]),
+        [sys.executable, "-m", "foundry.api.detached", foundry.repository.store.root, spec.id],
+        input=msgspec.json.Encoder().encode_lines([dict(os.environ), order]),
         stdout=writer,
     )
     os.close(writer)

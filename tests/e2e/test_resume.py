@@ -1,4 +1,4 @@
-"""A stopped run goes on from where it was, and only a stopped one does."""
+"""A stopped run goes on from where it was."""
 
 import shutil
 from pathlib import Path
@@ -95,20 +95,17 @@ def test_hand_edits_are_checked_before_they_are_committed(project, edit, exits, 
     assert project.repo.git("rev-list", "--count", f"main..{run['branch']}") == str(1 - exits)
 
 
-def test_a_live_or_accepted_run_is_refused(project):
+def test_a_live_run_is_refused(project):
     owner, hold = start_held(project)
     assert "is live" in project.foundry("resume", "last", exits=2).stderr
     assert "is live" in project.foundry("resume", "last", "--detach", exits=2).stderr
     hold.release()
     assert owner.wait() == 0
-    assert "is accepted" in project.foundry("resume", "last", exits=2).stderr
     assert project.events(RunResumed) == []
 
 
-def test_a_rejected_or_discarded_run_is_refused(project):
+def test_a_discarded_run_is_refused(project):
     project.pipeline(running("false"))
-    project.run(status="rejected")
-    assert "is rejected" in project.foundry("resume", "last", exits=2).stderr
     project.configure('setup = "false"')
     project.run(status="failed")
     project.foundry("discard", "last", exits=0)

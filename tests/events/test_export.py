@@ -20,7 +20,8 @@ def read(tmp_path, content):
 def test_a_line_is_flat():
     heading = {"format": 1, "run": RUN, "seq": 6, "at": RECORDS[5].at, "actor": "run"}
     address = {"round": 1, "turn": 1}
-    assert json.loads(LINES[5]) == heading | address | {"type": "prompt_sent", "text": RECORDS[5].event.text}
+    fields = {"type": "prompt_sent", "text": RECORDS[5].event.text, "attached": 0}
+    assert json.loads(LINES[5]) == heading | address | fields
 
 
 def test_no_event_has_a_field_that_the_heading_needs():

@@ -7,6 +7,7 @@ from foundry.events import phase as phases
 from foundry.events import run as runs
 from foundry.events import session as sessions
 from foundry.events import spec
+from foundry.events.queue import RunDequeued
 from foundry.events.values import Action, Change, Check, Checkpoint, GateResult
 from foundry.host.effects import with_address
 from foundry.rules.audit import first_disagreement
@@ -138,10 +139,15 @@ def test_a_finish_with_a_process_left(honest):
     assert_caught(forged, "run_finished", "before its processes had ended")
 
 
-def test_a_resume_of_an_accepted_run(honest):
-    forged = inserted(honest, len(honest), runs.RunResumed(spec.Budget(), True), actor="supervisor")
+def test_a_resume_of_a_merged_run(honest):
+    merged = inserted(honest, len(honest), runs.Merged("main", "commit"), actor="supervisor")
+    forged = inserted(merged, len(merged), runs.RunResumed(spec.Budget(), True), actor="supervisor")
 
-    assert_caught(forged, "run_resumed", "is accepted")
+    assert_caught(forged, "run_resumed", "is merged")
+
+
+def test_a_turn_in_the_queue_for_a_run_that_is_not_queued(honest):
+    assert_caught(inserted(honest, len(honest), RunDequeued(), actor="supervisor"), "run_dequeued", "not queued")
 
 
 def test_decisions_that_the_rules_would_not_make(honest):
