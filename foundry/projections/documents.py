@@ -60,6 +60,21 @@ class PhaseSummary(Value, frozen=True):
     failed_output: str = ""
 
 
+class SessionSummary(Value, frozen=True):
+    """An agent's conversation. `program` is the builtin harness whose program can open it, if any can.
+
+    `command` does that in a shell, if the run has ended and has its worktree.
+    """
+
+    id: str
+    agent: str
+    harness: str | None = None
+    program: str | None = None
+    model: str | None = None
+    phases: tuple[str, ...] = ()
+    command: str | None = None
+
+
 class RunSummary(Value, frozen=True):
     """Times are Unix milliseconds, and `duration_ms` is counted up to `active_at`.
 
@@ -74,6 +89,8 @@ class RunSummary(Value, frozen=True):
     `cause` says why a run failed or is paused, and a paused one goes on at `resumes_at`. `held` says why a
     queued run will not start when a slot is free. In a chain, the run builds on the run `after`. `rivals` are
     the other attempts of its contest, best first once there is a `rank`, which is 1 for the winner.
+
+    `model` and `harness` are the builder's. `next` is the command to type, or None if the run needs nothing.
     """
 
     id: str = ""
@@ -123,6 +140,10 @@ class RunSummary(Value, frozen=True):
     rivals: tuple[str, ...] = ()
     rank: int | None = None
     rank_detail: str = ""
+    model: str | None = None
+    harness: str | None = None
+    next: str | None = None
+    sessions: tuple[SessionSummary, ...] = ()
 
     @property
     def live(self) -> bool:
@@ -137,6 +158,10 @@ class RunSummary(Value, frozen=True):
     def complete(self) -> bool:
         """Every required phase succeeded, and the work is committed."""
         return self.status in COMPLETE
+
+    @property
+    def has_worktree(self) -> bool:
+        return self.worktree_created and not self.worktree_removed
 
     def is_asking(self, phase: str | None) -> bool:
         return any(question.phase == phase for question in self.pending)
@@ -207,6 +232,50 @@ class Story(PhaseSummary, frozen=True):
 
     run: str = ""
     rounds: tuple[RoundStory, ...] = ()
+
+
+class Spent(Value, frozen=True, kw_only=True):
+    """What so many `runs` spent. `usage` and `partial_usd` mean what they do in a run's summary."""
+
+    runs: int = 0
+    tokens: int | None = None
+    usage: Usage | None = None
+    partial_usd: float | None = None
+
+
+class SpentOnDay(Spent, frozen=True):
+    """`day` is a local date, such as 2027-01-31."""
+
+    day: str
+
+
+class SpentOnModel(Spent, frozen=True):
+    model: str | None
+
+
+class SpentOnOutcome(Spent, frozen=True):
+    """`status` is that of the runs now."""
+
+    status: RunStatus
+
+
+class Damaged(Value, frozen=True):
+    run: str
+    error: str
+
+
+class Spending(Value, frozen=True):
+    """All that was reported from the Unix millisecond `since` on. Each breakdown adds up to the `total`.
+
+    The spend of the `damaged` runs is left out, which makes the total incomplete.
+    """
+
+    since: int
+    total: Spent
+    days: tuple[SpentOnDay, ...] = ()
+    models: tuple[SpentOnModel, ...] = ()
+    outcomes: tuple[SpentOnOutcome, ...] = ()
+    damaged: tuple[Damaged, ...] = ()
 
 
 class Removed(Struct, frozen=True):

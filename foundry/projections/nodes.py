@@ -106,6 +106,15 @@ class Turn(TurnStory, kw_only=True):
         return self.prompt is not None and not (self.reported if self.ending in _ORDERLY else self.recovered)
 
 
+class Report(NamedTuple):
+    """Spend as an agent told it, at the Unix time `at`."""
+
+    turn: Turn
+    model: str | None
+    usage: Usage
+    at: int
+
+
 def spend_by_model(turns: Iterable[Turn]) -> dict[str | None, Spend]:
     sums: dict[str | None, Spend] = {}
     for turn in turns:

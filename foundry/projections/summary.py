@@ -18,6 +18,7 @@ from foundry.projections.documents import (
     RoundStory,
     RunStatus,
     RunSummary,
+    SessionSummary,
     Story,
     ToolSpan,
     TurnStory,
@@ -84,7 +85,9 @@ def summary_of(trace: Trace) -> RunSummary:
         follow_ups=spec.follow_ups,
         attachments=tuple(each.name for each in spec.attachments),
     )
-    return _with_rivals(_with_failure(_with_work(summary, trace), trace), trace)
+    for add in (_with_work, _with_failure, _with_rivals, _with_builder, _with_sessions):
+        summary = add(summary, trace)
+    return _with_commands(summary)
 
 
 def _status(trace: Trace) -> RunStatus:
@@ -106,7 +109,9 @@ def _cause(trace: Trace) -> Cause | None:
         return trace.limit.refusal.cause
     if (ending := trace.ending) is None:
         return None
-    return ending.cause or ("error" if ending.status == "failed" else None)
+    if ending.cause or ending.status != "failed":
+        return ending.cause
+    return "crash" if ending.detail == run.OWNER_GONE else "error"
 
 
 def abandoned(summary: RunSummary, why: str = run.OWNER_GONE) -> RunSummary:
@@ -116,12 +121,13 @@ def abandoned(summary: RunSummary, why: str = run.OWNER_GONE) -> RunSummary:
     if summary.ending != "killed":
         summary = replace(summary, ending="failed", outcome_detail=why, cause="crash")
     phases = tuple(map(ended, summary.phases))
-    return replace(summary, status=summary.ending, pending=(), phases=phases, resumes_at=None)
+    return _with_commands(replace(summary, status=summary.ending, pending=(), phases=phases, resumes_at=None))
 
 
 def unreadable(run_id: str, error: LogError) -> RunSummary:
     """How to present a damaged run among others."""
-    return RunSummary(run_id, "failed", str(error), request="(this run's log cannot be read)", cause="error")
+    summary = RunSummary(run_id, "failed", str(error), request="(this run's log cannot be read)")
+    return replace(summary, cause="error", next=f"foundry replay {run_id}")
 
 
 def ended(phase: P) -> P:
@@ -240,6 +246,38 @@ def _with_rivals(summary: RunSummary, trace: Trace) -> RunSummary:
         attempts = ranked.ranking
         summary = replace(summary, rank=attempts.index(summary.id) + 1, rank_detail=ranked.why)
     return replace(summary, rivals=tuple(each for each in attempts if each != summary.id))
+
+
+def _with_builder(summary: RunSummary, trace: Trace) -> RunSummary:
+    """Until the builder has run, its model is the configured one, or else that of another phase."""
+    plan = trace.spec.plan
+    phases = [each for each in plan.phases if isinstance(each, AgentPhase)]
+    ran = next((each.model for each in reversed(summary.phases) if each.model), None)
+    if not phases or any(each.agent not in plan.agents for each in phases):
+        return replace(summary, model=ran)
+    builder = plan.builder or phases[-1]
+    agent = plan.agents[builder.agent]
+    model = trace.phases[builder.name].model or agent.model or ran
+    return replace(summary, model=model, harness=agent.harness.name)
+
+
+def _with_sessions(summary: RunSummary, trace: Trace) -> RunSummary:
+    sessions = []
+    for row in trace.sessions:
+        harness = trace.harnesses.get(row.seq)
+        name, program = (harness.name, wording.program_of(harness)) if harness else (None, None)
+        sessions.append(SessionSummary(row.id, row.agent, name, program, row.model, tuple(row.phases)))
+    # In the pipeline's order, since the members of a group open theirs in any.
+    sessions.sort(key=lambda each: [trace.spec.plan.position(name) for name in each.phases[:1]])
+    return replace(summary, sessions=tuple(sessions))
+
+
+def _with_commands(summary: RunSummary) -> RunSummary:
+    """Adds what a person can type, which follows from the rest."""
+    steps, sessions = wording.next_steps(summary), summary.sessions
+    if summary.has_worktree and not summary.live:
+        sessions = tuple(replace(each, command=wording.by_hand(each, summary.worktree)) for each in sessions)
+    return replace(summary, next=f"foundry {steps[0][0]}" if steps else None, sessions=sessions)
 
 
 def _with_failure(summary: RunSummary, trace: Trace) -> RunSummary:

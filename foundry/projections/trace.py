@@ -12,13 +12,14 @@ import msgspec
 from foundry.events import phase, proof, queue, run, session
 from foundry.events.integrity import Damage, damage_at
 from foundry.events.record import Record, kinds_of, tag_of
-from foundry.events.spec import AgentPhase, Price, RunSpec, Sandbox
-from foundry.events.values import AgentOutput, Checkpoint, Event, Usage
+from foundry.events.spec import AgentPhase, Harness, Price, RunSpec, Sandbox
+from foundry.events.values import AgentOutput, Checkpoint, Event
 from foundry.projections.documents import CheckStep, Decision, RemovedTest
 from foundry.projections.nodes import (
     Context,
     PhaseNode,
     Process,
+    Report,
     Round,
     Session,
     Span,
@@ -61,6 +62,9 @@ class Trace:
         self.rounds: dict[int, Round] = {}
         self.turns: list[Turn] = []
         self.sessions: list[Session] = []
+        # The harness that each could be opened with again, by its `seq`. A resume can change an agent's.
+        self.harnesses: dict[int, Harness] = {}
+        self.reports: list[Report] = []
         self.processes: list[Process] = []
         self.gate_runs: list[tuple[int, phase.GatesRun]] = []
         self.pending: dict[str, run.QuestionAsked] = {}
@@ -95,7 +99,6 @@ class Trace:
         self._waits: dict[str, Span] = {}
         self._by_pid: dict[int, Process] = {}
         self._prices: dict[str, Price] = {}
-        self._reports: list[tuple[Turn, str | None, Usage]] = []
         # These three are by `Turn.session`.
         self._sessions: dict[str, Session] = {}
         self._models: dict[str, str] = {}
@@ -120,6 +123,9 @@ class Trace:
     def session_of(self, turn: Turn) -> Session | None:
         return self._sessions.get(turn.session)
 
+    def spend_in(self, report: Report) -> Spend:
+        return Spend.of(priced(report.usage, report.model, self._prices))
+
     @property
     def finish(self) -> run.RunFinished | None:
         is_over = self.seq_of(run.RunFinished) > self.seq_of(run.RunResumed)
@@ -127,12 +133,13 @@ class Trace:
 
     @property
     def is_queued(self) -> bool:
-        since = max(map(self.seq_of, (queue.RunDequeued, run.RunEnding)))
+        since = max(self.seq_of(queue.RunDequeued), self.seq_of(run.RunEnding))
         return self.seq_of(queue.RunQueued) > since
 
     @property
     def pause(self) -> queue.RunPaused | None:
-        since = max(map(self.seq_of, (queue.RunWoken, run.RunResumed, run.RunEnding, run.RunFinished)))
+        ends: tuple[type[Event], ...] = (queue.RunWoken, run.RunResumed, run.RunEnding, run.RunFinished)
+        since = max(map(self.seq_of, ends))
         return self.latest(queue.RunPaused) if self.seq_of(queue.RunPaused) > since else None
 
     @property
@@ -159,7 +166,7 @@ class Trace:
                 if self._detail != "outline" and (turn := self.turn_of(event)):
                     self._within_a_turn(event, record.seq, self.round_of(event), turn)
             elif type(event) is session.UsageReported:
-                self._usage_reported(event)
+                self._usage_reported(event, record.at)
             else:
                 self._grow(record)
         except Exception as error:
@@ -235,6 +242,13 @@ class Trace:
         match event:
             case queue.RunQueued() | queue.RunPaused():
                 self._ticking = False
+                # The start or resume that a run is queued with has prepared nothing.
+                if (
+                    isinstance(event, queue.RunQueued)
+                    and self.preparations
+                    and self.preparations[-1].end is None
+                ):
+                    self.preparations.pop()
                 self._stop_all()
             case queue.RunDequeued():
                 self.spec = self.spec.on(event.base)
@@ -405,6 +419,8 @@ class Trace:
                     row = Session(record.seq, event.session_id, turn.agent, event.model)
                     self._sessions[turn.session] = row
                     self.sessions.append(row)
+                if not event.single_turn and (agent := self.spec.plan.agents.get(turn.agent)):
+                    self.harnesses[row.seq] = agent.harness
             case session.PromptSent():
                 turn.prompt, self._last_prompted[turn.session] = event.text, turn
                 self._ran_on(turn, self._models.get(turn.session))
@@ -471,30 +487,30 @@ class Trace:
             case session.RequestDecided() if decision := round.decisions.get(event.id):
                 decision.allowed, decision.reason = event.allowed, event.reason
 
-    def _usage_reported(self, event: session.UsageReported) -> None:
+    def _usage_reported(self, event: session.UsageReported, at: int) -> None:
         turn = self.rounds[event.round].turns[event.turn]
         if not event.recovered:
             turn.reported = True
             self._ran_on(turn, event.model)
         elif (cut := self._last_prompted.get(turn.session)) and cut is not turn and cut.can_recover:
             cut.recovered, turn = True, cut
-        self._reports.append((turn, event.model or self.phases[turn.phase].model, event.usage))
-        self._book(*self._reports[-1])
+        self.reports.append(Report(turn, event.model or self.phases[turn.phase].model, event.usage, at))
+        self._book(self.reports[-1])
 
     def _ran_on(self, turn: Turn, model: str | None) -> None:
         if model:
             turn.model = self.phases[turn.phase].model = self._models[turn.session] = model
 
-    def _book(self, turn: Turn, model: str | None, usage: Usage) -> None:
-        spend = Spend.of(priced(usage, model, self._prices))
+    def _book(self, report: Report) -> None:
+        turn, model, spend = report.turn, report.model, self.spend_in(report)
         turn.spend[model] = turn.spend[model] + spend if model in turn.spend else spend
 
     def _reprice(self, prices: dict[str, Price]) -> None:
         self._prices = self._prices | prices
         for turn in self.turns:
             turn.spend.clear()
-        for report in self._reports:
-            self._book(*report)
+        for report in self.reports:
+            self._book(report)
 
 
 _Handler = Callable[[Trace, Any, Record, Round], None]
