@@ -16,7 +16,7 @@ from foundry.events.log import Log
 from foundry.events.record import Record
 from foundry.events.upcast import Upcaster
 from foundry.projections import Projection, fold
-from foundry.projections.documents import Pending, RunSummary, Story
+from foundry.projections.documents import Pending, RunSummary, Spending, Story
 from foundry.projections.summary import ended, phase_of, story_of, unreadable
 from foundry.projections.trace import trace_of
 from foundry.system.locks import is_held
@@ -132,6 +132,24 @@ class History:
         except LogError as error:
             return unreadable(run_id, error)
         return follower.summary
+
+    def compare(self, *runs: str) -> list[RunSummary]:
+        """Two or more runs, in the order given. One run stands for itself and its rivals, the best first."""
+        with self._log() as log:
+            found = [self._listed(log, run_id) for run_id in dict.fromkeys(_find(log, run) for run in runs)]
+            if len(runs) == 1:
+                # A rival does not exist until the plan is made, and `clean` may have dropped it since.
+                rivals = [self._listed(log, each) for each in found[0].rivals if each in log.runs_named(each)]
+                found = sorted(found + rivals, key=lambda run: (run.rank is None, run.rank))
+        if len(found) < 2:
+            raise UsageError("Name two or more different runs, or one that has rivals. See `foundry list`.")
+        return found
+
+    def cost(self, since: str = "7d") -> Spending:
+        """What all runs have reported spending within a duration, such as "12h" or "30d"."""
+        from foundry.api.costs import spending_since  # It would slow the start of every other reader.
+
+        return spending_since(self.repository.store, since)
 
 
 def _find(log: Log, run: str) -> str:

@@ -17,7 +17,7 @@ from foundry.errors import FoundryError, describe
 _SECTIONS = {
     "Get started": (init.demo, init.init, init.doctor, init.catalog),
     "Run": (run.run, watch.watch, run.resume, run.fork, watch.answer, watch.kill),
-    "Look": (show.list_runs, show.show, replay.replay, replay.dump),
+    "Look": (show.list_runs, show.show, show.compare, show.cost, replay.replay, replay.dump),
     "Finish": (merge.merge, merge.discard, merge.clean),
 }
 

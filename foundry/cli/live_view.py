@@ -34,11 +34,18 @@ class LiveView:
         state = (self.scene.seq, outputs, self.screen.size, time.monotonic() // _TICK_S)
         if state != self._drawn:
             self._drawn = state
-            self.draw_at(summary, self._since_ms(), outputs)
+            self.draw_at(summary, self._since_ms(), outputs, now_ms())
 
-    def draw_at(self, summary: RunSummary, since_ms: int, outputs: dict[str, str] | None = None) -> None:
+    def draw_at(
+        self,
+        summary: RunSummary,
+        since_ms: int,
+        outputs: dict[str, str] | None = None,
+        now: int | None = None,
+    ) -> None:
+        """A replay has no `now`, and so counts down to nothing."""
         lines = self.scene.frame(
-            summary, *self.screen.size, since_ms=since_ms, outputs=outputs, hint=self._hint
+            summary, *self.screen.size, since_ms=since_ms, outputs=outputs, hint=self._hint, now_ms=now
         )
         self.screen.draw(lines, _title(summary))
 

@@ -7,14 +7,26 @@ from foundry.views import text, words
 
 
 def by_need(runs: Iterable[RunSummary]) -> list[RunSummary]:
-    """Those that need a person, then the other live ones, then the ended. The newest first in each."""
-    return sorted(runs, key=lambda run: (not run.pending, not run.live, -run.started_at))
+    """Those that need a person, then the working, paused, queued and ended.
+
+    The newest come first in each, except in the queue, where the oldest is next.
+    """
+
+    def order(run: RunSummary) -> tuple[int, int]:
+        rank = 0 if run.pending else 1 if run.working else {"paused": 2, "queued": 3}.get(run.status, 4)
+        return rank, run.started_at if run.status == "queued" else -run.started_at
+
+    return sorted(runs, key=order)
 
 
 def tally(runs: list[RunSummary]) -> str:
     waiting = sum(bool(run.pending) for run in runs)
-    needs = f", {waiting} need{'s' * (waiting == 1)} you" if waiting else ""
-    return f"{sum(run.live for run in runs)} live{needs}"
+    numbers = {
+        f"need{'s' * (waiting == 1)} you": waiting,
+        **{status: sum(run.status == status for run in runs) for status in ("paused", "queued")},
+    }
+    of_them = "".join(f", {number:,} {what}" for what, number in numbers.items() if number)
+    return f"{sum(run.live for run in runs):,} live{of_them}"
 
 
 def place(run: RunSummary) -> str:
@@ -40,4 +52,7 @@ def news(run: RunSummary) -> str:
     """Plain lines that differ only when the run has moved on."""
     about = (place(run), text.headline(run.request, 80)) if run.live else (text.headline(run.outcome_detail),)
     line = "  ".join(text.one_line(part) for part in (run.id, run.status, *about) if part)
-    return "\n".join([line, *(each for asked in run.pending for each in question_lines(run, asked))])
+    waits = words.standing(run, None) if run.status == "paused" else run.held
+    return "\n".join(
+        [line, *text.indented(waits), *(each for asked in run.pending for each in question_lines(run, asked))]
+    )

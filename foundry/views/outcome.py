@@ -5,13 +5,12 @@ from collections.abc import Iterable
 
 import click
 
-from foundry.events.run import OWNER_GONE
-from foundry.projections.documents import Pending, PhaseSummary, RunSummary
-from foundry.projections.wording import verdict
+from foundry.projections.documents import PhaseSummary, RunSummary
+from foundry.projections.wording import Advice, next_steps, verdict
+from foundry.system.clock import now_ms
 from foundry.text import listed, shortened
-from foundry.views import text
+from foundry.views import text, words
 from foundry.views.tables import table
-from foundry.views.words import with_options
 
 _EVIDENCE_LINES = 24
 _LABEL = 11
@@ -28,39 +27,43 @@ def banner(run: RunSummary, *, evidence: bool = False, next_commands: bool = Tru
         _evidence(run) if evidence else [],
         _facts(run),
         *_caveats(run),
-        _next([(f"show {run.id}", "see the details"), *_commands(run)] if next_commands else []),
+        what_next([(f"show {run.id}", "see the details"), *next_steps(run)] if next_commands else []),
     )
 
 
 def show(run: RunSummary) -> str:
+    looks, steps = _closer_looks(run), next_steps(run)
     return _joined(
         _verdict(run),
         _questions(run),
         _evidence(run),
         _proof(run),
         _facts(run) + _origin(run),
+        _bullets("Follow-ups", map(_brief, run.follow_ups), repeats=True),
         [_phase_table(run)],
         _bullets("Reports", (f"{each.name}: {_brief(each.summary)}" for each in run.phases if each.summary)),
         _bullets("Notes", map(_brief, run.notes)),
         *_caveats(run),
-        _next(_commands(run) + _closer_looks(run) if run.pending else _closer_looks(run) + _commands(run)),
+        _by_hand(run),
+        what_next(looks + steps if run.status == "running" or not run.live else steps + looks),
     )
 
 
-def retold(run: RunSummary, more: list[tuple[str, str]], unfinished: str) -> str:
+def retold(run: RunSummary, more: list[Advice], unfinished: str) -> str:
     """The last words of `replay`. A run that is live by its events alone is `unfinished`."""
     heading = _verdict(run)
     if run.live:
         heading = [f"{text.bold('Unfinished:')} {text.headline(run.request, 60)}", *text.prose(unfinished)]
-    return _joined(_next(more, "More"), *_caveats(run), _questions(run), heading + _facts(run))
+        heading += text.prose(words.standing(run, None))
+    return _joined(what_next(more, "More"), *_caveats(run), _questions(run), heading + _facts(run))
 
 
 def _joined(*blocks: list[str]) -> str:
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
-def _brief(words: str) -> str:
-    return shortened(words, _REPORT_CHARS, " [{} more characters, which `show --json` has] ".format)
+def _brief(said: str) -> str:
+    return shortened(said, _REPORT_CHARS, " [{} more characters, which `show --json` has] ".format)
 
 
 def _section(title: str, lines: list[str]) -> list[str]:
@@ -68,18 +71,23 @@ def _section(title: str, lines: list[str]) -> list[str]:
 
 
 def _verdict(run: RunSummary) -> list[str]:
-    word = click.style(f"{run.status.capitalize()}:", fg=text.STATUS_COLOURS[run.status], bold=True)
+    word = click.style(f"{run.status.capitalize()}:", fg=text.STATUS_COLOURS.get(run.status), bold=True)
     size = f"  ({text.diffstat(run.diffstat)})" if run.diffstat.files else ""
     room = (text.terminal_width() or 200) - len(run.status) - len(size) - 2
     title = text.headline(run.request.strip().partition("\n")[0], max(room, 20))
     why, _, rest = (run.outcome_detail, "", "") if run.complete else run.outcome_detail.partition("\n")
-    return [f"{word} {title}{size}", *text.prose(why if run.complete else _brief(why)), *_excerpt(run, rest)]
+    return [
+        f"{word} {title}{size}",
+        *text.prose(words.standing(run, now_ms())),
+        *text.prose(why if run.complete else _brief(why)),
+        *_excerpt(run, rest),
+    ]
 
 
 def _questions(run: RunSummary) -> list[str]:
     lines = []
     for question in run.pending:
-        body = text.indented(with_options(question))
+        body = text.indented(words.with_options(question))
         lines += [text.bold(f"Question from {text.one_line(question.phase)}"), *body]
     return lines
 
@@ -129,7 +137,11 @@ def _origin(run: RunSummary) -> list[str]:
     lines = [_fact("Request", text.headline(run.request)), _fact("Pipeline", run.pipeline)]
     if run.parent:
         lines.append(_fact("Fork of", run.parent))
-    if _has_worktree(run):
+    if run.after:
+        lines.append(_fact("Builds on", run.after))
+    if run.attachments:
+        lines.append(_fact("Attached", listed(run.attachments, _NEW_FILES)))
+    if run.has_worktree:
         lines.append(_fact("Branch", f"{run.branch} (from {run.base})"))
     return lines
 
@@ -139,20 +151,20 @@ def _facts(run: RunSummary) -> list[str]:
         "Run": run.id,
         "New files": listed(run.new_files, _NEW_FILES),
         "Plan": listed(run.plan_files),
-        "Time": text.duration(run.duration_ms),
-        "Spend": text.spend(run.usage, run.partial_usd),
+        "Cause": run.cause if run.cause != "error" else "",
+        "Rank": words.rank(run),
+        "Winner": words.winner(run),
+        "Rivals": ", ".join(run.rivals),
     }
+    if run.status != "queued" or run.worktree_created:
+        facts |= {"Time": text.duration(run.duration_ms), "Spend": text.spend(run.usage, run.partial_usd)}
     if run.merge_detail:
         facts["Merge"] = run.merge_detail if run.merged else f"Not merged: {merge_refusal(run)}"
-    if _has_worktree(run):
+    if run.has_worktree:
         facts["Worktree"] = run.worktree
     elif run.discarded or run.saved_as:
         facts["Worktree"] = "removed" + (f", its work is in commit {run.saved_as}" if run.saved_as else "")
     return [_fact(label, value) for label, value in facts.items() if value]
-
-
-def _has_worktree(run: RunSummary) -> bool:
-    return run.worktree_created and not run.worktree_removed
 
 
 def _phase_table(run: RunSummary) -> str:
@@ -162,19 +174,20 @@ def _phase_table(run: RunSummary) -> str:
 
 
 def _phase_row(run: RunSummary, phase: PhaseSummary) -> tuple[str, ...]:
-    flags = {"optional": phase.optional, "stopped": phase.stopped, "needs you": run.is_asking(phase.name)}
+    status = words.phase_status(run, phase) if phase.stopped and run.live else phase.status
+    stopped = phase.stopped and not run.live
+    flags = {"optional": phase.optional, "stopped": stopped, "needs you": run.is_asking(phase.name)}
     notes = ", ".join([f"in {phase.group}"] * bool(phase.group) + [flag for flag in flags if flags[flag]])
     name = f"{phase.name} ({notes})" if notes else phase.name
     if not phase.attempts:
-        return name, phase.status, "reused" if phase.reused else "", "", "", ""
+        return name, status, "reused" if phase.reused else "", "", "", ""
     cost = text.cost(phase.usage, phase.partial_usd) if phase.agent else ""
-    return name, phase.status, str(phase.attempts), text.duration(phase.duration_ms), phase.model or "", cost
+    return name, status, str(phase.attempts), text.duration(phase.duration_ms), phase.model or "", cost
 
 
-def _bullets(title: str, items: Iterable[str]) -> list[str]:
-    return _section(
-        title, ["  - " + "\n".join(text.prose(item, 4)).lstrip() for item in dict.fromkeys(items)]
-    )
+def _bullets(title: str, items: Iterable[str], *, repeats: bool = False) -> list[str]:
+    shown = items if repeats else dict.fromkeys(items)
+    return _section(title, ["  - " + "\n".join(text.prose(item, 4)).lstrip() for item in shown])
 
 
 def _caveats(run: RunSummary) -> list[list[str]]:
@@ -182,7 +195,7 @@ def _caveats(run: RunSummary) -> list[list[str]]:
     return [_bullets("Warnings", run.warnings), _bullets("Tests removed", () if run.proof else removed)]
 
 
-def _closer_looks(run: RunSummary) -> list[tuple[str, str]]:
+def _closer_looks(run: RunSummary) -> list[Advice]:
     telling = _culprits(run)
     if not telling and not run.diffstat.files:
         telling = [each for each in run.phases if each.summary and not each.reused]
@@ -193,38 +206,22 @@ def _closer_looks(run: RunSummary) -> list[tuple[str, str]]:
     return looks
 
 
-def _answers(run: RunSummary, question: Pending) -> list[tuple[str, str]]:
-    yes, why = ("--approve TEXT", "answer it") if question.kind == "question" else ("--approve", "say yes")
-    which, whose = (f" --question {question.id}", f" ({question.phase})") if run.pending[1:] else ("", "")
-    return [
-        (f"answer {run.id}{which} {yes}", why + whose),
-        (f"answer {run.id}{which} --reject", f"say no{whose}"),
-    ]
+def _by_hand(run: RunSummary) -> list[str]:
+    sessions, lines = [each for each in run.sessions if each.command], []
+    for number, each in enumerate(sessions, 1):
+        replaced = any(
+            later.agent == each.agent and {*later.phases} & {*each.phases} for later in sessions[number:]
+        )
+        whose = f"{each.agent}, in {listed(each.phases)}" if each.phases else each.agent
+        lines.append(text.dim(f"  # {text.one_line(whose)}{' (since replaced)' * replaced}"))
+        lines.append(f"  {text.plain(each.command or '')}")
+    return _section("Open a session by hand", lines)
 
 
-def _commands(run: RunSummary) -> list[tuple[str, str]]:
-    if run.pending:
-        return [command for question in run.pending for command in _answers(run, question)]
-    if run.live:
-        return [(f"watch {run.id}", "follow it"), (f"kill {run.id}", "stop it")]
-    # `clean` also removes the worktree of a run whose commits a person has merged by hand.
-    given_up = run.discarded or (run.worktree_removed and run.commit and not run.merged)
-    resumable = run.status in ("failed", "killed") and not given_up
-    has_cause = run.status == "failed" and run.outcome_detail != OWNER_GONE
-    how = "fix the cause, then resume" if has_cause else "continue it"
-    commands = [(f"resume {run.id}", how)] if resumable else []
-    if run.merged or run.worktree_removed:
-        return commands
-    if run.complete and run.diffstat.files and run.merge_policy != "never" and run.target:
-        commands.append((f"merge {run.id}", f"land it on {run.target}"))
-    if run.worktree_created:
-        commands.append((f"discard {run.id}", "remove its worktree"))
-    return commands
-
-
-def _next(commands: list[tuple[str, str]], title: str = "Next") -> list[str]:
+def what_next(commands: list[Advice], title: str = "Next") -> list[str]:
     typed = {f"foundry {text.one_line(command)}": text.one_line(why) for command, why in commands}
     room = max(map(len, typed), default=0)
     if any(room + len(why) + 6 > (text.terminal_width() or math.inf) for why in typed.values()):
-        return _section(title, [f"  {line}" for line in typed])
+        above = ([*map(text.dim, text.prose(f"# {why}")), f"  {line}"] for line, why in typed.items())
+        return _section(title, [line for lines in above for line in lines])
     return _section(title, [f"  {line:{room}}  {text.dim('# ' + why)}" for line, why in typed.items()])

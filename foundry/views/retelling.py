@@ -4,14 +4,14 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from itertools import groupby
 
-from foundry.events import phase, run, session
+from foundry.events import phase, queue, run, session
 from foundry.events.record import Record
 from foundry.events.spec import AgentPhase, RunSpec
 from foundry.events.values import Event
 from foundry.projections.documents import RunSummary
 from foundry.projections.nodes import spend_of
 from foundry.views import outcome, text, words
-from foundry.views.timeline import Entry, Timeline
+from foundry.views.timeline import Entry, Timeline, attached
 
 _REQUEST_LINES = 12
 _LAST_WORDS = 300
@@ -28,6 +28,9 @@ class Retelling(Timeline):
     def _margin(self, record: Record) -> str:
         return f"{record.seq:4} {super()._margin(record)}"
 
+    def _clock(self, at: int, now_ms: int) -> str:
+        return _time_of_day(at)
+
     def _entry(self, record: Record) -> tuple[str, Entry]:
         event = record.event
         # The live timeline forgets a request once it is decided.
@@ -42,7 +45,10 @@ class Retelling(Timeline):
             case run.RunStarted(spec=spec):
                 return replace(live, body="\n".join(_opening(spec, record.at)))
             case run.RunResumed():
-                return Entry(f"resumed at {_time_of_day(record.at)}")
+                when = f"resumed at {_time_of_day(record.at)}"
+                return replace(live, words=live.words.replace("resumed", when, 1))
+            case queue.RunDequeued() | queue.RunWoken():
+                return replace(live, body=f"at {_time_of_day(record.at)}")
             case run.RunEnding(status="failed" | "killed"):
                 why = self._reason(event.detail)
                 return Entry(words.because(f"ending as {event.status}", why), colour="yellow")
@@ -105,6 +111,7 @@ def _opening(spec: RunSpec, at: int) -> list[str]:
         f"asked: {asked[0]}",
         *(f"       {line}" for line in asked[1:]),
         *([f"note: {text.headline(spec.fork.note)}"] if spec.fork and spec.fork.note else []),
+        *attached(spec.attachments),
         f"phases: {', '.join(' + '.join(each.name for each in stage) for stage in stages)}",
         f"started at {_time_of_day(at)}, on {spec.place.base.commit[:10]}, {manner}",
         *(f"warning: {each}" for each in spec.warnings),

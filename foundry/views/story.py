@@ -62,6 +62,7 @@ def _turn(turn: TurnStory, number: int) -> list[str]:
     kept = f" (kept in {text.one_line(turn.saved_as)})" if turn.saved_as else ""
     return [
         f"{text.bold(f'Turn {number}')}  {words.brief(turn.brief)}{took}",
+        *_part("Follow-up", text.indented(turn.brief.said, 4)),
         *_part("Prompt", text.indented(turn.prompt or "", 4)),
         *_part("Tools", [line for span in turn.tools for line in _tool(span)]),
         *_part("Decisions", [line for each in turn.decisions for line in _decision(each, 4)]),

@@ -4,6 +4,7 @@ import re
 import shutil
 import sys
 import textwrap
+import time
 import unicodedata
 
 import click
@@ -27,6 +28,7 @@ STATUS_COLOURS = {
     "killed": "yellow",
     "stopped": "yellow",
     "waiting": "yellow",
+    "paused": "yellow",
     "running": "cyan",
 }
 
@@ -145,6 +147,31 @@ def age(ms: int) -> str:
         if ms >= size:
             return f"{ms // size}{unit} ago"
     return "just now"
+
+
+def ahead(ms: int) -> str:
+    """Rounded up, so that what is still to come never reads as due."""
+    if ms <= 0:
+        return "any moment now"
+    if ms <= 59_000:
+        return f"in {-(-ms // 1000)}s"
+    hours, minutes = divmod(-(-ms // 60_000), 60)
+    parts = {"d": hours // 24, "h": hours % 24, "m": minutes if hours < 24 else 0}
+    return "in " + " ".join(f"{number}{unit}" for unit, number in parts.items() if number)
+
+
+def local_time(at: int, now_ms: int | None = None) -> str:
+    """With its date, unless that is the date of `now_ms`."""
+    try:
+        then = time.localtime(at // 1000)
+        today = now_ms is not None and then[:3] == time.localtime(now_ms // 1000)[:3]
+        return time.strftime("%H:%M %Z" if today else f"%H:%M %Z on %a {then.tm_mday} %b %Y", then)
+    except (OverflowError, OSError, ValueError):
+        return "an impossible time"
+
+
+def due(at: int, now_ms: int) -> str:
+    return f"at {local_time(at, now_ms)} ({ahead(at - now_ms)})"
 
 
 def tokens(number: int) -> str:

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field, replace
 
 import click
 
-from foundry.events import phase, proof, run, session
+from foundry.events import phase, proof, queue, run, session
 from foundry.events.record import Record
+from foundry.events.spec import Attachment, Base
 from foundry.events.values import Event, as_configured, command_line
 from foundry.projections.trace import Detail, Trace
-from foundry.projections.wording import crash, fallback, landing, step_failure, subject
-from foundry.text import counted
+from foundry.projections.wording import crash, dropped, fallback, landing, step_failure, subject
+from foundry.text import counted, listed
 from foundry.views import text, words
 
 _EVIDENCE_LINES = 8
@@ -20,6 +21,7 @@ MERGE_STAGES = {
     "combining": "combining with {}",
     "checking": "checking the result: {}",
 }
+_FOLLOW_UP_CHARS = 600
 _WIDEST_LABEL = 16
 _TITLE_WHEN_PIPED = 160
 
@@ -86,7 +88,8 @@ class Timeline:
     def _entry(self, record: Record) -> tuple[str, Entry]:
         event = record.event
         round = self.trace.round_of(event)
-        if entry := self._of_run(event) or self._of_workspace(event):
+        of_run = self._of_run(event) or self._of_waits(event, record.at) or self._of_rivals(event)
+        if entry := of_run or self._of_workspace(event):
             # Among phases that run side by side, a warning must say whose it is.
             return round.name if round.phase and round.phase.group else "run", entry
         entry = (
@@ -126,11 +129,12 @@ class Timeline:
             case run.RunStarted(spec=spec):
                 widest = max((text.width(each.name) for each in spec.plan.phases), default=0)
                 self._label_width = min(max(widest, self._label_width), _WIDEST_LABEL)
-                notes = [text.headline(spec.request), *(f"warning: {each}" for each in spec.warnings)]
+                notes = [text.headline(spec.request), *attached(spec.attachments)]
+                notes += (f"warning: {each}" for each in spec.warnings)
                 origin = f"{spec.fork.parent} at {spec.fork.phase}" if spec.fork else spec.place.base.ref
                 return Entry(f"{spec.id}: {spec.plan.pipeline}, from {origin}", body="\n".join(notes))
             case run.RunResumed():
-                return Entry("resumed")
+                return _resumed(event)
             case run.RunEnding():
                 return Entry(words.because(f"ending as {event.status}", event.detail), minor=True)
             case run.RunFinished():
@@ -144,6 +148,8 @@ class Timeline:
                 return Entry(f"warning: {event.text}", colour="yellow")
             case session.FellBack():
                 return Entry(f"warning: {fallback(event)}", colour="yellow")
+            case session.SessionDropped():
+                return Entry(f"warning: {dropped(event)}", event.reason, colour="yellow")
             case run.Notified(errors=errors) if errors and errors != self._notify_errors:
                 self._notify_errors = errors
                 return Entry("warning: could not notify", "\n".join(errors), colour="yellow")
@@ -151,8 +157,56 @@ class Timeline:
                 return Entry("a program is missing", "\n".join(missing), colour="red")
         return None
 
+    def _of_waits(self, event: Event, at: int) -> Entry | None:
+        match event:
+            case queue.RunQueued():
+                behind = f", after {event.after}" if event.after else ""
+                return Entry(f"queued, with {counted(event.jobs, 'run')} at a time{behind}")
+            case queue.RunDequeued(base=None):
+                return Entry("its turn has come")
+            case queue.RunDequeued(base=Base() as base):
+                origin = f"the work of {base.after}" if base.after else base.ref
+                return Entry(f"its turn has come, from {origin} at {base.commit[:10]}")
+            case queue.RunPausing():
+                why = f"pausing for {words.refusal(event.refusal.cause)} at the provider of {event.harness}"
+                turn = self.trace.turns[-1] if self.trace.turns else None
+                is_told = turn and turn.detail and turn.detail in event.detail
+                return Entry(why, "" if is_told else event.detail, colour="yellow")
+            case queue.RunPaused():
+                when = f"{self._clock(event.until, at)} ({text.ahead(event.until - at)})"
+                return Entry(f"paused until {when}", colour="yellow")
+            case queue.RunWoken():
+                how = "woken by a person" if event.by == "person" else "the pause is over"
+                return Entry(f"{how}, after {text.duration(event.waited_ms)}")
+        return None
+
+    def _clock(self, at: int, now_ms: int) -> str:
+        return text.local_time(at, now_ms)
+
+    def _of_rivals(self, event: Event) -> Entry | None:
+        match event:
+            case run.TrialRequested():
+                return Entry(f"trying the new tests of {listed([each.run for each in event.rivals])}")
+            case run.RivalsTried(passed=()):
+                return Entry("passes no rival's new tests in full")
+            case run.RivalsTried():
+                return Entry(f"passes all the new tests of {listed(event.passed)}")
+            case run.RivalsRanked(ranking=ranking) if (own := self.trace.spec.id) in ranking:
+                place = f"ranked {ranking.index(own) + 1} of {len(ranking)}"
+                if own == ranking[0]:
+                    return Entry(words.because(place, event.why), colour="green")
+                return Entry(words.because(f"{place}, and {ranking[0]} won", event.why))
+        return None
+
     def _of_workspace(self, event: Event) -> Entry | None:
         match event:
+            case run.BaseTakenIn(conflicts=()):
+                return Entry("merged the base into the worktree, with no conflict")
+            case run.BaseTakenIn():
+                conflicts = listed(event.conflicts, 3)
+                return Entry(
+                    f"merged the base into the worktree, with conflicts in {conflicts}", colour="yellow"
+                )
             case run.WorktreeReady():
                 return Entry("worktree ready", quiet=True)
             case run.ProcessStarted(role="setup"):
@@ -249,7 +303,8 @@ class Timeline:
                 if event.undone:
                     notes.insert(0, f"undone, outside its boundary: {text.paths(event.undone)}")
                 notes += dict.fromkeys(map(str, event.leaks or ()))
-                colour = "yellow" if event.undone or event.leaks else None
+                notes += [words.markers(event.markers)] * bool(event.markers)
+                colour = "yellow" if event.undone or event.leaks or event.markers else None
                 return Entry("\n".join(notes) or "changed nothing", colour=colour, minor=not notes)
             case phase.EnvelopeParsed(envelope=envelope):
                 said = text.headline(str(envelope.get("summary", "")))
@@ -315,6 +370,24 @@ class Timeline:
             case run.QuestionAnswered():
                 return Entry(words.answer(event.approved, event.by, event.text))
         return None
+
+
+def attached(attachments: tuple[Attachment, ...]) -> list[str]:
+    return [f"attached: {listed([each.name for each in attachments])}"] if attachments else []
+
+
+def _resumed(event: run.RunResumed) -> Entry:
+    what, notes = "resumed", []
+    if event.brief and event.brief.cause == "repair":
+        what = "resumed to repair the merge"
+    elif event.brief and event.brief.said:
+        what, notes = "resumed with a follow-up", [text.headline(event.brief.said, _FOLLOW_UP_CHARS)]
+    for name, agent in event.agents.items():
+        notes.append(
+            f"{name} runs on {agent.harness.name}" + (f", with {agent.model}" if agent.model else "")
+        )
+    where = f", from phase {event.to}" if event.to else ""
+    return Entry(what + where, body="\n".join([*notes, *attached(event.attachments)]))
 
 
 class MergeTimeline(Timeline):

@@ -5,7 +5,7 @@ from foundry.events.phase import CommandFinished, CommitAttempted
 from foundry.events.proof import TestsRun
 from foundry.events.record import tag_of
 from foundry.events.values import Brief, Check, Event, command_line
-from foundry.projections.documents import Decision, Pending
+from foundry.projections.documents import Decision, Pending, PhaseSummary, RunSummary
 from foundry.projections.wording import TREES
 from foundry.text import listed
 from foundry.views import text
@@ -14,6 +14,9 @@ CHECK_QUEUED = "waiting for the checks of another run"
 _CAUSES = {
     "task": "given its task",
     "feedback": "given the feedback",
+    "follow_up": "given the follow-up",
+    "repair": "asked to make its work fit the base",
+    "markers": "asked to resolve the conflict markers",
     "envelope": "asked for a valid envelope",
     "boundary": "told which changes were undone",
     "secret": "asked to take a secret out",
@@ -25,6 +28,11 @@ _ENDINGS = {
     "died": "the agent died",
     "silent": "the agent went silent",
     "interrupted": "the turn was interrupted",
+}
+_REFUSALS = {
+    "rate_limit": "a rate limit",
+    "quota": "a spent quota",
+    "outage": "an outage",
 }
 _COMMITS = {
     "nothing": "nothing to commit",
@@ -47,7 +55,45 @@ def turn_ending(ending: str, detail: str) -> str:
     return "" if ending == "completed" else because(_ENDINGS[ending], detail)
 
 
+def refusal(cause: str | None) -> str:
+    return _REFUSALS.get(cause or "", "a refusal")
+
+
+def standing(summary: RunSummary, now_ms: int | None) -> str:
+    """What a queued or paused run waits for, in sentences. Without `now_ms` they hold at any time."""
+    if summary.status == "queued":
+        behind = f", after {summary.after}" if summary.after else ""
+        return summary.held or f"It waits for its turn in the queue{behind}."
+    if summary.status != "paused" or (at := summary.resumes_at) is None:
+        return ""
+    when = f"at {text.local_time(at)}" if now_ms is None else text.due(at, now_ms)
+    return f"It waits out {refusal(summary.cause)}, and goes on {when}."
+
+
+def phase_status(summary: RunSummary, phase: PhaseSummary) -> str:
+    """A phase that a pause has stopped has not failed, and will go on."""
+    if summary.is_asking(phase.name):
+        return "waiting"
+    return ("paused" if summary.status == "paused" else "stopped") if phase.stopped else phase.status
+
+
+def rank(summary: RunSummary) -> str:
+    return f"{summary.rank} of {len(summary.rivals) + 1}" if summary.rank else ""
+
+
+def winner(summary: RunSummary) -> str:
+    """Which attempt of a ranked run's contest won, and why."""
+    best = summary.id if summary.rank == 1 or not summary.rivals else summary.rivals[0]
+    return because(best, summary.rank_detail) if summary.rank else ""
+
+
+def markers(paths: tuple[str, ...]) -> str:
+    return f"conflict markers are left in {listed(paths, 3)}"
+
+
 def commit(event: CommitAttempted) -> str:
+    if event.markers:
+        return because(_COMMITS["refused"], markers(event.markers))
     return _COMMITS.get(event.outcome) or f"committed {event.checkpoint.head[:10]}"
 
 

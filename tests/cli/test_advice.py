@@ -1,5 +1,12 @@
 """What the commands tell a person to do next is true."""
 
+import json
+import shlex
+import sys
+
+from foundry.events.session import SessionOpened
+from foundry.testing import Turn, envelope, write
+
 
 def test_discard_offers_a_way_back_only_to_work(project):
     for command, has_work in (("false", False), ("touch new.txt; false", True)):
@@ -56,3 +63,18 @@ def test_a_commit_has_one_short_name(project):
     project.pipeline('name = "work"\nrun = "touch new.txt"', 'name = "save"\ncommit = "Add a file"')
     run = project.run()
     assert run["phases"][-1]["detail"] == f"committed {run['commit'][:10]}"
+
+
+def test_show_opens_the_session_of_a_droid_harness_while_there_is_a_worktree(project):
+    command = json.dumps([sys.executable, "-P", "-m", "foundry.testing.agent"])
+    project.configure(f'harnesses.mine = {{ protocol = "droid", command = {command} }}')
+    project.pipeline('name = "build"\nagent = "builder"')
+    project.script(Turn(write("new.txt", "new\n"), envelope()))
+    run = project.run("--harness", "mine")
+    [opened] = project.events(SessionOpened)
+
+    by_hand = f"cd {shlex.quote(run['worktree'])} && droid --resume {opened.session_id}"
+    assert run["sessions"][0]["command"] == by_hand and by_hand in project.foundry("show").stdout
+
+    project.foundry("discard", "last", exits=0)
+    assert "--resume" not in project.foundry("show").stdout

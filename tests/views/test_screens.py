@@ -129,12 +129,12 @@ def test_the_detailed_timeline_numbers_every_record():
 @pytest.mark.parametrize(
     ("built", "commands"),
     [
-        (repaired_run(), ["merge", "discard"]),
-        (repaired_run(merge="never"), ["discard"]),
+        (repaired_run(), ["merge", "resume", "discard"]),
+        (repaired_run(merge="never"), ["show", "resume", "discard"]),
         (repaired_run().add(run.Merged("main", "d" * 40)), []),
-        (RunBuilder().end("accepted", wind_down=[run.WorktreeRemoved()]), []),
-        (RunBuilder().end("rejected"), ["discard"]),
-        (RunBuilder().end("killed"), ["resume", "discard"]),
+        (RunBuilder().end("accepted", wind_down=[run.WorktreeRemoved()]), ["resume"]),
+        (RunBuilder().end("rejected"), ["resume", "resume", "discard"]),
+        (RunBuilder().end("killed"), ["resume", "resume", "discard"]),
         (RunBuilder().end("failed").add(run.DiscardRequested(), run.WorktreeRemoved()), []),
         (RunBuilder().add(run.QuestionAsked("q", "build", "phase", "Ship?")), ["answer", "answer"]),
     ],

@@ -1,4 +1,4 @@
-"""The commands `list` and `show`, which only read."""
+"""The commands `list`, `show`, `compare` and `cost`, which only read."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     metavar="N",
     help="At most N runs.",
 )
-@click.option("--live", is_flag=True, help="Only those that are running or waiting.")
+@click.option("--live", is_flag=True, help="Only those that are running, waiting, queued or paused.")
 @click.option("--count", is_flag=True, help="Print only how many there are.")
 @options.as_json
 def list_runs(limit: int, live: bool, count: bool, as_json: bool) -> None:
@@ -80,6 +80,31 @@ def show(run: str, phase: str | None, diff: bool, html: Path | None, as_json: bo
         from foundry.views import outcome
 
         emit(history.summary(run), outcome.show, as_json)
+
+
+@click.command(epilog=options.example("foundry compare last", "foundry compare 4c96 run_81be"))
+@click.argument("runs", metavar="RUN...", nargs=-1, required=True, shell_complete=completion.runs)
+@options.as_json
+def compare(runs: tuple[str, ...], as_json: bool) -> None:
+    """Show runs side by side: proof, diff, time and cost.
+
+    One run that has rivals stands for itself and them.
+    """
+    from foundry.api.history import History
+    from foundry.views.comparison import comparison
+
+    emit(History().compare(*runs), lambda found: comparison(found, now_ms()), as_json)
+
+
+@click.command(epilog=options.example("foundry cost", "foundry cost --since 12h"))
+@click.option("--since", metavar="AGE", default="7d", show_default=True, help="How far back to count.")
+@options.as_json
+def cost(since: str, as_json: bool) -> None:
+    """Show the spend by day, model and outcome."""
+    from foundry.api.history import History
+    from foundry.views.spending import show_spending
+
+    emit(History().cost(since), show_spending, as_json)
 
 
 def _write_report(history: "History", run: str, path: Path) -> None:

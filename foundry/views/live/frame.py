@@ -21,7 +21,13 @@ _WIDEST = 160
 _ROOMY = 18
 _TAIL_ROWS, _NOTE_ROWS = 5, 4
 _FINAL_LANES, _FINAL_NOTES = 24, 12
-_NOTED = (session.RequestDecided, phase.WritesChecked, phase.EnvelopeRefused, phase.FeedbackSent)
+_NOTED = (
+    run.BaseTakenIn,
+    session.RequestDecided,
+    phase.WritesChecked,
+    phase.EnvelopeRefused,
+    phase.FeedbackSent,
+)
 
 
 class _Note(NamedTuple):
@@ -58,18 +64,20 @@ class Scene:
         since_ms: int = 0,
         outputs: Mapping[str, str] | None = None,
         hint: str = "",
+        now_ms: int | None = None,
     ) -> list[str]:
         """At most `rows` lines. `since_ms` has passed since the last event, and `outputs` are by lane."""
         columns, roomy = min(columns, _WIDEST), rows >= _ROOMY
-        at_work = self._at_work()
-        ms = self.trace.axis_ms + (since_ms if "merge" in at_work or not summary.ending else 0)
+        waits = _waits(summary, now_ms, columns)
+        at_work = {} if waits else self._at_work()
+        ms = self.trace.axis_ms + (since_ms if "merge" in at_work or not (summary.ending or waits) else 0)
         gap = [Text()] if roomy else []
         top = [*_heading(summary, ms, columns)[: 1 + roomy], *gap]
         noted = [_Note("warning", each) for each in summary.warnings]
         notes = _notes(noted, 2 if roomy else not self._notes) + _notes(
             self._notes, _NOTE_ROWS if roomy else 1
         )
-        bottom = [*(gap + notes if notes else []), *(gap if hint else [])]
+        bottom = [*(gap + notes if notes else []), *(gap if hint else []), *waits[: max(rows // 3, 1)]]
         footer = [*gap, Text(hint, "dim")] if hint and roomy else []
         askers_first = sorted(at_work.items(), key=lambda lane: not summary.is_asking(lane[0]))
         shown = askers_first[: max(rows // 3, 1)] if hint else []
@@ -122,13 +130,24 @@ def _heading(summary: RunSummary, ms: int, columns: int) -> list[Text]:
     status = "needs you" if summary.pending else summary.status
     badge = (f" {status.upper()} ", f"bold reverse {style_of(summary.status)}")
     left = Text.assemble(badge, " ", styled(summary.id, "bold"))
-    right = Text(text.duration(ms))
+    right = Text("" if summary.status == "queued" else text.duration(ms))
     spent = text.cost(summary.usage, summary.partial_usd) if summary.usage else ""
     if spent and left.cell_len + right.cell_len + len(spent) + 4 <= columns:
         right.append(f"  {spent}", "bold")
     if left.cell_len + right.cell_len + text.width(summary.pipeline) + 4 <= columns:
         left = Text.assemble(left, "  ", styled(summary.pipeline, "dim"))
     return [spread(left, right, columns), styled(summary.request)]
+
+
+def _waits(summary: RunSummary, now_ms: int | None, columns: int) -> list[Text]:
+    """What a queued or paused run shows in place of its work."""
+    if not (standing := words.standing(summary, now_ms)):
+        return []
+    lines = folded(styled(standing, "yellow" if summary.held or summary.resumes_at else ""), columns)
+    if summary.status == "paused":
+        lines.append(Text(f"│ {text.headline(summary.outcome_detail, 400)}", "dim"))
+        lines.append(Text.assemble("To wake it now: ", styled(summary.next or "", "bold")))
+    return lines
 
 
 def _notes(notes: list[_Note], most: int) -> list[Text]:

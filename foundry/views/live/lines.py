@@ -13,6 +13,7 @@ MARKS = {
     "skipped": "-",
     "running": "●",
     "waiting": "?",
+    "paused": "‖",
     "success": "✓",
     "accepted": "✓",
     "unproven": "?",

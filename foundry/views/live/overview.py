@@ -3,33 +3,55 @@
 from rich.text import Text
 
 from foundry.projections.documents import Pending, RunSummary
-from foundry.views import text
+from foundry.views import text, words
 from foundry.views.board import by_need, place, question_lines, tally
 from foundry.views.live.lines import MARKS, fitted, folded, rendered, style_of, styled
 
 _WIDEST_PLACE = 20
+_QUEUED_SHOWN = 3
+_REASON_ROWS, _ROWS_PER_REASON = 3, 8
 
 
 def board(runs: list[RunSummary], now_ms: int, columns: int, rows: int) -> list[str]:
     """At most `rows` lines. A question is shown whole or not at all, since a part could mislead."""
-    runs = by_need(runs)
-    lines = [Text.assemble(("Foundry", "bold"), "  ", tally(runs)), Text()]
+    lines = [Text.assemble(("Foundry", "bold"), "  ", tally(runs))]
+    for reason in list(dict.fromkeys(run.held for run in runs if run.held))[: rows // _ROWS_PER_REASON]:
+        lines += folded(styled(f"Held: {reason}", "yellow"), columns)[:_REASON_ROWS]
+    lines.append(Text())
     if not runs:
         lines.append(Text('Runs appear here as they start: foundry run "your request"', "dim"))
-    shown = _rows(runs[:rows], now_ms, columns)
-    for number, (run, row) in enumerate(zip(runs, shown, strict=False)):
-        after = len(runs) - number - 1
-        room = rows - len(lines) - bool(after)
+    entries = _with_short_queue(by_need(runs), rows - len(lines))[:rows]
+    shown = iter(_rows([each for each in entries if isinstance(each, RunSummary)], now_ms, columns))
+    untold = len(runs)
+    for entry in entries:
+        stands_for = entry if isinstance(entry, int) else 1
+        room = rows - len(lines) - (untold > stands_for)
         if room < 1:
-            lines.append(Text(f"  and {after + 1} more", "dim"))
+            lines.append(Text(f"  and {untold:,} more", "dim"))
             break
-        below = [line for asked in run.pending for line in _question(run, asked, columns)]
-        if below and len(below) >= room:
-            below = [Text.assemble("  Answer in: ", styled(f"foundry watch {run.id}", "bold"))]
-        elif not run.live:
-            below = [Text.assemble("  ", styled(run.outcome_detail, "dim"))]
-        lines += [row, *below][:room]
+        untold -= stands_for
+        if isinstance(entry, int):
+            lines.append(Text(f"  and {entry:,} more queued", "dim"))
+        else:
+            lines += [next(shown), *_below(entry, now_ms, columns, room)][:room]
     return rendered(lines[:rows], columns)
+
+
+def _with_short_queue(runs: list[RunSummary], rows: int) -> list[RunSummary | int]:
+    """A long queue gets only the rows that the other runs leave. A number stands for the rest of it."""
+    queued = [number for number, run in enumerate(runs) if run.status == "queued"]
+    others = sum(1 if run.status == "running" else 2 for run in runs if run.status != "queued")
+    unseen = queued[max(rows - others - 1, _QUEUED_SHOWN) :]
+    return [*runs[: unseen[0]], len(unseen), *runs[unseen[-1] + 1 :]] if unseen[1:] else [*runs]
+
+
+def _below(run: RunSummary, now_ms: int, columns: int, room: int) -> list[Text]:
+    asked = [line for question in run.pending for line in _question(run, question, columns)]
+    if len(asked) >= room:
+        return [Text.assemble("  Answer in: ", styled(f"foundry watch {run.id}", "bold"))]
+    if run.status == "paused":
+        return [Text.assemble("  ", styled(words.standing(run, now_ms), "dim"))]
+    return asked if run.live else [Text.assemble("  ", styled(run.outcome_detail, "dim"))]
 
 
 def _question(run: RunSummary, question: Pending, columns: int) -> list[Text]:
@@ -47,7 +69,7 @@ def _rows(runs: list[RunSummary], now_ms: int, columns: int) -> list[Text]:
             styled(run.id, "bold" if run.live else ""),
             Text("needs you" if run.pending else run.status, style_of(run.status)),
             styled(text.headline(place(run), _WIDEST_PLACE)),
-            Text(text.duration(run.worked_ms(now_ms))),
+            Text("" if run.status == "queued" else text.duration(run.worked_ms(now_ms))),
             Text(text.cost(run.usage, run.partial_usd) if run.usage else ""),
         )
         for run in runs

@@ -8,7 +8,7 @@ from rich.text import Text
 from foundry.projections.documents import PhaseSummary, RunSummary
 from foundry.projections.nodes import Span
 from foundry.projections.trace import Trace
-from foundry.views import text
+from foundry.views import text, words
 from foundry.views.live.lines import MARKS, fitted, style_of, styled
 
 _WIDEST_NAME, _WIDEST_MODEL, _NARROWEST_BAR = 20, 24, 22
@@ -85,13 +85,16 @@ def _lanes(run: RunSummary, trace: Trace) -> list[_Lane]:
         end = trace.axis_ms
         return found if run.live else [Span(s.start, end, "stopped") if s.end is None else s for s in found]
 
+    unbegun = "queued" if run.live else "skipped"
+
     def own(name: str, found: list[Span]) -> _Lane:
-        return _Lane(name, spans(found)[-1].status if found else "queued", spans(found))
+        return _Lane(name, spans(found)[-1].status if found else unbegun, spans(found))
 
     lanes = [own("setup", trace.preparations)]
     for phase in run.phases:
-        status = "waiting" if run.is_asking(phase.name) else "stopped" if phase.stopped else phase.status
-        lanes.append(_Lane(phase.name, status, spans(trace.phases[phase.name].spans), phase))
+        lanes.append(
+            _Lane(phase.name, words.phase_status(run, phase), spans(trace.phases[phase.name].spans), phase)
+        )
     if trace.merges or (run.live and run.merge_policy == "auto"):
         lanes.append(own("merge", trace.merges))
     return lanes

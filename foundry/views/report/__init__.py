@@ -13,6 +13,8 @@ from markupsafe import Markup
 from foundry.events.values import command_line
 from foundry.projections.documents import RunSummary
 from foundry.projections.trace import Trace
+from foundry.projections.wording import next_steps
+from foundry.system.clock import now_ms
 from foundry.text import counted, shortened
 from foundry.views import text, words
 from foundry.views.report import charts, hunks
@@ -39,6 +41,8 @@ def render_report(
     return template.render(
         run=run,
         trace=trace,
+        standing=words.standing(run, now_ms()),
+        next_steps=[] if run.pending else next_steps(run),
         started=datetime.fromtimestamp(run.started_at / 1000, UTC),
         anchors={each.name: f"phase-{number}" for number, each in enumerate(run.phases, 1)},
         waterfall=charts.waterfall(run, trace),

@@ -8,7 +8,7 @@ from foundry.projections.documents import PhaseSummary, RunSummary
 from foundry.projections.nodes import Round, Span
 from foundry.projections.trace import Trace
 
-_RETRIES = ("envelope", "boundary", "secret", "gates")
+_RETRIES = ("envelope", "boundary", "secret", "markers", "gates")
 _THINNEST = 0.4
 _MOST_TICKS = 5
 _STEPS_MS = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000, 10_000, 15_000, 30_000)
