@@ -160,6 +160,11 @@ class RunSummary(Value, frozen=True):
         return self.status in COMPLETE
 
     @property
+    def has_committed_work(self) -> bool:
+        """A builder that found nothing to do leaves no commit, though a plan may lie in its worktree."""
+        return self.complete and self.commit is not None and self.diffstat.files > 0
+
+    @property
     def has_worktree(self) -> bool:
         return self.worktree_created and not self.worktree_removed
 

@@ -121,7 +121,7 @@ def next_steps(run: RunSummary) -> list[Advice]:
 
 
 def to_merge(run: RunSummary) -> Advice | None:
-    has_work = run.complete and run.diffstat.files and not (run.merged or run.worktree_removed)
+    has_work = run.has_committed_work and not (run.merged or run.worktree_removed)
     if not (has_work and run.target and run.merge_policy != "never"):
         return None
     if run.merge_fault:
@@ -133,7 +133,7 @@ def to_merge(run: RunSummary) -> Advice | None:
 def _to_land(run: RunSummary) -> list[Advice]:
     merge, read = to_merge(run), (f"show {run.id} --diff", "read the changes")
     if merge is None:
-        return [read] if run.complete and run.diffstat.files else []
+        return [read] if run.has_committed_work else []
     # A doubt is for a person to settle before the work lands.
     return [read, merge] if run.status == "unproven" and not run.merge_fault else [merge]
 

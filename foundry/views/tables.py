@@ -131,7 +131,7 @@ def proof_in_brief(run: RunSummary) -> str:
         return f"{text.headline(failed[-1], 12)} failed" if failed else "fell short"
     if not run.complete:
         return "held" if run.held else run.cause or ""
-    if not run.diffstat.files:
+    if not run.has_committed_work:
         return "no change"
     if proof is None:
         checked = any(each.kind == "command" and each.status == "success" for each in run.phases)

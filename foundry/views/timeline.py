@@ -247,6 +247,9 @@ class Timeline:
                 self._failures_told.add(f"{event.phase}: {event.detail}")
                 why = "" if told.failed_command else event.detail
                 return Entry(words.because(f"failed in {took}", why), evidence, colour="red")
+            case phase.FeedbackSent() if event.phase == event.to:
+                # The commit at the run's end is no phase, so its feedback bears the name of its hearer.
+                return Entry(f"the commit's refusal sent back to {event.to}", colour="yellow")
             case phase.FeedbackSent():
                 whose = f" of {', '.join((event.phase, *event.also))}" if event.also else ""
                 return Entry(f"evidence{whose} sent back to {event.to}", colour="yellow")

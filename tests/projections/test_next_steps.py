@@ -9,7 +9,7 @@ from foundry.events.proof import Proof
 from foundry.events.spec import Base, Harness, Place
 from foundry.projections.summary import abandoned
 from foundry.projections.wording import next_steps
-from tests.support.records import RUN
+from tests.support.records import EDITED, RUN
 from tests.support.standings import (
     RIVALS,
     begun,
@@ -33,6 +33,7 @@ STEPS = {
     "accepted": (worked(begun()), ["merge", TEXT, "discard"]),
     "unproven": (worked(begun(), Proof(doubts=("Flaky",))), [DIFF, "merge", TEXT, "resume", "discard"]),
     "nothing to do": (begun().end("unproven", "It is there already.", [REMOVED]), [TEXT]),
+    "only a plan": (begun().add(run.WorktreeReady(EDITED)).end("unproven"), [TEXT, "resume", "discard"]),
     "rejected": (begun().end("rejected"), [TEXT, "resume", "discard"]),
     "a wrong key": (failed("auth"), ["resume", "discard"]),
     "dollars": (failed("budget", "spent ($2 of $1)"), ["resume --budget-usd N", "discard"]),

@@ -7,7 +7,7 @@ import click
 import pytest
 from msgspec.structs import replace
 
-from foundry.events import run
+from foundry.events import phase, run
 from foundry.events.proof import Proof
 from foundry.projections import fold
 from foundry.projections.summary import Summary
@@ -19,7 +19,7 @@ from foundry.views.live.overview import board
 from foundry.views.retelling import Retelling, closing
 from foundry.views.tables import proof_in_brief, run_table
 from foundry.views.timeline import Timeline
-from tests.support.records import HOUR, RUN, START
+from tests.support.records import COMMITTED, EDITED, HOUR, RUN, START
 from tests.support.reports import MARKUP, page_of
 from tests.support.standings import (
     PROVEN,
@@ -152,6 +152,11 @@ def test_every_new_event_is_worded(timeline):
         shown = shown.partition(words)[2]
 
 
+def test_a_refusal_of_the_final_commit_is_not_told_as_the_builders_own_evidence():
+    built = begun().start("build").finish().add(phase.FeedbackSent("build", "build", "The commit failed"))
+    assert told(built, Timeline()).endswith("the commit's refusal sent back to build")
+
+
 def test_show_and_the_report_give_follow_ups_attachments_the_chain_and_rivals():
     built = eventful()
     for screen in (outcome.show(summarised(built)), page_of(built)):
@@ -183,8 +188,8 @@ def test_hostile_text_stays_text_at_every_point():
         (worked(begun(), Proof(keeps_behaviour=True)), "keeps behaviour"),
         (worked(begun(), replace(PROVEN, doubts=("Flaky",))), "1 doubt"),
         (worked(begun(), None), "commands pass"),
-        (begun().add(run.WorktreeReady(worked(begun()).checkpoint)).end("accepted"), "no tests"),
-        (begun().end("unproven", "It is there already."), "no change"),
+        (begun().add(run.WorktreeReady(COMMITTED)).end("accepted"), "no tests"),
+        (begun().add(run.WorktreeReady(EDITED)).end("unproven", "It is there already."), "no change"),
         (begun().start("test").finish("fail").end("rejected"), "test failed"),
         (failed("billing"), "billing"),
     ],
