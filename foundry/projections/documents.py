@@ -283,6 +283,13 @@ class Spending(Value, frozen=True):
     damaged: tuple[Damaged, ...] = ()
 
 
+class Requeued(Struct):
+    """The runs that were put back in the queue, and why each of the `skipped` could not be."""
+
+    queued: list[str] = []
+    skipped: dict[str, str] = {}
+
+
 class Removed(Struct, frozen=True):
     run: str
     what: tuple[str, ...]
