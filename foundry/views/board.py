@@ -1,22 +1,21 @@
 """The board: what is said of several runs at once, on a terminal or down a pipe."""
 
-from collections.abc import Iterable
-
 from foundry.projections.documents import Pending, RunSummary
 from foundry.views import text, words
 
 
-def by_need(runs: Iterable[RunSummary]) -> list[RunSummary]:
+def by_need(runs: list[RunSummary]) -> list[RunSummary]:
     """Those that need a person, then the working, paused, queued and ended.
 
-    The newest come first in each, except in the queue, where the oldest is next.
+    The newest come first in each, except in the queue, where the oldest is next. Runs that were queued
+    together started at one moment, so `runs` must have the newest first.
     """
 
     def order(run: RunSummary) -> tuple[int, int]:
         rank = 0 if run.pending else 1 if run.working else {"paused": 2, "queued": 3}.get(run.status, 4)
         return rank, run.started_at if run.status == "queued" else -run.started_at
 
-    return sorted(runs, key=order)
+    return sorted(reversed(runs), key=order)
 
 
 def tally(runs: list[RunSummary]) -> str:

@@ -93,7 +93,7 @@ def _columns(rows: list[dict[str, str]], limit: int) -> tuple[list[str], bool]:
     shown = [title for title in needs if title not in _EXTRAS]
     if below := sum(needs[title] for title in shown) > limit + len(_GAP):
         shown.remove("REQUEST")
-    for extra in _EXTRAS:
+    for extra in (title for title in _EXTRAS if any(row[title] for row in rows)):
         if sum(needs[title] for title in (*shown, extra)) > limit + len(_GAP):
             break
         shown.append(extra)

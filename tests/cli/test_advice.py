@@ -5,7 +5,9 @@ import shlex
 import sys
 
 from foundry.events.session import SessionOpened
-from foundry.testing import Turn, envelope, write
+from foundry.testing import Turn, envelope, provider_error, write
+from foundry.views.board import by_need
+from tests.support.waiting import wait_until
 
 
 def test_discard_offers_a_way_back_only_to_work(project):
@@ -78,3 +80,15 @@ def test_show_opens_the_session_of_a_droid_harness_while_there_is_a_worktree(pro
 
     project.foundry("discard", "last", exits=0)
     assert "--resume" not in project.foundry("show").stdout
+
+
+def test_a_paused_run_leads_the_board_and_the_queue_follows_in_its_order(project):
+    project.configure('provider_wait = "12h"')
+    project.script(Turn(provider_error("Retry after 7500s", "model_rate_limited")))
+    project.foundry("queue", "-p", "scout", "-j", "1", *(f"-mTask {n}" for n in range(9)), exits=0)
+    wait_until(lambda: any(run.status == "paused" for run in project.history.runs()))
+
+    runs = by_need(project.history.runs(None, live=True))
+    assert [run.request for run in runs] == [f"Task {n}" for n in range(9)]
+    listed = project.foundry("list", exits=0).stdout
+    assert f"{runs[0].id} goes on at " in listed and listed.count(runs[1].held) == 1
