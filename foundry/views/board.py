@@ -15,7 +15,8 @@ def by_need(runs: list[RunSummary]) -> list[RunSummary]:
         rank = 0 if run.pending else 1 if run.working else {"paused": 2, "queued": 3}.get(run.status, 4)
         return rank, run.started_at if run.status == "queued" else -run.started_at
 
-    return sorted(reversed(runs), key=order)
+    # The sort is stable, so of two that started at one moment the older stays ahead.
+    return sorted(runs[::-1], key=order)
 
 
 def tally(runs: list[RunSummary]) -> str:

@@ -13,6 +13,7 @@ from tests.support.records import COMMITTED, EDITED, HOUR, RUN, RunBuilder
 WAIT = 2 * HOUR + 300_000
 PROVEN = proof.Proof(True, 41, ("test_verbose",), shown=True, newly_passing_count=1)
 RIVALS = (RUN, "run_second00", "run_third000")
+ATTEMPTS = tuple(Rival(name, {}) for name in RIVALS)
 
 
 def builder(harness="claude", model=None):
@@ -74,13 +75,13 @@ def follow_up(built, said, after=HOUR, attach=(), **fields):
 
 
 def ranked(ranking=RIVALS, why="it has the smaller diff", **given):
-    built = worked(begun(contest=Contest("build", tuple(map(Rival, RIVALS))), **given))
+    built = worked(begun(contest=Contest("build", ATTEMPTS), **given))
     return built.add(run.RivalsRanked(ranking, why)) if ranking else built
 
 
 def eventful(say=lambda words: words):
     """A run with every event of waits, follow-ups, repairs and rivals. `say` alters its text."""
-    built = queued(say("run_before00"), contest=Contest("build", tuple(map(Rival, RIVALS))))
+    built = queued(say("run_before00"), contest=Contest("build", ATTEMPTS))
     built.add(queue.RunDequeued(), after=HOUR).add(run.WorktreeReady(EDITED))
     built.start("build").request().prompt().add(session.TurnEnded("error", detail="429"))
     built.add(queue.RunPausing(say("claude"), Refusal("rate_limit"), say("Slow down")), run.RunHalted())
