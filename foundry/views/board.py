@@ -11,12 +11,12 @@ def by_need(runs: list[RunSummary]) -> list[RunSummary]:
     together started at one moment, so `runs` must have the newest first.
     """
 
-    def order(run: RunSummary) -> tuple[int, int]:
+    def order(numbered: tuple[int, RunSummary]) -> tuple[int, int, int]:
+        number, run = numbered
         rank = 0 if run.pending else 1 if run.working else {"paused": 2, "queued": 3}.get(run.status, 4)
-        return rank, run.started_at if run.status == "queued" else -run.started_at
+        return (rank, run.started_at, -number) if run.status == "queued" else (rank, -run.started_at, number)
 
-    # The sort is stable, so of two that started at one moment the older stays ahead.
-    return sorted(runs[::-1], key=order)
+    return [run for _, run in sorted(enumerate(runs), key=order)]
 
 
 def tally(runs: list[RunSummary]) -> str:
