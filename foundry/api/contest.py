@@ -77,7 +77,8 @@ class ContestLaunch:
             self.opened.wait()
             try:
                 if not self.refused and self._await_plan(running[0]):
-                    running += [threads.submit(self._launch(*each).drive) for each in self._due()]
+                    launches = [self._launch(*each) for each in self._due()]
+                    running += [threads.submit(each.drive) for each in launches]
             except BaseException:
                 self.quit(RunEnding("killed", "stopped because its rivals could not be started"))
                 raise
@@ -157,13 +158,13 @@ class ContestLaunch:
 
     def _open(self, spec: RunSpec, opening: Opening) -> None:
         if not self._ending:
-            store = self._history.repository.store
-            with store.open_log() as log:
-                await_release(store, log, spec.id)
             self._launch(spec, opening).drive()
 
     def _launch(self, spec: RunSpec, opening: Opening) -> Launch:
-        own = self._own
+        own, store = self._own, self._history.repository.store
+        # A sweep or a notifier may still have it.
+        with store.open_log() as log:
+            await_release(store, log, spec.id)
         order = Order(spec, Begin(spec.id, opening, own.order.begin.embedded))
         self._launches.append(launch := Launch(self._history, order, own.gates, own.env))
         if self._ending:

@@ -682,7 +682,7 @@ def _wind_down(run: Run, ending: runs.RunEnding) -> Step:
             return steps.SettleCommand(leaves_work=run.unsettled == "run")
         if run.pauses.pausing:
             return pause.next_step(run.pauses, run.spec.plan.settings.provider_wait_s)
-        worth_keeping = run.work.is_committed or run.work.checkpoint.stat.files or _written_artifacts(run)
+        worth_keeping = run.work.is_committed or _written_artifacts(run) or declined(run)
         if ending.status in COMPLETE and (isinstance(run.merge, runs.Merged) or not worth_keeping):
             return steps.RemoveWorktree(save=False)
     return runs.RunFinished(ending.status, ending.detail, ending.cause)

@@ -1,9 +1,11 @@
 """`merge` of several runs, and the repair of those that cannot land."""
 
+import os
 from pathlib import Path
 
 import pytest
 
+from foundry import Foundry
 from foundry.events import proof
 from foundry.events.run import BaseTakenIn
 from foundry.testing import Turn, envelope, hang, sneak, write
@@ -126,9 +128,10 @@ def test_a_red_combined_result_goes_to_the_builder(library):
     )
     add(library, "cart")
     library.repo.commit({"old.py": source("renamed"), "test_old.py": unit_test("old", "renamed")})
-    assert library.json("merge", "last", exits=1)[0]["merge_fault"] == "red"
+    foundry = Foundry(library.repo.path, env=os.environ | library.env)
+    assert foundry.merge("last")[0].merge_fault == "red"
 
-    library.foundry("merge", "last", "--repair", exits=0)
+    assert foundry.merge("last", repair=True)[0].merged
 
     assert library.repo.read("cart.py") == uses_old("renamed")
 

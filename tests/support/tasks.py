@@ -9,7 +9,7 @@ from foundry.testing import Turn, envelope, write
 from tests.support.waiting import wait_until
 
 PIPELINE = ("-p", "build-test")
-UNITTEST = f"{shlex.quote(sys.executable)} -S -m unittest"
+UNITTEST = f"{shlex.quote(sys.executable)} -m unittest"
 
 
 def source(name, value=1):

@@ -102,6 +102,9 @@ def _fill_one(git: Git, section: str, path: str, commit: str, users_copy: Path) 
     # Without force, git leaves an emptied submodule empty if its HEAD is already right.
     force = () if (git.folder / path / ".git").exists() else ("--force",)
     try:
+        # One that is there already would ask its own remote, which may be offline or lack the commit.
+        if is_local and not force and not (inner := git.inside(path)).commit_of(commit):
+            inner.configured("protocol.file.allow=always").run("fetch", "--quiet", str(users_copy), commit)
         update.run("submodule", "--quiet", "update", *force, "--", path)
     except GitError as error:
         raise GitError(
