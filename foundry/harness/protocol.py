@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import NamedTuple, Protocol
 
 from foundry.events.record import AnyEvent
+from foundry.events.run import Warned
 from foundry.events.session import RequestDecided
 from foundry.events.spec import Autonomy, Harness, WireProtocol
 from foundry.events.values import Exchange, Usage, Value
@@ -42,6 +43,10 @@ class Image(NamedTuple):
     @property
     def base64(self) -> str:
         return b64encode(self.data).decode()
+
+
+def unseen_images(by: str | None, fix: str) -> Warned:
+    return Warned(f"{by} is not known to take images, so the agent has only their paths. {fix}")
 
 
 class Wire(Protocol):

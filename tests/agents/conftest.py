@@ -11,6 +11,7 @@ from tests.agents import harnesses
 from tests.agents.driving import AgentProject
 from tests.agents.install import AGENTS, NODE
 from tests.agents.scripted_model import DROID_MODEL, ScriptedModel
+from tests.support.stopping import BUILD
 
 
 class Rig(NamedTuple):
@@ -60,4 +61,18 @@ def rig(home, tmp_path_factory):
 def droid_project(rig, repo, tmp_path):
     """`repo` with the real droid, driven through the installed `foundry` command."""
     with AgentProject(repo, tmp_path.resolve() / "outside", rig, "droid", DROID_MODEL) as project:
+        yield project
+
+
+@pytest.fixture(params=harnesses.MODELS)
+def harness(request):
+    return request.param
+
+
+@pytest.fixture
+def project(harness, rig, repo, tmp_path):
+    with AgentProject(
+        repo, tmp_path.resolve() / "outside", rig, harness, harnesses.MODELS[harness]
+    ) as project:
+        project.pipeline(BUILD)
         yield project

@@ -4,7 +4,9 @@ Each answered call bills INPUT_TOKENS and OUTPUT_TOKENS, so a test knows the tru
 """
 
 import json
+import re
 import threading
+from base64 import b64decode
 from collections.abc import Callable, Iterable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
@@ -59,9 +61,9 @@ def refuse(status: int) -> Json:
     return {"status": status}
 
 
-def turn_down(kind: str, resets_at: int | None = None) -> Json:
-    """As the provider behind the agent's API would. See `provider_errors.response`."""
-    return {"refusal": (kind, resets_at)}
+def turn_down(kind: str, resets_at: int | None = None, status: int | None = None) -> Json:
+    """As the provider behind the agent's API would, but for a `status`. See `provider_errors.response`."""
+    return {"refusal": (kind, resets_at), "as": status}
 
 
 class ScriptedModel:
@@ -88,6 +90,12 @@ class ScriptedModel:
         step = self.script.pop(0) if self.script else say("The script has ended.")
         return translate(step() if callable(step) else step, request)
 
+    def images(self, call: int) -> list[bytes]:
+        """The PNG images in that call. An agent may have encoded them anew."""
+        return [
+            b64decode(data) for data in re.findall(r"iVBORw0KGgo[\w+/=]+", json.dumps(self.requests[call]))
+        ]
+
     def droid_settings(self) -> Json:
         """The content of ~/.factory/settings.json."""
         model = {"model": "scripted", "displayName": "Scripted", "baseUrl": self.url, "apiKey": "none"}
@@ -110,7 +118,7 @@ def _handler_for(model: ScriptedModel) -> type[BaseHTTPRequestHandler]:
                 self.answer(status, "application/json", json.dumps(error), headers)
             elif refusal := step.get("refusal"):
                 status, headers, error = provider_errors.response(path, *refusal)
-                self.answer(status, "application/json", json.dumps(error), headers)
+                self.answer(step["as"] or status, "application/json", json.dumps(error), headers)
             else:
                 events = stream(path, request, step, f"call_{uuid4().hex}")
                 self.answer(200, "text/event-stream", "".join(events), {})

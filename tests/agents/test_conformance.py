@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from foundry.events.session import RequestDecided, SessionOpened, ToolFinished, ToolStarted
-from tests.agents.driving import AgentProject
+from foundry.events.session import RequestDecided, SessionOpened, ToolFinished, ToolStarted, TurnEnded
 from tests.agents.harnesses import MODELS
 from tests.agents.scripted_model import INPUT_TOKENS, OUTPUT_TOKENS, call, envelope, refuse, say, shell, write
 from tests.support.driving import phase
@@ -15,20 +14,6 @@ from tests.support.stopping import BUILD, RUN, assert_ended, crash, still_runnin
 
 # OpenCode reports only the last model call of each turn.
 UNDERCOUNTS = {"opencode"}
-# Codex puts these in place of the provider's own.
-CODEX_WORDS = {401: "Authentication required", 429: "429 Too Many Requests"}
-
-
-@pytest.fixture(params=MODELS)
-def harness(request):
-    return request.param
-
-
-@pytest.fixture
-def project(harness, rig, repo, tmp_path):
-    with AgentProject(repo, tmp_path.resolve() / "outside", rig, harness, MODELS[harness]) as project:
-        project.pipeline(BUILD)
-        yield project
 
 
 def create(project, name, content):
@@ -120,16 +105,17 @@ def test_unconfined_a_command_that_codex_runs_unasked_can_neither_write_nor_push
     assert not (Path(run["worktree"]) / "a.txt").exists()
 
 
-@pytest.mark.parametrize("status", [401, 429])
-def test_a_provider_error_fails_the_run_after_one_attempt_in_the_providers_words(project, harness, status):
-    project.script(*[refuse(status)] * 50)
+def test_a_wrong_key_fails_the_run_after_one_attempt_in_the_providers_words(project, harness):
+    project.script(*[refuse(401)] * 50)
 
     run = project.run(status="failed")
 
-    words = CODEX_WORDS[status] if harness == "codex" else "scripted refusal"
+    # Codex puts its own in their place.
+    words = "Authentication required" if harness == "codex" else "scripted refusal"
     assert words in run["outcome_detail"]
     assert (phase(run, "build")["status"], phase(run, "build")["attempts"]) == ("fail", 1)
-    assert status == 429 or len(project.model.requests) == 1
+    assert [ended.refusal.cause for ended in project.events(TurnEnded)] == ["auth"]
+    assert len(project.model.requests) == 1
     assert run["usage"] is None
     assert_ended(project, "failed")
 

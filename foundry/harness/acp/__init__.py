@@ -18,8 +18,14 @@ def launch(harness: Harness, setup: SessionSetup, environ: Mapping[str, str]) ->
     env = {name: value for each in possible for name, value in each.environment(environ, cwd).items()}
     stamped = tuple(name for each in possible for name in each.stamped_files)
     # A wrapper need not take the arguments of the program behind it.
-    arguments = dialect.arguments(environ, cwd) if program_in(harness.command) else ()
+    arguments: tuple[str, ...] = ()
+    if program_in(harness.command):
+        arguments = dialect.arguments(environ, cwd)
+        if setup.attachments and dialect.folder_option:
+            arguments += (dialect.folder_option, setup.attachments)
     # It holds the run's git folder, of which an agent's own sandbox does not know.
     scratch = environ.get("FOUNDRY_SCRATCH")
-    wire = AcpWire(harness.name, dialect, setup, [scratch] if scratch else [])
+    wire = AcpWire(
+        harness.name, dialect, setup, [scratch] if scratch else [], dialect.blind_models(environ, cwd)
+    )
     return Launch(harness.command + arguments, env, wire, stamped_files=stamped)

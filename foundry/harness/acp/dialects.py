@@ -31,6 +31,10 @@ class Dialect:
     # Both follow from the environment and the working folder, which say where the agent's settings are.
     arguments: Callable[[Mapping[str, str], Path], tuple[str, ...]] = lambda environ, cwd: ()
     environment: Callable[[Mapping[str, str], Path], dict[str, str]] = lambda environ, cwd: {}
+    # The models from which it keeps images back without a word, each with the fix.
+    blind_models: Callable[[Mapping[str, str], Path], dict[str, str]] = lambda environ, cwd: {}
+    # The option that names a folder outside the worktree, for an agent that reads in no other.
+    folder_option: str | None = None
     # Given the folders that commands must be able to write, besides the worktree.
     session_meta: Callable[[list[str]], Json] | None = None
     # Added to the system prompt: one or the other, as the agent is outside Foundry's sandbox or in it.
@@ -108,6 +112,7 @@ DIALECTS = {
         sign_in=SIGN_INS["gemini"].fix,
         asking_modes=("default",),
         arguments=gemini.arguments,
+        folder_option="--include-directories",
         setback_in_update=failures.gemini_setback,
         outgrown="max_tokens",
     ),
@@ -116,6 +121,7 @@ DIALECTS = {
         sign_in=SIGN_INS["opencode"].fix,
         asking_modes=(opencode.AGENT,),
         environment=opencode.environment,
+        blind_models=opencode.blind_models,
         tokens="last_call",
         stamped_files=opencode.CONFIG_FILES,
         setback_in_log=failures.opencode_setback,

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from msgspec import convert
 
+from foundry.harness.acp.frames import dig
 from foundry.harness.acp.settings_files import STRING, parse, reading, text_of
 from foundry.harness.jsonrpc import Json
 
@@ -17,6 +18,7 @@ CONFIG_FILES = tuple(f"{folder}{name}" for folder in ("", ".opencode/") for name
 
 _VARIABLE = "OPENCODE_CONFIG_CONTENT"
 _ASKED = ("edit", "bash", "webfetch", "external_directory")
+_OPT_IN = '"modalities": {"input": ["text", "image"], "output": ["text"]}'
 _PLACEHOLDER = re.compile(rf"{STRING}|\{{(?:env|file):[^}}]*\}}")
 _FRONT_MATTER = re.compile(r"---\s*\n(.*?)\n---", re.DOTALL)
 _ENTRY = re.compile(r"""^( *)(["']?)([^#\s].*?)\2:(?: +["']?(\w+).*)? *$""", re.MULTILINE)
@@ -44,6 +46,22 @@ def environment(environ: Mapping[str, str], cwd: Path) -> dict[str, str]:
     # Only its log shows that it sleeps on a provider's error.
     logging = {"OPENCODE_PRINT_LOGS": "1", "OPENCODE_LOG_LEVEL": environ.get("OPENCODE_LOG_LEVEL") or "ERROR"}
     return {_VARIABLE: json.dumps(config), **logging}
+
+
+def blind_models(environ: Mapping[str, str], cwd: Path) -> dict[str, str]:
+    """Each model of a custom provider that has not opted in to images, with the fix."""
+    config: Json = {}
+    with reading("Its `provider` table", "OpenCode"):
+        for path in _files(environ, cwd):
+            config = _merged(config, _load(path, environ))
+        providers = _merged(config, parse(environ.get(_VARIABLE, ""))).get("provider")
+    return {
+        f"{name}/{model}": f"If it does, add {_OPT_IN} to it in opencode.json."
+        for name, provider in (providers.items() if isinstance(providers, dict) else ())
+        if dig(provider, "npm") and isinstance(models := dig(provider, "models"), dict)
+        for model in models
+        if "image" not in str(dig(models, model, "modalities", "input"))
+    }
 
 
 def _files(environ: Mapping[str, str], cwd: Path) -> Iterator[Path]:

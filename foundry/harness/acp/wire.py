@@ -1,6 +1,7 @@
 """An ACP connection. It opens a session, and then runs one turn at a time."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from msgspec import ValidationError, convert
 
@@ -15,9 +16,11 @@ from foundry.harness.acp.opening import Opening, Request, Steps
 from foundry.harness.acp.turn import AcpTurn, CostMeter
 from foundry.harness.agent_output import bounded
 from foundry.harness.jsonrpc import METHOD_NOT_FOUND, Failing, Json, OnResponse, Refused, RpcWire
-from foundry.harness.protocol import Image, SessionSetup
+from foundry.harness.protocol import Image, SessionSetup, unseen_images
 
 INVALID_PARAMS = -32602
+# Codex turns down the whole prompt, with these words.
+NO_IMAGES = "does not support image input"
 CANCELLED = {"outcome": {"outcome": "cancelled"}}
 
 
@@ -25,9 +28,17 @@ class AcpWire(RpcWire):
     # The protocol has no confirmation that every agent gives. They exit when their input ends.
     closed = False
 
-    def __init__(self, name: str, dialect: Dialect, setup: SessionSetup, writable: list[str]) -> None:
+    def __init__(
+        self,
+        name: str,
+        dialect: Dialect,
+        setup: SessionSetup,
+        writable: list[str],
+        blind_models: dict[str, str],
+    ) -> None:
         super().__init__(name, {"jsonrpc": "2.0"})
         self._reloading = bool(setup.session_id)
+        self._blind_models = blind_models
         self._sent = 0
         self._awaited: dict[int, OnResponse] = {}
         # By the id that events give it: the agent's own id, and its options by kind.
@@ -60,12 +71,13 @@ class AcpWire(RpcWire):
         lead = session.preamble or ("Your task:" if text.lstrip().startswith("/") else "")
         session.preamble = ""
         self._turn = AcpTurn(self._name, session.dialect, session.model, self._cost)
-        shown = images if session.takes_images else ()
-        self._request(session.prompt_request(f"{lead}\n\n{text}" if lead else text, shown), self._on_result)
-        if images and not shown:
-            unseen = f"{self._name} takes no images, so the agent has only their paths."
-            return [Warned(f"{unseen} Choose a harness that does, or describe them in the request.")]
-        return []
+        text = f"{lead}\n\n{text}" if lead else text
+        if images and session.takes_images:
+            self._request(session.prompt_request(text, images), partial(self._on_shown, text))
+            fix = self._blind_models.get(session.model or "")
+            return [unseen_images(session.model, fix)] if fix else []
+        self._request(session.prompt_request(text), self._on_result)
+        return [unseen_images(self._name, "Choose a harness that does.")] if images else []
 
     def reply(self, decision: RequestDecided) -> None:
         if self._turn is None or decision.id not in self._asked:
@@ -165,6 +177,12 @@ class AcpWire(RpcWire):
         if "allow_once" not in options:
             events.append(Warned(f"{self._name} offered no way to allow a call just once, so it cannot run."))
         return [*events, PermissionRequested(str(id), actions)]
+
+    def _on_shown(self, text: str, response: Json) -> list[AnyEvent]:
+        if self._closing or NO_IMAGES not in str(frames.dig(response, "error", "data")):
+            return self._on_result(response)
+        self._request(self._session.prompt_request(text), self._on_result)
+        return [unseen_images(self._session.model, "Choose a model that does.")]
 
     def _on_result(self, response: Json) -> list[AnyEvent]:
         if self._turn is None:

@@ -17,7 +17,7 @@ from foundry.events.values import Exchange, Usage
 from foundry.harness.agent_output import bounded
 from foundry.harness.droid.frames import Amount
 from foundry.harness.jsonrpc import Count, parse_frame
-from foundry.harness.protocol import Image, Launch, SessionSetup, SingleTurn
+from foundry.harness.protocol import Image, Launch, SessionSetup, SingleTurn, unseen_images
 from foundry.harness.refusals import refusal_in, status_in
 
 REPLY_CHARS = 8000
@@ -104,8 +104,7 @@ class OneShotWire:
 
     def prompt(self, text: str, images: Sequence[Image] = ()) -> list[AnyEvent]:
         self._outgoing = text.encode()
-        warning = f"{self._name} takes no images, so the agent has only their paths. Use `--harness droid`."
-        return [Warned(warning)] if images else []
+        return [unseen_images(self._name, "Use `--harness droid`.")] if images else []
 
     def reply(self, decision: RequestDecided) -> None:
         """There is never a request to settle."""

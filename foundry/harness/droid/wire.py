@@ -18,7 +18,7 @@ from foundry.harness.droid import frames
 from foundry.harness.droid.requests import Permission, Questions
 from foundry.harness.droid.turn import DroidTurn, UsageMeter, is_custom
 from foundry.harness.jsonrpc import METHOD_NOT_FOUND, Failing, Json, OnResponse, Refused, RpcWire
-from foundry.harness.protocol import Image, SessionSetup
+from foundry.harness.protocol import Image, SessionSetup, unseen_images
 from foundry.harness.refusals import refusal_in
 
 ENVELOPE = {"jsonrpc": "2.0", "factoryApiVersion": "1.0.0", "factoryProtocolVersion": "1.220.0"}
@@ -63,7 +63,7 @@ class DroidWire(RpcWire):
         self._request("add_user_message", message, self._on_prompted)
         # Asked second and never waited for, so that it cannot delay the turn.
         self._request("get_context_stats", {}, self._on_context)
-        return [_unseen_images(self._model)] if images and blind else []
+        return [_blind(self._model)] if images and blind else []
 
     def reply(self, decision: RequestDecided) -> None:
         for id, request in self._asked.items():
@@ -268,11 +268,11 @@ def _passable_refusal(response: Json) -> frames.Refusal | None:
     return refusal if refusal and refusal.code != NOT_SIGNED_IN else None
 
 
-def _unseen_images(model: str | None) -> Warned:
+def _blind(model: str | None) -> Warned:
     fix = "Choose a model that does."
     if is_custom(model):
         fix = 'If it does, add "noImageSupport": false to its entry in ~/.factory/settings.json.'
-    return Warned(f"{model} is not known to take images, so the agent has only their paths. {fix}")
+    return unseen_images(model, fix)
 
 
 def _offered(models: list[frames.Model] | None) -> list[str]:

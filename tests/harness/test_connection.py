@@ -1,0 +1,35 @@
+"""A whole run on an agent that logs a provider's error as OpenCode does, and then sleeps."""
+
+import json
+import sys
+
+import pytest
+
+from foundry.events.session import TurnEnded
+from tests.harness.test_refusals import recorded
+from tests.support.stopping import BUILD, RUN, still_running
+
+SLEEPER = """
+import json, sys
+for frame in map(json.loads, sys.stdin):
+    if frame["method"] == "session/prompt":
+        print(sys.argv[1], file=sys.stderr, flush=True)
+    elif "id" in frame:
+        result = {"protocolVersion": 1, "agentInfo": {"name": "OpenCode"}, "sessionId": "s"}
+        print(json.dumps({"id": frame["id"], "result": result}), flush=True)
+"""
+
+
+# A spent quota ends the turn at once. A stall ends it at the idle timeout, if that comes first.
+@pytest.mark.parametrize(("case", "idle", "cause"), [("quota", "1h", "quota"), ("long", "3s", "rate_limit")])
+def test_the_turn_ends_as_a_refusal_and_not_as_silent(project, case, idle, cause):
+    command = json.dumps([sys.executable, "-c", SLEEPER, recorded("opencode", case)[0]["line"]])
+    own = f'[harnesses.own]\nprotocol = "acp"\ncommand = {command}'
+    project.configure(f'harness = "own"\nidle_timeout = "{idle}"\n{own}')
+    project.pipeline(BUILD)
+
+    project.start(*RUN)
+    ended = project.wait_for(TurnEnded)
+
+    assert (ended.ending, ended.refusal.cause) == ("error", cause)
+    assert not any(sys.executable in command for command in still_running(project))
