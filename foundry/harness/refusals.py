@@ -55,6 +55,7 @@ _BY_WORDS: dict[ProviderCause, re.Pattern[str]] = {
     "auth": _any_of(
         r"unauthori[sz]ed|unauthenticated|authentication.(required|failed|error)|not (logged|signed) in",
         r"(invalid|incorrect|missing).(x-)?api.?key|api.?key (is )?(not valid|invalid|missing|expired)",
+        r"authentication (fails|header)|no auth credentials|(invalid|expired) (access |bearer )?token\b",
         r"missing environment variable: \S*(key|token)",
     ),
     "rate_limit": _any_of(r"rate.?limit|too many requests|resource.(has been )?exhausted"),

@@ -5,9 +5,19 @@ from pathlib import Path
 
 import pytest
 
-from foundry.events.session import RequestDecided, SessionOpened, ToolFinished, ToolStarted, TurnEnded
+from foundry.events.session import RequestDecided, SessionOpened, ToolFinished, ToolStarted
 from tests.agents.harnesses import MODELS
-from tests.agents.scripted_model import INPUT_TOKENS, OUTPUT_TOKENS, call, envelope, refuse, say, shell, write
+from tests.agents.scripted_model import (
+    INPUT_TOKENS,
+    OUTPUT_TOKENS,
+    call,
+    envelope,
+    refuse,
+    say,
+    shell,
+    turn_down,
+    write,
+)
 from tests.support.driving import phase
 from tests.support.leftovers import Leftovers
 from tests.support.stopping import BUILD, RUN, assert_ended, crash, still_running
@@ -106,15 +116,14 @@ def test_unconfined_a_command_that_codex_runs_unasked_can_neither_write_nor_push
 
 
 def test_a_wrong_key_fails_the_run_after_one_attempt_in_the_providers_words(project, harness):
-    project.script(*[refuse(401)] * 50)
+    project.script(*[turn_down("auth")] * 50)
 
     run = project.run(status="failed")
 
     # Codex puts its own in their place.
-    words = "Authentication required" if harness == "codex" else "scripted refusal"
-    assert words in run["outcome_detail"]
+    assert ("Authentication required" if harness == "codex" else "API key") in run["outcome_detail"]
     assert (phase(run, "build")["status"], phase(run, "build")["attempts"]) == ("fail", 1)
-    assert [ended.refusal.cause for ended in project.events(TurnEnded)] == ["auth"]
+    assert run["cause"] == "auth"
     assert len(project.model.requests) == 1
     assert run["usage"] is None
     assert_ended(project, "failed")

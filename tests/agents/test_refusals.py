@@ -1,69 +1,92 @@
-"""What each real agent makes of its provider's refusals."""
+"""What a run on each real agent makes of its provider's refusals."""
 
+import json
 import time
 
 import pytest
 
-from foundry.events.run import ProcessStarted
-from foundry.events.session import TurnEnded
+from foundry.events.queue import RunPaused, RunWoken
+from foundry.events.session import SessionOpened, TurnEnded
 from tests.agents.driving import add_settings
-from tests.agents.scripted_model import turn_down
-from tests.support.stopping import RUN, still_running
+from tests.agents.scripted_model import envelope, turn_down, write
+from tests.support.stopping import RUN, assert_ended, still_running
 from tests.support.waiting import wait_until
 
 HOUR = 3600
 
 
-def refusal_after(project, step):
-    """Starts or resumes the run on a provider that keeps refusing, and stops it after one turn."""
-    project.model.script[:] = [step] * 50
-    resumed = project.history.count()
-    before = len(project.events(TurnEnded)) if resumed else 0
-    owner = project.start(*(("resume", "last") if resumed else RUN))
-    wait_until(project.history.count)
-    ended = wait_until(lambda: project.events(TurnEnded)[before:], timeout=90)[0]
-    agents = [started.command for started in project.events(ProcessStarted) if started.role == "agent"]
-    assert ended.refusal, ended
-    # A conversation may be replaced at once, by a new process.
-    assert ended.refusal.cause == "conversation" or not set(agents) & set(still_running(project))
-    project.foundry("kill", "--all")
-    owner.wait()
-    return ended.refusal
+def causes(project):
+    return [ended.refusal.cause for ended in project.events(TurnEnded) if ended.refusal]
 
 
-def test_each_refusal_ends_the_turn_with_its_cause_and_a_spent_quota_with_its_reset(project, harness):
+def paused(project, count):
+    wait_until(lambda: len(project.events(RunPaused)) == count, timeout=90)
+    run = project.json("show")
+    assert (run["status"], still_running(project)) == ("paused", [])
+    return run
+
+
+def wake(project):
+    count = len(project.events(RunPaused))
+    project.start("resume", "last")
+    wait_until(lambda: len(project.events(RunWoken)) == count)
+
+
+def test_a_run_outlasts_a_quota_a_429_a_503_and_a_refused_conversation(project, harness):
     resets_at = int(time.time()) + HOUR
-    # droid would spend 20 s on each 429, and its own provider sends these two as 402.
-    status = 402 if harness == "droid" else None
-
-    # Left alone, Codex and OpenCode sleep through this hour.
-    assert refusal_after(project, turn_down("rate_limit", resets_at)).cause == "rate_limit"
-    assert refusal_after(project, turn_down("outage")).cause == "outage"
-    assert refusal_after(project, turn_down("billing", status=status)).cause == "billing"
-
     # Claude has a quota only on a subscription.
     project.env |= {"ANTHROPIC_API_KEY": "", "CLAUDE_CODE_OAUTH_TOKEN": "dummy-claude-token"}
-    spent = refusal_after(project, turn_down("quota", resets_at, status))
-    assert spent.cause == "quota"
-    if harness in ("claude", "codex"):
-        assert spent.resets_at == 1000 * resets_at
-    else:
-        assert resets_at - time.time() - 1 <= spent.retry_after_s <= HOUR
+    refusals = [
+        # droid would spend 20 s on a 429, and its own provider sends a 402.
+        turn_down("quota", resets_at, 402 if harness == "droid" else None),
+        # Left alone, Codex and OpenCode sleep through this hour.
+        turn_down("rate_limit", resets_at),
+        turn_down("outage"),
+        turn_down("conversation"),
+    ]
+    work = [lambda: write(project.worktree / "a.txt", "a\n"), envelope]
 
-    assert refusal_after(project, turn_down("conversation")).cause == "conversation"
+    def provider():
+        """Each refusal lasts until it has ended a turn, however often the agent retries."""
+        return (refusals[len(causes(project)) :] or [work.pop(0)()])[0]
+
+    project.script(*[provider] * 100)
+    owner = project.start(*RUN, "--json")
+    wait_until(project.history.count)
+
+    spent = paused(project, 1)
+    assert spent["cause"] == "quota"
+    # A wait is counted from the end of the turn, and the provider stated it a moment before.
+    late = spent["resumes_at"] / 1000 - resets_at
+    assert late == 0 if harness in ("claude", "codex") else -1 <= late < 60
+    wake(project)
+    assert paused(project, 2)["cause"] == "rate_limit"
+    wake(project)
+    assert paused(project, 3)["cause"] == "outage"
+    wake(project)
+
+    run = json.loads(owner.communicate()[0])
+    assert_ended(project, "accepted")
+    assert causes(project) == ["quota", "rate_limit", "outage", "conversation"]
+    assert project.repo.git("show", f"{run['branch']}:a.txt") == "a"
+    *refused, new = project.events(SessionOpened)
+    assert not new.reloaded and new.session_id not in {opened.session_id for opened in refused}
+
+
+def test_an_empty_account_fails_the_run_at_once(project, harness, rig):
+    # With its own default of ten attempts.
+    add_settings(rig.home, {".gemini/settings.json": {"general": {"enableAutoUpdate": False}}})
+    project.script(*[turn_down("billing", status=402 if harness == "droid" else None)] * 50)
+
+    assert project.run(status="failed")["cause"] == "billing"
+    # OpenCode is told to retry at once, and may do so before it is stopped.
+    assert harness == "opencode" or len(project.model.requests) == 1
 
 
 @pytest.mark.parametrize("harness", ["claude"])
 def test_claude_tries_a_wrong_key_only_twice(project):
     del project.env["CLAUDE_CODE_MAX_RETRIES"]
+    project.script(*[turn_down("auth")] * 50)
 
-    assert refusal_after(project, turn_down("auth")).cause == "auth"
+    assert project.run(status="failed")["cause"] == "auth"
     assert len(project.model.requests) == 2
-
-
-@pytest.mark.parametrize("harness", ["gemini"])
-def test_gemini_does_not_retry_an_empty_account(project, rig):
-    add_settings(rig.home, {".gemini/settings.json": {"general": {"enableAutoUpdate": False}}})
-
-    assert refusal_after(project, turn_down("billing")).cause == "billing"
-    assert len(project.model.requests) == 1

@@ -1,11 +1,12 @@
 """A whole run on an agent that logs a provider's error as OpenCode does, and then sleeps."""
 
 import json
+import os
 import sys
 
 import pytest
 
-from foundry.events.session import TurnEnded
+from foundry.events.session import ContextReported, TurnEnded
 from tests.harness.test_refusals import recorded
 from tests.support.stopping import BUILD, RUN, still_running
 
@@ -13,7 +14,9 @@ SLEEPER = """
 import json, sys
 for frame in map(json.loads, sys.stdin):
     if frame["method"] == "session/prompt":
-        print(sys.argv[1], file=sys.stderr, flush=True)
+        update = {"sessionUpdate": "usage_update", "used": 1}
+        print(json.dumps({"method": "session/update", "params": {"update": update}}), flush=True)
+        print(open(sys.argv[1]).read(), file=sys.stderr, flush=True)
     elif "id" in frame:
         result = {"protocolVersion": 1, "agentInfo": {"name": "OpenCode"}, "sessionId": "s"}
         print(json.dumps({"id": frame["id"], "result": result}), flush=True)
@@ -23,12 +26,16 @@ for frame in map(json.loads, sys.stdin):
 # A spent quota ends the turn at once. A stall ends it at the idle timeout, if that comes first.
 @pytest.mark.parametrize(("case", "idle", "cause"), [("quota", "1h", "quota"), ("long", "3s", "rate_limit")])
 def test_the_turn_ends_as_a_refusal_and_not_as_silent(project, case, idle, cause):
-    command = json.dumps([sys.executable, "-c", SLEEPER, recorded("opencode", case)[0]["line"]])
+    os.mkfifo(line := project.outside / "line")
+    command = json.dumps([sys.executable, "-c", SLEEPER, str(line)])
     own = f'[harnesses.own]\nprotocol = "acp"\ncommand = {command}'
     project.configure(f'harness = "own"\nidle_timeout = "{idle}"\n{own}')
     project.pipeline(BUILD)
 
     project.start(*RUN)
+    # By now the host is waiting for stdout, on which nothing more comes.
+    project.wait_for(ContextReported)
+    line.write_text(recorded("opencode", case)[0]["line"])
     ended = project.wait_for(TurnEnded)
 
     assert (ended.ending, ended.refusal.cause) == ("error", cause)

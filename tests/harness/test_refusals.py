@@ -104,6 +104,14 @@ def test_the_words_give_a_spent_quota_its_wait(agent):
     assert spent.cause == "quota" and 3500 < spent.retry_after_s <= 3600
 
 
+def test_codex_may_blank_its_meter_before_the_error():
+    *before, error = recorded("codex", "quota")
+    peer = play(acp_peer.Peer("codex").begin(), before)
+    peer.send(method="quota/status_update", params={"pools": [{"poolId": "codex", "meters": []}]})
+
+    assert refusal(play(peer, [error])).resets_at
+
+
 def test_droids_own_advice_gives_no_cause():
     assert refusal(played("droid", "payment")) == Refusal("quota")
     assert refusal(played("droid", "invalid")) is None
