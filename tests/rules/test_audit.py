@@ -147,9 +147,7 @@ def test_a_resume_of_a_merged_run(honest):
 
 
 def test_a_turn_in_the_queue_for_a_run_that_is_not_queued(honest):
-    assert_caught(
-        inserted(honest, len(honest), RunDequeued(), actor="supervisor"), "run_dequeued", "not queued"
-    )
+    assert_caught(inserted(honest, 1, RunDequeued(), actor="supervisor"), "run_dequeued", "not queued")
 
 
 def test_decisions_that_the_rules_would_not_make(honest):
