@@ -6,15 +6,25 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from foundry.events import phase as phases
+from foundry.events import queue, spec
 from foundry.events import run as runs
 from foundry.events import session as sessions
-from foundry.events import spec
 from foundry.events.record import Record
-from foundry.events.values import Action, Change, Check, Checkpoint, DiffStat, GateResult, Usage
+from foundry.events.values import (
+    Action,
+    Brief,
+    Change,
+    Check,
+    Checkpoint,
+    DiffStat,
+    GateResult,
+    Refusal,
+    Usage,
+)
 from foundry.host.effects import with_address
 from foundry.rules import steps, supervisor
 from foundry.rules.machines import Machines
-from foundry.rules.run import duties_of
+from foundry.rules.run import duties_of, has_begun, shortfall
 from tests.support.proofs import Prover, forms, reported
 
 HARNESS = spec.Harness("scripted", "droid", ("agent",))
@@ -23,13 +33,16 @@ AGENTS = {
     "reviewer": spec.Agent("reviewer", "review", HARNESS, writes=()),
 }
 PLACE = spec.Place("/checkout", "/worktree", "foundry/run_1", spec.Base("main", "base", "main"))
+BUILD_AND_TEST = (
+    spec.AgentPhase(name="build", agent="builder", may_decline=True),
+    spec.CommandPhase(name="test", command="test", named="test", feedback_to="build", feedback_retries=2),
+)
 MOST_EVENTS = 20_000
 
 
-def run_spec(*pipeline, interactive=True, **settings):
-    return spec.RunSpec(
-        "run_1", "Do it", spec.Plan("p", pipeline, AGENTS, spec.Settings(**settings)), PLACE, interactive
-    )
+def run_spec(*pipeline, interactive=True, commit_feedback_to=None, **settings):
+    plan = spec.Plan("p", pipeline, AGENTS, spec.Settings(**settings), commit_feedback_to)
+    return spec.RunSpec("run_1", "Do it", plan, PLACE, interactive)
 
 
 def _has_one_test_at_most(members):
@@ -38,8 +51,9 @@ def _has_one_test_at_most(members):
 
 @st.composite
 def run_specs(draw):
-    pipeline = []
-    for index in range(draw(st.integers(1, 5))):
+    # Left to chance, few pipelines would have both a builder and a proof.
+    pipeline = list(draw(st.sampled_from([(), BUILD_AND_TEST])))
+    for index in range(draw(st.integers(0, 2) if pipeline else st.integers(1, 5))):
         agents = [phase.name for phase in pipeline if isinstance(phase, spec.AgentPhase)]
         common = {
             "name": f"p{index}",
@@ -48,8 +62,9 @@ def run_specs(draw):
             "feedback_retries": draw(st.integers(0, 2)),
         }
         gates = draw(st.sampled_from([(), (spec.Gate("changes_made"),)]))
+        retries, may_decline = draw(st.integers(0, 2)), draw(st.booleans())
         kinds = [
-            spec.AgentPhase(agent="builder", gates=gates, retries=draw(st.integers(0, 2)), **common),
+            spec.AgentPhase(agent="builder", gates=gates, retries=retries, may_decline=may_decline, **common),
             spec.AgentPhase(agent="reviewer", **common),
             spec.CommandPhase(command="test", named=draw(st.sampled_from(["lint", None])), **common),
             spec.CommandPhase(command="test", named="test", **common),
@@ -67,8 +82,11 @@ def run_specs(draw):
                 pipeline.append(
                     replace(member, name=f"p{index}m{number}", group=f"g{index}", optional=optional)
                 )
+    hearers = [phase.name for phase in pipeline if isinstance(phase, spec.AgentPhase) and not phase.group]
     return run_spec(
         *pipeline,
+        commit_feedback_to=draw(st.sampled_from([*hearers, None])),
+        provider_wait_s=draw(st.sampled_from([3600, 8, 0])),
         interactive=draw(st.sampled_from([True, True, False])),
         merge=draw(st.sampled_from(["ask", "auto"])),
         setup=draw(st.sampled_from([None, "setup"])),
@@ -102,15 +120,19 @@ class Simulation:
     def checkpoint(self):
         return self.run.work.checkpoint
 
+    @property
+    def now(self):
+        return 1000 * len(self.records)
+
     def record(self, event, actor):
         self.machines.apply(event)
-        self.records.append(Record("run_1", len(self.records) + 1, 1000 * len(self.records), actor, event))
+        self.records.append(Record("run_1", len(self.records) + 1, self.now, actor, event))
 
     def play(self, stop=lambda: None):
-        """To the finish. `stop()` may give an ending that comes from outside."""
-        while not self.run.finish:
+        """To the finish, and through what was asked for since. `stop()` may give an ending from outside."""
+        while not self.run.finish or self.run.pending:
             assert len(self.records) < MOST_EVENTS, "the run does not end"
-            if not self.run.ending and (ending := stop()):
+            if (not self.run.ending or self.run.pauses.pausing) and (ending := stop()):
                 self.record(ending, "supervisor")
             moves = {n: s for n, s in self.machines.next_steps().items() if not isinstance(s, steps.Wait)}
             if not (moves := moves | self._under_way):
@@ -125,9 +147,47 @@ class Simulation:
                 self.record(moves[actor], actor)
         return self
 
-    def resume(self):
-        self.record(runs.RunResumed(spec.Budget(), self.run.conditions.interactive), "supervisor")
+    def resume(self, **fields):
+        return self._open(runs.RunResumed(spec.Budget(), self.run.conditions.interactive, **fields))
+
+    def follow_up(self, to):
+        return self.resume(to=to, brief=Brief("follow_up", shortfall(self.run), said="And more"))
+
+    def merge(self):
+        return self._open(runs.MergeRequested())
+
+    def repair(self):
+        """Of a merge that has met a fault."""
+        brief, base = Brief("repair", self.run.merge.reason), self._moved_base(self.checkpoint.head)
+        return self.resume(to=self.run.spec.plan.builder.name, brief=brief, base=base)
+
+    def resume_after_a_merge_by_hand(self):
+        return self.resume(base=self._moved_base(self.checkpoint.head))
+
+    def enqueue(self):
+        self.record(queue.RunQueued("run_1", 2), "supervisor")
         return self
+
+    def dequeue(self):
+        return self._open(queue.RunDequeued(None if has_begun(self.run) else self._moved_base()))
+
+    def withdraw(self):
+        for event in (runs.RunEnding("killed", "a person"), runs.RunHalted()):
+            self.record(event, "supervisor")
+        self.record(runs.RunFinished("killed", "a person"), "supervisor")
+        return self
+
+    def _open(self, opening):
+        """One that the supervisor refuses leaves the run as it is."""
+        if not supervisor.refusal(self.run, opening):
+            self.record(opening, "supervisor")
+        return self
+
+    def _moved_base(self, joins=None):
+        return spec.Base("main", f"base{self._fresh()}", "main", joins=joins)
+
+    def _markers(self):
+        return self.choose((), ("NEWS",)) if self.run.spec.place.base.joins else ()
 
     def _finish(self, actor, effect):
         # An effect that an ending has overtaken may still report, or be cancelled.
@@ -157,6 +217,10 @@ class Simulation:
         return [
             runs.WorktreeReady(self.choose(self.checkpoint, self._edited()), not self.run.worktree_exists)
         ]
+
+    def TakeInBase(self, step):
+        merged = replace(self._edited(), head=f"merge{self._fresh()}")
+        return [runs.BaseTakenIn(merged, self.choose(("NEWS",), ()))]
 
     def RunCommand(self, step):
         code, where = self.choose(0, 1, 1, None, 127), (step.phase, step.purpose, step.name, step.command)
@@ -225,6 +289,9 @@ class Simulation:
         def request(kind, subject):
             return [sessions.PermissionRequested(f"r{self._fresh()}", (Action(kind, subject),))]
 
+        def refused(cause, **reset):
+            return [sessions.TurnEnded("error", detail=cause, refusal=Refusal(cause, at=self.now, **reset))]
+
         return self.choose(
             reply(),
             reply(status="fail"),
@@ -238,11 +305,16 @@ class Simulation:
             request("write", "/checkout/a.txt"),
             request("command", "git push"),
             *([sessions.TurnEnded(ending, detail="why")] for ending in ("died", "error", "silent")),
+            *map(refused, ("rate_limit", "outage", "auth", "conversation", "conversation")),
+            refused("rate_limit", retry_after_s=2),
+            refused("quota", resets_at=self.now + 60_000),
+            refused("quota", resets_at=self.now - 1),
         )
 
     def CheckWrites(self, step):
         undone = self.choose((), (Change(".foundry/config.toml", "modified"),))
-        return [phases.WritesChecked(step.phase, self.choose(self._edited(), step.before), undone=undone)]
+        after = self.choose(self._edited(), step.before)
+        return [phases.WritesChecked(step.phase, after, undone=undone, markers=self._markers())]
 
     def RunGates(self, step):
         ok = self.choose(True, False)
@@ -250,6 +322,8 @@ class Simulation:
         return [phases.GatesRun(step.phase, results, step.now)]
 
     def Commit(self, step):
+        if markers := self._markers():
+            return [phases.CommitAttempted(step.phase, "refused", step.checked, markers=markers)]
         outcome = self.choose("committed", "nothing", "rewritten", "drifted", "refused")
         committed = Checkpoint(step.checked.tree, f"commit{self._fresh()}", step.checked.stat)
         after = {"committed": committed, "rewritten": self._edited(), "drifted": self._edited()}
@@ -260,7 +334,12 @@ class Simulation:
         return [runs.QuestionAnswered(step.question, *answer)]
 
     def Merge(self, step):
-        return [self.choose(runs.Merged("main", step.accepted.head), runs.MergeRefused("conflict"))]
+        faults = (runs.MergeRefused(f"it met {fault}", fault) for fault in ("conflict", "red", None))
+        return [self.choose(runs.Merged("main", step.accepted.head), *faults)]
+
+    def AwaitReset(self, step):
+        early = (queue.RunWoken(by, step.wait_ms // 2) for by in ("person", "clock"))
+        return [self.choose(queue.RunWoken("clock", step.wait_ms), *early)]
 
     def RemoveWorktree(self, step):
         return [runs.WorktreeRemoved()]
