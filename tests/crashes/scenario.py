@@ -1,10 +1,13 @@
 """Runs that do everything a crash could spoil, and what must hold however they were cut.
 
 The first has a forbidden write, an envelope correction, a feedback loop, a question, a commit through a hook,
-and an automatic merge onto a base that has moved. The second has a group.
+and an automatic merge onto a base that has moved. The second has a group. The third takes three commands:
+it pauses, gets a follow-up, and is repaired through a conflict.
 """
 
 import os
+import re
+import signal
 import subprocess
 import sys
 import time
@@ -14,8 +17,8 @@ import apsw
 import psutil
 
 from foundry.events.phase import FeedbackSent, PhaseFinished
-from foundry.events.run import Merged, QuestionAnswered, QuestionAsked
-from foundry.testing import Turn, envelope, say, sneak, write
+from foundry.events.run import BaseTakenIn, Merged, QuestionAnswered, QuestionAsked
+from foundry.testing import Turn, envelope, provider_error, say, sneak, write
 from foundry.testing.sessions import read_session
 from tests.support.driving import FOUNDRY
 from tests.support.waiting import wait_until
@@ -24,9 +27,14 @@ RUN = ("run", "Write the answer", "-p", "test", "--base", "origin/main")
 LEFTOVER_GRACE_S = 3
 
 
+def cut_at(point):
+    return (sys.executable, "-P", Path(__file__).with_name("cut.py"), str(point))
+
+
 class Scenario:
     # The length of the log varies by a few events.
     EVENTS = range(124, 135)
+    MERGE = "auto"
     VERDICTS = {
         "build": ["success"] * 2,
         "test": ["fail", "success"],
@@ -53,7 +61,7 @@ class Scenario:
         # The agent's own count of its spend would otherwise go with the worktree.
         keep_sessions = f'ln -sfn "{self.sessions}" "$FOUNDRY_SCRATCH/scripted-agent"'
         project.configure(
-            f"merge = 'auto'\nprotected = ['ci/']\nsetup = '{keep_sessions}'\n"
+            f"merge = '{self.MERGE}'\nprotected = ['ci/']\nsetup = '{keep_sessions}'\n"
             "[commands]\nlint = 'grep -x good answer.txt'\ntypes = 'true'\n"
             "test = 'touch report.txt; sleep 60 & grep -x good answer.txt'\n"
             f"[notify]\nneeds_input = false\ncommand = 'while test -e \"{self.linger}\"; do sleep 0.1; done'"
@@ -85,8 +93,7 @@ class Scenario:
         )
 
     def start_cut_at(self, seq):
-        cut = (sys.executable, "-P", Path(__file__).with_name("cut.py"), str(seq))
-        return self.start(*RUN, command=cut)
+        return self.start(*RUN, command=cut_at(seq))
 
     def attend(self, process, until=lambda seq: False):
         """Plays the person who approves, until the process exits or the log is long enough."""
@@ -128,8 +135,6 @@ class Scenario:
             f"Merge branch '{run.branch}' into main",
             "Move the base",
         ]
-        assert len(repo.git("worktree", "list").splitlines()) == 1
-        assert repo.git("branch", "--list", "foundry/*") == ""
 
         finishes = [each for each in self.project.events(PhaseFinished) if not each.stopped]
         assert {
@@ -137,6 +142,12 @@ class Scenario:
         } == self.VERDICTS
         assert len(self.project.events(FeedbackSent)) == len(self.project.events(Merged)) == 1
         assert len(self.project.events(QuestionAnswered)) == ("approve" in self.VERDICTS)
+        self.check_nothing_is_left(run)
+
+    def check_nothing_is_left(self, run):
+        repo = self.project.repo
+        assert len(repo.git("worktree", "list").splitlines()) == 1
+        assert repo.git("branch", "--list", "foundry/*") == ""
         billed = [each.tokens for each in map(read_session, self.sessions.glob("*.jsonl")) if each]
         assert run.usage.input_tokens == sum(tokens["inputTokens"] for tokens in billed)
 
@@ -170,3 +181,69 @@ class GroupScenario(Scenario):
             Turn(envelope(approved=False), agent="reviewer/safety", when=r"\+bad", repeat=True),
             Turn(envelope(approved=True), repeat=True),
         )
+
+
+class RepairScenario(Scenario):
+    EVENTS = range(203, 216)
+    MERGE = "ask"
+    COMMANDS = {
+        "run": RUN,
+        "follow-up": ("resume", "last", "Also the notes"),
+        "repair": ("merge", "last", "--repair"),
+    }
+
+    def write_pipeline(self, project):
+        project.pipeline('name = "build"\nagent = "builder"', 'name = "test"\ncommand = "test"')
+        limit = provider_error("429 Retry after 0.1s", "model_rate_limited")
+        answer = (write("answer.txt", "good\n"), write("other.txt", "ours\n"))
+        notes = (write("notes.txt", "notes\n"), envelope(commit_message="Add the notes"))
+        project.script(
+            Turn(write("other.txt", "both\n"), envelope(), when="These files conflict", repeat=True),
+            Turn(*notes, when="Also the notes", repeat=True),
+            Turn(*answer, limit, envelope(commit_message="Add the answer"), repeat=True),
+        )
+
+    def play(self, point=None, during=COMMANDS):
+        """Whether one of the commands `during` was cut at `point`."""
+        for name, arguments in self.COMMANDS.items():
+            command = cut_at(point) if point and name in during else FOUNDRY
+            if (code := self.start(*arguments, command=command).wait()) == -signal.SIGKILL:
+                return True
+            assert code == 0
+        return False
+
+    def recover(self):
+        wait_until(lambda: not self.survivors(), LEFTOVER_GRACE_S)
+        foundry, summary = self.project.foundry, self.history.summary
+        if (status := summary().status) != "accepted":
+            assert status == "failed"
+            foundry("resume", "last", exits=0)
+        if not summary().follow_ups:
+            foundry(*self.COMMANDS["follow-up"], exits=0)
+        if not summary().merged:
+            foundry(*self.COMMANDS["repair"], exits=0)
+        elif not summary().worktree_removed:
+            foundry("clean", exits=0)
+        self.check_result()
+
+    def check_result(self):
+        repo, run = self.project.repo, self.history.summary()
+        assert (run.status, run.merged, run.follow_ups) == ("accepted", True, ("Also the notes",))
+        files = {"answer.txt": "good\n", "ci/deploy": "safe\n", "notes.txt": "notes\n", "other.txt": "both\n"}
+        assert repo.git("ls-files").split() == ["README.md", *files]
+        assert {name: repo.read(name) for name in files} == files
+        assert repo.git("status", "--porcelain", "--untracked-files=no") == ""
+
+        history = {
+            "main": f"Merge branch 'main' into {run.branch}",
+            "main^": "Add the notes",
+            "main^^": "Add the answer",
+            "main^2": "Move the base",
+        }
+        assert {commit: repo.git("log", "-1", "--format=%s", commit) for commit in history} == history
+        assert repo.git("rev-list", "--count", "origin/main..main") == str(len(history))
+        assert not re.search(r"^\+(<{7}|={7}|>{7})", repo.git("log", "--all", "-p", "-m"), re.M)
+
+        assert [each.conflicts for each in self.project.events(BaseTakenIn)] == [("other.txt",)]
+        assert len(self.project.events(Merged)) == 1
+        self.check_nothing_is_left(run)

@@ -7,12 +7,38 @@ import time
 
 import pytest
 
-from tests.crashes.scenario import RUN, GroupScenario, Scenario
+from foundry.events.queue import RunPaused
+from tests.crashes.scenario import RUN, GroupScenario, RepairScenario, Scenario
 
 KINDS = (Scenario, GroupScenario)
 EVERY = int(os.environ.get("CRASH_EVERY", 12))
 KILLS = int(os.environ.get("CRASH_KILLS", 4))
 SEED = int(os.environ.get("CRASH_SEED", 1))
+# The third scenario is long, so it is cut more thinly, and at these points besides.
+THINNER = 7
+POINTS = [
+    ("repair", "before:base_taken_in"),
+    ("repair", "after:merge_requested"),
+    ("repair", "after:merge_refused"),
+    ("repair", "after:run_resumed"),
+    ("repair", "after:worktree_ready"),
+    ("repair", "after:base_taken_in"),
+    ("repair", "after:turn_requested"),
+    ("repair", "after:prompt_sent"),
+    ("repair", "before:writes_checked"),
+    ("repair", "before:commit_attempted"),
+    ("repair", "after:run_finished"),
+    ("repair", "before:merged"),
+    ("repair", "after:merged"),
+    ("repair", "before:worktree_removed"),
+    ("run", "before:run_pausing"),
+    ("run", "after:run_pausing"),
+    ("run", "after:run_paused"),
+    ("run", "after:run_woken"),
+    ("follow-up", "before:run_resumed"),
+    ("follow-up", "after:run_resumed"),
+    ("follow-up", "before:commit_attempted"),
+]
 
 
 @pytest.fixture
@@ -52,4 +78,31 @@ def test_a_run_that_is_sigkilled_at_any_moment_resumes_to_the_same_result(scenar
     scenario.linger.unlink()
 
     assert process.wait() == -signal.SIGKILL
+    scenario.recover()
+
+
+def test_the_repair_scenario_without_a_crash(project):
+    scenario = RepairScenario(project)
+
+    assert not scenario.play()
+
+    scenario.check_result()
+    assert len(project.events(RunPaused)) == 1 and len(project.events()) in scenario.EVENTS
+
+
+@pytest.mark.parametrize("seq", range(THINNER, RepairScenario.EVENTS.start, THINNER * EVERY))
+def test_a_pause_a_follow_up_and_a_repair_that_are_cut_anywhere_land_the_same(project, seq):
+    scenario = RepairScenario(project)
+
+    assert scenario.play(seq)
+
+    scenario.recover()
+
+
+@pytest.mark.parametrize(("command", "point"), POINTS[::EVERY])
+def test_a_pause_a_follow_up_and_a_repair_that_are_cut_at_a_seam_land_the_same(project, command, point):
+    scenario = RepairScenario(project)
+
+    assert scenario.play(point, during=[command])
+
     scenario.recover()

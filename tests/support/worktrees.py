@@ -2,6 +2,8 @@
 
 import subprocess
 
+from msgspec.structs import replace
+
 from foundry.events.spec import Settings
 from foundry.rules.boundary import Boundary
 from foundry.workspace.repository import Repository
@@ -24,6 +26,10 @@ class Bench(GitRepo):
     def worktree(self):
         """A new object each time, as after a crash, so that nothing depends on what was in memory."""
         return Worktree(*self._arguments)
+
+    def move_base(self, base):
+        self.place = replace(self.place, base=base)
+        self._arguments = (self.place, *self._arguments[1:])
 
     def sh(self, script):
         subprocess.run(["sh", "-ec", script], cwd=self.path, check=True)
