@@ -301,8 +301,10 @@ def _charged(run: Run, event: sessions.UsageReported) -> Run:
 
 
 def _worktree_ready(run: Run, event: runs.WorktreeReady) -> Run:
+    if not has_begun(run):
+        run = replace(run, work=replace(run.work, checkpoint=event.checkpoint))
     if not run.worktree_exists:
-        run = replace(run, work=replace(run.work, checkpoint=event.checkpoint), setup=None, removed=False)
+        run = replace(run, setup=None, removed=False)
     elif event.created:
         run = _with_whole_stage(replace(run, setup=None), worktree_rebuilt=True)
     if _is_group(run) and event.checkpoint.tree != run.work.checkpoint.tree:

@@ -15,8 +15,8 @@ from foundry.events import proof, queue
 from foundry.events import run as runs
 from foundry.events import session as sessions
 from foundry.events.record import tag_of
-from foundry.events.spec import DEFAULT_RETRIES, AgentPhase, Budget, ProofSettings
-from foundry.events.values import COMPLETE
+from foundry.events.spec import DEFAULT_RETRIES, AgentPhase, Budget, CommandPhase, ProofSettings
+from foundry.events.values import COMPLETE, Checkpoint
 from foundry.projections.summary import Summary, abandoned
 from foundry.rules.audit import first_disagreement
 from foundry.rules.machines import Machines
@@ -236,3 +236,16 @@ def test_a_stop_at_any_point_changes_no_verdict(run_spec, moment, ending):
         stopped.resume().play()
 
     assert verdicts(stopped) == verdicts(Simulation(run_spec).play())
+
+
+def test_other_content_in_a_worktree_that_is_made_anew_is_checked_before_its_commit():
+    lint = CommandPhase(name="lint", command="lint", named="lint")
+    simulation = Simulation(run_spec(lint, proof=ProofSettings()))
+    simulation.Commit = lambda step: [phases.CommitAttempted(None, "nothing", step.checked)]
+    assert simulation.play().run.removed
+    edited = Checkpoint("edited", simulation.checkpoint.head)
+    simulation.PrepareWorktree = lambda _: [runs.WorktreeReady(edited, created=False)]
+
+    simulation.resume().play()
+
+    assert [each.checkpoint.tree for each in events(simulation, phases.CommandFinished)] == ["base", "edited"]
