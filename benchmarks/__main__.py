@@ -27,6 +27,7 @@ BENCHMARKS = {
     "scale-output": "scaling.output",
     "kill": "kill.during_flood",
     "idle": "idle.waiting",
+    "queue": "queueing.long_queue",
     "proof-size": "proof_size.large_suite",
     "history": "history.benchmark.real_releases",
 }
