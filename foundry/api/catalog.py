@@ -4,6 +4,7 @@ import contextlib
 import inspect
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import get_args
 
 from foundry.config.catalog import Catalog, Source, load_catalog
 from foundry.config.harnesses import locate
@@ -47,10 +48,11 @@ class Available:
     """
 
     def __init__(self, path: Path) -> None:
-        self._checkout = None
+        self._checkout, folder = None, ""
         with contextlib.suppress(UsageError):
-            self._checkout = Repository.discover(path).checkout
-        self._catalog: Catalog = load_catalog(self._checkout)
+            repository = Repository.discover(path)
+            self._checkout, folder = repository.checkout, repository.folder
+        self._catalog: Catalog = load_catalog(self._checkout, folder)
         self.warnings: list[str] = []
 
     def agents(self) -> list[Item]:
@@ -89,7 +91,7 @@ class Available:
                 mentions.setdefault(key, []).append((catalog.sources["prices", name], words))
         items = []
         for (name, on), found in mentions.items():
-            highest = max((source for source, _ in found), key=("builtin", "user", "project").index)
+            highest = max((source for source, _ in found), key=get_args(Source).index)
             items.append(ModelItem(name, highest, "; ".join(words for _, words in found), on))
         return sorted(items, key=lambda item: item.name)
 

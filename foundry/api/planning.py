@@ -95,7 +95,9 @@ def check_flags(repository: Repository, flags: Flags) -> None:
     flags.budget(Budget())
     attachments.examine(flags.attach)
     if flags.harness or flags.model:
-        override(Plan("", ()), load_catalog(repository.checkout), flags.harness, flags.model)
+        override(
+            Plan("", ()), load_catalog(repository.checkout, repository.folder), flags.harness, flags.model
+        )
 
 
 def new_run_id() -> str:
@@ -124,7 +126,7 @@ def plan_run(
     attempts: Sequence[Attempt],
 ) -> RunSpec:
     """The run is the first of `attempts`, and a contest if there are more."""
-    run_id, own, catalog = new_run_id(), attempts[0], load_catalog(repository.checkout)
+    run_id, own, catalog = new_run_id(), attempts[0], load_catalog(repository.checkout, repository.folder)
     # These only wait for git, so they overlap with each other and with reading the pipeline.
     with ThreadPoolExecutor() as threads:
         placing = threads.submit(repository.place, run_id, base or catalog.base, catalog.worktrees)
@@ -134,6 +136,11 @@ def plan_run(
         finally:
             # Of two mistakes, that of the repository is told first.
             place = placing.result()
+    if (package := plan.settings.package) and not repository.has(f"{place.base.commit}:{package.folder}"):
+        raise UsageError(
+            f"This run would be about the package {package.folder}, but {place.base.ref} has no such folder. "
+            "Commit it, or start from the top of the checkout."
+        )
     sandbox = sandbox_for(repository, place, plan.settings.sandbox)
     spec = RunSpec(
         id=run_id,
@@ -197,8 +204,10 @@ def plan_fork(
             f"Git no longer has the checkpoints of {fork.parent} up to {phase!r}. "
             "Fork from an earlier phase, or start anew with `foundry run`."
         )
-    run_id, catalog = run_id or new_run_id(), load_catalog(repository.checkout)
-    place = replace(repository.place(run_id, base.commit, catalog.worktrees), base=base)
+    run_id, catalog = run_id or new_run_id(), load_catalog(repository.checkout, parent.spec.place.folder)
+    place = replace(
+        repository.place(run_id, base.commit, catalog.worktrees), base=base, folder=parent.spec.place.folder
+    )
     plan = override(parent.spec.plan, catalog, flags.harness, flags.model)
     budget = flags.budget(parent.account.budget)
     # Today's prices cover the models that the parent had none for, and under a dollar budget all of them.

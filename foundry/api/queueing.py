@@ -121,7 +121,9 @@ def _jobs(repository: Repository, log: Log, given: int | None) -> int:
     if given is not None and not 0 < given <= MAX_JOBS:
         raise UsageError(f"-j takes the number of runs at a time, from 1 to {MAX_JOBS}, not {given}.")
     waiting = log.queued()
-    return given or (waiting[-1].terms.jobs if waiting else load_catalog(repository.checkout).jobs)
+    return given or (
+        waiting[-1].terms.jobs if waiting else load_catalog(repository.checkout, repository.folder).jobs
+    )
 
 
 def _require_builtin_gates(spec: RunSpec) -> None:

@@ -77,14 +77,18 @@ def plan_dequeue(store: Store, log: Log, run: Run) -> RunDequeued:
 
 
 def sandbox_today(repository: Repository, spec: RunSpec) -> Sandbox:
-    catalog = _readable_catalog(repository)
+    catalog = _readable_catalog(repository, spec)
     return sandbox_for(repository, spec.place, (catalog or spec.plan).settings.sandbox)
 
 
 def _resumed(repository: Repository, run: Run, flags: Flags) -> RunResumed:
     plan, budget = run.spec.plan, flags.budget(run.account.budget)
     is_needed = budget.usd or flags.harness or flags.model
-    catalog = load_catalog(repository.checkout) if is_needed else _readable_catalog(repository)
+    catalog = (
+        load_catalog(repository.checkout, run.spec.place.folder)
+        if is_needed
+        else _readable_catalog(repository, run.spec)
+    )
     agents = override(plan, catalog, flags.harness, flags.model).agents if catalog else {}
     return RunResumed(
         budget=budget,
@@ -156,9 +160,9 @@ def worktree_of(repository: Repository, run: Run) -> Worktree:
     return Worktree(place_today(spec.place, store), spec.plan.settings, store, spec.id)
 
 
-def _readable_catalog(repository: Repository) -> Catalog | None:
+def _readable_catalog(repository: Repository, spec: RunSpec) -> Catalog | None:
     """A run can go on while its configuration is broken. It then keeps the keys that it had."""
     try:
-        return load_catalog(repository.checkout)
+        return load_catalog(repository.checkout, spec.place.folder)
     except UsageError:
         return None

@@ -5,6 +5,7 @@ import re
 from msgspec.structs import replace
 
 from foundry.config.catalog import Catalog, Entry
+from foundry.config.packages import patterns_in
 from foundry.config.phase_results import ENVELOPES, FIELD_TYPES
 from foundry.config.schema import AgentFile
 from foundry.config.validation import Where, check_patterns, read_file
@@ -28,7 +29,7 @@ def load_agent(catalog: Catalog, entry: Entry, harness: str | None = None, model
         name=entry.name,
         envelope=file.envelope,
         harness=catalog.harnesses[chosen],
-        writes=file.writes,
+        writes=file.writes and patterns_in(catalog.package_of(entry), file.writes),
         system=file.system,
         prompt=file.prompt,
         model=model or own_model or _configured_model(catalog, chosen),

@@ -1,4 +1,4 @@
-"""The catalog of agents, pipelines and settings: the project's, over the user's, over the builtins.
+"""The catalog of agents, pipelines and settings: a package's, over the project's, the user's, the builtins.
 
 Loading it executes nothing.
 """
@@ -12,16 +12,16 @@ import platformdirs
 
 from foundry.config.detect import Project, detect_project
 from foundry.config.layers import Layers
+from foundry.config.packages import PROJECT_FOLDER, find_package, with_package
 from foundry.config.schema import AgentFile, PipelineFile
 from foundry.config.validation import Where, read_file
 from foundry.errors import UsageError
 from foundry.events.spec import Harness, Settings
 
 Kind = Literal["agents", "pipelines"]
-Source = Literal["builtin", "user", "project"]
+Source = Literal["builtin", "user", "project", "package"]
 
 BUILTINS = Path(__file__).with_name("builtins")
-PROJECT_FOLDER = ".foundry"
 CONFIG_FILE = "config.toml"
 DEFAULT_JOBS = 2
 _DEFAULT_WORKTREES = "~/.foundry-worktrees"
@@ -68,20 +68,30 @@ class Catalog:
     files: dict[Kind, dict[str, Entry]]
     sources: dict[tuple[str, str], Source]
 
+    def package_of(self, entry: Entry) -> str:
+        """The folder that the file's commands and patterns start from."""
+        return self.settings.package.folder if self.settings.package and entry.source == "package" else ""
+
     def entries(self, kind: Kind) -> list[Entry]:
         return sorted(self.files[kind].values(), key=lambda entry: entry.name)
 
 
-def load_catalog(checkout: Path | None) -> Catalog:
+def load_catalog(checkout: Path | None, started_in: str = "") -> Catalog:
     """Without a checkout there is no project layer, and nothing is detected."""
     folders: dict[Source, Path] = {"builtin": BUILTINS, "user": platformdirs.user_config_path("foundry")}
     if checkout:
         folders["project"] = checkout / PROJECT_FOLDER
+    package = find_package(checkout, started_in) if checkout else ""
+    if checkout and package:
+        folders["package"] = checkout / package / PROJECT_FOLDER
     layers = Layers()
-    for folder in folders.values():
+    for source, folder in folders.items():
         if CONFIG_FILE in _names_in(folder):
-            layers.add(folder / CONFIG_FILE)
+            layers.add(folder / CONFIG_FILE, package if source == "package" else "")
     project = detect_project(checkout) if checkout else Project()
+    settings = layers.settings(setup=project.setup, test=project.test)
+    if checkout and package:
+        settings = with_package(settings, checkout, package, layers.of_package)
     source_of = {folder: source for source, folder in folders.items()}
     return Catalog(
         base=layers.values.get("base"),
@@ -89,7 +99,7 @@ def load_catalog(checkout: Path | None) -> Catalog:
         retention_s=layers.values.get("retention"),
         provider_wait_s=layers.values.get("provider_wait"),
         jobs=layers.values.get("jobs", DEFAULT_JOBS),
-        settings=layers.settings(setup=project.setup, test=project.test),
+        settings=settings,
         harness=layers.harness(),
         harnesses=layers.harnesses,
         models=layers.models,

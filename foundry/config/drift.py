@@ -9,14 +9,15 @@ from msgspec.structs import replace
 from foundry.config.catalog import load_catalog
 from foundry.config.resolve import resolve
 from foundry.errors import UsageError
-from foundry.events.spec import AgentPhase, CommandPhase, Plan
+from foundry.events.spec import AgentPhase, CommandPhase, Plan, RunSpec
 from foundry.events.values import Command
 
 
-def describe_drift(frozen: Plan, checkout: Path, gates: Collection[str]) -> str:
+def describe_drift(spec: RunSpec, checkout: Path, gates: Collection[str]) -> str:
     """Empty if a new run would have the same commands."""
+    frozen = spec.plan
     try:
-        catalog = load_catalog(checkout)
+        catalog = load_catalog(checkout, spec.place.folder)
         today = resolve(catalog, frozen.pipeline, gates=gates)
     except UsageError as error:
         return f"This run keeps the commands that it started with. Today's cannot be read: {error}"

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
-from foundry.config.harnesses import BUILTIN_HARNESSES, define_harness, first_installed
+from foundry.config.harnesses import BUILTIN_HARNESSES, define_harness, first_installed, in_worktree
+from foundry.config.packages import path_in, patterns_in, run_in
 from foundry.config.schema import ConfigFile, HarnessTable, NotifyTable, PriceTable, ProofTable
 from foundry.config.validation import (
     Where,
@@ -20,10 +21,20 @@ from foundry.config.validation import (
     read_table,
     read_value,
 )
-from foundry.events.spec import Budget, Harness, Notify, Occasion, Price, ProofSettings, Sandbox, Settings
+from foundry.events.spec import (
+    Budget,
+    Detectable,
+    Harness,
+    Notify,
+    Occasion,
+    Price,
+    ProofSettings,
+    Sandbox,
+    Settings,
+)
 from foundry.events.values import Command
 
-_PLAIN_SETTINGS = ("merge", "autonomy", "allow", "protected", "copy", "envelope_retries")
+_PLAIN_SETTINGS = ("merge", "autonomy", "allow", "protected", "copy", "beside", "envelope_retries")
 _DURATIONS = {
     "idle_timeout": parse_timeout,
     "answer_timeout": parse_timeout,
@@ -37,6 +48,7 @@ class Layers:
     """`values` holds the top-level keys that some file set, durations in seconds; `origins` says where.
 
     `files` has the file that last set an entry of `harnesses`, `prices` or `models`, by table and name.
+    `of_package` has the setup and test of a package's file, which stand beside the root's.
     """
 
     values: dict[str, Any] = field(default_factory=dict)
@@ -49,17 +61,21 @@ class Layers:
     writable: list[str] = field(default_factory=list)
     models: dict[str, str] = field(default_factory=dict)
     files: dict[tuple[str, str], Path] = field(default_factory=dict)
+    of_package: dict[Detectable, Command] = field(default_factory=dict)
 
-    def add(self, path: Path) -> None:
+    def add(self, path: Path, package: str = "") -> None:
+        """The commands, paths and patterns of a `package`'s file start from its folder."""
         file, where = read_file(path, ConfigFile), Where(str(path))
         _check_values(file, where)
+        if package:
+            file = self._from_root(file, where, package)
         for key, value in asdict(file).items():
             if value is not None and not isinstance(value, dict):
                 self.values[key] = _DURATIONS[key](value, where / key) if key in _DURATIONS else value
                 self.origins[key] = where / key
         # The user's paths are of their machine, and a project's list must not hide them.
         self.writable += file.writable or ()
-        self._add_tables(file, where)
+        self._add_tables(file, where, package)
         self.files |= {("harnesses", name): path for name in file.harnesses}
         self.files |= {("prices", name): path for name in file.prices}
         if file.model:
@@ -67,26 +83,50 @@ class Layers:
             harness = self.values.get("harness") or first_installed(self.harnesses).name
             self.models[harness], self.files["models", harness] = file.model, path
 
-    def _add_tables(self, file: ConfigFile, where: Where) -> None:
+    def _from_root(self, file: ConfigFile, where: Where, package: str) -> ConfigFile:
+        """A package's patterns cover only its own files, so the root's stay."""
+        if file.setup is not None:
+            self.of_package["setup"] = _optional_command(file.setup, where / "setup") or ""
+        return replace(
+            file,
+            setup=None,
+            protected=(*self.values.get("protected", ()), *patterns_in(package, file.protected or ())),
+            copy=(*self.values.get("copy", ()), *patterns_in(package, file.copy or ())),
+            writable=tuple(path_in(package, path) for path in file.writable or ()),
+            worktrees=file.worktrees and path_in(package, file.worktrees),
+        )
+
+    def _add_tables(self, file: ConfigFile, where: Where, package: str) -> None:
         for name, raw in file.commands.items():
             at = where / "commands" / name
-            self.commands[name] = check_command(read_value(raw, Command, at), at)
+            command = check_command(read_value(raw, Command, at), at)
+            if package and name == "test":
+                self.of_package["test"] = command
+            else:
+                self.commands[name] = run_in(package, command)
         for name, raw in file.harnesses.items():
             at = where / "harnesses" / name
             table = read_table(raw, HarnessTable, at)
-            self.harnesses[name] = define_harness(name, table, self.harnesses.get(name), at)
+            harness = define_harness(name, table, self.harnesses.get(name), at)
+            if table.command and in_worktree(harness):
+                program, *arguments = harness.command
+                harness = replace(harness, command=(path_in(package, program), *arguments))
+            self.harnesses[name] = harness
         for name, raw in file.prices.items():
             self.prices[name] = Price(**asdict(read_table(raw, PriceTable, where / "prices" / f'"{name}"')))
         notify = read_table(file.notify, NotifyTable, where / "notify")
         self.notify |= {key: getattr(notify, key) for key in file.notify}
         if notify.command is not None:
-            self.notify["command"] = _optional_command(notify.command, where / "notify" / "command")
+            notifier = _optional_command(notify.command, where / "notify" / "command")
+            self.notify["command"] = notifier and run_in(package, notifier)
         proof = read_table(file.proof, ProofTable, where / "proof")
         self.proof |= {key: getattr(proof, key) for key in file.proof}
         if proof.junit and (proof.junit.startswith("/") or ".." in proof.junit.split("/")):
             raise (where / "proof" / "junit").mistake(
                 f'{quoted(proof.junit)} must be a glob inside the repository, such as "reports/*.xml".'
             )
+        if proof.junit:
+            self.proof["junit"] = path_in(package, proof.junit)
 
     def harness(self) -> Harness:
         name = self.values.get("harness")
@@ -102,7 +142,7 @@ class Layers:
         if "setup" in self.values:
             setup = _optional_command(self.values["setup"], self.origins["setup"])
         # `foundry init` writes down what it detects, which makes it no less the detected command.
-        detected: dict[Literal["setup", "test"], bool] = {
+        detected: dict[Detectable, bool] = {
             "setup": setup == found and (setup is not None or "setup" not in self.values),
             "test": commands.get("test") == test,
         }
@@ -137,6 +177,9 @@ def _check_values(file: ConfigFile, where: Where) -> None:
     for path in file.copy or ():
         if ".." in path.split("/"):
             raise (where / "copy").mistake(f"{quoted(path)} must lie inside the repository, without '..'.")
-    for key in ("base", "worktrees", "model", "copy", "writable"):
+    for name in file.beside or ():
+        if "/" in name or name in (".", ".."):
+            raise (where / "beside").mistake(f'{quoted(name)} must be a plain name, such as "shared".')
+    for key in ("base", "worktrees", "model", "copy", "beside", "writable"):
         if "\0" in "".join(getattr(file, key) or ""):
             raise (where / key).mistake("cannot hold a NUL character.")

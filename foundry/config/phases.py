@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from foundry.config.catalog import Catalog
+from foundry.config.packages import run_in
 from foundry.config.phase_results import RESERVED, variable_name
 from foundry.config.schema import GateTable, PhaseTable
 from foundry.config.validation import Where, check_command, parse_timeout, quoted, read_table
@@ -30,9 +31,17 @@ class NoTestCommand(UsageError):
 
 
 def read_phase(
-    raw: Any, earlier: Mapping[str, Phase], catalog: Catalog, gates: Collection[str], where: Where
+    raw: Any,
+    earlier: Mapping[str, Phase],
+    catalog: Catalog,
+    gates: Collection[str],
+    where: Where,
+    package: str,
 ) -> Phase:
-    """`earlier` holds the phases before this one, by the name that templates know them by."""
+    """`earlier` holds the phases before this one, by the name that templates know them by.
+
+    Commands that the phase spells out run in the folder `package`.
+    """
     table = read_table(raw, PhaseTable, where)
     _check_name(table.name, earlier, where / "name")
     _check_keys(raw, where)
@@ -53,7 +62,7 @@ def read_phase(
                 raise (where / "sandbox").mistake(
                     f"must be as in the phase {other.name!r}, since one process of the agent serves both."
                 )
-        checks = tuple(_read_gate(gate, gates, where / "gates") for gate in table.gates)
+        checks = tuple(_read_gate(gate, gates, where / "gates", package) for gate in table.gates)
         return AgentPhase(
             **shared, agent=table.agent, gates=checks, retries=table.retries, may_decline=table.may_decline
         )
@@ -64,7 +73,7 @@ def read_phase(
         return AskPhase(**shared, question=question, timeout_s=timeout_s or catalog.ask_timeout_s)
     return CommandPhase(
         **shared,
-        command=_command(table, catalog.settings.commands, where),
+        command=_command(table, catalog.settings.commands, where, package),
         named=table.command,
         timeout_s=timeout_s or COMMAND_TIMEOUT_S,
         # A `run` that reaches outside has side effects.
@@ -146,9 +155,9 @@ def _text(template: str, where: Where) -> str:
     return template
 
 
-def _command(table: PhaseTable, commands: Mapping[str, Command], where: Where) -> Command:
+def _command(table: PhaseTable, commands: Mapping[str, Command], where: Where, package: str) -> Command:
     if table.command is None:
-        return check_command(table.run or "", where / "run")
+        return run_in(package, check_command(table.run or "", where / "run"))
     if table.command in commands:
         return commands[table.command]
     if table.command == "test":
@@ -161,7 +170,7 @@ def _command(table: PhaseTable, commands: Mapping[str, Command], where: Where) -
     raise (where / "command").unknown("command", table.command, commands, advice)
 
 
-def _read_gate(raw: object, gates: Collection[str], where: Where) -> Gate:
+def _read_gate(raw: object, gates: Collection[str], where: Where, package: str) -> Gate:
     table = GateTable(raw) if isinstance(raw, str) else read_table(raw, GateTable, where)
     if table.gate not in gates:
         raise where.unknown("gate", table.gate, gates)
@@ -174,4 +183,5 @@ def _read_gate(raw: object, gates: Collection[str], where: Where) -> Gate:
     timeout_s = (
         COMMAND_TIMEOUT_S if table.timeout is None else parse_timeout(table.timeout, where / "timeout")
     )
-    return Gate(table.gate, check_command(table.run, where / "run"), timeout_s, table.recheck is not False)
+    command = run_in(package, check_command(table.run, where / "run"))
+    return Gate(table.gate, command, timeout_s, table.recheck is not False)

@@ -37,6 +37,17 @@ def read_json(path: Path) -> dict[str, Any]:
         return {}
 
 
+def read_yaml(path: Path) -> dict[str, Any]:
+    if not (text := read_text(path)):
+        return {}
+    import yaml  # Slow to import, and few projects have such a file.
+
+    try:
+        return table(yaml.safe_load(text))
+    except yaml.YAMLError:
+        return {}
+
+
 def table(value: object, *keys: str) -> dict[str, Any]:
     """The table that `keys` lead to."""
     for key in keys:

@@ -42,7 +42,7 @@ def resolve(
     for number, table in enumerate(tables, 1):
         name = table.get("name") if isinstance(table, dict) else None
         at = _at_phase(where, name or number)
-        phase = read_phase(table, phases, catalog, gates, at)
+        phase = read_phase(table, phases, catalog, gates, at, catalog.package_of(entry))
         if isinstance(phase, AgentPhase) and phase.agent not in agents:
             agents[phase.agent] = load_agent(catalog, catalog.files["agents"][phase.agent], harness, model)
         if phase.group:

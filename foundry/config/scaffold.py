@@ -4,9 +4,10 @@ import json
 from pathlib import Path
 from typing import get_args
 
-from foundry.config.catalog import BUILTINS, CONFIG_FILE, PROJECT_FOLDER, Kind, find_entries, load_catalog
+from foundry.config.catalog import BUILTINS, CONFIG_FILE, Kind, find_entries, load_catalog
 from foundry.config.detect import detect_project
 from foundry.config.harnesses import BUILTIN_HARNESSES
+from foundry.config.packages import PROJECT_FOLDER
 from foundry.config.validation import Where
 from foundry.errors import UsageError
 from foundry.events.values import Command
@@ -32,12 +33,13 @@ _CONFIG = """\
 """
 
 
-def write_config(checkout: Path) -> Path | None:
+def write_config(checkout: Path, package: str = "") -> Path | None:
     """Returns the new file, or None if there is one already."""
-    path = checkout / PROJECT_FOLDER / CONFIG_FILE
+    path = checkout / package / PROJECT_FOLDER / CONFIG_FILE
     if path.exists() or path.is_symlink():
         return None
-    project, harness = detect_project(checkout), load_catalog(checkout).harness.name
+    project = detect_project(checkout, package=package, from_package=True)
+    harness = load_catalog(checkout).harness.name
     text = _CONFIG.format(
         harnesses=", ".join(BUILTIN_HARNESSES),
         # A harness from the user's own configuration would be unknown to the rest of their team.

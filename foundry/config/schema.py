@@ -34,6 +34,7 @@ class ConfigFile(Struct):
     allow: tuple[str, ...] | None = None
     protected: tuple[str, ...] | None = None
     copy: tuple[Name, ...] | None = None
+    beside: tuple[Name, ...] | None = None
     setup: Command | None = None
     worktrees: Name | None = None
     envelope_retries: Count | None = None

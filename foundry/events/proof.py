@@ -72,7 +72,8 @@ class TestsRun(RoundEvent, frozen=True, tag="tests_run"):
 
     Unless `set_up`, `command` is the setup or earlier command that failed instead. A `remembered` baseline
     was not run again. `fault` says why the results prove nothing, and `failures` has the first tests that
-    failed, with their messages. `table` holds everything that the proof has seen so far.
+    failed, with their messages. `table` holds everything that the proof has seen so far. `lack` tells what a
+    red baseline has missed of the user's checkout.
     """
 
     phase: str | None
@@ -91,6 +92,7 @@ class TestsRun(RoundEvent, frozen=True, tag="tests_run"):
     failures: dict[str, str] = {}
     table: tuple[Group, ...] = ()
     reading: Reading = Reading()
+    lack: str = ""
 
 
 class Excuse(Value, frozen=True):

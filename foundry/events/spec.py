@@ -13,6 +13,7 @@ Autonomy = Literal["low", "medium", "high"]
 MergePolicy = Literal["ask", "auto", "never"]
 SandboxMode = Literal["auto", "require", "off"]
 SandboxKind = Literal["landlock", "seatbelt", "off"]
+Detectable = Literal["setup", "test"]
 Occasion = Literal["accepted", "unproven", "rejected", "failed", "killed", "needs_input"]
 
 
@@ -132,7 +133,23 @@ class ProofSettings(Value, frozen=True):
     new_test: bool = True
     serial: bool = False
     junit: str | None = None
-    detected: tuple[Literal["setup", "test"], ...] = ()
+    detected: tuple[Detectable, ...] = ()
+
+
+class Commands(Value, frozen=True):
+    """A setup and a test command as configured, but for those that are `detected` in each tree."""
+
+    setup: Command | None = None
+    test: Command | None = None
+    detected: tuple[Detectable, ...] = ()
+
+
+class Package(Value, frozen=True):
+    """The part of a repository that a run was started in. `root` judges a change that reaches outside it."""
+
+    folder: str
+    own: Commands
+    root: Commands
 
 
 class Sandbox(Value, frozen=True):
@@ -172,6 +189,8 @@ class Settings(Value, frozen=True):
     commit_plan: bool = True
     sandbox: Sandbox | None = None
     provider_wait_s: float = 0
+    beside: tuple[str, ...] = ()
+    package: Package | None = None
 
 
 class Plan(Value, frozen=True):
@@ -249,7 +268,10 @@ class Base(Value, frozen=True):
 
 
 class Place(Value, frozen=True):
-    """Where a run happens. Paths are absolute, with symlinks resolved."""
+    """Where a run happens. Paths are absolute, with symlinks resolved.
+
+    Only `folder`, where the run was started, is relative to the checkout.
+    """
 
     checkout: str
     worktree: str
@@ -257,6 +279,7 @@ class Place(Value, frozen=True):
     base: Base
     home: str = ""
     temp_dirs: tuple[str, ...] = ()
+    folder: str = ""
 
 
 class Inherited(Value, frozen=True):

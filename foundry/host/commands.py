@@ -5,6 +5,7 @@ import dataclasses
 import errno
 import math
 from dataclasses import dataclass
+from pathlib import Path
 
 import trio
 
@@ -17,6 +18,8 @@ from foundry.rules.commands import NOT_EXECUTABLE, NOT_FOUND, report
 from foundry.rules.steps import RunCheck, RunCommand
 from foundry.system.process.children import Child
 from foundry.system.process.output_file import OutputFile
+from foundry.system.threads import in_thread
+from foundry.workspace.environment.lacks import lack_in
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,12 @@ async def execute(context: RunContext, environment: CommandEnvironment, call: In
     duration_ms = round((trio.current_time() - began) * 1000)
     ran = Ran(call.command, exit_code, output.excerpt(), str(path), duration_ms, writable)
     return ran if exit_code == 0 else await with_refusal(context, ran)
+
+
+async def lack_of(context: RunContext, tree: Path, output: str) -> str:
+    """What a command that failed on the base's files has missed of the user's checkout."""
+    checkout, settings = Path(context.spec.place.checkout), context.spec.plan.settings
+    return context.masker.text(await in_thread(lack_in, output, checkout, tree, settings))
 
 
 async def with_refusal(context: RunContext, ran: Ran, more: str = "") -> Ran:

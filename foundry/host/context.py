@@ -21,8 +21,10 @@ from foundry.host.processes import Processes, ReportEvent
 from foundry.host.sandbox import RunSandbox
 from foundry.rules import steps
 from foundry.system.masking import Masker
+from foundry.system.ports import PortRange
 from foundry.workspace.gates import GateFunction
 from foundry.workspace.repository import place_today
+from foundry.workspace.sandbox.scratch_git import ScratchGit
 from foundry.workspace.user_checkout import Fingerprint, run_masker
 from foundry.workspace.worktree import Worktree
 
@@ -71,7 +73,8 @@ class RunContext:
         self.worktree = Worktree(spec.place, spec.plan.settings, self.store, spec.id, self.lock_fd)
         self.sandbox = RunSandbox(spec, self.store, self.environ, self.processes)
         folder = self.store.run_folder(spec.id)
-        self.environment = CommandEnvironment(spec, self.worktree.scratch_git, folder, self.environ)
+        self._ports: PortRange | None = None
+        self.environment = self.environment_in(self.worktree.scratch_git, folder)
         self._outputs = folder / "output"
         # Both by session.
         self.agents: dict[str, AgentProcess] = {}
@@ -91,6 +94,9 @@ class RunContext:
     @cached_property
     def masker(self) -> Masker:
         return run_masker(self.spec, self.environ)
+
+    def environment_in(self, git: ScratchGit, private: Path) -> CommandEnvironment:
+        return CommandEnvironment(self.spec, git, private, self.environ, self._first_port)
 
     def agent_phase(self, name: str) -> AgentPhase:
         phase = self.spec.plan.phase(name)
@@ -148,6 +154,12 @@ class RunContext:
             scope.cancel()
         await self.processes.keepers.aclose()
         self.sandbox.grants.remove_temp()
+        if self._ports:
+            self._ports.release()
+
+    def _first_port(self) -> int:
+        self._ports = self._ports or PortRange(self.spec.id)
+        return self._ports.first
 
     @cached_property
     def _output_numbers(self) -> "itertools.count[int]":

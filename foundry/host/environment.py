@@ -1,6 +1,6 @@
 """Where commands and agents run: a folder, its git, and the variables that they get there."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from foundry.events.spec import RunSpec
 from foundry.events.values import Command, Results
 from foundry.system.threads import in_thread
 from foundry.workspace.environment import run_environment
+from foundry.workspace.environment.neighbours import link_neighbours
 from foundry.workspace.sandbox.git_guard import GitGuard
 from foundry.workspace.sandbox.scratch_git import ScratchGit
 
@@ -29,20 +30,26 @@ class Invocation(NamedTuple):
 class CommandEnvironment:
     """A run has one for its worktree, and one for each clean checkout."""
 
-    def __init__(self, spec: RunSpec, git: ScratchGit, private: Path, inherited: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        spec: RunSpec,
+        git: ScratchGit,
+        private: Path,
+        inherited: Mapping[str, str],
+        first_port: Callable[[], int],
+    ) -> None:
         self.path, self.git, self.guard = git.checkout, git, GitGuard(git)
         self.own_folders = (self.path, git.scratch, git.modules, private / "python")
         self._spec = spec
         self._private = private
-        self._inherited = inherited
+        self._inherited, self._first_port = inherited, first_port
         self._context = private / "context.json"
         self._variables: dict[str, str] | None = None
 
     async def variables(self) -> dict[str, str]:
         if self._variables is None:
             place = self._spec.place
-            folders = Path(place.checkout), self.path, self._private, self.git.scratch
-            isolated = await in_thread(run_environment, self._inherited, *folders)
+            isolated = await in_thread(self._prepare)
             self._variables = isolated | {
                 "FOUNDRY_RUN_ID": self._spec.id,
                 "FOUNDRY_BRANCH": place.branch,
@@ -50,9 +57,16 @@ class CommandEnvironment:
                 "FOUNDRY_BASE_COMMIT": place.base.commit,
                 "FOUNDRY_CONTEXT": str(self._context),
                 "FOUNDRY_SCRATCH": str(self.git.scratch),
+                "FOUNDRY_PORT": str(self._first_port()),
                 **self.guard.variables(isolated.get("GIT_CONFIG_PARAMETERS", "")),
             }
         return self._variables
+
+    def _prepare(self) -> dict[str, str]:
+        settings, checkout = self._spec.plan.settings, Path(self._spec.place.checkout)
+        link_neighbours(self.git.real, checkout, settings)
+        package = settings.package.folder if settings.package else ""
+        return run_environment(self._inherited, checkout, self.path, self._private, self.git.scratch, package)
 
     def write_context(self, results: Results) -> None:
         """Agents' text reaches a command only through this file, and never through its command line."""

@@ -134,6 +134,7 @@ class RunSummary(Value, frozen=True):
     resumes_at: int | None = None
     held: str = ""
     after: str | None = None
+    package: str | None = None
     follow_ups: tuple[str, ...] = ()
     attachments: tuple[str, ...] = ()
     merge_fault: Literal["conflict", "red"] | None = None

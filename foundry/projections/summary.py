@@ -82,6 +82,7 @@ def summary_of(trace: Trace) -> RunSummary:
         cause=_cause(trace),
         resumes_at=pause.until if pause else None,
         after=place.base.after or (queued.after if queued else None),
+        package=package.folder if (package := spec.plan.settings.package) else None,
         follow_ups=spec.follow_ups,
         attachments=tuple(each.name for each in spec.attachments),
     )

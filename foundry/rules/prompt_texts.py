@@ -67,6 +67,12 @@ DOCUMENTER_FOLLOWS = (
     "A later phase updates the docs and the changelog, so do not hold their state against the work."
 )
 
+STARTED_IN = """\
+The request was made in the folder {{ folder }}/, so the paths in it probably start there. \
+{% if package %}It is about the package in {{ package }}/, whose own conventions apply. {% endif %}\
+Your working directory is the top of the repository, and the paths in your envelope start from that.
+"""
+
 SHARED_TASK = (
     'Your phase is called "{{ name }}", and others have the same task: {{ others | join(", ") }}. '
     "If these names divide the task, keep to your part of it."

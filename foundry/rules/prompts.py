@@ -61,7 +61,7 @@ def turn_prompt(
     parts = [prompt_texts.INTERRUPTED] if brief.interrupted else []
     if whole:
         parts.append(_task(spec, phase, results, diff, again=briefed and not brief.interrupted))
-        parts += [_part_in_group(spec, phase), _surroundings(spec, phase, red)]
+        parts += [_starting_point(spec), _part_in_group(spec, phase), _surroundings(spec, phase, red)]
     if whole and brief.cause != "task":
         parts.append(prompt_texts.TAKING_OVER)
     before, after = prompt_texts.CORRECTIONS.get(brief.cause, ("", ""))
@@ -122,6 +122,11 @@ def _task(spec: RunSpec, phase: AgentPhase, results: Results, diff: str, *, agai
     commands = [command_line(gate.run) for gate in phase.gates if gate.run]
     note = _fork_note(spec, phase)
     return _fill(prompt_texts.TASK, task=task, again=again, answers=answers, note=note, commands=commands)
+
+
+def _starting_point(spec: RunSpec) -> str:
+    folder, package = spec.place.folder, spec.plan.settings.package
+    return _fill(prompt_texts.STARTED_IN, folder=folder, package=package and package.folder) if folder else ""
 
 
 def _part_in_group(spec: RunSpec, phase: AgentPhase) -> str:

@@ -75,6 +75,8 @@ class Run(Value, frozen=True):
     worktree_ready: bool = False
     setup: phases.CommandFinished | None = None
     baseline: TestsRun | None = None
+    # A person has heard what the baseline lacks, and has resumed the run all the same.
+    lack_is_known: bool = False
     base_to_take_in: bool = False
     # The start of a turn whose writes were never checked, and whose round a follow-up has replaced.
     unchecked: Checkpoint | None = None
@@ -377,6 +379,7 @@ def _resumed(run: Run, event: runs.RunResumed) -> Run:
         work = replace(run.work, commit=CommitProgress(), findings=replace(run.work.findings, reds=()))
         run = _without(replace(run, work=work), refused)
     run = _with_spec(run, event.applied_to(run.spec))
+    run = replace(run, lack_is_known=run.lack_is_known or bool(run.baseline and run.baseline.lack))
     is_reopened = reopens(run, event)
     if is_reopened:
         run = _reopened(run, event)
@@ -549,6 +552,8 @@ def _take_baseline(run: Run) -> Step | None:
         return runs.RunEnding(
             "failed", f"the tests of the base fail in the sandbox.\n{run.refused}", "sandbox"
         )
+    if not (run.rounds or run.lack_is_known) and (reason := proof.cannot_run_here(run.baseline)):
+        return runs.RunEnding("failed", reason, "base")
     return None
 
 

@@ -149,6 +149,7 @@ def _origin(run: RunSummary) -> list[str]:
 def _facts(run: RunSummary) -> list[str]:
     facts = {
         "Run": run.id,
+        "Package": run.package,
         "New files": listed(run.new_files, _NEW_FILES),
         "Plan": listed(run.plan_files),
         "Cause": run.cause if run.cause != "error" else "",

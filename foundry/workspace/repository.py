@@ -22,8 +22,11 @@ CHECKOUT_LINK = "checkout"
 
 @dataclass(frozen=True)
 class Repository:
+    """`folder` is where in the checkout it was found from."""
+
     checkout: Path
     store: Store
+    folder: str = ""
 
     @classmethod
     def discover(cls, path: Path) -> Self:
@@ -38,7 +41,8 @@ class Repository:
             ) from error
         checkout, store = Path(top).resolve(), Store(Path(common).resolve() / "foundry")
         link = store.run_folder(checkout.name) / CHECKOUT_LINK
-        return cls(link.resolve() if link.is_dir() else checkout, store)
+        folder = str(path.resolve().relative_to(checkout)) if checkout in path.resolve().parents else ""
+        return cls(link.resolve() if link.is_dir() else checkout, store, printable(folder))
 
     def place(self, run_id: str, base: str | None, worktrees: str) -> Place:
         """Checks that a run can start, and creates nothing."""
@@ -69,16 +73,17 @@ class Repository:
             base=resolved,
             home=str(Path.home().resolve()),
             temp_dirs=tuple(sorted(temp_dirs)),
+            folder=self.folder,
         )
 
     def uncommitted(self) -> list[str]:
         """The changed paths of the checkout, which a run would not see."""
         status = read_status(self._git, refresh_index=False)
-        untracked = [
-            path for path in status.untracked if not (path.startswith(".foundry/") or is_cache(path))
-        ]
+        untracked = [path for path in status.untracked if not ("/.foundry/" in f"/{path}" or is_cache(path))]
         # The configuration is read from the checkout, so edits to it do count.
-        edited = {entry.path for entry in status.tracked if not fnmatchcase(entry.path, ".foundry/*.toml")}
+        edited = {
+            each.path for each in status.tracked if not fnmatchcase(f"/{each.path}", "*/.foundry/*.toml")
+        }
         return sorted(edited.union(untracked))
 
     def start_warnings(self) -> tuple[str, ...]:

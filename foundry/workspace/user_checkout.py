@@ -33,8 +33,8 @@ class Fingerprint:
 def fingerprint(git: Git) -> Fingerprint:
     status, checkout = read_status(git, refresh_index=False), git.folder
     ignored_files = [path for path in status.ignored if not path.endswith("/")]
-    outside_git = [path for path in status.untracked + ignored_files if not untracked.is_cache(path)]
-    paths = [entry.path for entry in status.tracked] + outside_git
+    loose = [path for path in status.untracked + ignored_files if not untracked.is_cache(path)]
+    paths = [entry.path for entry in status.tracked] + loose
     return Fingerprint(status.head, {path: stamp(checkout / path) for path in paths})
 
 
@@ -51,7 +51,7 @@ def copy_sources(checkout: Path, patterns: tuple[str, ...]) -> list[Path]:
     """The untracked files and folders that `copy` names."""
     if not patterns:
         return []
-    return [checkout / path for path in untracked.find(checkout, _outside_git(checkout), patterns)]
+    return [checkout / path for path in untracked.find(checkout, outside_git(checkout), patterns)]
 
 
 def copy_files(checkout: Path, patterns: tuple[str, ...], target: Path) -> set[str]:
@@ -75,7 +75,7 @@ def run_masker(spec: RunSpec, environ: Mapping[str, str]) -> Masker:
     # Errors are masked too, so a repository that is broken or bare must leave a masker to do it.
     with suppress(GitError):
         settings = Git(checkout).fields("config", "--list", "-z")
-        entries = _outside_git(checkout)
+        entries = outside_git(checkout)
     sources = [checkout / path for path in untracked.find(checkout, entries, spec.plan.settings.copy)]
     # Reads are not confined, so an agent can see these though they are not copied.
     private = [checkout / path for path in entries if is_private_file(path.rpartition("/")[2])]
@@ -86,6 +86,6 @@ def run_masker(spec: RunSpec, environ: Mapping[str, str]) -> Masker:
     return Masker.for_run(environ, files, known, (entry.partition("\n")[::2] for entry in settings))
 
 
-def _outside_git(checkout: Path) -> list[str]:
+def outside_git(checkout: Path) -> list[str]:
     """Untracked and ignored files, and folders that hold nothing else."""
     return Git(checkout).fields("ls-files", "-z", "--others", "--directory")

@@ -122,6 +122,12 @@ PROJECTS = {
         "pnpm install --frozen-lockfile",
         "pnpm --recursive run test",
     ),
+    "pnpm members in YAML's other forms": (
+        {"package.json": package(), "pnpm-lock.yaml": "x", "my p#1/a/package.json": package("jest")}
+        | {"pnpm-workspace.yaml": "{ours: &ours ['my p#1/*'], \"packages\": *ours}\n"},
+        "pnpm install --frozen-lockfile",
+        "pnpm --recursive run test",
+    ),
     "go workspace": (
         {
             "go.work": 'go 1.22\nuse .\nuse (\n\t./a // one\n\t"./b/c"\n\t../outside\n)\n',

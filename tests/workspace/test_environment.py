@@ -28,13 +28,13 @@ def install():
 
 
 class Run:
-    def __init__(self, repo, inherited=None, worktree=None):
+    def __init__(self, repo, inherited=None, worktree=None, package=""):
         self.worktree = worktree or repo.path.parent / "work tree"
         self.private = repo.path / ".git/foundry/run"
         if not self.worktree.exists():
             repo.git("worktree", "add", "-q", "--detach", str(self.worktree))
         self.env = run_environment(
-            {**os.environ, **(inherited or {})}, repo.path, self.worktree, self.private
+            {**os.environ, **(inherited or {})}, repo.path, self.worktree, self.private, package=package
         )
 
     def attempt(self, command):
@@ -227,3 +227,33 @@ def test_a_wrapper_ahead_of_the_virtualenv_stays_ahead(repo, tmp_path):
     inherited["PATH"] = f"{tmp_path / 'wrappers'}{os.pathsep}{inherited['PATH']}"
 
     assert Run(repo, inherited).output("check") == "wrapped"
+
+
+def program(path, says):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!/bin/sh\necho {says}\n")
+    path.chmod(0o755)
+
+
+@pytest.mark.parametrize(("activated", "expected"), [(False, "user"), (True, "virtualenv")])
+def test_the_tool_that_the_user_gets_by_typing_its_name_is_the_runs(repo, root, activated, expected):
+    repo.commit({".gitignore": ".venv\n", "setup.py": ""})
+    virtualenv = Virtualenv.create(repo.path / ".venv")
+    for name in ("uv", "cmake"):
+        program(virtualenv.path / "bin" / name, "virtualenv")
+        program(root / name, "user")
+    folders = [virtualenv.path / "bin"] * activated + [root, os.environ["PATH"]]
+
+    run = Run(repo, {"PATH": os.pathsep.join(map(str, folders))})
+
+    assert run.output("uv && cmake").split() == [expected] * 2
+    program(run.worktree / ".venv/bin/uv", "setup")
+    assert run.output("uv") == expected
+
+
+def test_a_packages_virtualenv_comes_before_the_roots(repo):
+    repo.commit({".gitignore": ".venv\n", "api/setup.py": ""})
+    for folder in (".", "api"):
+        Virtualenv.create(repo.path / folder / ".venv").install("where", {"where.py": f"print({folder!r})"})
+
+    assert Run(repo, package="api").output("python -m where") == "api"

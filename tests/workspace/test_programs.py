@@ -25,6 +25,7 @@ def missing(repo):
         ("nope && 'also nope' | nope", ["nope", "also nope"]),
         ("set -e # first\nls &&\n nope", ["nope"]),
         ("cd sub && ./plain.sh", ["./plain.sh"]),
+        ("(cd sub && (cd .. && nope)) && (cd sub && ./plain.sh) && ./tool", ["nope", "./plain.sh", "./tool"]),
         ("PATH=sub ls", ["ls"]),
         ("nope; other || true", ["nope"]),
     ],

@@ -20,7 +20,9 @@ def diagnose(path: Path) -> list[Finding]:
     repository = foundry.repository if foundry else None
     # The sweep comes first, as in any launch that is not read-only.
     log = _check(Topic("log", "Event log"), project.log, foundry)
-    catalog, no_catalog = _attempt(lambda: load_catalog(repository.checkout if repository else None))
+    catalog, no_catalog = _attempt(
+        lambda: load_catalog(repository.checkout, repository.folder) if repository else load_catalog(None)
+    )
     if repository:
         found = repo.passes(str(repository.checkout))
     elif git.ok:
@@ -37,6 +39,7 @@ def diagnose(path: Path) -> list[Finding]:
         _check(Topic("submodules", "Submodules"), project.submodules, repository),
         _check(Topic("clean", "Checkout"), project.uncommitted, repository),
         _check(Topic("commands", "Commands"), project.commands, repository, catalog),
+        _check(Topic("last-start", "Last start"), project.last_start, foundry, catalog),
         _check(Topic("worktrees", "Worktrees"), project.worktrees, repository, catalog),
         _check(Topic("sandbox", "Sandbox"), project.sandbox, repository, catalog),
         _check(Topic("identity", "Git identity"), project.identity, repository),

@@ -3,11 +3,13 @@
 import os
 import shlex
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from foundry.api.catalog import describe_gates
 from foundry.api.engine import Foundry
-from foundry.config.catalog import CONFIG_FILE, PROJECT_FOLDER, Catalog
+from foundry.config.catalog import CONFIG_FILE, Catalog
+from foundry.config.packages import PROJECT_FOLDER
 from foundry.config.resolve import find_problems
 from foundry.errors import FoundryError, LogError, UsageError
 from foundry.events.log import has_run_folders
@@ -18,14 +20,17 @@ from foundry.system.diagnostics import Finding, Topic
 from foundry.text import listed_paths
 from foundry.workspace.diffs import SUBMODULE
 from foundry.workspace.environment import run_environment
+from foundry.workspace.environment.neighbours import named_outside, out_of_reach
 from foundry.workspace.environment.programs import missing_programs
 from foundry.workspace.gates import BUILTIN_GATES
 from foundry.workspace.git import Git
 from foundry.workspace.repository import Repository
 from foundry.workspace.sandbox import choose
+from foundry.workspace.user_checkout import copy_sources, outside_git
 
 # Decoding a whole long log would not be quick. `foundry clean` reads every run.
 _RUNS_READ = 20
+_LINES_TOLD = 4
 _CONFIG = f"{PROJECT_FOLDER}/{CONFIG_FILE}"
 
 
@@ -90,27 +95,66 @@ def commands(topic: Topic, repository: Repository, catalog: Catalog) -> Finding:
     named = catalog.settings.commands
     # What setup installs is known only once it has run, so with one, only its own programs are judged.
     judged = {"setup": setup} if setup else named
+    package = catalog.settings.package.folder if catalog.settings.package else ""
     with tempfile.TemporaryDirectory(prefix="foundry-doctor-") as private:
-        env = run_environment(os.environ, checkout, checkout, Path(private)) if judged else {}
+        env = (
+            run_environment(os.environ, checkout, checkout, Path(private), package=package) if judged else {}
+        )
+        hidden = _left_behind(checkout, catalog.settings.copy)
         missing = [
             f"{name}: {words}"
             for name, command in judged.items()
-            for words in missing_programs(command, env, checkout)
+            for words in missing_programs(command, env, checkout, hidden=hidden)
         ]
     if missing:
         key = "`setup`" if setup else "[commands]"
         fix = f"Install what is missing, or correct {key} in {_CONFIG} (`foundry init` writes one)."
-        return topic.fails("\n".join(map(_cause, missing)), fix)
+        return topic.fails("\n".join(missing), fix)
+    outside = named_outside(Git(checkout), checkout, catalog.settings)
+    if advice := out_of_reach(checkout, Path(catalog.worktrees, "repository", "run"), outside):
+        return topic.warns(*advice.split(". ", 1))
     if "test" not in named:
         return topic.warns(
             "no test command was detected, and the default pipeline needs one",
             f'Add test = "YOUR COMMAND" under [commands] in {_CONFIG}.',
         )
+    listed = ", ".join(named) + f", in the package {package}" * bool(package)
     if setup:
-        return topic.passes(
-            f"setup can start; what it installs is checked in a run (for: {', '.join(named)})"
-        )
-    return topic.passes(f"their programs are installed ({', '.join(named)})")
+        return topic.passes(f"setup can start; what it installs is checked in a run (for: {listed})")
+    return topic.passes(f"their programs are installed ({listed})")
+
+
+def _left_behind(checkout: Path, copy: tuple[str, ...]) -> Callable[[Path], bool]:
+    """Whether a file is one of the checkout's that a run does not get. At home, PATH leads to them all."""
+    is_home = Path.home().resolve().is_relative_to(checkout)
+    entries = [] if is_home else [checkout / each for each in outside_git(checkout)]
+    copied = copy_sources(checkout, copy)
+
+    def is_left(file: Path) -> bool:
+        is_below = Path(os.path.normpath(file)).is_relative_to
+        return any(map(is_below, entries)) and not any(map(is_below, copied))
+
+    return is_left
+
+
+def last_start(topic: Topic, foundry: Foundry, catalog: Catalog) -> Finding:
+    """Some faults show only when the project's commands run, which the newest run has tried."""
+    newest = foundry.runs(1)
+    if not newest or newest[0].cause not in ("setup", "base", "sandbox"):
+        return topic.passes("no run has just failed on setup or on the base's tests")
+    summary, run = newest[0], replay(foundry.events(newest[0].id)).run
+    then, now, place = run.spec.plan.settings, catalog.settings, run.spec.place
+    keys = ("setup", "commands", "copy", "beside")
+    is_same = all(getattr(then, key) == getattr(now, key) for key in keys)
+    is_same &= Path(place.worktree).parents[1] == Path(catalog.worktrees)
+    if not is_same or place.base.commit != Git(foundry.repository.checkout).commit_of(place.base.ref):
+        return topic.passes(f"the settings or the base have changed since {summary.id} failed on them")
+    lack = run.baseline.lack if run.baseline else ""
+    lines = summary.outcome_detail.splitlines()
+    said = lack or "\n".join(lines if len(lines) <= 2 * _LINES_TOLD else [lines[0], *lines[-_LINES_TOLD:]])
+    return topic.warns(
+        f"{summary.id} failed, and the next run may too.\n{said}", f"foundry show {summary.id}"
+    )
 
 
 def worktrees(topic: Topic, repository: Repository, catalog: Catalog) -> Finding:

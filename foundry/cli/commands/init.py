@@ -64,17 +64,19 @@ def init(copy: str | None) -> None:
     """
     from foundry.api.doctor import diagnose
     from foundry.api.history import History
+    from foundry.config.packages import find_package
     from foundry.config.scaffold import copy_builtin, write_config
     from foundry.views.maintenance import show_findings
     from foundry.views.text import plain
 
-    checkout = History().repository.checkout
-    written = copy_builtin(checkout, copy) if copy else write_config(checkout)
+    repository = History().repository
+    checkout, package = repository.checkout, find_package(repository.checkout, repository.folder)
+    written = copy_builtin(checkout / package, copy) if copy else write_config(checkout, package)
     if written:
         say(f"Wrote {plain(os.path.relpath(written))}")
     else:
         say(".foundry/config.toml exists, and was left as it is.")
-    say(f"\n{show_findings(diagnose(checkout))}")
+    say(f"\n{show_findings(diagnose(Path()))}")
 
 
 @click.command(epilog=options.example("foundry doctor"))

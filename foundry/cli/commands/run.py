@@ -131,7 +131,7 @@ def _warn_of_drift(foundry: "Foundry", job: "Job") -> None:
     from foundry.config.drift import describe_drift
     from foundry.views.text import plain
 
-    if drift := describe_drift(job.spec.plan, foundry.repository.checkout, foundry.gate_names):
+    if drift := describe_drift(job.spec, foundry.repository.checkout, foundry.gate_names):
         say(f"{click.style('Warning:', fg='yellow', bold=True)} {plain(drift)}\n", err=True)
 
 

@@ -14,6 +14,8 @@ from foundry.config.detect.part import Part, all_of, inside, names
 from foundry.config.project_files import VENDORED, read_text
 from foundry.events.values import Command, Value
 
+# Among the other projects that a change touches: it reaches outside the package that the run is about.
+ROOT = "."
 _ASIDES = {"docs", "doc", "examples", "example", *VENDORED}
 _FIXTURES = {"test", "tests", "__tests__", "testdata", "fixtures", "__fixtures__"}
 
@@ -27,8 +29,7 @@ class _Language(Protocol):
     @property
     def MANIFESTS(self) -> tuple[str, ...]: ...
 
-    def part(self, root: Path, folder: Path) -> Part:
-        """Its `setup` is run from `root`, since a workspace member's is elsewhere. Its `test` is not."""
+    def part(self, root: Path, folder: Path) -> Part: ...
 
     def has_tests(self, folder: Path) -> bool: ...
 
@@ -48,22 +49,39 @@ class _Found(NamedTuple):
         return self.folder == other.folder or (below and self.part.reaches(other.folder))
 
 
-def detect_project(checkout: Path, also: Sequence[str] = ()) -> Project:
-    """The default commands, and then those of the folders in `also` that this tree has tests in."""
-    plan = _Plan(checkout)
-    for folder in sorted(also):
+def detect_project(
+    checkout: Path, also: Sequence[str] = (), package: str = "", *, from_package: bool = False
+) -> Project:
+    """The default commands, and then those of the folders in `also` that this tree has tests in.
+
+    They are to be run from the checkout's top, unless `from_package`.
+    """
+    plan = _Plan(checkout, checkout / package)
+    for folder in sorted(set(also) - {ROOT}):
         plan.add(checkout / folder)
-    return plan.project()
+    return plan.project(checkout / package if from_package else checkout)
 
 
-def other_projects(checkout: Path, changed: Sequence[str]) -> tuple[str, ...]:
+def is_project(checkout: Path, folder: Path) -> bool:
+    """Whether a folder below the top has tests of its own."""
+    if not (_FIXTURES | VENDORED).isdisjoint(folder.parts):
+        return False
+    path = checkout / folder
+    tested = (each.part(checkout, path).test and each.has_tests(path) for each in _LANGUAGES)
+    return any(tested) or bool(make_command(path, "test"))
+
+
+def other_projects(checkout: Path, changed: Sequence[str], package: str = "") -> tuple[str, ...]:
     """The folders of the projects that hold a changed path, and that the default commands do not cover."""
     paths = [Path(path) for path in changed]
+    if not all(path.is_relative_to(package) for path in paths):
+        return (ROOT, *other_projects(checkout, changed))
     manifests = {name for language in _LANGUAGES for name in language.MANIFESTS}
     # Only the base can tell whether these had tests.
     gone = {path.parent for path in paths if path.name in manifests and not (checkout / path).exists()}
-    plan, others = _Plan(checkout), []
-    for folder in sorted({folder for path in paths for folder in path.parents[:-1]}):
+    plan, others = _Plan(checkout, checkout / package), []
+    folders = {folder for path in paths for folder in path.parents if Path(package) in folder.parents}
+    for folder in sorted(folders):
         if (_FIXTURES | VENDORED).isdisjoint(folder.parts) and (
             plan.add(checkout / folder) or folder in gone
         ):
@@ -72,16 +90,16 @@ def other_projects(checkout: Path, changed: Sequence[str]) -> tuple[str, ...]:
 
 
 class _Plan:
-    """Every language at the root counts. If none has a command, those one folder down do."""
+    """Every language in `top` counts. If none has a command, those one folder down do."""
 
-    def __init__(self, root: Path) -> None:
-        self._root = root
-        below = [folder for folder in sorted(root.glob("[!.]*/")) if folder.name not in _ASIDES]
-        self._set_up = list(self._find(root)) or [found for folder in below for found in self._find(folder)]
+    def __init__(self, root: Path, top: Path) -> None:
+        self._root, self._top = root, top
+        below = [folder for folder in sorted(top.glob("[!.]*/")) if folder.name not in _ASIDES]
+        self._set_up = list(self._find(top)) or [found for folder in below for found in self._find(folder)]
         self._tested = [found for found in self._set_up if found.part.test]
         # A Makefile's test target is the project's own word on how to test, so it beats a guess.
-        self._make = make_command(root, "test") or (None if self._tested else make_command(root, "check"))
-        self._makefile = makefile(root) if self._make else ""
+        self._make = make_command(top, "test") or (None if self._tested else make_command(top, "check"))
+        self._makefile = makefile(top) if self._make else ""
         if self._make:
             self._tested = []
             for folder in filter(self._is_left_to_make, below):
@@ -102,9 +120,10 @@ class _Plan:
         self._tested += new
         return bool(new)
 
-    def project(self) -> Project:
-        tests = (inside(self._root, found.folder, found.part.test) for found in self._tested)
-        return Project(all_of(found.part.setup for found in self._set_up), all_of([self._make, *tests]))
+    def project(self, start: Path) -> Project:
+        setups = (inside(start, found.part.home or found.folder, found.part.setup) for found in self._set_up)
+        tests = (inside(start, found.folder, found.part.test) for found in self._tested)
+        return Project(all_of(setups), all_of([inside(start, self._top, self._make), *tests]))
 
     def _find(self, folder: Path) -> Iterator[_Found]:
         for language in _LANGUAGES:
@@ -113,7 +132,7 @@ class _Plan:
                 yield _Found(folder, language, part)
 
     def _is_left_to_make(self, folder: Path) -> bool:
-        return names(self._makefile, folder.relative_to(self._root))
+        return names(self._makefile, folder.relative_to(self._top))
 
 
 def makefile(folder: Path) -> str:

@@ -5,7 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from foundry.config.detect.part import Part, above, all_of, inside, names
-from foundry.config.project_files import files_below, has_lock, read_json, read_text, strings, table
+from foundry.config.project_files import (
+    files_below,
+    has_lock,
+    read_json,
+    read_text,
+    read_yaml,
+    strings,
+    table,
+)
 
 MANIFESTS = ("package.json",)
 _LOCKS = {
@@ -35,18 +43,17 @@ def part(root: Path, folder: Path) -> Part:
         return Part()
     # A member is installed with its workspace, by that one's tool.
     home = next((parent for parent in above(root, folder) if folder in _members(parent)), folder)
-    tool, install = _installer(root, home)
-    setup, members = inside(root, home, install), _members(folder)
+    (tool, setup), members = _installer(root, home), _members(folder)
     # `bun test` is bun's own runner, not the script.
     run = "bun run test" if tool == "bun" else f"{tool} test"
     if _has_tests(package):
-        return Part(setup, run, lambda other: _runs(package, other.relative_to(folder), other in members))
+        return Part(setup, run, lambda at: _runs(package, at.relative_to(folder), at in members), home)
 
     tested = [path for path, member in members.items() if _has_tests(member)]
     scripted = sum("test" in table(each, "scripts") for each in (package, *members.values()))
     if tested and len(tested) == scripted and tool in _TEST_EVERY_MEMBER:
-        return Part(setup, _TEST_EVERY_MEMBER[tool], tested.__contains__)
-    return Part(setup, all_of(inside(folder, path, run) for path in tested), tested.__contains__)
+        return Part(setup, _TEST_EVERY_MEMBER[tool], tested.__contains__, home)
+    return Part(setup, all_of(inside(folder, path, run) for path in tested), tested.__contains__, home)
 
 
 def has_tests(folder: Path) -> bool:
@@ -85,12 +92,10 @@ def _has_tests(package: dict[str, Any]) -> bool:
 def _members(folder: Path) -> dict[Path, dict[str, Any]]:
     """The package.json of each workspace member, by its folder."""
     package = read_json(folder / "package.json")
-    pnpm = re.sub(r"#.*", "", read_text(folder / "pnpm-workspace.yaml"))
-    listed = "".join(re.findall(r"^packages:(.*?)(?=^\w|\Z)", pnpm, re.MULTILINE | re.DOTALL))
     patterns = [
         *strings(package.get("workspaces")),
         *strings(table(package, "workspaces").get("packages")),
-        *re.findall(r"""[^-\s'",[\]][^\s'",[\]]*""", listed),
+        *strings(read_yaml(folder / "pnpm-workspace.yaml").get("packages")),
     ]
     found: set[Path] = set()
     for pattern in patterns:

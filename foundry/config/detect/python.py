@@ -13,7 +13,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from foundry.config.detect.part import Part, above, inside
+from foundry.config.detect.part import Part, above
 from foundry.config.project_files import (
     files_below,
     has_lock,
@@ -53,9 +53,9 @@ def part(root: Path, folder: Path) -> Part:
     if managed := _managed_setup(root, home):
         setup, runner = managed
         # Only the root's .venv is on PATH.
-        return Part(inside(root, home, setup), f"{runner} {test}" if test and nested else test, collects)
+        return Part(setup, f"{runner} {test}" if test and nested else test, collects, home)
     # The root's .venv has no pip if uv made it.
-    return Part(inside(root, folder, _pip_setup(folder, uv=has_lock(root, root / "uv.lock"))), test, collects)
+    return Part(_pip_setup(folder, uv=has_lock(root, root / "uv.lock")), test, collects)
 
 
 def has_tests(folder: Path) -> bool:

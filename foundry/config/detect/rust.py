@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from foundry.config.detect.part import Part
+from foundry.config.detect.part import Part, above
 from foundry.config.project_files import files_below, has_lock, is_member, read_text, read_toml, table
 
 MANIFESTS = ("Cargo.toml",)
@@ -16,9 +16,13 @@ def part(root: Path, folder: Path) -> Part:
     if not cargo:
         return Part()
     options = " --workspace" if "workspace" in cargo else ""
-    options += " --locked" if has_lock(root, folder / "Cargo.lock") else ""
-    workspace = table(cargo, "workspace")
-    return Part(test=f"cargo test{options}", reaches=lambda crate: is_member(workspace, folder, crate))
+    home = next((parent for parent in above(root, folder) if _has_member(parent, folder)), folder)
+    options += " --locked" if has_lock(root, home / "Cargo.lock") else ""
+    return Part(test=f"cargo test{options}", reaches=lambda crate: _has_member(folder, crate))
+
+
+def _has_member(folder: Path, crate: Path) -> bool:
+    return is_member(table(read_toml(folder / "Cargo.toml"), "workspace"), folder, crate)
 
 
 def has_tests(folder: Path) -> bool:

@@ -1,5 +1,6 @@
 """The effects that judge the work in its own worktree: setup, `run` commands and gates."""
 
+import dataclasses
 import os
 from collections.abc import Iterable
 from functools import partial
@@ -13,7 +14,7 @@ from foundry.events.run import CommandSettled, ProcessRole, Warned
 from foundry.events.spec import Gate
 from foundry.events.values import Check, GateResult, command_line
 from foundry.host.check_queue import run_check
-from foundry.host.commands import execute
+from foundry.host.commands import execute, lack_of
 from foundry.host.context import RunContext
 from foundry.host.effects.worktree import guard_protected, settle_check
 from foundry.host.environment import Invocation
@@ -34,6 +35,12 @@ async def run_command(context: RunContext, effect: RunCommand) -> list[AnyEvent]
         warnings, _ = await guard_protected(context)
     call = Invocation(effect.command, role, effect.phase, effect.timeout_s, effect.sandbox)
     ran = await execute(context, context.environment, call)
+    if (
+        role == "setup"
+        and ran.exit_code
+        and (lack := await lack_of(context, context.worktree.path, ran.excerpt))
+    ):
+        ran = dataclasses.replace(ran, excerpt=f"{ran.excerpt.rstrip()}\n{lack}\n")
     if role == "run":
         checkpoint = await in_thread(context.worktree.snapshot)
     else:

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import trio
 from msgspec.structs import replace
 
-from foundry.config.detect import Project, detect_project, other_projects
+from foundry.config.detect import Project, other_projects
+from foundry.config.packages import commands_of, root_commands
 from foundry.events.record import AnyEvent
 from foundry.events.run import ProcessRole, Warned
 from foundry.events.spec import CommandPhase
@@ -51,7 +52,7 @@ class Checkouts:
         self, context: RunContext, base: str, work: Checkpoint, lane: str = "", *, merging: bool = False
     ) -> None:
         self.context, self.base, self.work = context, base, work
-        self._lane, self._merging = lane, merging
+        self._lane, self._merging, self._settings = lane, merging, context.spec.plan.settings
         self.prover: Prover | None = None
         self.git = Git(Path(context.spec.place.checkout), (context.lock_fd,))
         self.base_tree, self.work_tree = Tree(self.git, base), Tree(self.git, work.tree)
@@ -63,7 +64,9 @@ class Checkouts:
         checkout = await self._checkout(label, content)
         checkout.environment.write_context(effect.results)
         if checkout.project is None:
-            project = await self._commands(checkout)
+            project = await in_thread(
+                commands_of, checkout.environment.path, self._settings, await self.other_projects()
+            )
             if project.setup and (failure := await self._set_up(checkout, project.setup, effect.phase)):
                 return failure
             checkout.project = project
@@ -98,10 +101,13 @@ class Checkouts:
         """The folders of projects that the work touches, and that the base's commands would not cover."""
         if self._other_projects is None:
             self._other_projects = ()
-            is_detected = "test" in self._detected
-            if is_detected and (changed := await in_thread(self.base_tree.differences, self.work_tree)):
+            package = self._settings.package.folder if self._settings.package else ""
+            may_matter = package or "test" in root_commands(self._settings).detected
+            if may_matter and (changed := await in_thread(self.base_tree.differences, self.work_tree)):
                 work = await self._checkout("work", self.work)
-                self._other_projects = await in_thread(other_projects, work.environment.path, changed)
+                self._other_projects = await in_thread(
+                    other_projects, work.environment.path, changed, package
+                )
         return self._other_projects
 
     async def close(self, *labels: str) -> list[Warned]:
@@ -117,31 +123,16 @@ class Checkouts:
                     warnings.append(f"{folder.path} could not be removed: {error}. Delete it by hand.")
         return [Warned(text) for text in warnings]
 
-    @property
-    def _detected(self) -> tuple[str, ...]:
-        proof = self.context.spec.plan.settings.proof
-        return proof.detected if proof else ()
-
     async def _checkout(self, label: str, content: Checkpoint) -> Checkout:
         if label not in self._open:
             context, place = self.context, self.context.spec.place
             folder = CleanCheckout(place, context.store, self._lane + label, context.lock_fd)
-            where = CommandEnvironment(context.spec, folder.scratch_git, folder.private, context.environ)
+            where = context.environment_in(folder.scratch_git, folder.private)
             self._open[label] = Checkout(folder, where)
             # The worktree's submodules have the base's commits, and any that the work moved them to.
             source = Path(place.checkout if self._merging else place.worktree)
             await in_thread(folder.create, content, context.spec.plan.settings.copy, source)
         return self._open[label]
-
-    async def _commands(self, checkout: Checkout) -> Project:
-        setup = self.context.spec.plan.settings.setup
-        if not self._detected:
-            return Project(setup)
-        found = await in_thread(detect_project, checkout.environment.path, await self.other_projects())
-        return Project(
-            found.setup if "setup" in self._detected else setup,
-            found.test if "test" in self._detected else None,
-        )
 
     async def _set_up(self, checkout: Checkout, setup: Command, phase: str | None) -> Ran | None:
         """A registry can fail for a moment, and that must neither blame the work nor count as evidence."""

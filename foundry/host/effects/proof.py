@@ -13,11 +13,11 @@ from msgspec.structs import replace
 
 from foundry.events.proof import COMMAND, Reading, TestsRun
 from foundry.events.record import AnyEvent
-from foundry.events.run import ProcessRole
+from foundry.events.run import ProcessRole, Warned
 from foundry.events.spec import ProofSettings
 from foundry.events.values import Checkpoint, Command, command_line
 from foundry.host.check_queue import holding, run_check
-from foundry.host.commands import Ran, with_refusal
+from foundry.host.commands import Ran, lack_of, with_refusal
 from foundry.host.context import RunContext
 from foundry.host.effects.clean_checks import Checkout, Checkouts, checkouts_for
 from foundry.host.environment import Invocation
@@ -52,6 +52,8 @@ async def run_tests(context: RunContext, effect: RunTests) -> list[AnyEvent]:
     if effect.tree == "baseline":
         # An agent may work for an hour before the base is wanted again, and then it must be fresh.
         warnings += await checkouts.close("base")
+    if ran.lack and ran.counts.get("passed") and not ran.remembered:
+        warnings.append(Warned(f"Part of the suite fails on the base, and so guards nothing. {ran.lack}"))
     return [*warnings, ran]
 
 
@@ -108,6 +110,7 @@ class Prover:
             others,
             self._settings.junit,
             self._settings.detected,
+            settings.package,
             settings.sandbox,
             effect.check.sandbox,
         )
@@ -192,6 +195,9 @@ class Prover:
         once = partial(self._run_once, prepared, effect, only)
         alone = effect.alone or self._settings.serial
         attempt = await run_check(self._context, once, lambda attempt: attempt.is_red, alone=alone)
+        if effect.tree == "baseline" and attempt.is_red:
+            said = "\n".join([*attempt.results.messages.values(), attempt.excerpt])
+            attempt = replace(attempt, lack=await lack_of(self._context, prepared.environment.path, said))
         return replace(attempt, setup_ms=setup_ms)
 
     def _content(self, label: str) -> Checkpoint:
@@ -259,6 +265,7 @@ class Prover:
             failures={self._shown(test): message for test, message in failures},
             table=self._table.groups(self._shown),
             reading=self._reading,
+            lack=attempt.lack,
         )
 
     def _shown(self, test: str) -> str:

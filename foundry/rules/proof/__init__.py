@@ -66,6 +66,16 @@ def cannot_judge(verdict: TestsJudged, repairable: bool) -> RunEnding | None:
     return None
 
 
+def cannot_run_here(baseline: TestsRun) -> str | None:
+    """A red base may be what the request is about, unless it is red for want of the user's checkout."""
+    if not baseline.lack or baseline.counts.get("passed"):
+        return None
+    return (
+        f"the test command cannot run outside your checkout. {baseline.lack}\n{wording.report(baseline)}\n"
+        "A change to the configuration needs a new run. A resume goes on even if the tests stay red."
+    )
+
+
 def red_on_base(baseline: TestsRun | None) -> str:
     """For the builder, who would otherwise take these for its own doing."""
     table = baseline.table if baseline else ()

@@ -1,7 +1,6 @@
 """The environment of a run's commands, hooks and agents: the user's own, with no way back to the checkout."""
 
 import os
-import re
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,8 +8,9 @@ from pathlib import Path
 import platformdirs
 
 from foundry.config.detect.python import uses_python
-from foundry.config.project_files import read_text, read_toml, table
+from foundry.config.project_files import read_toml, read_yaml, table
 from foundry.workspace.environment.redirect import Redirect
+from foundry.workspace.environment.tools import managers_first, search_path
 from foundry.workspace.environment.virtualenv import find_python, make_overlay
 from foundry.workspace.git import REPOSITORY_VARIABLES
 
@@ -26,7 +26,7 @@ _DROPPED = {
     *("CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"),
 }
 _DROPPED_PREFIXES = ("DIRENV_", "npm_package_", "npm_lifecycle_")
-_CODE_PATHS = ("PATH", "PYTHONPATH", "NODE_PATH")
+_CODE_PATHS = ("PYTHONPATH", "NODE_PATH")
 _FIXED = {
     # Nobody is there to page, edit or type a password.
     **dict.fromkeys(("PAGER", "GIT_PAGER"), "cat"),
@@ -60,11 +60,16 @@ _COPYING = {
 
 
 def run_environment(
-    inherited: Mapping[str, str], checkout: Path, worktree: Path, private: Path, scratch: Path | None = None
+    inherited: Mapping[str, str],
+    checkout: Path,
+    worktree: Path,
+    private: Path,
+    scratch: Path | None = None,
+    package: str = "",
 ) -> dict[str, str]:
     """`private` is a folder of the run's own. A second call keeps what was installed there.
 
-    Any caches of its own go to `scratch`.
+    Any caches of its own go to `scratch`. A `package`'s virtualenv comes before the root's.
     """
     checkout, worktree, private = checkout.resolve(), worktree.resolve(), private.resolve()
     holds_home = Path(inherited.get("HOME") or Path.home()).resolve().is_relative_to(checkout)
@@ -72,20 +77,32 @@ def run_environment(
 
     env = {
         name: _redirected(name, value, redirect)
-        for name, value in {"PATH": os.defpath, **inherited}.items()
+        for name, value in inherited.items()
         if not _is_dropped(name, value, redirect)
     }
-    env |= _FIXED | {"PWD": str(worktree)}
+    users = os.get_exec_path(inherited)
+    search = search_path(users, redirect, private / "tools")
+    env |= _FIXED | {"PWD": str(worktree), "PATH": os.pathsep.join(search)} | _trust(env, worktree)
 
-    overlay = private / "python"
-    is_python = uses_python(worktree)
-    if not (overlay / "pyvenv.cfg").exists() and (base := find_python(inherited, checkout, ask=is_python)):
-        make_overlay(base, overlay, redirect, os.get_exec_path(inherited))
+    overlay, projects = private / "python", list(dict.fromkeys((package, "")))
+    if not (overlay / "pyvenv.cfg").exists():
+        is_python = any(uses_python(worktree / folder) for folder in projects)
+        if base := find_python(inherited, [checkout / folder for folder in projects], ask=is_python):
+            make_overlay(base, overlay, redirect, users, projects)
     if (overlay / "pyvenv.cfg").exists():
-        # The first two do not exist yet. They take over if setup makes them.
-        ahead = (worktree / ".venv", worktree / "venv", overlay)
-        env["PATH"] = os.pathsep.join([*(str(folder / "bin") for folder in ahead), env["PATH"]])
+        # These do not exist yet. They take over if setup makes them.
+        made = (worktree / folder / name / "bin" for folder in projects for name in (".venv", "venv"))
+        ahead = (*managers_first(users, redirect, private / "tools"), *made, overlay / "bin")
+        env["PATH"] = os.pathsep.join([*map(str, ahead), *search])
     return unshared(env, worktree, scratch or private)
+
+
+def _trust(env: Mapping[str, str], tree: Path) -> dict[str, str]:
+    """mise reads no configuration at a path that it has not been told to trust."""
+    if not any(any(tree.glob(f"{folder}*mise*")) for folder in ("", ".config/")):
+        return {}
+    trusted = filter(None, (env.get("MISE_TRUSTED_CONFIG_PATHS"), str(tree)))
+    return {"MISE_TRUSTED_CONFIG_PATHS": os.pathsep.join(trusted)}
 
 
 def _is_dropped(name: str, value: str, redirect: Redirect) -> bool:
@@ -97,13 +114,8 @@ def _is_dropped(name: str, value: str, redirect: Redirect) -> bool:
 
 
 def _redirected(name: str, value: str, redirect: Redirect) -> str:
-    if name == "HOME" or (redirect.holds_home and name not in _CODE_PATHS):
-        return value
-    moved = redirect.value(value)
-    if redirect.holds_home and name == "PATH":
-        # A tracked folder such as ~/.local/bin also holds programs that git knows nothing of.
-        return os.pathsep.join(dict.fromkeys([*moved.split(os.pathsep), *value.split(os.pathsep)]))
-    return moved
+    stays = name == "HOME" or (redirect.holds_home and name not in _CODE_PATHS)
+    return value if stays else redirect.value(value)
 
 
 def unshared(env: Mapping[str, str], tree: Path, private: Path) -> dict[str, str]:
@@ -130,9 +142,7 @@ def _private_caches(env: Mapping[str, str], tree: Path, private: Path) -> dict[s
     )
     if any(table(read_toml(file), "install").get("cache") for file in pdm):
         caches["PDM_CACHE_DIR"] = str(private / "pdm")
-    if re.search(
-        r"^packageImportMethod: *\W?(hardlink|auto)", read_text(tree / "pnpm-workspace.yaml"), re.MULTILINE
-    ):
+    if read_yaml(tree / "pnpm-workspace.yaml").get("packageImportMethod") in ("hardlink", "auto"):
         caches["npm_config_store_dir"] = str(private / "pnpm")
     return caches
 

@@ -10,7 +10,7 @@ import re
 import shlex
 import shutil
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import groupby
 from pathlib import Path
 
@@ -26,7 +26,7 @@ _TOKEN = re.compile(
 _REDIRECTION = re.compile(r"\d*[<>]")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _EXPANDS = re.compile(r"[$*?\[{]|^~|[=:]~")
-_BEYOND_SIMPLE = {"||", "(", ")", "<<", "'", '"', "\\"}
+_BEYOND_SIMPLE = {"||", "<<", "'", '"', "\\"}
 _PLAIN_BUILTINS = {":", "[", "echo", "false", "printf", "pwd", "set", "test", "true", "umask", "wait"}
 _OTHER_BUILTINS = {
     *("!", ".", "[[", "alias", "bg", "break", "builtin", "case", "command", "continue", "declare", "eval"),
@@ -43,10 +43,18 @@ _FIND_MODULE = f"import sys, importlib.util as u; sys.exit(0 if u.find_spec(sys.
 
 
 def missing_programs(
-    command: Command, env: Mapping[str, str], cwd: Path, *, may_be_created: bool = False
+    command: Command,
+    env: Mapping[str, str],
+    cwd: Path,
+    *,
+    may_be_created: bool = False,
+    hidden: Callable[[Path], bool] = lambda _: False,
 ) -> list[str]:
-    """A sentence for each program that is missing. `may_be_created` excuses relative paths."""
-    search = _Search(dict(env), cwd, may_be_created)
+    """A sentence for each program that is missing. `may_be_created` excuses relative paths.
+
+    A file that is `hidden` will not be there when the command runs.
+    """
+    search = _Search(dict(env), cwd, may_be_created, hidden)
     if isinstance(command, str):
         for pipeline in _pipelines(command):
             settled = [search.shell_command(words) for words in pipeline]
@@ -82,11 +90,24 @@ def _split(tokens: list[str], *separators: str) -> list[list[str]]:
 class _Search:
     """Each method says whether what follows the command can still be judged."""
 
-    def __init__(self, env: dict[str, str], cwd: Path, may_be_created: bool) -> None:
-        self.env, self.cwd, self.may_be_created = env, cwd, may_be_created
+    def __init__(
+        self, env: dict[str, str], cwd: Path, may_be_created: bool, hidden: Callable[[Path], bool]
+    ) -> None:
+        self.env, self.cwd, self.may_be_created, self.hidden = env, cwd, may_be_created, hidden
         self.missing: list[str] = []
+        # The folder that each open subshell began in.
+        self._outer: list[Path] = []
 
     def shell_command(self, tokens: list[str]) -> bool:
+        if tokens[:1] == ["("]:
+            self._outer.append(self.cwd)
+            return self.shell_command(tokens[1:])
+        if tokens[-1:] == [")"] and self._outer:
+            is_settled = not tokens[:-1] or self.shell_command(tokens[:-1])
+            self.cwd = self._outer.pop() if self._outer else self.cwd
+            return is_settled
+        if "(" in tokens or ")" in tokens:
+            return False
         words = [
             token
             for before, token in zip(["", *tokens], tokens, strict=False)
@@ -121,8 +142,9 @@ class _Search:
         if not argv or argv[0].startswith("-"):
             return False
         name = argv[0]
-        folders = os.pathsep.join(str(self.cwd / folder) for folder in os.get_exec_path(env))
-        found = shutil.which(self.cwd / name) if "/" in name else shutil.which(name, path=folders)
+        folders = [""] if "/" in name else os.get_exec_path(env)
+        candidates = (self.cwd / folder / name for folder in folders)
+        found = next((each for each in candidates if shutil.which(each) and not self.hidden(each)), None)
         if not found:
             return self._report(name)
         if re.fullmatch(r"python[\d.]*", Path(name).name) and len(argv) > 2 and argv[1] == "-m":
@@ -134,7 +156,7 @@ class _Search:
             self.missing.append(f"`{name}` is not on PATH. Install it, or have `setup` install it.")
         elif self.may_be_created and not name.startswith("/"):
             return False
-        elif os.path.lexists(self.cwd / name):
+        elif os.path.lexists(self.cwd / name) and not self.hidden(self.cwd / name):
             self.missing.append(f"`{name}` is not executable. Run `chmod +x` on it, and commit that.")
         elif name.startswith("/"):
             self.missing.append(f"`{name}` does not exist. Install it, or correct the path.")

@@ -58,19 +58,20 @@ class BasePython:
         return self.executable.parent.parent
 
 
-def find_python(env: Mapping[str, str], checkout: Path, *, ask: bool) -> BasePython | None:
+def find_python(env: Mapping[str, str], projects: list[Path], *, ask: bool) -> BasePython | None:
     """A plain virtualenv is read from its files. Any other Python must be started, which `ask` allows."""
-    for executable in _candidates(env, checkout):
-        if base := _read(executable) or (_ask(executable, env, checkout) if ask else None):
+    for executable in _candidates(env, projects):
+        if base := _read(executable) or (_ask(executable, env, projects[0]) if ask else None):
             return base
     return None
 
 
-def _candidates(env: Mapping[str, str], checkout: Path) -> list[Path]:
+def _candidates(env: Mapping[str, str], projects: list[Path]) -> list[Path]:
     conda = env.get("CONDA_PREFIX")
     # Conda activates `base` in every shell, so that says nothing about this project.
     chosen_conda = None if env.get("CONDA_DEFAULT_ENV") == "base" else conda
-    prefixes = (env.get("VIRTUAL_ENV"), chosen_conda, checkout / ".venv", checkout / "venv")
+    own = (project / name for project in projects for name in (".venv", "venv"))
+    prefixes = (env.get("VIRTUAL_ENV"), chosen_conda, *own)
     found = [shutil.which(Path(prefix, "bin/python")) for prefix in prefixes if prefix]
     found += [shutil.which(name, path=env.get("PATH", os.defpath)) for name in ("python3", "python")]
     return [Path(path).absolute() for path in found if path]
@@ -121,7 +122,7 @@ def _folders(paths: list[str]) -> tuple[Path, ...]:
     return tuple(dict.fromkeys(Path(path).resolve() for path in paths if os.access(path, os.X_OK)))
 
 
-def _link_packages(base: BasePython, site: Path, redirect: Redirect) -> None:
+def _link_packages(base: BasePython, site: Path, redirect: Redirect, projects: list[str]) -> None:
     """Python reads no .pth file in a folder that a .pth file added, so each gets a redirected copy."""
     files = ["import _foundry_sources"]
     for folder in base.sites:
@@ -133,7 +134,7 @@ def _link_packages(base: BasePython, site: Path, redirect: Redirect) -> None:
     for number, text in enumerate(files):
         # Named to be read after the .pth files of whatever is installed in the overlay.
         (site / f"zz-foundry-{number:04}.pth").write_bytes(os.fsencode(text + "\n"))
-    roots = [str(_source_root(folder)) for folder in dict.fromkeys(_local_projects(base, redirect))]
+    roots = [str(_source_root(folder)) for folder in dict.fromkeys(_local_projects(base, redirect, projects))]
     (site / "_foundry_sources.py").write_text(_SOURCES_FIRST.format(roots=roots))
 
 
@@ -162,10 +163,9 @@ def _redirect_code(source: str, redirect: Redirect) -> str:
     return _QUOTED_PATH.sub(literal, source)
 
 
-def _local_projects(base: BasePython, redirect: Redirect) -> Iterator[Path]:
+def _local_projects(base: BasePython, redirect: Redirect, projects: list[str]) -> Iterator[Path]:
     """The worktree's packages of which a stale copy is installed, or may be by `pip install .`."""
-    if package_name(redirect.worktree):
-        yield redirect.worktree
+    yield from filter(package_name, (redirect.worktree / folder for folder in projects))
     for folder in base.sites:
         for record in folder.glob("*.dist-info/direct_url.json"):
             origin = read_json(record)
@@ -193,7 +193,9 @@ def _spare_pip(base: BasePython) -> list[str]:
     return [str(wheel) for pattern in patterns for wheel in root.glob(pattern)][:1]
 
 
-def make_overlay(base: BasePython, overlay: Path, redirect: Redirect, search: list[str]) -> None:
+def make_overlay(
+    base: BasePython, overlay: Path, redirect: Redirect, search: list[str], projects: list[str]
+) -> None:
     """`search` is the user's PATH. pyvenv.cfg is written last, so it marks an overlay that is complete."""
     site, scripts = overlay / "lib" / base.library / "site-packages", overlay / "bin"
     # An environment kept inside the checkout is not the project's code.
@@ -206,10 +208,10 @@ def make_overlay(base: BasePython, overlay: Path, redirect: Redirect, search: li
         interpreters = {"python", "python3", base.library, base.library.rstrip("t")}
         for name in interpreters:
             _symlink(scripts / name, base.executable.resolve())
-        _link_packages(base, site, redirect)
+        _link_packages(base, site, redirect, projects)
         for name, argv in _programs(base, scripts / "python", search).items():
             if name not in interpreters:
-                _write_launcher(scripts / name, argv)
+                write_launcher(scripts / name, argv)
         settings = f"home = {base.home}\ninclude-system-site-packages = false\nversion = {base.version}\n"
         (overlay / "pyvenv.cfg").write_bytes(os.fsencode(settings))
     except OSError as error:
@@ -225,6 +227,8 @@ def _programs(base: BasePython, python: Path, search: list[str]) -> dict[str, tu
     for folder in reversed(base.script_folders):
         dedicated = in_virtualenv and folder == base.executable.parent
         ahead = os.pathsep.join(search[: search.index(str(folder))]) if str(folder) in search else ""
+        # Where the user has not activated it, only its Python scripts have a reason to come first.
+        instead = "" if str(folder) in search else os.pathsep.join(search)
         for path in folder.iterdir():
             is_program = os.access(path, os.R_OK | os.X_OK) and path.is_file()
             # A program that the user put ahead of this one, such as a wrapper, stays ahead.
@@ -232,7 +236,7 @@ def _programs(base: BasePython, python: Path, search: list[str]) -> dict[str, tu
                 continue
             if _is_script_of(base, path, dedicated=dedicated):
                 programs[path.name] = (python, path)
-            elif dedicated:
+            elif dedicated and not shutil.which(path.name, path=instead):
                 programs[path.name] = (path,)  # Its folder may not be on the run's PATH.
     # Even where there is no pip: the next one on PATH would install into some other environment.
     for name in ("pip", "pip3", base.library.replace("python", "pip")):
@@ -254,7 +258,7 @@ def _is_script_of(base: BasePython, path: Path, *, dedicated: bool) -> bool:
     return dedicated or Path(folder).resolve() == base.executable.parent
 
 
-def _write_launcher(path: Path, argv: tuple[str | Path, ...]) -> None:
+def write_launcher(path: Path, argv: tuple[str | Path, ...]) -> None:
     path.write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.join(map(str, argv))} "$@"\n'))
     path.chmod(0o755)
 

@@ -28,6 +28,7 @@ class Attempt(msgspec.Struct):
     set_up: bool = True
     setup_ms: int = 0
     duration_ms: int = 0
+    lack: str = ""
 
     @property
     def has_failures(self) -> bool:
@@ -65,7 +66,7 @@ class Baseline:
 
     def save(self, attempt: Attempt) -> None:
         """A suite that broke is not shared, since what it could not run would go unguarded in later runs."""
-        if attempt.broke:
+        if attempt.broke or attempt.lack:
             return
         draft = self._file.with_suffix(".new")
         draft.write_bytes(msgspec.json.encode(attempt))

@@ -52,6 +52,10 @@ class ScratchGit:
         self._made_from: object = None
         self._as_made: dict[str, Stamp | None] = {}
 
+    @property
+    def real(self) -> Git:
+        return self._real
+
     @cached_property
     def settings(self) -> list[tuple[str, Setting]]:
         """The repository's, each after its scope."""

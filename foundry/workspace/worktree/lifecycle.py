@@ -9,6 +9,7 @@ from foundry.errors import GitError
 from foundry.events.store import Store
 from foundry.events.values import Checkpoint
 from foundry.system.locks import hold
+from foundry.workspace.environment.neighbours import unlink_neighbours
 from foundry.workspace.files import delete, digest, move_out
 from foundry.workspace.git import Git
 from foundry.workspace.repository import CHECKOUT_LINK
@@ -63,8 +64,7 @@ def remove(layout: Layout, save: bool) -> str | None:
         _unregister(layout)
         if not ownership.borrower(layout):
             layout.shared.run("update-ref", "-d", layout.branch_ref)
-        with suppress(OSError):
-            layout.path.parent.rmdir()
+        unlink_neighbours(layout.path.parent)
     (layout.private.parent / CHECKOUT_LINK).unlink(missing_ok=True)
     delete(layout.private)
     return saved
