@@ -11,7 +11,7 @@ from foundry.events.values import COMPLETE, Brief, Cause, Change, DiffStat, Gate
 
 LiveStatus = Literal["queued", "running", "waiting", "paused"]
 RunStatus = LiveStatus | Outcome
-PhaseStatus = Literal["queued", "running", "success", "fail", "skipped"]
+PhaseStatus = Literal["queued", "running", "paused", "success", "fail", "skipped"]
 
 
 class Pending(Value, frozen=True):

@@ -48,7 +48,7 @@ def summary_of(trace: Trace) -> RunSummary:
     if not trace.seq_of(run.RunStarted):
         return RunSummary()
     spec, place, finish = trace.spec, trace.spec.place, trace.finish
-    phases = tuple(_phase(node, trace.ms) for node in trace.phases.values())
+    phases = tuple(_phase(node, trace) for node in trace.phases.values())
     spend, plan = spend_of(trace.turns), trace.latest(phase.PlanSetAside)
     sandboxes = [each.by for each in trace.remarks if isinstance(each, Sandbox)]
     pause, queued = trace.pause, trace.latest(queue.RunQueued)
@@ -132,7 +132,7 @@ def unreadable(run_id: str, error: LogError) -> RunSummary:
 
 def ended(phase: P) -> P:
     """The phase as it stands in a run that is over."""
-    if phase.status == "running":
+    if phase.status in ("running", "paused"):
         return replace(phase, status="fail", stopped=True)
     return replace(phase, status="skipped") if phase.status == "queued" else phase
 
@@ -150,7 +150,7 @@ def story_of(trace: Trace, name: str) -> Story:
     """It needs a `full` trace, and shares its lists."""
     node = phase_of(trace, name)
     rounds = tuple(map(_round, node.rounds))
-    story = Story(**asdict(_phase(node, trace.ms)), run=trace.spec.id, rounds=rounds)
+    story = Story(**asdict(_phase(node, trace)), run=trace.spec.id, rounds=rounds)
     return ended(story) if trace.finish else story
 
 
@@ -168,7 +168,7 @@ def _as(document: type[S], source: object) -> S:
     return document(*(getattr(source, field) for field in document.__struct_fields__))
 
 
-def _phase(node: PhaseNode, now: int) -> PhaseSummary:
+def _phase(node: PhaseNode, trace: Trace) -> PhaseSummary:
     spec, standing, turns = node.spec, node.standing, node.turns
     round = standing if isinstance(standing, Round) else Round()
     verdict, spend = round.verdict, spend_of(turns)
@@ -176,14 +176,15 @@ def _phase(node: PhaseNode, now: int) -> PhaseSummary:
     if isinstance(standing, Inherited):
         status = "success" if standing.succeeded else "fail"
     elif standing:
-        status = "running" if round.is_open else verdict.status if verdict else "fail"
+        cut_short: PhaseStatus = "paused" if trace.pause else "fail"
+        status = "running" if round.is_open else verdict.status if verdict else cut_short
     agent = spec.agent if isinstance(spec, AgentPhase) else None
     return PhaseSummary(
         name=spec.name,
         kind=str(spec.__struct_config__.tag),
         status=status,
         attempts=sum(turn.is_attempt for turn in turns) if agent else len(node.rounds),
-        duration_ms=sum(span.until(now) - span.start for span in node.spans),
+        duration_ms=sum(span.until(trace.ms) - span.start for span in node.spans),
         model=node.model,
         usage=spend.usage,
         gates=node.gates,

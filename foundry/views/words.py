@@ -71,10 +71,9 @@ def standing(summary: RunSummary, now_ms: int | None) -> str:
 
 
 def phase_status(summary: RunSummary, phase: PhaseSummary) -> str:
-    """A phase that a pause has stopped has not failed, and will go on."""
     if summary.is_asking(phase.name):
         return "waiting"
-    return ("paused" if summary.status == "paused" else "stopped") if phase.stopped else phase.status
+    return "stopped" if phase.stopped else phase.status
 
 
 def rank(summary: RunSummary) -> str:

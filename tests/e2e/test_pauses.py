@@ -56,6 +56,8 @@ def test_a_paused_run_is_live_keeps_no_process_and_wakes_for_resume(project):
 
     [run] = project.json("list", "--live")
     assert (run["status"], run["cause"]) == ("paused", "rate_limit")
+    for phase in (run["phases"][1], project.json("show", "last", "build")):
+        assert (phase["status"], phase["stopped"]) == ("paused", False)
     assert abs(run["resumes_at"] - clock.now_ms() - HOUR_MS) < 120_000
     assert still_running(project) == []
     assert project.json("resume", "last")["status"] == "accepted"
@@ -78,6 +80,7 @@ def test_a_paused_run_that_crashes_is_failed_and_resumes(project):
     run = project.json("show")
 
     assert (run["status"], run["cause"], run["resumes_at"]) == ("failed", "crash", None)
+    assert (run["phases"][0]["status"], run["phases"][0]["stopped"]) == ("fail", True)
     project.json("resume", "last")
 
 
