@@ -1,6 +1,6 @@
 """Rival attempts. They are ordinary runs, which one launch starts, waits for and has ranked."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 from foundry.actors.messages import Begin
@@ -9,7 +9,8 @@ from foundry.api.history import History
 from foundry.api.launch import Driver, Launch, Order
 from foundry.api.owners import await_release
 from foundry.api.planning import Flags, plan_rival
-from foundry.api.resuming import plan_again
+from foundry.api.resuming import plan_again, worktree_of
+from foundry.errors import FoundryError
 from foundry.events.phase import PhaseStarted
 from foundry.events.queue import RunDequeued
 from foundry.events.run import (
@@ -25,10 +26,13 @@ from foundry.events.run import (
 from foundry.events.spec import RunSpec
 from foundry.events.values import INTERRUPTED
 from foundry.projections.documents import RunSummary
+from foundry.queue import ranking_lock
 from foundry.queue.changes import start_next
 from foundry.rules.machines import replay
 from foundry.rules.ranking import Standing, rank
+from foundry.rules.run import Run
 from foundry.rules.supervisor import Opening, drives_the_queue
+from foundry.system import locks
 from foundry.workspace.gates import GateFunction
 
 
@@ -62,13 +66,14 @@ class ContestLaunch:
         opening, result = self._own.order.begin.opening, self._own.order.spec.id
         if isinstance(opening, RunStarted | RunDequeued | RunResumed):
             self._run_attempts()
-            winner = self._rank()
-            result = winner if winner and not isinstance(opening, RunResumed) else result
+            self._rank()
         else:
             self._own.drive()
         self._discard_losers()
         if drives_the_queue(opening) and not self._ending:
             start_next(self._history.repository.store, self._own.env)
+        if isinstance(opening, RunStarted):
+            return next((run for run, each in self._attempts().items() if each.rank == 1), result)
         return result
 
     def _run_attempts(self) -> None:
@@ -111,43 +116,62 @@ class ContestLaunch:
                 )
                 due.append((spec, RunStarted(spec)))
             elif known.cause in INTERRUPTED and not (known.discarded or rival.id == self._own.order.spec.id):
-                state = replay(self._history.events(rival.id)).run
+                state = self._state(rival.id)
                 due.append((state.spec, plan_again(repository, state, Flags(self._own.env))))
         return [] if any(each.rank for each in attempts.values()) else due
 
-    def _rank(self) -> str | None:
-        """A winner that has finished work stays the winner, whatever follow-up makes its diff grow."""
-        attempts = self._attempts()
-        is_settled = any(
-            each.merged or (each.rank == 1 and each.complete and not each.discarded)
-            for each in attempts.values()
-        )
-        if len(attempts) < 2 or is_settled or any(each.live for each in attempts.values()):
-            return None
-        specs = {run: replay(self._history.events(run)).run.spec for run in attempts}
-        standings = [_standing(each, self._try(specs[run], attempts)) for run, each in attempts.items()]
-        ranked = RivalsRanked(*rank(standings))
-        # The winner last, since it may then merge by itself.
-        for run in reversed(ranked.ranking):
-            self._open(specs[run], ranked)
-        return None if self._ending else ranked.ranking[0]
+    def _rank(self) -> None:
+        """Attempts that were resumed apart have a process each, and may end together."""
+        if self._ending:
+            return
+        path = self._history.repository.store.lock_file(ranking_lock(self._contest.rivals[0].id))
+        with locks.hold(path):
+            attempts = list(self._attempts().values())
+            if _need_ranking(attempts):
+                ranked = RivalsRanked(
+                    *rank([_standing(each, self._try(each, attempts)) for each in attempts])
+                )
+                # The winner last, since it may then merge by itself.
+                for run in reversed(ranked.ranking):
+                    self._open(run, ranked)
+            path.unlink()
 
-    def _try(self, spec: RunSpec, attempts: dict[str, RunSummary]) -> int:
+    def _try(self, own: RunSummary, attempts: Sequence[RunSummary]) -> int:
         """How many rivals' new tests this attempt passes in full."""
-        rivals = [_tests_of(each) for each in attempts.values() if each.id != spec.id]
-        if not (any(rivals) and _has_work(attempts[spec.id])):
+        rivals = [_tests_of(each) for each in attempts if each.id != own.id]
+        if not (any(rivals) and _has_work(own)):
             return 0
-        after = len(self._history.events(spec.id))
-        self._open(spec, TrialRequested(tuple(filter(None, rivals))))
-        events = (record.event for record in self._history.events(spec.id, after))
+        after = len(self._history.events(own.id))
+        self._open(own.id, TrialRequested(tuple(filter(None, rivals))))
+        events = (record.event for record in self._history.events(own.id, after))
         return sum(len(each.passed) for each in events if isinstance(each, RivalsTried))
 
     def _discard_losers(self) -> None:
-        attempts = self._attempts().values()
-        if any(each.merged for each in attempts):
-            for each in attempts:
-                if each.worktree_created and not (each.merged or each.live or each.worktree_removed):
-                    self._open(replay(self._history.events(each.id)).run.spec, DiscardRequested())
+        """Only by the launch that has merged one, so that a loser which stayed then can still go on."""
+        attempts = self._attempts()
+        if any(attempts[run].merged for run in attempts.keys() & {e.order.spec.id for e in self._launches}):
+            for run, each in attempts.items():
+                if each.has_worktree and not (each.merged or each.live) and self._is_untouched(run):
+                    self._open(run, DiscardRequested())
+
+    def _is_untouched(self, run: str) -> bool:
+        """Whether its worktree and branch are as it left them, and nobody else has either in hand."""
+        self._await_release(run)
+        if (lock := locks.claim(self._history.repository.store.lock_file(run))) is None:
+            return False
+        try:
+            state = self._state(run)
+            worktree, left = worktree_of(self._history.repository, state), state.work.checkpoint
+            worktree.require_ours(branch_too=True)
+            now = worktree.snapshot()
+            return (now.tree, now.head) == (left.tree, left.head)
+        except FoundryError:
+            return False
+        finally:
+            lock.release()
+
+    def _state(self, run: str) -> Run:
+        return replay(self._history.events(run)).run
 
     def _attempts(self) -> dict[str, RunSummary]:
         return {
@@ -156,20 +180,32 @@ class ContestLaunch:
             if self._history.has(each.id)
         }
 
-    def _open(self, spec: RunSpec, opening: Opening) -> None:
+    def _await_release(self, run: str) -> None:
+        """A sweep or a notifier may still have it."""
+        store = self._history.repository.store
+        with store.open_log() as log:
+            await_release(store, log, run)
+
+    def _open(self, run: str, opening: Opening) -> None:
         if not self._ending:
-            self._launch(spec, opening).drive()
+            self._launch(self._state(run).spec, opening).drive()
 
     def _launch(self, spec: RunSpec, opening: Opening) -> Launch:
-        own, store = self._own, self._history.repository.store
-        # A sweep or a notifier may still have it.
-        with store.open_log() as log:
-            await_release(store, log, spec.id)
+        own = self._own
+        self._await_release(spec.id)
         order = Order(spec, Begin(spec.id, opening, own.order.begin.embedded))
         self._launches.append(launch := Launch(self._history, order, own.gates, own.env))
         if self._ending:
             launch.quit(self._ending)
         return launch
+
+
+def _need_ranking(attempts: Sequence[RunSummary]) -> bool:
+    """A winner with finished work stays the winner, so none may be named before one has such work."""
+    if len(attempts) < 2 or any(each.live or each.merged for each in attempts):
+        return False
+    with_work = [each for each in attempts if _has_work(each)]
+    return bool(with_work) and not any(each.rank == 1 for each in with_work)
 
 
 def _has_work(run: RunSummary) -> bool:

@@ -170,7 +170,9 @@ class Foundry(History):
             accepted = {run for run, (_, finish) in log.finishes().items() if finish.status == "accepted"}
             waiting = accepted.difference(log.merged())
             return [
-                run for run in reversed(log.runs()) if run in waiting and is_ready(self._listed(log, run))
+                run
+                for run in reversed(log.runs())
+                if run in waiting and is_ready(self, self._listed(log, run))
             ]
 
     def queue(

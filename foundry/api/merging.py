@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from foundry.api.history import History
 from foundry.api.job import Job
 from foundry.errors import FoundryError, UsageError, describe
 from foundry.projections.documents import RunSummary
@@ -19,11 +20,16 @@ REPAIRS = 2
 Drive = Callable[[Job, bool], RunSummary]
 
 
-def is_ready(run: RunSummary) -> bool:
-    """Whether it may land without being named. Of rival attempts, only the winner may."""
+def is_ready(history: History, run: RunSummary) -> bool:
+    """Whether it may land without being named. Of rival attempts only the winner may, unless another has."""
     has_work = run.commit and run.target and not (run.merged or run.worktree_removed)
-    is_chosen = run.rank == 1 or not run.rivals
-    return bool(run.status == "accepted" and has_work and is_chosen and run.merge_policy != "never")
+    if not (run.status == "accepted" and has_work and run.merge_policy != "never"):
+        return False
+    return not run.rivals or (run.rank == 1 and not any(each.merged for each in rivals_of(history, run)))
+
+
+def rivals_of(history: History, run: RunSummary) -> list[RunSummary]:
+    return [history.summary(each) for each in run.rivals if history.has(each)]
 
 
 class Landing:
@@ -54,7 +60,7 @@ class Landing:
         chain = [self._foundry.summary(run)]
         while (after := chain[-1].after) and chain[-1].complete and self._foundry.has(after):
             before = self._foundry.summary(after)
-            if before.merged or not (is_ready(before) or before.id in named):
+            if before.merged or not (is_ready(self._foundry, before) or before.id in named):
                 break
             chain.append(before)
         return (each.id for each in reversed(chain))

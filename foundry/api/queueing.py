@@ -17,8 +17,9 @@ from foundry.events.run import RunStarted
 from foundry.events.spec import Budget, RunSpec
 from foundry.events.values import INTERRUPTED
 from foundry.projections.documents import Requeued
+from foundry.projections.summary import summary_of
 from foundry.queue import LOCK, changes
-from foundry.queue.state import QueueState, had_slot
+from foundry.queue.state import QueueState, lead_of
 from foundry.rules.machines import replay
 from foundry.rules.run import Run, evolve
 from foundry.rules.supervisor import was_cut_short
@@ -54,8 +55,12 @@ def restart(repository: Repository, env: Mapping[str, str], jobs: int | None, to
     with store.open_log() as log, locks.hold(store.lock_file(LOCK)):
         state, jobs = QueueState(store, log), _jobs(repository, log, jobs)
         stopped = (run for run, (_, finish) in log.finishes().items() if finish.cause in INTERRUPTED)
-        ours = [run for run in stopped if (trace := state.trace(run)) and had_slot(trace) and trace.finish]
-        requeued = _requeue(repository, log, ours, Flags(env), jobs)
+        ours: dict[str, str] = {}
+        for trace in filter(None, map(state.trace, stopped)):
+            # One attempt of a contest brings the others with it.
+            if trace.finish and state.had_slot(trace) and not summary_of(trace).discarded:
+                ours.setdefault(lead_of(trace), trace.spec.id)
+        requeued = _requeue(repository, log, ours.values(), Flags(env), jobs)
         state, restated = QueueState(store, log), []
         for each in state.queued.values():
             terms = replace(each.terms, jobs=jobs, total=_raised(state, each.terms, total))

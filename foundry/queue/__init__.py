@@ -4,3 +4,8 @@ A run's own lock is its slot. Whoever changes a queued run, or starts one, holds
 """
 
 LOCK = "queue"
+
+
+def ranking_lock(lead: str) -> str:
+    """Held while the contest whose first attempt is `lead` is being ranked."""
+    return f"{lead}-ranking"

@@ -7,13 +7,15 @@ from typing import NamedTuple
 from foundry.errors import LogError
 from foundry.events.log import Log, Queued
 from foundry.events.queue import RunDequeued, RunQueued
-from foundry.events.run import RunResumed
+from foundry.events.run import RivalsRanked, RunResumed
 from foundry.events.store import Store
 from foundry.events.values import PASSING
 from foundry.projections.documents import RunSummary
 from foundry.projections.nodes import Spend, spend_of
 from foundry.projections.summary import abandoned, summary_of
 from foundry.projections.trace import Trace, trace_of
+from foundry.projections.wording import next_steps
+from foundry.queue import LOCK, ranking_lock
 from foundry.system.clock import now_ms
 from foundry.system.locks import is_held
 from foundry.text import counted
@@ -46,11 +48,16 @@ class QueueState:
         """The live runs that the queue has started, oldest first. A contest counts as one."""
         by_lead: dict[str, Trace] = {}
         for trace in filter(None, map(self.trace, self._log.unfinished())):
-            lead = self.trace(trace.spec.contest.rivals[0].id) if trace.spec.contest else trace
-            is_ours = lead and had_slot(lead) and is_held(self._store.lock_file(trace.spec.id))
-            if lead and is_ours and (lead.spec.id not in by_lead or _works(trace)):
-                by_lead[lead.spec.id] = trace
+            is_ours = is_held(self._store.lock_file(trace.spec.id)) and self.had_slot(trace)
+            if is_ours and (lead_of(trace) not in by_lead or _works(trace)):
+                by_lead[lead_of(trace)] = trace
         return sorted(by_lead.values(), key=lambda trace: (trace.started_at, trace.spec.id))
+
+    def had_slot(self, trace: Trace) -> bool:
+        """Whether it was the queue that last set the run going, or any attempt of its unranked contest."""
+        contest = None if trace.seq_of(RivalsRanked) else trace.spec.contest
+        attempts = filter(None, (self.trace(each.id) for each in contest.rivals)) if contest else [trace]
+        return any(each.seq_of(RunDequeued) > each.seq_of(RunResumed) for each in attempts)
 
     def next_runs(self) -> list[str]:
         """Those that may start now. A paused run that is due to go on has the first claim to a slot."""
@@ -83,17 +90,18 @@ class QueueState:
             )
         if before.live or any(self._is_live(each) for each in (before.id, *before.rivals)):
             return Hold(passes=True)
-        is_ranked = before.rank or not before.rivals
-        if before.merged or (before.complete and before.commit and is_ranked and not before.worktree_removed):
+        has_work = before.complete and before.commit and not before.worktree_removed
+        if before.merged or (has_work and (before.rank or not before.rivals)):
             return None
-        if before.discarded:
-            return Hold(
-                f"The chain stops at {before.id}, which was discarded. `foundry kill` the runs after it."
-            )
-        why = "has no work to build on" if is_ranked else "has rivals that are not ranked"
-        return Hold(
-            f"The chain stops at {before.id}, which {why}. It goes on after `foundry resume {before.id}`."
-        )
+        if is_held(self._store.lock_file(ranking_lock(after))):
+            return Hold(passes=True)
+        stops = f"The chain stops at {before.id}, which"
+        if has_work:
+            return Hold(f"{stops} has rivals that are not ranked. To go on: foundry resume {before.id}")
+        if ways := [command for command, _ in next_steps(before) if command.startswith("resume")]:
+            return Hold(f"{stops} has no work to build on. To go on: foundry {ways[0]}")
+        why = "was discarded" if before.discarded else "has no work to build on"
+        return Hold(f"{stops} {why}. `foundry kill` the runs after it.")
 
     def outcome_of(self, run: str) -> RunSummary | None:
         """That of the run itself, or of the attempt that stands for its contest."""
@@ -190,9 +198,14 @@ class QueueState:
         return found
 
 
-def had_slot(trace: Trace) -> bool:
-    """Whether it was the queue that last set the run going."""
-    return trace.seq_of(RunDequeued) > trace.seq_of(RunResumed)
+def lead_of(trace: Trace) -> str:
+    """The run itself, or the first attempt of its contest."""
+    return trace.spec.contest.rivals[0].id if trace.spec.contest else trace.spec.id
+
+
+def is_attended(store: Store) -> bool:
+    """Whether any process has a run, a ranking or the queue in hand, and so may yet start a queued run."""
+    return any(map(is_held, [store.lock_file(LOCK), *store.lock_file(LOCK).parent.glob("run_*")]))
 
 
 def _works(trace: Trace) -> bool:

@@ -29,10 +29,7 @@ def rank(standings: Sequence[Standing]) -> tuple[tuple[str, ...], str]:
     """The runs, best first, and what puts the first ahead of the second. A tie keeps the given order."""
     first, second, *_ = ranked = sorted(standings, key=_merits, reverse=True)
     reasons = (why for why, a, b in zip(_REASONS, _merits(first), _merits(second), strict=True) if a != b)
-    why = (
-        next(reasons, "it ties, and was started first") if first.has_work else "no attempt has finished work"
-    )
-    return tuple(each.run for each in ranked), why
+    return tuple(each.run for each in ranked), next(reasons, "it ties, and was started first")
 
 
 def _merits(each: Standing) -> tuple[int, ...]:

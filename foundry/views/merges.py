@@ -2,9 +2,10 @@
 
 from foundry.events.spec import RunSpec
 from foundry.projections.documents import RunSummary
+from foundry.projections.wording import next_steps
 from foundry.text import counted
 from foundry.views import text
-from foundry.views.outcome import merge_refusal
+from foundry.views.outcome import merge_refusal, what_next
 
 
 def heading(spec: RunSpec) -> str:
@@ -12,8 +13,15 @@ def heading(spec: RunSpec) -> str:
 
 
 def why_not_merged(run: RunSummary) -> str:
+    """The refusal of finished work has its own advice."""
     unchanged = ", and nothing changed" if run.complete else ""
-    return f"{run.id} was not merged{unchanged}: {merge_refusal(run) or 'see above'}"
+    advice = [] if run.complete else what_next(next_steps(run)[:1])
+    return "\n".join([f"{run.id} was not merged{unchanged}: {merge_refusal(run) or 'see above'}", *advice])
+
+
+def kept_rival(run: RunSummary) -> str:
+    why = "is live" if run.live else "is checked out, or has been changed by hand"
+    return f"Its rival {run.id} is kept, since it {why}. To remove it: foundry discard {run.id}"
 
 
 def show_merges(runs: list[RunSummary]) -> str:

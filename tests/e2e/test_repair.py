@@ -80,7 +80,7 @@ def test_conflict_markers_never_land(library, left):
 
 def test_a_repair_that_was_rejected_can_be_finished_by_hand(library):
     run, _ = conflicting(library, Turn(envelope(), repeat=True))
-    library.foundry("merge", "last", "--repair", exits=1)
+    assert f"foundry resume {run['id']}" in library.foundry("merge", "last", "--repair", exits=1).stderr
     Path(run["worktree"], "NEWS").write_text("both\n")
 
     library.json("resume", "last")

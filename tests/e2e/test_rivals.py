@@ -1,14 +1,20 @@
 """Rival attempts from one plan, ranked by code."""
 
 import json
+import os
 import signal
+from pathlib import Path
 
 import pytest
 
 from foundry.config.harnesses import BUILTIN_HARNESSES
-from foundry.events.run import RivalsTried, RunOwned
-from foundry.testing import Script, Turn, envelope, hang, write
-from tests.support.tasks import PIPELINE, adds, enqueue, make_library, settle, told, unit_test
+from foundry.events.run import RivalsTried, RunFinished, RunOwned
+from foundry.system import locks
+from foundry.system.process import pids
+from foundry.testing import Script, Turn, envelope, hang, provider_error, wait_for, write
+from tests.support.repos import GitRepo
+from tests.support.stopping import BUILD
+from tests.support.tasks import PIPELINE, adds, enqueue, make_library, settle, statuses, told, unit_test
 from tests.support.waiting import wait_until
 
 PLAN = Turn(write("specs/a.md", "Halve"), envelope(artifacts=["specs/a.md"]), agent="planner")
@@ -125,3 +131,65 @@ def test_a_mistake_starts_no_attempt(project, arguments, words):
     said = project.foundry("run", "Do it", "-p", "prompt", *arguments, exits=2).stderr
 
     assert words in said and not project.history.count()
+
+
+def test_a_loser_that_a_person_has_in_hand_stays_and_does_not_land_with_the_rest(project):
+    broken = Turn(write("old.py", ""), envelope(status="fail"), agent="builder")
+    sized = {name: halves("n / 2", 3, padding=size) for size, name in enumerate("abcd")}
+    tries = contest(project, **sized, broken=broken)
+    winner = project.json("run", "Halve it", *PIPELINE, *tries)
+    chosen, borrowed, committed, rejected = map(project.history.summary, winner["rivals"])
+    GitRepo(Path(winner["worktree"])).write({"NEWS": "Mine\n"})
+    GitRepo(Path(committed.worktree)).commit({"mine.txt": "x"})
+    project.repo.git("worktree", "add", "-qf", str(project.outside / "mine"), borrowed.branch)
+
+    said = project.foundry("merge", chosen.id, exits=0).stdout
+
+    kept = {winner["id"], borrowed.id, committed.id}
+    assert {each.id for each in project.history.runs() if each.has_worktree} == kept
+    assert all(f"foundry discard {run}" in said for run in kept) and rejected.id not in said
+    assert project.json("resume", winner["id"])["worktree_removed"] is False
+    assert project.json("merge", "--all") == []
+
+
+@pytest.mark.parametrize(
+    ("start", "going_on"), [(("queue", "-m"), ["queue"]), (("run", "--detach"), ["resume", "--failed"])]
+)
+def test_a_contest_that_crashed_after_its_first_attempt_goes_on_in_a_slot(project, start, going_on):
+    gate = project.outside / "gate"
+    slow = Turn(hang(), wait_for(gate), write("a.py", ""), envelope())
+    project.pipeline(BUILD, name="build-test")
+    tries = contest(project, "jobs = 1", quick=halves("n / 2", 3), slow=slow)
+    project.script(adds("b"))
+    lead = project.foundry(*start, "Halve it", *PIPELINE, *tries, exits=0).stdout.strip()
+    project.wait_for(RunFinished, lead)
+    wait_until(lambda: len(told(project)) == 2)
+    os.kill(project.events(RunOwned, lead)[0].pid, signal.SIGKILL)
+    wait_until(lambda: not project.history.count(live=True))
+
+    project.foundry(*going_on, exits=0)
+
+    runs = [*project.history.summary(lead).rivals, *enqueue(project, "b")]
+    assert statuses(project, runs) == ["running", "queued"]
+    gate.touch()
+    wait_until(lambda: project.history.summary(lead).rank, 60, every=0.1)
+    settle(project, runs, "accepted", "accepted")
+
+
+def test_attempts_that_all_failed_are_ranked_once_they_have_work_and_by_one_process(project):
+    gate = project.outside / "gate"
+    make_library(project)
+    project.script(adds("a", provider_error(), wait_for(gate)))
+    assert project.json("run", "Add a", *PIPELINE, "--best-of", 2, exits=3)["rank"] is None
+    runs = project.foundry("resume", "--failed", exits=0).stdout.split()
+    wait_until(lambda: len(told(project)) == 4)
+    store, lead = project.history.repository.store, project.history.runs()[-1].id
+    owners = [project.events(RunOwned, run)[-1] for run in runs]
+
+    with locks.hold(store.lock_file(f"{lead}-ranking")):
+        gate.touch()
+        settle(project, runs, "accepted", "accepted")
+        assert not any(project.events(RivalsTried, run) for run in runs)
+
+    wait_until(lambda: all(pids.identity(each.pid) != each.identity for each in owners), 60)
+    assert [len(project.events(RivalsTried, run)) for run in runs] == [1, 1]

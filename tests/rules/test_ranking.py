@@ -59,7 +59,7 @@ def test_the_reason_is_what_puts_the_winner_ahead_of_the_second(standings):
     first, second, *_ = ranked(standings)
     _, word = compared(first, second) or (first, TIE)
 
-    assert (word if first.has_work else "no attempt") in rank(standings)[1]
+    assert word in rank(standings)[1]
 
 
 @given(contests(), st.data())

@@ -28,7 +28,8 @@ def merge(runs: tuple[str, ...], everything: bool, repair: bool, interactive: bo
 
     If the base has moved since, the two are combined first, and the pipeline's commands check the result.
     """
-    from foundry.views.merges import heading, show_merges, why_not_merged
+    from foundry.api.merging import rivals_of
+    from foundry.views.merges import heading, kept_rival, show_merges, why_not_merged
     from foundry.views.timeline import MergeTimeline
 
     if everything == bool(runs):
@@ -43,7 +44,11 @@ def merge(runs: tuple[str, ...], everything: bool, repair: bool, interactive: bo
         if job.id != last:
             say(heading(job.spec), err=as_json)
         last = job.id
-        return drive(foundry, job, err=as_json, timeline=None if is_repair else MergeTimeline())
+        summary = drive(foundry, job, err=as_json, timeline=None if is_repair else MergeTimeline())
+        for rival in rivals_of(foundry, summary) if summary.merged else ():
+            if rival.has_worktree:
+                say(kept_rival(rival), err=as_json)
+        return summary
 
     results = foundry.merge(*chosen, repair=repair, interactive=interactive, drive=shown)
     if as_json:
