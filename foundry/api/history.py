@@ -41,7 +41,7 @@ class History:
     def summary(self, run: str = "last") -> RunSummary:
         with self.follower(run) as follower:
             follower.poll()
-            return self._with_holds([follower.summary])[0]
+            return self.with_holds([follower.summary])[0]
 
     def has(self, run_id: str) -> bool:
         """`clean` may have dropped a run that another names."""
@@ -69,11 +69,11 @@ class History:
         """Newest first. A run that cannot be read is listed as failed, with the reason."""
         with self._log() as log:
             if not live:
-                return self._with_holds([self._listed(log, run_id) for run_id in log.runs(limit)])
+                return self.with_holds([self._listed(log, run_id) for run_id in log.runs(limit)])
             # Those that are under way are never crowded out by a long queue.
             summaries = [self._listed(log, run_id) for run_id in list(self.live_ids())[:limit]]
         newest = sorted((s for s in reversed(summaries) if s.live), key=lambda s: s.started_at, reverse=True)
-        return self._with_holds(newest)
+        return self.with_holds(newest)
 
     def count(self, *, live: bool = False) -> int:
         """Reads no run's events, so it is cheap enough for a status bar."""
@@ -143,8 +143,8 @@ class History:
     def _log(self) -> Log:
         return Log(self.repository.store.database_or_empty)
 
-    def _with_holds(self, summaries: list[RunSummary]) -> list[RunSummary]:
-        """Why a queued run waits is not in its own events."""
+    def with_holds(self, summaries: list[RunSummary]) -> list[RunSummary]:
+        """Adds `held`, which a follower cannot know, since it is not in the run's own events."""
         if not any(each.status == "queued" for each in summaries):
             return summaries
         from foundry.queue.state import QueueState
@@ -174,7 +174,7 @@ class History:
                 found = sorted(found + rivals, key=lambda run: (run.rank is None, run.rank))
         if len(found) < 2:
             raise UsageError("Name two or more different runs, or one that has rivals. See `foundry list`.")
-        return self._with_holds(found)
+        return self.with_holds(found)
 
     def cost(self, since: str = "7d") -> Spending:
         """What all runs have reported spending within a duration, such as "12h" or "30d"."""

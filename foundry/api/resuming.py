@@ -142,13 +142,20 @@ def _starting_base(repository: Repository, log: Log, run: Run) -> Base:
         raise UsageError(
             hold.reason or f"{run.spec.id} builds on {after}, which has not ended. Wait for that."
         )
-    if after and (before := queue.outcome_of(after)) and before.commit and not before.merged:
+    before = queue.outcome_of(after) if after else None
+    if before and before.commit and not before.merged:
         return Base(base.ref, before.commit, base.target, after=before.id)
     # HEAD meant the branch or the commit that it was on then.
     ref = (
         base.target if base.ref in ("HEAD", "@") else None if base.ref.startswith(("HEAD", "@")) else base.ref
     )
-    return repository.base(ref) if ref else base
+    today, git = repository.base(ref) if ref else base, Git(repository.checkout)
+    # Work lands on a local branch, which a base such as `origin/main` lags until a push.
+    if before and before.commit and not git.contains(today.commit, before.commit):
+        target = git.commit_of(f"refs/heads/{base.target}")
+        if target and git.contains(target, before.commit):
+            return Base(base.ref, before.commit, base.target, after=before.id)
+    return today
 
 
 def worktree_of(repository: Repository, run: Run) -> Worktree:

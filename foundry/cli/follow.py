@@ -9,8 +9,6 @@ import termios
 import time
 from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
-
 from foundry.api.follower import POLL_S
 from foundry.api.history import History
 from foundry.cli.output import say
@@ -65,8 +63,7 @@ def _follow(
             openings = [r.seq - 1 for r in records if isinstance(r.event, RunOwned)] if job and first else [0]
             told = [line for r in records for line in timeline.lines(r) if r.seq >= openings[-1]]
             if first and summary.status == "queued":
-                # Its own events do not say why the queue holds it.
-                summary = follower.summary = replace(summary, held=history.summary(run).held)
+                summary = follower.summary = history.with_holds([summary])[0]
                 told += indented(summary.held)
             question = summary.pending[0] if summary.pending and _has_keyboard() else None
             if view:

@@ -9,16 +9,20 @@ from foundry.api.follower import Follower
 from foundry.api.history import History
 from foundry.cli.output import can_draw, say, write
 from foundry.cli.screen import Screen
-from foundry.errors import LogError
+from foundry.errors import FoundryError, LogError
 from foundry.projections.documents import RunSummary
 from foundry.projections.summary import unreadable
 from foundry.system.clock import now_ms
+from foundry.text import counted
 from foundry.views.board import by_need, news, tally
+from foundry.views.text import one_line
 
 if TYPE_CHECKING:
     from foundry.api.job import Job
 
 _POLL_S = 1.0
+# A single look could fall between one lock's release and the next one's claim.
+_IDLE_POLLS = 3
 
 
 def watch_all(history: History) -> None:
@@ -26,7 +30,7 @@ def watch_all(history: History) -> None:
         if can_draw() and Screen().ours:
             _draw(polls)
         else:
-            _tell(polls)
+            _tell(history, polls)
 
 
 def follow_rivals(history: History, job: "Job", *, err: bool) -> None:
@@ -96,14 +100,24 @@ def _draw(polls: Iterator[list[RunSummary]]) -> None:
         raise
 
 
-def _tell(polls: Iterator[list[RunSummary]]) -> None:
+def _tell(history: History, polls: Iterator[list[RunSummary]]) -> None:
+    from foundry.queue.state import is_attended
+
     told: dict[str, str] = {}
+    holds: list[str] = []
+    idle_polls = 0
     for runs in polls:
-        for run in by_need(runs):
-            if (lines := news(run)) != told.get(run.id):
-                told[run.id] = lines
-                if not write(f"{lines}\n"):
-                    return
-        if not any(run.live for run in runs):
+        now = {run.id: news(run) for run in by_need(runs)}
+        known, holds = holds, list(dict.fromkeys(f"Held: {one_line(run.held)}" for run in runs if run.held))
+        moved = [lines for run, lines in now.items() if lines != told.get(run)]
+        told = now
+        if not all(write(f"{lines}\n") for lines in moved + [each for each in holds if each not in known]):
+            return
+        if not (live := [run for run in runs if run.live]):
             say("No live runs.")
             return
+        is_idle = all(run.status == "queued" for run in live) and not is_attended(history.repository.store)
+        idle_polls = idle_polls + 1 if is_idle else 0
+        if idle_polls == _IDLE_POLLS:
+            queued = f"{counted(len(live), 'run')} {'are' if live[1:] else 'is'} queued"
+            raise FoundryError(f"{queued}, and no process is left to start any. See `foundry queue`.")

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from foundry.errors import UsageError
+from foundry.errors import FoundryError, UsageError, describe
 from foundry.events.log import Log
 from foundry.events.record import AnyEvent, Record
 from foundry.events.run import RunEnding, RunFinished, RunHalted
@@ -49,12 +49,16 @@ def start_next(store: Store, env: Mapping[str, str]) -> None:
         # Looked at anew each time, since a run may fail as it starts, and that may hold the rest.
         while runs := QueueState(store, log).next_runs():
             with ThreadPoolExecutor() as threads:
-                errors = [
-                    each.exception() for each in [threads.submit(detach, store, run, env) for run in runs]
-                ]
-            failures += any(errors)
+                starts = {run: threads.submit(detach, store, run, env) for run in runs}
+            errors = [(run, error) for run, start in starts.items() if (error := start.exception())]
+            failures += bool(errors)
             if failures == _TRIES:
-                raise next(filter(None, errors))
+                run, error = errors[0]
+                # Not bad usage, which would say that nothing was queued and invite queueing it twice.
+                raise FoundryError(
+                    f"{run} stays queued, since it could not be started: {describe(error)}\n"
+                    "Put that right, then: foundry queue"
+                ) from error
 
 
 def detach(store: Store, run: str, env: Mapping[str, str], order: bytes = b"") -> None:

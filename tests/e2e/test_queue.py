@@ -98,7 +98,7 @@ def test_kill_takes_a_run_out_and_kill_all_starts_no_other(quick):
     quick.script(adds("a", hang()), adds("b"), adds("c"))
     runs = enqueue(quick, "a", "b", "c", options=["-j", 1])
 
-    quick.foundry("kill", runs[1], exits=0)
+    assert f"foundry resume {runs[1]}" in quick.foundry("kill", runs[1], exits=0).stdout
     assert statuses(quick, runs) == ["running", "killed", "queued"]
     quick.foundry("kill", "--all", exits=0)
 
@@ -144,7 +144,7 @@ def test_a_chain_stops_at_a_run_without_work_and_goes_on_after_its_resume(quick)
     )
     runs = enqueue(quick, "a", "b", "c", options=["--chain"])
     settle(quick, runs, "rejected", "queued", "queued")
-    assert f"foundry resume {runs[0]}" in quick.history.summary(runs[1]).held
+    assert f'foundry resume {runs[0]} "TEXT"' in quick.history.summary(runs[1]).held
     quick.foundry("kill", runs[2], exits=0)
     assert "has not ended" in quick.foundry("resume", runs[2], exits=2).stderr
 
@@ -274,3 +274,50 @@ def test_the_api_queues_with_attachments_that_outlive_their_files(quick):
     settle(quick, runs, "accepted", "accepted")
     assert all("Round up" in each for each in told(quick))
     assert [each.merged for each in foundry.merge(*foundry.mergeable())] == [True, True]
+
+
+def test_a_chain_keeps_a_merged_predecessor_that_its_remote_base_lacks(project):
+    project.pipeline(BUILD, name="build-test")
+    project.configure('merge = "auto"')
+    project.repo.git("remote", "add", "origin", str(project.repo.path))
+    project.repo.git("fetch", "-q", "origin")
+    project.repo.git("branch", "-q", "--set-upstream-to", "origin/main")
+    project.script(adds("a"), adds("b"))
+
+    first, second = enqueue(project, "a", "b", options=["--chain", "--base", "origin/main"])
+
+    settle(project, [first, second], "accepted", "accepted")
+    before, run = map(project.history.summary, (first, second))
+    assert (before.merged, run.merged, run.base_commit) == (True, True, before.commit)
+
+
+def test_tasks_that_are_queued_and_cannot_start_are_not_called_bad_usage(quick):
+    quick.script(adds("a"))
+    store = quick.history.repository.store
+    store.open_log().close()
+    (in_the_way := store.root / "runs").touch()
+
+    said = quick.foundry("queue", *PIPELINE, "-m", "Add a", exits=1).stderr
+
+    run = quick.history.find("last")
+    assert f"{run} stays queued" in said and "foundry queue" in said
+    in_the_way.unlink()
+    quick.foundry("queue", exits=0)
+    settle(quick, [run], "accepted")
+
+
+def test_a_piped_watch_tells_a_hold_once_and_ends_when_nothing_can_start_the_rest(quick):
+    gate, page = quick.outside / "gate", quick.outside / "page.html"
+    quick.script(adds("a", wait_for(gate)), adds("b"))
+    runs = enqueue(quick, *"abcd", options=["-j", 1, "--total-tokens", 600])
+    watch = quick.start("watch")
+    assert "running" in watch.stdout.readline()
+    gate.touch()
+
+    assert watch.wait(60) == 3
+
+    said = watch.stdout.read()
+    assert f"{runs[1]}  accepted" in said and said.count("with 2 tasks left") == 1
+    assert "2 runs are queued" in watch.stderr.read()
+    quick.foundry("show", runs[2], "--html", page, exits=0)
+    assert "The total is spent" in page.read_text()

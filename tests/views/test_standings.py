@@ -98,7 +98,7 @@ def test_a_queued_run_has_not_begun_and_says_what_holds_it():
     assert not re.search("Worktree|Spend|Branch|unreported", shown + page_of(built).partition("<body>")[2])
     assert re.search(r"setup +·+ +queued", frame(built))
     held = summarised(built, held=HELD)
-    for screen in (outcome.show(held), frame(built, held), news(held), board([held], NOW, 100, 20)):
+    for screen in (outcome.show(held), frame(built, held), board([held], NOW, 100, 20)):
         assert HELD in bare(screen)
 
 

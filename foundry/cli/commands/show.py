@@ -118,7 +118,8 @@ def _write_report(history: "History", run: str, path: Path) -> None:
         records = follower.poll()
     trace, patch = trace_of(records), Patches(history.repository, records).for_a_report
     by_phase = {name: list(map(patch, node.changes)) for name, node in trace.phases.items()}
-    page = render_report(follower.summary, trace, patch(trace.changes), by_phase)
+    [summary] = history.with_holds([follower.summary])
+    page = render_report(summary, trace, patch(trace.changes), by_phase)
     try:
         path.write_text(page, encoding="utf-8")
     except OSError as error:

@@ -73,6 +73,6 @@ def kill(run: str | None, everything: bool) -> None:
     runs = foundry.kill_all() if run is None else [foundry.kill(run)]
     for summary in runs:
         state = "is killed" if summary.status == "killed" else f"has ended as {summary.status}"
-        say(f"{summary.id} {state}.")
+        say(f"{summary.id} {state}." + (f" Next: {summary.next}" if summary.next else ""))
     if not runs:
         say("No live runs.")
