@@ -96,8 +96,8 @@ async def test_a_refusal_reaches_a_trio_caller_as_itself(foundry, project):
     project.pipeline('name = "noop"\nrun = "true"')
     done = await prepare(foundry).run_async()
 
-    with pytest.raises(UsageError, match="is accepted"):
-        await foundry.prepare_resume(done.id).run_async()
+    with pytest.raises(UsageError, match="nothing to merge"):
+        await foundry.prepare_merge(done.id).run_async()
 
 
 def test_runs_on_threads_keep_to_their_own_repository_and_environment(project, tmp_path):

@@ -182,7 +182,7 @@ def test_an_undercount_is_a_warning_for_tokens_and_a_stop_for_dollars(project):
 
 
 def test_a_quota_error_spends_no_retry_and_resumes(project):
-    project.configure("envelope_retries = 0")
+    project.configure('envelope_retries = 0\nprovider_wait = "0s"')
     project.script(Turn(provider_error("429 Monthly quota used up", "model_usage_exhausted"), envelope()))
 
     failed = project.run("--budget-tokens", 1000, pipeline="scout", status="failed")

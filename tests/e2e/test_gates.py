@@ -40,18 +40,14 @@ def test_an_honest_deletion_passes_and_the_builder_is_not_blamed_for_the_plan(pr
 
 
 def test_success_without_a_change_is_rejected_once_the_retries_are_spent(project):
-    project.script(
-        Turn(write("specs/plan.md", "Plan.\n"), envelope(artifacts=["specs/plan.md"])),
-        Turn(envelope(), repeat=True),
+    project.pipeline(
+        'name = "build"\nagent = "builder"\ngates = ["changes_made"]', 'name = "next"\nrun = "true"'
     )
+    project.script(Turn(envelope(), repeat=True))
 
-    result = project.run(pipeline="plan-build", status="rejected")
+    result = project.run(status="rejected")
 
-    assert [(p["status"], p["attempts"]) for p in result["phases"]] == [
-        ("success", 1),
-        ("fail", 3),
-        ("skipped", 0),
-    ]
+    assert [(p["status"], p["attempts"]) for p in result["phases"]] == [("fail", 3), ("skipped", 0)]
     assert "changes_made" in result["outcome_detail"]
 
 

@@ -66,7 +66,8 @@ def test_a_commit_message_is_stored_literally(project):
 
     run = project.run()
 
-    assert project.repo.git("log", "--format=%B", f"main..{run['branch']}") == message
+    stored = project.repo.git("log", "--format=%B", f"main..{run['branch']}")
+    assert stored == f"{message}\n\nFoundry-Run: {run['id']}"
     assert not (project.outside / "ran").exists()
 
 

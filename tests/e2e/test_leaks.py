@@ -100,7 +100,7 @@ def test_a_message_that_a_hook_rewrote_is_refused(project):
     project.pipeline(BUILD)
     project.script(Turn(write("a", "a\n"), envelope(commit_message="Add a")))
 
-    assert "the commit message, line 2, holds a secret" in project.run(status="rejected")["outcome_detail"]
+    assert "the commit message, line 4, holds a secret" in project.run(status="rejected")["outcome_detail"]
     assert_nothing_leaked(project)
 
 

@@ -177,7 +177,7 @@ def test_a_long_summary_with_controls_is_tamed_for_the_notifier_the_commit_and_t
     assert (project.outside / "heard").read_bytes().isascii()
     assert heard()[0]["run"]["phases"][0]["summary"] == summary
     log = ["git", "-C", project.repo.path, "log", "-1", "--format=%B", run["branch"]]
-    subject, body = subprocess.check_output(log, text=True).strip().split("\n\n")
+    subject, body, _ = subprocess.check_output(log, text=True).strip().split("\n\n")
     assert subject == "Fix it" + " and more" * 7
     assert body.startswith("and more") and body.endswith("END") and len(body) < 4100
     assert len(project.foundry("show", exits=0).stdout) < 4000

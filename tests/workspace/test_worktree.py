@@ -126,7 +126,10 @@ def test_a_message_is_stored_literally(repo):
     bench = with_hook(repo, "true")
     message = '-n "quoted" $(touch x)\n\n# not a comment\nbody'
     result, after = bench.commit_work(f"\x1b[31m{message}\0")
-    assert (result, bench.git("log", "-1", "--format=%B")) == ("committed", message)
+    assert (result, bench.git("log", "-1", "--format=%B")) == (
+        "committed",
+        f"{message}\n\nFoundry-Run: run_1",
+    )
     assert not bench.worktree.has_uncommitted(after)
 
 
