@@ -1,0 +1,227 @@
+"""Pushing a run's checked commit, and opening or updating its one pull request. Each step is safe to repeat."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Self
+
+from foundry.api.describing import markdown_for
+from foundry.api.history import History
+from foundry.api.owners import await_release
+from foundry.config.branches import slug_of
+from foundry.config.catalog import load_catalog
+from foundry.config.schema import ForgeSettings
+from foundry.errors import ForgeError, FoundryError, UsageError, describe
+from foundry.events.forge import BranchPushed, Published, PublishRefused, Pull, Route
+from foundry.events.record import AnyEvent, Record
+from foundry.events.run import Merged
+from foundry.events.spec import Base, RunSpec
+from foundry.forge.connection import Connection
+from foundry.forge.protocol import Description
+from foundry.rules import publication
+from foundry.rules.machines import replay
+from foundry.rules.run import SUPERVISOR, Run
+from foundry.system import locks
+from foundry.system.clock import now_ms
+from foundry.text import counted
+from foundry.views.markdown import Markdown
+from foundry.workspace.git import Git
+
+# What a person writes outside these stays.
+_BEGIN, _END = "<!-- foundry: begin -->", "<!-- foundry: end -->"
+_OURS = re.compile(f"{_BEGIN}.*{_END}", re.S)
+
+
+class Forges:
+    """The connections of one command, by the local branch that their runs are for."""
+
+    def __init__(self, history: History, env: Mapping[str, str]) -> None:
+        self.history, self.env = history, env
+        self._open: dict[str | None, Connection] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for connection in self._open.values():
+            connection.close()
+
+    @cached_property
+    def settings(self) -> ForgeSettings:
+        return load_catalog(self.history.repository.checkout).forge
+
+    @property
+    def counted(self) -> int:
+        return sum(each.rest.counted for each in self._open.values())
+
+    def to(self, target: str | None) -> Connection:
+        if target not in self._open:
+            self._open[target] = Connection(self.history.repository.checkout, target, self.settings, self.env)
+        return self._open[target]
+
+    def require_published(self, base: Base, remote: str | None = None, branch: str | None = None) -> str:
+        """A pull request would take along whatever the forge lacks of the base. Returns the base's tip there."""
+        if base.target is None:
+            raise UsageError(f"{base.ref} is no branch, so a pull request has nothing to aim at. Start from one.")
+        connection, git = self.to(base.target), Git(self.history.repository.checkout)
+        remote, branch = remote or connection.remote, branch or connection.base
+        tip = connection.fetch(remote, f"refs/heads/{branch}", f"refs/foundry-remotes/{remote}/{branch}")
+        if tip is None:
+            raise UsageError(f"{remote} has no branch {branch}. Push it first: git push {remote} {base.target}")
+        while base.after and not git.contains(tip, base.commit) and self.history.has(base.after):
+            before = replay(self.history.events(base.after)).run
+            if isinstance(before.merge, Merged) and not before.merge.on_forge:
+                break
+            is_accepted = before.finish and before.finish.status == "accepted" and not before.discarded
+            if not before.merge and not is_accepted:
+                raise UsageError(f"It builds on {base.after}, which is neither accepted nor merged. Land that first.")
+            base = before.spec.place.base
+        if unpushed := git.lines("rev-list", base.commit, f"^{tip}"):
+            raise UsageError(
+                f"The base has {counted(len(unpushed), 'commit')} that {remote}/{branch} lacks, and a pull request "
+                f"would publish {'them' if unpushed[1:] else 'it'}. Push first (git push {remote} "
+                f"{base.target}:{branch}), or start from what is there (--base {remote}/{branch})."
+            )
+        return tip
+
+
+class Publisher:
+    """One run's pull request. It writes to the run's log only under the run's lock, and after its finish."""
+
+    def __init__(self, forges: Forges, run: str) -> None:
+        self.forges, self.id = forges, run
+        self.store, self.git = forges.history.repository.store, Git(forges.history.repository.checkout)
+        self._seq = 0
+        self.refresh()
+
+    def refresh(self) -> None:
+        with self.store.open_log() as log:
+            if log.last_seq(self.id) != self._seq:
+                records = log.read(self.id)
+                self.run: Run = replay(records).run
+                self.state, self._seq = publication.publication_of(records), len(records)
+
+    @property
+    def spec(self) -> RunSpec:
+        return self.run.spec
+
+    @property
+    def connection(self) -> Connection:
+        return self.forges.to(self.spec.place.base.target)
+
+    @cached_property
+    def markdown(self) -> Markdown:
+        return markdown_for(self.spec, self.store, self.forges.env, self.connection.rest.token.value)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        with self.store.open_log() as log:
+            await_release(self.store, log, self.id)
+        lock = locks.claim(self.store.lock_file(self.id))
+        try:
+            self.refresh()
+            if lock is None or self.run.finish is None:
+                raise ForgeError(f"{self.id} has not ended. Try again when it has.", wait_s=0)
+            yield
+        finally:
+            if lock:
+                lock.release()
+
+    def record(self, *events: AnyEvent) -> None:
+        """Only while `locked`."""
+        numbered = enumerate(events, self._seq + 1)
+        with self.store.open_log() as log:
+            log.append([Record(self.id, seq, now_ms(), SUPERVISOR, event) for seq, event in numbered])
+        self.refresh()
+
+    def publish(self, *, only_if_due: bool = False) -> None:
+        with self.locked():
+            if only_if_due and not publication.is_due(self.run, self.state):
+                return
+            self._require_work()
+            try:
+                self._publish()
+            except FoundryError as error:
+                if (reason := self.markdown.mask(describe(error)) if self.forges.is_open(self.spec) else describe(error)) != self.state.refusal:
+                    self.record(PublishRefused(reason))
+                raise
+
+    def fetch_head(self, remote: str, ref: str) -> str | None:
+        return self.connection.fetch(remote, ref, f"refs/foundry/{self.id}/remote")
+
+    def _require_work(self) -> None:
+        run, name = self.run, self.id
+        assert run.finish
+        if isinstance(run.merge, Merged):
+            raise UsageError(f"{name} is already merged.")
+        if not publication.has_work(run):
+            why = "was discarded" if run.discarded else f"is {run.finish.status}, with no proven commit"
+            raise UsageError(f"{name} {why}, so there is nothing to publish. See `foundry show {name}`.")
+        if self.git.commit_of(f"refs/heads/{run.spec.place.branch}") not in (None, run.work.checkpoint.head):
+            raise UsageError(f"The branch of {name} has moved since its checks. Have it checked: foundry resume {name}")
+
+    def _publish(self) -> None:
+        commit, doubts = self.run.work.checkpoint.head, publication.doubts_of(self.run)
+        known, route = self.state.pull_request, self.state.route
+        self.forges.require_published(self.spec.place.base, *((route.remote, route.base) if route else ()))
+        connection, forge = self.connection, self.connection.forge
+        route = route or self._route()
+        head = connection.name_of(route.push_remote)
+        pull = forge.pull(known.number) if known else forge.find_pull(head, route.branch, route.base)
+        if pull and pull.state != "open":
+            advice = "Reopen it to go on." if pull.state == "closed" else f"Run `foundry pr {self.id} --sync`."
+            raise ForgeError(f"{pull.url} is {pull.state}, so nothing was pushed. {advice}")
+        self._push(route, commit)
+        summary = self.forges.history.summary(self.id)
+        body = self.markdown.body(summary, self.spec.issue, connection.name_of(route.remote))
+        body = f"{_BEGIN}\n{body}\n{_END}"
+        if pull is None:
+            pull = self._open(head, route, Description(self._title(), body, bool(doubts)))
+        else:
+            # Whether it is a draft is a person's to change, until the doubts do.
+            was = self.state.published
+            draft = pull.draft if was and was.doubts == doubts else bool(doubts) or (pull.draft and not (was and was.doubts))
+            whole = _OURS.sub(lambda _: body, pull.body) if _OURS.search(pull.body) else f"{pull.body}\n\n{body}".strip()
+            if (whole, draft) != (pull.body, pull.draft):
+                pull = forge.update_pull(pull, whole, draft)
+        # The forge may not have heard of the push yet.
+        now = publication.seen(msgspec_replace(pull, head=commit), ())
+        event = Published(known if known and known.head == commit and known.draft == now.draft else now, commit, doubts)
+        if event != self.state.published or self.state.refusal:
+            self.record(event)
+
+    def _route(self) -> Route:
+        connection, own = self.connection, self.spec.place.branch
+        assert connection.base
+        readable = f"foundry/{slug_of(self.markdown.mask(self.spec.request[:2000]))}-{self.id.removeprefix('run_')}"
+        branch = readable if own == f"foundry/{self.id}" else own
+        return Route(connection.remote, connection.base, connection.push_remote, branch)
+
+    def _push(self, route: Route, commit: str) -> None:
+        there = self.fetch_head(route.push_remote, f"refs/heads/{route.branch}")
+        if there != commit:
+            if there and there not in self.state.pushed and not self.git.contains(commit, there):
+                raise ForgeError(
+                    f"Someone else has pushed {there[:10]} to {route.branch}, so nothing was pushed over it. "
+                    f"To take it in and prove the result: foundry pr {self.id} --sync"
+                )
+            self.connection.push(route.push_remote, commit, route.branch, there)
+        if self.state.pushed[-1:] != (commit,):
+            self.record(BranchPushed(route, commit))
+
+    def _open(self, head: str, route: Route, description: Description) -> Pull:
+        forge = self.connection.forge
+        try:
+            return forge.open_pull(head, route.branch, route.base, description)
+        except ForgeError:
+            # It may have been opened all the same.
+            if pull := forge.find_pull(head, route.branch, route.base):
+                return pull
+            raise
+
+    def _title(self) -> str:
+        """The issue's title, or the subject of the run's first commit."""
+        own = f"{self.spec.place.base.commit}..{self.run.work.checkpoint.head}"
+        subjects = [] if self.spec.issue else self.git.lines("log", "--reverse", "--no-merges", "--format=%s", own)
+        return self.markdown.title(next(iter(subjects), self.spec.request.partition("\n")[0]))

@@ -1,0 +1,1 @@
+"""GitHub, Gitea and Forgejo: their issues and pull requests, and pushing to them."""
