@@ -4,8 +4,11 @@ import gc
 import os
 import sys
 
+from foundry.system import utf8_mode
+
 
 def main() -> None:
+    utf8_mode.enter()
     # Most of a short command is importing, and what that builds is never garbage. Searching it for cycles
     # again and again, and taking it apart at exit, would take a fifth of the time.
     gc.set_threshold(200_000)

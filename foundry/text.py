@@ -1,5 +1,6 @@
 """Small shapings of text that every layer needs."""
 
+import locale
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -35,9 +36,21 @@ def shortened(text: str, limit: int, mark: Callable[[int], str]) -> str:
     return text[:half] + mark(len(text) - 2 * half) + text[len(text) - half :]
 
 
-def json_text(encoded: bytes) -> str:
+def json_text(encoded: bytes, *, ascii_only: bool = False) -> str:
     """The same JSON, with escapes for the unsafe characters that the format leaves raw."""
-    return UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", encoded.decode())
+    return re.sub(r"[^\x00-\x7e]" if ascii_only else UNSAFE, _json_escape, encoded.decode())
+
+
+def _json_escape(found: re.Match[str]) -> str:
+    return "".join(f"\\u{unit}" for unit in found[0].encode("utf-16-be").hex(" ", 2).split())
+
+
+def as_typed(text: str) -> str:
+    """An argument or a line from the terminal. Bytes that are not UTF-8 are read in the locale's encoding."""
+    try:
+        return text if text == encodable(text) else os.fsencode(text).decode(locale.getencoding())
+    except UnicodeError:
+        return text
 
 
 def encodable(text: str) -> str:

@@ -9,6 +9,7 @@ from foundry.errors import FoundryError, UsageError
 from foundry.events.log import Log
 from foundry.events.run import QuestionAnswered
 from foundry.projections.documents import Pending, RunSummary
+from foundry.text import as_typed
 
 # A suspended owner takes no answer. The message then waits for it, and the caller need not.
 ANSWER_PATIENCE_S = 5
@@ -45,7 +46,7 @@ def _open_question(summary: RunSummary, question: str | None) -> Pending:
 
 
 def _answer_to(pending: Pending, approve: bool, text: str) -> QuestionAnswered:
-    text = text.encode(errors="replace").decode().strip()
+    text = as_typed(text).encode(errors="replace").decode().strip()
     if approve and pending.options:
         numbered = {str(number): option for number, option in enumerate(pending.options, 1)}
         if not text:

@@ -190,7 +190,9 @@ class Foundry(History):
         if isinstance(requests, str) or not requests:
             raise UsageError("Give a list with at least one request to queue.")
         first, store = self.prepare(requests[0], **choices).spec, self.repository.store
-        specs = [first, *(twin_of(first, request, store) for request in requests[1:])]
+        template = load_catalog(self.repository.checkout).branch
+        specs = [first, *(twin_of(first, request, store, template) for request in requests[1:])]
+        self.repository.require_room_for(*(spec.place.branch for spec in specs[1:]))
         queueing.enqueue(self.repository, specs, jobs, queueing.total_of(total_tokens, total_usd), chain)
         start_next(store, self._env)
         return [spec.id for spec in specs]

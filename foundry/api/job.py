@@ -72,6 +72,8 @@ class Job:
             raise UsageError(f"{self.id} was not started here. Call `start` first, or follow it by its id.")
         self._await(self.finished)
         self._thread.join()
+        if not (self._driver.refused or self._history.has(self.id)):
+            self._history.repository.store.require_in_place(self.id)
         if self._error:
             raise self._error
         return self._history.summary(self._result)

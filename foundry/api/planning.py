@@ -9,6 +9,7 @@ from typing import NamedTuple, TypedDict
 
 from msgspec.structs import replace
 
+from foundry.config.branches import branch_name
 from foundry.config.catalog import Catalog, load_catalog
 from foundry.config.request import check_request, clean_text
 from foundry.config.resolve import override, resolve
@@ -31,7 +32,7 @@ from foundry.rules.machines import replay
 from foundry.rules.run import Run, actors_of, evolve
 from foundry.system.desktop import in_ci
 from foundry.workspace import attachments
-from foundry.workspace.repository import Repository, branch_of
+from foundry.workspace.repository import Repository
 from foundry.workspace.sandbox import choose
 
 PROVIDER_WAIT_S, PROVIDER_WAIT_IN_CI_S = 12 * 3600, 600
@@ -125,9 +126,10 @@ def plan_run(
 ) -> RunSpec:
     """The run is the first of `attempts`, and a contest if there are more."""
     run_id, own, catalog = new_run_id(), attempts[0], load_catalog(repository.checkout)
+    branch = branch_name(catalog.branch, run_id, request)
     # These only wait for git, so they overlap with each other and with reading the pipeline.
     with ThreadPoolExecutor() as threads:
-        placing = threads.submit(repository.place, run_id, base or catalog.base, catalog.worktrees)
+        placing = threads.submit(repository.place, run_id, base or catalog.base, catalog.worktrees, branch)
         looking = threads.submit(repository.start_warnings)
         try:
             plan = resolve(catalog, pipeline, gates=gates, harness=own.harness, model=own.model)
@@ -167,12 +169,11 @@ def _as_contest(
     return replace(spec, contest=Contest(phase.name, tuple(rivals)))
 
 
-def twin_of(spec: RunSpec, request: str, store: Store) -> RunSpec:
+def twin_of(spec: RunSpec, request: str, store: Store, template: str | None) -> RunSpec:
     """Another run with the same plan, whose attachments are the copies that `spec` keeps."""
     run_id, contest = new_run_id(), spec.contest
-    place = replace(
-        spec.place, worktree=str(Path(spec.place.worktree).with_name(run_id)), branch=branch_of(run_id)
-    )
+    branch = branch_name(template, run_id, request)
+    place = replace(spec.place, worktree=str(Path(spec.place.worktree).with_name(run_id)), branch=branch)
     if contest:
         ids = (run_id, *(new_run_id() for _ in contest.rivals[1:]))
         rivals = (replace(each, id=name) for each, name in zip(contest.rivals, ids, strict=True))
@@ -198,7 +199,8 @@ def plan_fork(
             "Fork from an earlier phase, or start anew with `foundry run`."
         )
     run_id, catalog = run_id or new_run_id(), load_catalog(repository.checkout)
-    place = replace(repository.place(run_id, base.commit, catalog.worktrees), base=base)
+    branch = branch_name(catalog.branch, run_id, parent.spec.request)
+    place = replace(repository.place(run_id, base.commit, catalog.worktrees, branch), base=base)
     plan = override(parent.spec.plan, catalog, flags.harness, flags.model)
     budget = flags.budget(parent.account.budget)
     # Today's prices cover the models that the parent had none for, and under a dollar budget all of them.

@@ -3,8 +3,7 @@
 Each imports what it needs when it runs, so that `list`, `show` and `--help` never load the engine.
 """
 
-import io
-import sys
+from collections import Counter
 from typing import Any
 
 import click
@@ -36,12 +35,31 @@ class _Main(click.Group):
         except KeyboardInterrupt:
             ctx.exit(130)
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, arguments = super().resolve_command(ctx, args)
+        if command and not ctx.resilient_parsing:
+            _refuse_repeats(click.Context(command, ctx, name, resilient_parsing=True), arguments)
+        return name, command, arguments
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, commands in _SECTIONS.items():
             with formatter.section(title):
                 formatter.write_dl(
                     [(f"{c.name:8}", c.get_short_help_str(formatter.width - 12)) for c in commands]
                 )
+
+
+def _refuse_repeats(ctx: click.Context, arguments: list[str]) -> None:
+    """Of an option that takes one value, click would silently keep the last."""
+    _, _, given = ctx.command.make_parser(ctx).parse_args(list(arguments))
+    for option, times in Counter(given).items():
+        if times > 1 and isinstance(option, click.Option) and not (option.multiple or option.is_flag):
+            raise click.UsageError(
+                f"{option.get_error_hint(ctx)} takes one value, and was given {times} times. Give it once.",
+                ctx,
+            )
 
 
 @click.group(
@@ -53,6 +71,3 @@ class _Main(click.Group):
 @click.version_option(__version__, message="foundry %(version)s")
 def main() -> None:
     """Turn a request into a proven branch."""
-    # Under an ASCII locale, text that cannot be shown must not end the command.
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")

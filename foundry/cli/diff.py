@@ -1,5 +1,6 @@
 """Showing a patch, coloured and paged as `git diff` would."""
 
+import io
 import os
 import signal
 import subprocess
@@ -18,6 +19,8 @@ def page_diff(patch: str) -> None:
     if not patch:
         return
     text = "\n".join(map(_line, patch.removesuffix("\n").split("\n")))
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # For `git apply`.
     pager = _pager() if sys.stdout.isatty() and os.environ.get("TERM") != "dumb" else ""
     if not pager or _through(pager, text if wants_colour() else click.unstyle(text)) in _CANNOT_RUN:
         say(text)

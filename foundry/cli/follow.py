@@ -141,7 +141,7 @@ class _Prompt:
         # The job may have gone to the background meanwhile. With SIGTTIN blocked, the read then only fails.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTTIN})
         try:
-            typed = os.read(sys.stdin.fileno(), 65536).decode(errors="replace")
+            typed = os.fsdecode(os.read(sys.stdin.fileno(), 65536))
         except OSError:
             typed = ""
         finally:

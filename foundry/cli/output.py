@@ -4,7 +4,7 @@ import errno
 import os
 import sys
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TextIO, TypeVar
 
 import click
 
@@ -27,7 +27,11 @@ def exit_code_for(error: Exception, command: str | None) -> int:
 def can_draw(*, err: bool = False) -> bool:
     stream = sys.stderr if err else sys.stdout
     capable = os.environ.get("TERM", "dumb") not in ("", "dumb") and not in_ci(os.environ)
-    return capable and stream.isatty() and stream.encoding.lower().startswith("utf")
+    return capable and stream.isatty() and _takes_unicode(stream)
+
+
+def _takes_unicode(stream: TextIO | None) -> bool:
+    return stream is None or (stream.encoding or "utf-8").lower().startswith("utf")
 
 
 def wants_colour() -> bool:
@@ -41,7 +45,13 @@ def say(text: str = "", *, err: bool = False, nl: bool = True) -> None:
 def write(text: str, *, err: bool = False, escapes: bool = False) -> bool:
     """False if the reader has just gone, such as `head` or a closed terminal. That must not stop a run."""
     try:
-        click.echo(text, err=err, nl=False, color=True if escapes else None if wants_colour() else False)
+        # Left to choose, click would take an ASCII stream for a mistake, and write UTF-8.
+        click.echo(
+            text,
+            sys.stderr if err else sys.stdout,
+            nl=False,
+            color=True if escapes else None if wants_colour() else False,
+        )
     except OSError as error:
         if error.errno not in (errno.EPIPE, errno.EIO):
             raise
@@ -53,7 +63,8 @@ def write(text: str, *, err: bool = False, escapes: bool = False) -> bool:
 def say_json(document: object) -> None:
     import msgspec
 
-    say(json_text(msgspec.json.format(msgspec.json.encode(document))))
+    encoded = msgspec.json.format(msgspec.json.encode(document))
+    say(json_text(encoded, ascii_only=not _takes_unicode(sys.stdout)))
 
 
 def emit(document: T, view: Callable[[T], str], as_json: bool) -> None:

@@ -24,7 +24,7 @@ BUILTINS = Path(__file__).with_name("builtins")
 PROJECT_FOLDER = ".foundry"
 CONFIG_FILE = "config.toml"
 DEFAULT_JOBS = 2
-_DEFAULT_WORKTREES = "~/.foundry-worktrees"
+_DEFAULT_WORKTREES = "~/foundry-worktrees"
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,7 @@ class Catalog:
     """
 
     base: str | None
+    branch: str | None
     worktrees: str
     retention_s: float | None
     provider_wait_s: float | None
@@ -85,6 +86,7 @@ def load_catalog(checkout: Path | None) -> Catalog:
     source_of = {folder: source for source, folder in folders.items()}
     return Catalog(
         base=layers.values.get("base"),
+        branch=layers.values.get("branch"),
         worktrees=_worktrees(layers, checkout),
         retention_s=layers.values.get("retention"),
         provider_wait_s=layers.values.get("provider_wait"),

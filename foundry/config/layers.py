@@ -6,6 +6,7 @@ from typing import Any, Literal, get_args
 
 from msgspec.structs import asdict
 
+from foundry.config.branches import check_branch
 from foundry.config.harnesses import BUILTIN_HARNESSES, define_harness, first_installed
 from foundry.config.schema import ConfigFile, HarnessTable, NotifyTable, PriceTable, ProofTable
 from foundry.config.validation import (
@@ -130,6 +131,8 @@ def _optional_command(command: Command, where: Where) -> Command | None:
 
 
 def _check_values(file: ConfigFile, where: Where) -> None:
+    if file.branch:
+        check_branch(file.branch, where / "branch")
     if file.protected:
         check_patterns(file.protected, where / "protected")
     for prefix in file.allow or ():

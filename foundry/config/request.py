@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 from foundry.errors import UsageError
+from foundry.text import as_typed
 
 MAX_REQUEST_BYTES = 4 * 1024 * 1024
 _TOO_LARGE = "The {} is larger than 4 MB. Commit the material to the repository and name its path."
@@ -37,6 +38,7 @@ def check_request(text: str, what: str = "request") -> str:
 
 def clean_text(text: str, what: str) -> str:
     """The text without a BOM, carriage returns, or blank space around it."""
+    text = as_typed(text)
     try:
         size = len(text.encode())
     except UnicodeEncodeError:

@@ -27,6 +27,7 @@ Duration = str | int | float
 
 class ConfigFile(Struct):
     base: Name | None = None
+    branch: Name | None = None
     merge: MergePolicy | None = None
     harness: Name | None = None
     model: Name | None = None

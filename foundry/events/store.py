@@ -4,8 +4,9 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from foundry.errors import LogError
+from foundry.errors import FoundryError, LogError
 from foundry.events.log import RUNS_FOLDER, Log
+from foundry.text import printable
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,18 @@ class Store:
     def run_folder(self, run: str) -> Path:
         """A run's private files: command output, its snapshot index, backups of ignored files."""
         return self.root / RUNS_FOLDER / run
+
+    def has_left(self, run: str) -> bool:
+        """For the holder of a run's lock: whether the repository is no longer at this path."""
+        return not self.lock_file(run).exists()
+
+    def require_in_place(self, run: str) -> None:
+        """For the same, before a write that would make the old folders again."""
+        if self.has_left(run):
+            raise FoundryError(
+                f"The repository {printable(str(self.root.parent))} was moved or deleted during the run. "
+                f"If it was moved, nothing is lost: run `foundry resume {run}` in its new place."
+            )
 
     def open_log(self) -> Log:
         """Creates the store if need be, so a command that only reads checks for `database` first."""

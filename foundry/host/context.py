@@ -101,6 +101,7 @@ class RunContext:
         return self.agents[self.agent_phase(phase).session]
 
     def new_output(self, label: str) -> Path:
+        self.store.require_in_place(self.spec.id)
         return self._outputs / f"{next(self._output_numbers):03}-{label}.log"
 
     def in_background(self, task: Callable[[], Awaitable[None]]) -> trio.CancelScope:

@@ -63,7 +63,7 @@ def detach(store: Store, run: str, env: Mapping[str, str], order: bytes = b"") -
     Returns once that is in the log, so that the run's id can be used at once.
     """
     told = subprocess.run(
-        [sys.executable, "-P", "-m", "foundry.api.detached", store.root, run],
+        [sys.executable, "-Xutf8", "-P", "-m", "foundry.api.detached", store.root, run],
         # Unlike msgspec, json can carry a variable whose bytes are not UTF-8.
         input=json.dumps(dict(env)).encode() + b"\n" + order,
         stdout=subprocess.PIPE,

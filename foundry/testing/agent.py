@@ -16,6 +16,7 @@ from pathlib import Path
 import msgspec
 
 from foundry.errors import UsageError
+from foundry.system import utf8_mode
 from foundry.testing import transport
 from foundry.testing.player import Player
 from foundry.testing.script import MODELS, PromptImage, load_script
@@ -206,6 +207,7 @@ def _describe(model: str) -> Json:
 
 
 def main() -> None:
+    utf8_mode.enter()
     parser = argparse.ArgumentParser(prog="python -m foundry.testing.agent")
     parser.add_argument("script", nargs="?", default=os.environ.get("FOUNDRY_SCRIPT"))
     for name in (

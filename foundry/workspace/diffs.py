@@ -1,7 +1,9 @@
 """Comparing and reading trees. Only plumbing is used, which ignores the user's diff settings."""
 
+import json
 from typing import Literal, NamedTuple
 
+from foundry.errors import GitError
 from foundry.events.values import Change, DiffStat
 from foundry.text import printable
 from foundry.workspace.git import Git
@@ -12,6 +14,8 @@ SUBMODULE = "160000"
 Kind = Literal["added", "modified", "deleted"]
 
 _DIFF = ("diff-tree", "-r", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none")
+# A larger file is not compared line by line, which can take git 50 times its size in memory.
+LARGE_BYTES = 8 * 1024 * 1024
 
 
 class Difference(NamedTuple):
@@ -45,15 +49,48 @@ def as_changes(found: list[Difference]) -> tuple[Change, ...]:
 
 
 def stat(git: Git, old: str, new: str) -> DiffStat:
-    rows = [
-        row.split("\t", 2) for row in git.fields(*_DIFF, "-z", "--no-renames", "--numstat", old, new, "--")
-    ]
+    numstat, large = (*_DIFF, "-z", "--no-renames", "--numstat", old, new, "--"), []
+    try:
+        fields = git.configured(f"core.bigFileThreshold={LARGE_BYTES}").fields(*numstat)
+    except GitError:  # The attribute `diff` overrides that setting.
+        large = _large_files(git, old, new)
+        fields = git.fields(*_without(large, *numstat))
+    rows = [row.split("\t", 2) for row in fields]
     text = [row for row in rows if row[0] != "-"]
-    return DiffStat(len(rows), sum(int(row[0]) for row in text), sum(int(row[1]) for row in text))
+    return DiffStat(
+        len(rows) + len(large), sum(int(row[0]) for row in text), sum(int(row[1]) for row in text)
+    )
 
 
 def patch(git: Git, old: str, new: str) -> str:
-    return git.run(*_DIFF, "--patch", "--find-renames", old, new, "--").decode(errors="replace")
+    """Large files are only named, at the end."""
+    large = _large_files(git, old, new)
+    lines = git.run(*_without(large, *_DIFF, "--patch", "--find-renames", old, new, "--"))
+    names = ([_quoted(f"{side}/{printable(path)}") for side in "ab"] for path in large)
+    named = "".join(f"diff --git {a} {b}\nLarge files {a} and {b} differ\n" for a, b in names)
+    return lines.decode(errors="replace") + named
+
+
+def _large_files(git: Git, old: str, new: str) -> list[str]:
+    blobs = [
+        (each.path, blob)
+        for each in differences(git, old, new)
+        for mode, blob in ((each.old_mode, each.old_id), (each.new_mode, each.new_id))
+        if mode.startswith("100") and each.old_id != each.new_id
+    ]
+    names = "".join(f"{blob}\n" for _, blob in blobs).encode()
+    sizes = git.run("cat-file", "--batch-check=%(objectsize)", stdin=names).splitlines() if blobs else []
+    found = zip(blobs, sizes, strict=True)
+    return sorted({path for (path, _), size in found if size.isdigit() and int(size) > LARGE_BYTES})
+
+
+def _without(paths: list[str], *command: str) -> tuple[str, ...]:
+    return ("--no-literal-pathspecs", *command, *(f":(top,exclude,literal){path}" for path in paths))
+
+
+def _quoted(name: str) -> str:
+    quoted = json.dumps(name, ensure_ascii=False)
+    return name if quoted[1:-1] == name else quoted
 
 
 def read(git: Git, tree: str, path: str) -> bytes | None:

@@ -49,14 +49,15 @@ def write_atomically(path: Path, text: str) -> None:
 
 
 def delete(path: Path) -> None:
-    if not is_folder(path):
-        path.unlink(missing_ok=True)
-        return
-    _open_up(path)
-    for parent, folders, _ in os.walk(path):
-        for name in folders:
-            _open_up(Path(parent, name))
-    shutil.rmtree(path)
+    while is_folder(path):
+        # `git worktree prune` may be deleting it too.
+        with suppress(FileNotFoundError):
+            _open_up(path)
+            for parent, folders, _ in os.walk(path):
+                for name in folders:
+                    _open_up(Path(parent, name))
+            shutil.rmtree(path)
+    path.unlink(missing_ok=True)
 
 
 def move_out(root: Path, path: str, keep: Path, name: str | None = None) -> None:

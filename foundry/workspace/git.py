@@ -12,6 +12,7 @@ from typing import NamedTuple
 from foundry.errors import GitError, UsageError
 from foundry.system.process import cancellable
 from foundry.text import printable
+from foundry.workspace.spare_objects import SpareObjects
 
 # Which repository git acts on, as it sets them for hooks and aliases.
 REPOSITORY_VARIABLES = {
@@ -53,6 +54,7 @@ _PREDICTABLE = options(
     "core.quotePath=false",
     "core.safecrlf=false",
     "diff.suppressBlankEmpty=false",
+    "i18n.commitEncoding=UTF-8",
     "log.showSignature=false",
     "submodule.recurse=false",
 )
@@ -88,6 +90,7 @@ class Git:
     index: Path | None = None
     settings: tuple[str, ...] = ()
     plain_index: bool = True
+    spare: SpareObjects | None = None
 
     def inside(self, path: str) -> "Git":
         """Git for the submodule at `path`. It fails there rather than fall back on the parent."""
@@ -167,13 +170,18 @@ class Git:
             environment["FOUNDRY_HOOK_ENABLED"] = "false"
             settings += tuple(f"--config-env={hook}.enabled=FOUNDRY_HOOK_ENABLED" for hook in self._hooks())
         argv = ("git", "-C", str(self.folder), *settings, *arguments)
+        spare = self.spare if self.spare and (self.git_dir or self.folder) in self.spare.users else None
+        environment |= spare.variables(_command(arguments)) if spare else {}
         try:
-            return cancellable.run(argv, stdin, environment, self.pass_fds)
+            done = cancellable.run(argv, stdin, environment, self.pass_fds)
         except cancellable.Stopped:
             reason = b"it was stopped while it waited, most likely for a filter or a signing program"
             return subprocess.CompletedProcess(argv, -signal.SIGTERM, b"", reason)
         except FileNotFoundError as error:
             raise UsageError("git was not found on PATH. Install git 2.38 or newer.") from error
+        if spare and spare.writes(_command(arguments)):
+            spare.restore()
+        return done
 
     def _hooks(self) -> set[str]:
         done = self._spawn(("config", "-z", "--name-only", "--get-regexp", r"^hook\..*\.event$"), b"")

@@ -3,10 +3,12 @@
 import os
 import re
 import tempfile
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from foundry.config.branches import branch_name, runs_named_in
+from foundry.events.spec import Place
 from foundry.text import printable
 from foundry.workspace.git import Git, read_status
 from foundry.workspace.repository import Repository, checkouts
@@ -15,20 +17,36 @@ from foundry.workspace.worktree import ownership, snapshots
 from foundry.workspace.worktree.layout import Layout
 
 _NAME = re.compile(r"run_[0-9a-f]{10}")
+_HOME = re.compile(r".*-[0-9a-f]{8}", re.DOTALL)
 
 
 class Inventory:
-    """Everything that bears a run's name, by that name."""
+    """Everything that bears a run's name, by that name. `places` are those of the runs in the log."""
 
-    def __init__(self, repository: Repository, worktrees: Path) -> None:
+    def __init__(self, repository: Repository, worktrees: Path, places: Mapping[str, Place]) -> None:
         git, store = Git(repository.checkout), repository.store
-        suffix = f"-{store.digest}"
-        self._home = worktrees / f"{repository.checkout.name}{suffix}"
-        registered = [path for path in checkouts(git) if path.parent.name.endswith(suffix)]
-        self.folders = {path.name: path for path in (*worktrees.glob(f"*{suffix}/*"), *registered)}
-        listing = ("for-each-ref", "--format=%(refname)")
-        self.branches = {ref.split("/", 3)[3] for ref in git.lines(*listing, "refs/heads/foundry/")}
-        self.refs = {ref.split("/")[2] for ref in git.lines(*listing, "refs/foundry/") if ref.count("/") > 2}
+        self._home = repository.home_of_runs(worktrees)
+        # Earlier runs may have had another `worktrees`, and the repository another path.
+        logged = {name: Path(place.worktree) for name, place in places.items()}
+        roots = {worktrees, *(path.parent.parent for path in logged.values())}
+        found = [path for root in roots for path in root.glob(f"*-{store.digest}/*")]
+        registered = {
+            path: rows for path, rows in checkouts(git).items() if _HOME.fullmatch(path.parent.name)
+        }
+        self.folders = {path.name: path for path in (*found, *registered)}
+        self.folders |= {name: path for name, path in logged.items() if os.path.lexists(path)}
+        listing = ("for-each-ref", "--format=%(refname:lstrip=2)")
+        heads = set(git.lines(*listing, "refs/heads/"))
+        # Of a run that is not in the log, only the default name or its worktree tells the branch.
+        owners = {
+            head: name for head in heads for name in runs_named_in(head) if head == branch_name(None, name)
+        }
+        for path, rows in registered.items():
+            on = (row.removeprefix("branch refs/heads/") for row in rows if row.startswith("branch "))
+            owners |= {head: path.name for head in on if path.name in runs_named_in(head)}
+        self.branches = {name: head for head, name in owners.items() if name not in places}
+        self.branches |= {name: place.branch for name, place in places.items() if place.branch in heads}
+        self.refs = {ref.split("/")[0] for ref in git.lines(*listing, "refs/foundry/") if "/" in ref}
         self.locks = {path.name for path in store.root.glob("locks/*")}
         private = {path.name for path in store.root.glob("runs/*")}
         names = {*self.folders, *self.branches, *self.refs, *self.locks, *private}
@@ -37,12 +55,15 @@ class Inventory:
     def folder(self, name: str) -> Path:
         return self.folders.get(name, self._home / name)
 
+    def branch(self, name: str) -> str:
+        return self.branches.get(name, branch_name(None, name))
+
 
 class Leftovers:
     """The worktree and branch of one run, as they are now."""
 
-    def __init__(self, layout: Layout) -> None:
-        self._layout = layout
+    def __init__(self, layout: Layout, inventory: Inventory) -> None:
+        self._layout, self._inventory = layout, inventory
         self.tip = layout.shared.commit_of(layout.branch_ref)
         self.has_folder = os.path.lexists(layout.path)
         self.registered = (layout.git_dir / "HEAD").exists()
@@ -72,7 +93,10 @@ class Leftovers:
             set(git.lines("for-each-ref", "--format=%(refname:lstrip=2)", "--contains", commit, "refs/heads"))
             for commit in commits
         ]
-        branches = {name for name in set.intersection(*holders) if not name.startswith("foundry/run_")}
+        branches = set.intersection(*holders) - {
+            self._layout.place.branch,
+            *self._inventory.branches.values(),
+        }
         if target and git.commit_of(f"refs/heads/{target}"):
             branches &= {target}
         return min(branches, default=None)

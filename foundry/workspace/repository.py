@@ -1,6 +1,7 @@
 """The user's repository: finding it, and deciding where a run in it will happen."""
 
 import os
+import re
 import tempfile
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -13,6 +14,7 @@ from foundry.errors import GitError, UsageError
 from foundry.events.spec import Base, Place
 from foundry.events.store import Store
 from foundry.text import listed_paths, printable
+from foundry.workspace.files import folders_above
 from foundry.workspace.git import Git, read_status
 from foundry.workspace.untracked import is_cache
 
@@ -40,36 +42,48 @@ class Repository:
         link = store.run_folder(checkout.name) / CHECKOUT_LINK
         return cls(link.resolve() if link.is_dir() else checkout, store)
 
-    def place(self, run_id: str, base: str | None, worktrees: str) -> Place:
+    def place(self, run_id: str, base: str | None, worktrees: str, branch: str) -> Place:
         """Checks that a run can start, and creates nothing."""
         resolved = self.base(base)
         self.require_identity()
         root = self.checkout / os.path.expanduser(worktrees)  # noqa: PTH111 (Path's raises on an unknown ~user)
-        worktree = (root / f"{self.checkout.name}-{self.store.digest}" / run_id).resolve()
+        worktree = (self.home_of_runs(root) / run_id).resolve()
         if worktree.is_relative_to(self.checkout):
             raise UsageError(
                 f'worktrees = "{worktrees}" lies inside the checkout, where its tools would find the files '
-                'of every run. Choose a folder outside, such as "~/.foundry-worktrees".'
+                'of every run. Choose a folder outside, such as "~/foundry-worktrees".'
             )
         for name in (self.checkout, self.store.root, worktree, Path.home(), resolved.ref, resolved.target):
             if printable(str(name)) != str(name):
                 raise UsageError(
                     f"The name {printable(str(name))} is not valid UTF-8. Rename it, then try again."
                 )
-        if self._git.commit_of("refs/heads/foundry"):
-            raise UsageError(
-                "Runs work on branches called foundry/run_*, which git cannot have beside your branch "
-                "`foundry`. Rename it with `git branch -m foundry NEW-NAME`."
-            )
+        self.require_room_for(branch)
         temp_dirs = {str(Path(folder).resolve()) for folder in (tempfile.gettempdir(), "/tmp", "/var/tmp")}
         return Place(
             checkout=str(self.checkout),
             worktree=str(worktree),
-            branch=branch_of(run_id),
+            branch=branch,
             base=resolved,
             home=str(Path.home().resolve()),
             temp_dirs=tuple(sorted(temp_dirs)),
         )
+
+    def home_of_runs(self, worktrees: Path) -> Path:
+        # Tools pass over, or refuse, whatever lies below a folder whose name starts with a dot.
+        return worktrees / f"{self.checkout.name.lstrip('.') or 'repository'}-{self.store.digest}"
+
+    def require_room_for(self, *branches: str) -> None:
+        """No branch can have the name of another's folder."""
+        below = {folder[:-1]: branch for branch in branches for folder in folders_above(branch)}
+        refs = os.fsencode("".join(f"refs/heads/{folder}\n" for folder in below))
+        answers = self._git.run("cat-file", "--batch-check", stdin=refs).splitlines() if below else []
+        for (folder, branch), answer in zip(below.items(), answers, strict=True):
+            if not answer.endswith(b" missing"):
+                raise UsageError(
+                    f"Git cannot have the run's branch, {branch}, beside your branch `{folder}`. Rename it "
+                    f"with `git branch -m {folder} NEW-NAME`, or choose other names with the key `branch`."
+                )
 
     def uncommitted(self) -> list[str]:
         """The changed paths of the checkout, which a run would not see."""
@@ -100,6 +114,20 @@ class Repository:
         return Git(self.checkout)
 
     def base(self, ref: str | None) -> Base:
+        if ref and (stacked := self._base_on_run(ref)):
+            return stacked
+        base = self._base(ref)
+        # HEAD, or a ref's full name, may stand for a run's branch too.
+        return (self._base_on_run(base.target) if base.target and base.target != ref else None) or base
+
+    def _base_on_run(self, branch: str) -> Base | None:
+        if not (re.search(r"(?i)[0-9a-f]{10}", branch) and self.store.database.exists()):
+            return None
+        from foundry.workspace.stacking import base_on_run  # It would slow the start of every reader.
+
+        return base_on_run(self._git, self.store, branch)
+
+    def _base(self, ref: str | None) -> Base:
         git = self._git
         try:
             # With ^, git would name the commit to leave out of a range.
@@ -147,10 +175,6 @@ class Repository:
                 '`git config --global user.name "Your Name"` and '
                 "`git config --global user.email you@example.com`."
             ) from error
-
-
-def branch_of(run_id: str) -> str:
-    return f"foundry/{run_id}"
 
 
 def checkouts(git: Git) -> dict[Path, list[str]]:

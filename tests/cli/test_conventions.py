@@ -1,5 +1,6 @@
 import shlex
 
+import click
 import pytest
 from click.shell_completion import ShellComplete
 from click.testing import CliRunner
@@ -21,6 +22,17 @@ def test_every_command_has_examples_that_parse(name):
         program, command, *arguments = shlex.split(example.partition(" > ")[0])
         assert (program, command) == ("foundry", name)
         main.commands[name].make_context(name, arguments)
+
+
+@pytest.mark.parametrize("name", main.commands)
+def test_an_option_with_one_value_is_refused_if_it_is_given_twice(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for option in main.commands[name].params:
+        if isinstance(option, click.Option):
+            values = [] if option.is_flag else ["1"]
+            result = CliRunner().invoke(main, [name, option.opts[0], *values, option.opts[-1], *values])
+            assert ("given 2 times" in result.output) == (not option.is_flag and not option.multiple)
+            assert result.exit_code == 2 or option.is_flag
 
 
 def test_the_version_is_printed():

@@ -17,7 +17,7 @@ def configs(tmp_path):
 def test_defaults_need_no_file(home):
     catalog = load_catalog(None)
     assert (catalog.base, catalog.retention_s, catalog.harness.name) == (None, None, "droid")
-    assert catalog.worktrees == str(home / ".foundry-worktrees")
+    assert catalog.worktrees == str(home / "foundry-worktrees")
     assert catalog.settings.notify == Notify(
         ("accepted", "unproven", "rejected", "failed", "killed", "needs_input"), True
     )

@@ -41,7 +41,7 @@ def test_a_misspelling_names_the_file_the_key_and_the_nearest_name(project, home
     assert all(words in done.stderr for words in ("pipelines/test.toml", wrong, nearest))
     assert done.stdout == ""
     assert not (project.repo.path / ".git/foundry").exists()
-    assert not (home / ".foundry-worktrees").exists()
+    assert not (home / "foundry-worktrees").exists()
 
 
 def test_markup_and_escape_sequences_are_sent_and_shown_as_plain_text(project):

@@ -9,7 +9,7 @@ import pytest
 from foundry.events.session import ToolFinished
 from foundry.testing import Turn, envelope, hang, provider_error, sneak, write
 from tests.support.repos import GitRepo
-from tests.support.stopping import Hold, running
+from tests.support.stopping import Hold, crash, running
 
 BUILD = 'name = "build"\nagent = "builder"'
 WORK = (write("a.txt", "a\n"), envelope())
@@ -158,3 +158,72 @@ def test_a_sweep_in_a_copy_leaves_the_original_s_live_run_alone(project):
     hold.release()
 
     assert owner.wait() == 0
+
+
+@pytest.mark.parametrize(
+    ("during", "verb"),
+    [
+        ("turn", "resume"),
+        ("turn", "discard"),
+        ("command", "resume"),
+        ("check", "resume"),
+        ("crash", "resume"),
+    ],
+)
+def test_a_repository_that_is_moved_under_a_live_run_loses_nothing(project, tmp_path, during, verb):
+    hold, old = Hold(project), project.repo.path
+    project.configure(
+        f'[commands]\nlint = "{hold.command}"\n[notify]\ncommand = "touch {project.outside}/told"'
+    )
+    check = 'name = "lint"\ncommand = "lint"' if during == "check" else running(f"{hold.command}; git status")
+    project.pipeline(BUILD, check)
+    waiting = [sneak(hold.command)] if during in ("turn", "crash") else []
+    project.script(Turn(WORK[0], *waiting, envelope(), repeat=True))
+    owner = project.start("run", "Do the job", "-p", "test")
+    hold.wait()
+    if during == "crash":
+        crash(project, owner)
+
+    project.repo.path = old.rename(tmp_path / "moved")
+    hold.release()
+    told = "".join(owner.communicate())
+
+    assert not old.exists()
+    if during != "crash":
+        assert owner.returncode == 3 and "was moved or deleted" in " ".join(told.split()), told
+        assert (project.outside / "told").exists()
+    project.foundry(verb, "last", exits=0)
+    run = project.json("show", "last")
+    if verb == "resume":
+        project.foundry("merge", "last", cwd=run["worktree"], exits=0)
+    assert "a.txt" in files(project, run["saved_as"] if verb == "discard" else "main")
+    assert not Path(run["worktree"]).exists() and not old.exists()
+    assert project.json("clean")["kept"] == []
+
+
+def test_clean_follows_a_repository_that_was_moved(project, tmp_path):
+    run = accepted(project)
+    project.repo.path = project.repo.path.rename(tmp_path / "moved")
+    assert "not merged" in project.json("clean")["kept"][0]["reason"]
+    project.repo.git("merge", "-q", run["branch"])
+
+    assert [each["run"] for each in project.json("clean")["removed"]] == [run["id"]]
+
+    assert not Path(run["worktree"]).parent.exists()
+    assert project.repo.git("branch", "--format=%(refname:short)") == "main"
+
+
+def test_a_submodule_of_a_run_follows_a_repository_that_was_moved(project, tmp_path):
+    library = GitRepo.create(tmp_path / "library", {"lib.txt": "lib\n"})
+    project.repo.git("-c", "protocol.file.allow=always", "submodule", "-q", "add", str(library.path), "lib")
+    project.repo.git("commit", "-qm", "Add the library")
+    project.pipeline(BUILD, running("git -C lib status"))
+    project.script(Turn(WORK[0], provider_error()))
+    project.run(status="failed")
+    project.repo.path = project.repo.path.rename(tmp_path / "moved")
+    project.script(Turn(envelope()))
+
+    project.json("resume", "last")
+    project.foundry("merge", "last", exits=0)
+
+    assert project.repo.read("a.txt") == "a\n"

@@ -142,6 +142,8 @@ def test_a_run_forks_from_its_build(old, parent, inherited):
     assert [path for path in old.added(fork["branch"], "main") if path.endswith(".py")] == feature("again")[
         1::2
     ]
+    assert Path(fork["worktree"]).parents[1].name == "foundry-worktrees"
+    assert old.worktree(parent).parents[1].name == ".foundry-worktrees"
     spec = old.history.events(fork["id"])[0].event.spec
     assert [each.phase for each in spec.fork.inherited] == inherited
     assert spend(fork) == (300, 21)
@@ -162,3 +164,13 @@ def test_discard_keeps_a_way_back_and_clean_keeps_all_unmerged_work(old):
     left = {name for name in old.ids if old.worktree(name).exists()}
     assert left == old.ids.keys() - {"merged", "rejected", "forked"}
     assert (old.worktree("crashed") / "crashed.py").exists()
+
+
+def test_clean_finds_what_is_left_in_the_folder_that_the_release_used(old):
+    stray = old.worktree("accepted").with_name("run_0123456789")
+    stray.mkdir()
+    (stray / "notes.txt").write_text("Only here\n")
+
+    kept = {each["run"]: each["reason"] for each in old.json("clean")["kept"]}
+
+    assert "the only copy of notes.txt" in kept[stray.name]

@@ -17,7 +17,7 @@ READ_ONLY = Boundary(())
 class Bench(GitRepo):
     def __init__(self, repo, run_id="run_1", start=None, **settings):
         repository = Repository.discover(repo.path)
-        self.place = repository.place(run_id, None, "~/worktrees")
+        self.place = repository.place(run_id, None, "~/worktrees", f"foundry/{run_id}")
         self._arguments = (self.place, Settings(**settings), repository.store, run_id)
         super().__init__(self.worktree.path)
         self.start = self.worktree.create(start)

@@ -1,12 +1,14 @@
 import os
+import runpy
 import signal
 import subprocess
 import sys
 import uuid
 
+import psutil
 import pytest
 
-from foundry.system.process import pids
+from foundry.system.process import pids, tree
 from foundry.system.process.tree import MARKER
 from tests.support.leftovers import UNTRACEABLE, Leftovers
 from tests.support.waiting import wait_until
@@ -38,6 +40,20 @@ def test_identity_lasts_until_the_process_exits(start):
     assert pids.identity(process.pid) == pids.identity(process.pid) is not None
     process.kill()
     wait_until(lambda: pids.identity(process.pid) is None)
+
+
+@pytest.mark.parametrize("platform", dict.fromkeys([sys.platform, "darwin"]))
+def test_identity_outlasts_a_change_of_the_clock(start, monkeypatch, platform):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "platform", platform)
+        describe = runpy.run_path(tree.__file__)["describe"]
+    pid, booted = start(SLEEP).pid, psutil.boot_time()
+    before = describe(pid).identity
+
+    # Setting the clock moves the time of the boot, by which psutil reckons.
+    monkeypatch.setattr(psutil._psplatform, "boot_time", lambda: booted + 3600)
+
+    assert describe(pid).identity == before != describe(os.getpid()).identity
 
 
 def test_the_sweep_ends_all_that_can_be_traced(start, run_id, tmp_path):

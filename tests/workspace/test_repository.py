@@ -1,5 +1,8 @@
+from pathlib import Path
+
 import pytest
 
+from foundry.config.catalog import load_catalog
 from foundry.errors import UsageError
 from foundry.events.spec import Base
 from foundry.workspace.git import Git
@@ -10,7 +13,7 @@ from tests.support.worktrees import Bench
 
 
 def place(repo, base=None, worktrees="~/w"):
-    return Repository.discover(repo.path).place("run_1", base, worktrees)
+    return Repository.discover(repo.path).place("run_1", base, worktrees, "foundry/run_1")
 
 
 def test_the_checkout_is_found_from_a_subfolder_and_from_a_run(tmp_path, monkeypatch):
@@ -19,6 +22,16 @@ def test_the_checkout_is_found_from_a_subfolder_and_from_a_run(tmp_path, monkeyp
     monkeypatch.setenv("GIT_DIR", str(tmp_path / "elsewhere"))
     assert Repository.discover(bench.path / "sub") == Repository.discover(repo.path / "sub")
     assert (bench.place.checkout, bench.place.base.target) == (str(repo.path), "master")
+
+
+@pytest.mark.parametrize("name", ["shop", ".dotfiles", "..."])
+def test_no_part_of_a_worktree_s_default_path_starts_with_a_dot(tmp_path, home, name):
+    repo = GitRepo.create(tmp_path.resolve() / ".config" / name, {"a": ""})
+
+    worktree = Path(place(repo, worktrees=load_catalog(repo.path).worktrees).worktree)
+
+    assert worktree.parent.parent == home / "foundry-worktrees"
+    assert not any(part.startswith(".") for part in worktree.relative_to(home).parts)
 
 
 def test_the_target_is_the_base_or_the_branch_that_tracks_it(repo, tmp_path):

@@ -67,7 +67,7 @@ def test_other_denials_are_not_blamed_on_the_sandbox(home, output):
 def test_no_default_opens_what_must_be_kept(repo, home, variable, place):
     value = {"home": home, "above the checkout": repo.path.parent, "the worktrees": home / "trees"}[place]
     repository = Repository.discover(repo.path)
-    where = repository.place("run_1", None, "~/trees")
+    where = repository.place("run_1", None, "~/trees", "foundry/run_1")
     value.mkdir(exist_ok=True)
     grants = Grants("run_1", where, repository.store, {"HOME": str(home), variable: str(value)})
 
@@ -82,7 +82,9 @@ def test_caches_are_made_only_for_programs_that_are_installed(repo, home):
     repository = Repository.discover(repo.path)
     repo.write({"bin/go": "#!/bin/sh\n"})
     environ = {"HOME": str(home), "PATH": str(repo.path / "bin")}
-    grants = Grants("run_2", repository.place("run_2", None, "~/trees"), repository.store, environ)
+    grants = Grants(
+        "run_2", repository.place("run_2", None, "~/trees", "foundry/run_2"), repository.store, environ
+    )
 
     assert str(home / "go/pkg") in grants.shared([])
     grants.remove_temp()

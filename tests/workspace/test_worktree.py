@@ -85,7 +85,12 @@ def test_a_creation_cut_at_any_git_command_is_finished_by_the_next(repo, monkeyp
     for cut in range(100):
         repository = Repository.discover(repo.path)
         run = f"run_{cut}"
-        arguments = (repository.place(run, None, "~/w"), Settings(copy=(".env",)), repository.store, run)
+        arguments = (
+            repository.place(run, None, "~/w", f"foundry/{run}"),
+            Settings(copy=(".env",)),
+            repository.store,
+            run,
+        )
         left = iter(range(cut))
         with monkeypatch.context() as patch, suppress(StopIteration):
             patch.setattr(Git, "_spawn", lambda *call, left=left: (spawn(*call), next(left))[0])

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from foundry.api.cleaning.verdicts import Keep, judge_run, judge_stray
 from foundry.api.follower import live_runs
 from foundry.errors import FoundryError, LogError, describe
+from foundry.events.places import PlacesLog
 from foundry.events.record import AnyEvent, Record
 from foundry.events.run import DiscardRequested, Merged, RunFinished, WorktreeRemoved
 from foundry.events.spec import Base, Place, Settings
@@ -26,14 +27,16 @@ from foundry.text import encodable
 from foundry.workspace.files import delete
 from foundry.workspace.leftovers import Inventory, Leftovers, disk_usage
 from foundry.workspace.proof.clean_checkout import abandoned, erase_abandoned
-from foundry.workspace.repository import Repository, branch_of
-from foundry.workspace.worktree import lifecycle, rescue
+from foundry.workspace.repository import Repository
+from foundry.workspace.worktree import lifecycle, relocation, rescue
 from foundry.workspace.worktree.layout import Layout
 
 
 def clean(repository: Repository, worktrees: Path, older_than_s: float | None, dry_run: bool) -> Cleaning:
+    store = repository.store
+    with PlacesLog(store.database_or_empty) as known:
+        inventory = Inventory(repository, worktrees, known.places())
     # A run creates the log before anything else, so whatever the survey finds is in the log opened after it.
-    inventory, store = Inventory(repository, worktrees), repository.store
     with LogUpkeep(store.database_or_empty) as log:
         # In a corrupt log, a run may only seem to be absent.
         log.verify()
@@ -121,9 +124,10 @@ class _Cleaner:
             erase_abandoned(self._store)
 
     def _clean_stray(self, name: str) -> None:
-        place = Place(self._checkout, str(self._survey.folder(name)), branch_of(name), Base("", "", None))
+        folder, branch = self._survey.folder(name), self._survey.branch(name)
+        place = Place(self._checkout, str(folder), branch, Base("", "", None))
         layout = Layout(place, Settings(), self._store, name, self._lock_fd)
-        leftovers = Leftovers(layout)
+        leftovers = Leftovers(layout, self._survey)
         verdict = judge_stray(layout, leftovers)
         if isinstance(verdict, Keep):
             return self._keep(name, verdict)
@@ -144,7 +148,10 @@ class _Cleaner:
         parts: dict[str, int] = {}
         reason = "its worktree was removed earlier"
         if not run.removed or name in self._survey.branches or name in self._survey.folders:
-            leftovers = Leftovers(layout)
+            if not self._dry_run:
+                relocation.follow_move(layout)
+                layout.spare.restore()
+            leftovers = Leftovers(layout, self._survey)
             verdict = judge_run(run, layout, leftovers)
             if isinstance(verdict, Keep):
                 return self._keep(name, Keep(f"{status}, and {verdict.reason}", verdict.discard))

@@ -67,5 +67,5 @@ def _by_hand(layout: Layout, leftovers: Leftovers) -> str:
     elif leftovers.has_folder:
         steps.append(f"rm -rf {path}")
     if leftovers.tip:
-        steps.append(f"git branch -D {layout.place.branch}")
+        steps.append(f"git branch -D {shlex.quote(layout.place.branch)}")
     return " && ".join(steps)

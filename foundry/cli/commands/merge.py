@@ -1,5 +1,6 @@
 """The commands `merge`, `discard` and `clean`, which deal with what finished runs leave."""
 
+import shlex
 import sys
 from typing import TYPE_CHECKING
 
@@ -68,7 +69,7 @@ def discard(run: str) -> None:
     warnings = discard_warnings(foundry.events(summary.id))
     say("\n".join([f"Discarded {summary.id}.", *warnings]))
     if summary.saved_as:
-        say(f"To get its work back: git branch {summary.branch} {summary.saved_as}")
+        say(f"To get its work back: git branch {shlex.quote(summary.branch)} {summary.saved_as}")
     elif not (summary.merged or warnings):
         say("It had no changes to keep.")
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import trio
 from msgspec.structs import replace
 
-from foundry.errors import describe
+from foundry.errors import FoundryError, describe
 from foundry.events.record import AnyEvent
 from foundry.events.run import MergeRefused, StepFailed, Warned
 from foundry.events.values import Addressed, Event
@@ -56,6 +56,7 @@ HANDLERS: dict[type, Callable[[RunContext, Any], Awaitable[AnyEvent | list[AnyEv
     steps.KillTrees: halt.kill_trees,
     steps.Release: halt.release,
 }
+_NEED_NO_REPOSITORY = (steps.Announce, steps.CancelEffects, steps.KillTrees, steps.Release)
 
 
 async def perform(context: RunContext, effect: steps.Effect, scope: trio.CancelScope) -> tuple[AnyEvent, ...]:
@@ -70,13 +71,24 @@ def with_address(event: E, effect: Addressed) -> E:
 async def _perform(context: RunContext, effect: steps.Effect, scope: trio.CancelScope) -> list[AnyEvent]:
     try:
         with scope:
+            if not isinstance(effect, _NEED_NO_REPOSITORY):
+                context.store.require_in_place(context.spec.id)
             done = await HANDLERS[type(effect)](context, effect)
             events = done if isinstance(done, list) else [done]
             notices = map(Warned, map(context.masker.text, context.worktree.take_notices()))
             return [*notices, *await worktree.list_changes(context, events), *events]
     except Exception as error:
-        return [StepFailed(type(effect).__name__, context.masker.text(describe(error)))]
+        return [StepFailed(type(effect).__name__, _why(context, error))]
     # A finished run has no ending that would keep its rules from asking for these again.
     if isinstance(effect, steps.RemoveWorktree | steps.TryRivals):
         return [StepFailed(type(effect).__name__, "it was stopped")]
     return [MergeRefused("the merge was stopped")] if isinstance(effect, steps.Merge) else []
+
+
+def _why(context: RunContext, error: Exception) -> str:
+    """Whatever fails first after the repository was moved, the move is the cause."""
+    try:
+        context.store.require_in_place(context.spec.id)
+    except FoundryError as moved:
+        return describe(moved)
+    return context.masker.text(describe(error))

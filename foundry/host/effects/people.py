@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -81,7 +82,10 @@ def _name(command: Command) -> str:
 
 async def _run_notifier(context: RunContext, command: Command, message: bytes) -> str | None:
     """It runs in the user's checkout and environment: the worktree may be gone, and an agent wrote to it."""
-    path, checkout = context.new_output("notify"), Path(context.spec.place.checkout)
+    if context.store.has_left(context.spec.id):
+        path, checkout = Path(os.devnull), Path("/")
+    else:
+        path, checkout = context.new_output("notify"), Path(context.spec.place.checkout)
     with contextlib.closing(OutputFile(path, context.masker)) as output:
         argv = argv_of(command)
         child = await context.processes.spawn(argv, checkout, context.environ, "notify", None, path)

@@ -57,7 +57,9 @@ else:
         try:
             found = psutil.Process(pid)
             dead = found.status() == psutil.STATUS_ZOMBIE
-            return Process(pid, found.ppid(), os.getsid(pid), f"{found.create_time():.6f}", dead)
+            # psutil shifts create_time() by any change of the clock since it was imported. The hash is
+            # of the pid and the start time as the kernel keeps it.
+            return Process(pid, found.ppid(), os.getsid(pid), str(hash(found)), dead)
         except (psutil.Error, ProcessLookupError, PermissionError):
             return None
 

@@ -18,6 +18,7 @@ _NOTES = {
     "deleted file": "deleted",
     "new mode": "mode changed",
     "Binary files": "binary",
+    "Large files": "too large to show",
 }
 
 

@@ -35,7 +35,7 @@ print(json.dumps([sys.executable, "%d.%d.%d" % sys.version_info[:3], library, si
 _SOURCES_FIRST = """\
 import os, sys
 at = sys.path.index(os.path.dirname(__file__))
-sys.path[at:at] = [path for path in {roots!a} if path not in sys.path[:at]]
+sys.path[at:at] = [path for path in map(os.fsdecode, {roots!a}) if path not in sys.path[:at]]
 """
 _QUOTED_PATH = re.compile(r"""'/[^'\n]*'|"/[^"\n]*\"""")
 # How setuptools' namespace packages find the folder that holds their .pth file.
@@ -132,9 +132,18 @@ def _link_packages(base: BasePython, site: Path, redirect: Redirect) -> None:
     files += _spare_pip(base)
     for number, text in enumerate(files):
         # Named to be read after the .pth files of whatever is installed in the overlay.
-        (site / f"zz-foundry-{number:04}.pth").write_bytes(os.fsencode(text + "\n"))
-    roots = [str(_source_root(folder)) for folder in dict.fromkeys(_local_projects(base, redirect))]
+        (site / f"zz-foundry-{number:04}.pth").write_bytes(os.fsencode(_in_any_locale(text) + "\n"))
+    roots = [os.fsencode(_source_root(folder)) for folder in dict.fromkeys(_local_projects(base, redirect))]
     (site / "_foundry_sources.py").write_text(_SOURCES_FIRST.format(roots=roots))
+
+
+def _in_any_locale(text: str) -> str:
+    """Python reads a .pth file in the locale's encoding, and does not start if that fails."""
+
+    def added(line: re.Match[str]) -> str:
+        return f"import os, sys; sys.path.append(os.fsdecode({os.fsencode(line[0])!r}))"
+
+    return re.sub(r"(?m)^/.*[^\x00-\x7f].*$", added, text)
 
 
 def _redirect_line(line: str, folder: Path, site: Path, redirect: Redirect) -> str:

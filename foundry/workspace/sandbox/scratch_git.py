@@ -87,6 +87,19 @@ class ScratchGit:
         self._point_at(self._real_dir)
         return made or []
 
+    def follow_move(self, named: Path) -> bool:
+        """Whether this was lent as `named` when the repository was moved. If so, it is lent again."""
+        if named.parts[-2:] != self._folder.parts[-2:] or not (self._folder / "objects/info").is_dir():
+            return False
+        (self._private / REAL_LINK).unlink(missing_ok=True)
+        (self._private / REAL_LINK).symlink_to(self._real_dir)
+        alternates = self._folder / "objects/info/alternates"
+        if alternates.parent.resolve() == alternates.parent:
+            delete(alternates)
+            alternates.write_bytes(os.fsencode(f"{self.common_dir / 'objects'}\n"))
+        self._point_at(self._folder)
+        return True
+
     def _make(self, to_commit: bool) -> None:
         folder, common = self._folder, self.common_dir
         if self._made_from:
@@ -213,8 +226,9 @@ class ScratchGit:
         except GitError:
             return None
         given = set(os.fsdecode(self._refs_given.read_bytes()).splitlines())
-        names = (row.partition(" ")[2] for row in rows if row not in given)
-        return [name for name in names if not name.startswith("refs/heads/foundry/")]
+        names = [row.partition(" ")[2] for row in rows if row not in given]
+        own = self._real.lookup("symbolic-ref", "--quiet", "HEAD") if names else None
+        return [name for name in names if name != own]
 
     def _stamps(self) -> dict[str, Stamp | None]:
         files = (Path(parent, name) for parent, _, names in os.walk(self._folder) for name in names)
@@ -223,8 +237,10 @@ class ScratchGit:
     def _point_at(self, git_dir: Path) -> None:
         if self._link.is_dir():
             return  # A command made a repository of its own here, which `relink` moves away.
-        self._link.unlink(missing_ok=True)
-        self._link.write_bytes(_link_to(git_dir))
+        # `git worktree prune` would forget a worktree that lacked its link for a moment.
+        draft = self.checkout.with_name(f"{self.checkout.name}.link")
+        draft.write_bytes(_link_to(git_dir))
+        draft.replace(self._link)
 
 
 def real_folder(git_dir: Path) -> Path:

@@ -25,6 +25,7 @@ from foundry.workspace.worktree import (
     lifecycle,
     moved_base,
     ownership,
+    relocation,
     snapshots,
     submodules,
     turn_writes,
@@ -230,11 +231,16 @@ class Worktree:
     @contextmanager
     def _working(self, *, may_be_gone: bool = False) -> Iterator[Layout]:
         try:
+            if self._layout.shared.pass_fds:
+                self._layout.store.require_in_place(self._layout.run_id)
             ownership.require_ours(self._layout)
+            relocation.follow_move(self._layout)
+            self._layout.spare.restore()
             if not may_be_gone:
                 ownership.require_present(self._layout)
             self._take_git_back()
             yield self._layout
+            self._layout.spare.restore()
         except (GitError, OSError) as error:
             # What is in memory may be ahead of what was saved, so go on as a new process would.
             self._layout = Layout(*self._arguments)

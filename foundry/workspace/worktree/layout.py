@@ -10,6 +10,7 @@ from foundry.events.store import Store
 from foundry.rules.boundary import matches
 from foundry.workspace.files import folders_above, write_atomically
 from foundry.workspace.git import Git
+from foundry.workspace.spare_objects import SpareObjects
 from foundry.workspace.untracked import cache_patterns, is_byproduct
 from foundry.workspace.worktree.state_file import StateFile, WorktreeState
 
@@ -31,7 +32,11 @@ class Layout:
         self.kept = store.run_folder(run_id) / "kept"
         self.index = self.private / "index"
         self.state_file = StateFile(self.private)
-        self.shared = Git(Path(place.checkout), () if lock_fd is None else (lock_fd,))
+        checkout = Path(place.checkout)
+        self.spare = SpareObjects(
+            self.private / "objects", self.common_dir / "objects", (checkout, self.git_dir)
+        )
+        self.shared = Git(checkout, () if lock_fd is None else (lock_fd,), spare=self.spare)
         # Naming the git folder keeps git on this repository, whatever became of the worktree's `.git`.
         self.git = replace(self.shared, folder=self.path, git_dir=self.git_dir)
 

@@ -54,6 +54,8 @@ def create(layout: Layout, start: Checkpoint | None) -> Checkpoint:
 def remove(layout: Layout, save: bool) -> str | None:
     ownership.require_ours(layout)
     saved = _save(layout) if save or _has_own_commits(layout) else None
+    if saved:
+        _pack_spare_objects(layout)
     keep_plan(layout)
     rescue.clear_away(layout, saved)
     if layout.state_file.exists:
@@ -66,6 +68,7 @@ def remove(layout: Layout, save: bool) -> str | None:
         with suppress(OSError):
             layout.path.parent.rmdir()
     (layout.private.parent / CHECKOUT_LINK).unlink(missing_ok=True)
+    layout.spare.restore()
     delete(layout.private)
     return saved
 
@@ -80,6 +83,13 @@ def forget(git: Git, store: Store, run_id: str) -> None:
             delete(path)
     with suppress(OSError):
         folder.rmdir()
+
+
+def _pack_spare_objects(layout: Layout) -> None:
+    """They go with the worktree, and a prune that is under way leaves a new pack alone."""
+    if names := "".join(f"{name}\n" for name in layout.spare.loose()):
+        pack = str(layout.spare.repository / "pack" / "pack")
+        layout.shared.run("pack-objects", "--quiet", "--window=0", pack, stdin=names.encode())
 
 
 def _has_own_commits(layout: Layout) -> bool:
@@ -122,7 +132,7 @@ def _start_afresh(layout: Layout, start: Checkpoint | None) -> None:
 def _unregister(layout: Layout) -> None:
     # `git worktree prune` would also forget the user's worktrees on a disk that is not mounted.
     pointer = layout.git_dir / "gitdir"
-    if pointer.exists():
+    with suppress(FileNotFoundError):
         link = layout.git_dir / os.fsdecode(pointer.read_bytes()).rstrip("\n")
         if link.is_file():
             raise GitError(f"The run's worktree is now at {link.parent}. Move it back to {layout.path}.")

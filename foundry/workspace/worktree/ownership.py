@@ -31,12 +31,17 @@ def require_present(layout: Layout) -> None:
 
 def linked_to(folder: Path) -> Path | None:
     """The git folder that a worktree's `.git` file names, or that a throwaway one there stands in for."""
+    named = named_by(folder)
+    return real_folder(named) if named else None
+
+
+def named_by(folder: Path) -> Path | None:
     link = folder / ".git"
     if not link.is_file():
         return None
     named = os.fsdecode(link.read_bytes()).removeprefix("gitdir: ").strip("\r\n\0")
     # A crash can leave the file empty.
-    return real_folder((folder / named).resolve()) if named else None
+    return (folder / named).resolve() if named else None
 
 
 def require_ours(layout: Layout) -> None:

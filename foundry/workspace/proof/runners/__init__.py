@@ -120,7 +120,7 @@ def _node_hook() -> str:
 
 def _test_hook(name: str) -> str:
     code = f"{_IMPORT}; from _foundry_runners.for_{name} import main; main(*sys.argv[1:])"
-    python = shlex.join([sys.executable, "-I", "-S", "-c", code])
+    python = shlex.join([sys.executable, "-I", "-S", "-Xutf8", "-c", code])
     return f'case " $* " in *" test "*) exec {python} "$real" "$@" ;; esac'
 
 

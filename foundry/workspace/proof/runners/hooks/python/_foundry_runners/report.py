@@ -52,7 +52,7 @@ class Report:
         self.file.flush()
 
     def add(self, result: str, unit: str, name: str = "", message: str = "") -> None:
-        self.write(result, unit, name, message[:2000])
+        self.write(result, _as_sent(unit), name, message[:2000])
         self.count += 1
         self.failed |= result == "failed"
 
@@ -71,6 +71,18 @@ class Report:
         return not self.stopped and ((self.failed and not self.is_partial) or self.selection.only is not None)
 
 
+def _as_sent(path: str) -> str:
+    """Foundry reads the bytes of a path as UTF-8, and the runner in the locale's encoding."""
+    try:
+        return os.fsencode(path).decode("utf-8", "surrogateescape")
+    except UnicodeEncodeError:
+        return path
+
+
+def _as_path(sent: str) -> str:
+    return os.fsdecode(sent.encode("utf-8", "surrogateescape"))
+
+
 @contextmanager
 def claim(runner: str) -> Iterator[Report | None]:
     """Gives a report to the outermost runner only: what that starts no longer finds the variable."""
@@ -79,7 +91,8 @@ def claim(runner: str) -> Iterator[Report | None]:
         yield None
         return
     with open(os.path.join(folder, "only.json")) as file:
-        selection = Selection(load(file))
+        only = load(file)
+    selection = Selection(only and {_as_path(unit): names for unit, names in only.items()})
     with open(os.path.join(folder, "reports", f"{time.time_ns()}-{os.getpid()}"), "a") as file:
         report = Report(file, selection)
         report.write("began", runner)
