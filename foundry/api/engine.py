@@ -170,7 +170,9 @@ class Foundry(History):
             accepted = {run for run, (_, finish) in log.finishes().items() if finish.status == "accepted"}
             waiting = accepted.difference(log.merged())
             return [
-                run for run in reversed(log.runs()) if run in waiting and is_ready(self._listed(log, run))
+                run
+                for run in reversed(log.runs())
+                if run in waiting and is_ready(self, self._listed(log, run))
             ]
 
     def queue(
@@ -190,7 +192,7 @@ class Foundry(History):
         if isinstance(requests, str) or not requests:
             raise UsageError("Give a list with at least one request to queue.")
         first, store = self.prepare(requests[0], **choices).spec, self.repository.store
-        template = load_catalog(self.repository.checkout).branch
+        template = load_catalog(self.repository.checkout, self.repository.folder).branch
         specs = [first, *(twin_of(first, request, store, template) for request in requests[1:])]
         self.repository.require_room_for(*(spec.place.branch for spec in specs[1:]))
         queueing.enqueue(self.repository, specs, jobs, queueing.total_of(total_tokens, total_usd), chain)

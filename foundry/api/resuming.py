@@ -77,14 +77,18 @@ def plan_dequeue(store: Store, log: Log, run: Run) -> RunDequeued:
 
 
 def sandbox_today(repository: Repository, spec: RunSpec) -> Sandbox:
-    catalog = _readable_catalog(repository)
+    catalog = _readable_catalog(repository, spec)
     return sandbox_for(repository, spec.place, (catalog or spec.plan).settings.sandbox)
 
 
 def _resumed(repository: Repository, run: Run, flags: Flags) -> RunResumed:
     plan, budget = run.spec.plan, flags.budget(run.account.budget)
     is_needed = budget.usd or flags.harness or flags.model
-    catalog = load_catalog(repository.checkout) if is_needed else _readable_catalog(repository)
+    catalog = (
+        load_catalog(repository.checkout, run.spec.place.folder)
+        if is_needed
+        else _readable_catalog(repository, run.spec)
+    )
     agents = override(plan, catalog, flags.harness, flags.model).agents if catalog else {}
     return RunResumed(
         budget=budget,
@@ -142,13 +146,20 @@ def _starting_base(repository: Repository, log: Log, run: Run) -> Base:
         raise UsageError(
             hold.reason or f"{run.spec.id} builds on {after}, which has not ended. Wait for that."
         )
-    if after and (before := queue.outcome_of(after)) and before.commit and not before.merged:
+    before = queue.outcome_of(after) if after else None
+    if before and before.commit and not before.merged:
         return Base(base.ref, before.commit, base.target, after=before.id)
     # HEAD meant the branch or the commit that it was on then.
     ref = (
         base.target if base.ref in ("HEAD", "@") else None if base.ref.startswith(("HEAD", "@")) else base.ref
     )
-    return repository.base(ref) if ref else base
+    today, git = repository.base(ref) if ref else base, Git(repository.checkout)
+    # Work lands on a local branch, which a base such as `origin/main` lags until a push.
+    if before and before.commit and not git.contains(today.commit, before.commit):
+        target = git.commit_of(f"refs/heads/{base.target}")
+        if target and git.contains(target, before.commit):
+            return Base(base.ref, before.commit, base.target, after=before.id)
+    return today
 
 
 def worktree_of(repository: Repository, run: Run) -> Worktree:
@@ -156,9 +167,9 @@ def worktree_of(repository: Repository, run: Run) -> Worktree:
     return Worktree(place_today(spec.place, store), spec.plan.settings, store, spec.id)
 
 
-def _readable_catalog(repository: Repository) -> Catalog | None:
+def _readable_catalog(repository: Repository, spec: RunSpec) -> Catalog | None:
     """A run can go on while its configuration is broken. It then keeps the keys that it had."""
     try:
-        return load_catalog(repository.checkout)
+        return load_catalog(repository.checkout, spec.place.folder)
     except UsageError:
         return None

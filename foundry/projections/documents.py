@@ -11,7 +11,7 @@ from foundry.events.values import COMPLETE, Brief, Cause, Change, DiffStat, Gate
 
 LiveStatus = Literal["queued", "running", "waiting", "paused"]
 RunStatus = LiveStatus | Outcome
-PhaseStatus = Literal["queued", "running", "success", "fail", "skipped"]
+PhaseStatus = Literal["queued", "running", "paused", "success", "fail", "skipped"]
 
 
 class Pending(Value, frozen=True):
@@ -134,6 +134,7 @@ class RunSummary(Value, frozen=True):
     resumes_at: int | None = None
     held: str = ""
     after: str | None = None
+    package: str | None = None
     follow_ups: tuple[str, ...] = ()
     attachments: tuple[str, ...] = ()
     merge_fault: Literal["conflict", "red"] | None = None
