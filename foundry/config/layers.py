@@ -6,6 +6,7 @@ from typing import Any, get_args
 
 from msgspec.structs import asdict, replace
 
+from foundry.config.branches import check_branch
 from foundry.config.harnesses import BUILTIN_HARNESSES, define_harness, first_installed, in_worktree
 from foundry.config.packages import path_in, patterns_in, run_in
 from foundry.config.schema import ConfigFile, HarnessTable, NotifyTable, PriceTable, ProofTable
@@ -170,6 +171,8 @@ def _optional_command(command: Command, where: Where) -> Command | None:
 
 
 def _check_values(file: ConfigFile, where: Where) -> None:
+    if file.branch:
+        check_branch(file.branch, where / "branch")
     if file.protected:
         check_patterns(file.protected, where / "protected")
     for prefix in file.allow or ():
