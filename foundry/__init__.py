@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from foundry.api.history import History as History
     from foundry.api.job import Job as Job
     from foundry.api.recording import Recording as Recording
+    from foundry.config.request import Task as Task
     from foundry.errors import FoundryError as FoundryError
     from foundry.errors import UsageError as UsageError
     from foundry.events.record import Record as Record
@@ -38,6 +39,7 @@ _HOMES = {
     "Record": "events.record",
     "Recording": "api.recording",
     "RunSummary": "projections.documents",
+    "Task": "config.request",
     "UsageError": "errors",
 }
 

@@ -19,6 +19,14 @@ class GitError(FoundryError):
     """A git command failed where it had no reason to."""
 
 
+class ForgeError(FoundryError):
+    """A forge refused, with the HTTP `status`, or could not be reached. With `wait_s` it may pass by then."""
+
+    def __init__(self, message: str, status: int | None = None, wait_s: float | None = None) -> None:
+        super().__init__(message)
+        self.status, self.wait_s = status, wait_s
+
+
 def describe(error: BaseException) -> str:
     """An error as encodable text. One that nobody expected also says where it came from."""
     while isinstance(error, BaseExceptionGroup):

@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from foundry.actors.messages import Begin
 from foundry.api.follower import POLL_S
 from foundry.api.history import History
-from foundry.api.launch import Driver, Launch, Order
+from foundry.api.launch import Driver, Launch, Order, Publishing
 from foundry.api.owners import await_release
 from foundry.api.planning import Flags, plan_rival
 from foundry.api.resuming import plan_again, worktree_of
@@ -40,7 +40,10 @@ def launch_for(
     history: History, order: Order, gates: Mapping[str, GateFunction], env: Mapping[str, str]
 ) -> Driver:
     launch = Launch(history, order, gates, env)
-    return ContestLaunch(launch) if order.spec.contest else launch
+    driver = ContestLaunch(launch) if order.spec.contest else launch
+    # A sync pushes for itself, and only what brings no new doubt.
+    is_persons = isinstance(order.begin.opening, RunStarted) or drives_the_queue(order.begin.opening)
+    return Publishing(driver, history, env) if order.spec.publish and is_persons else driver
 
 
 class ContestLaunch:

@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Unpack
+from typing import TYPE_CHECKING, Unpack
 
 import trio
 
@@ -19,10 +19,22 @@ from foundry.api.job import Job
 from foundry.api.launch import Order, Waking
 from foundry.api.merging import Drive, Landing, is_ready
 from foundry.api.owners import KILL, await_release, kill_runs
-from foundry.api.planning import Choices, Flags, Paths, attempts_of, check_flags, plan_fork, plan_run, twin_of
+from foundry.api.planning import (
+    Choices,
+    Flags,
+    Paths,
+    attempts_of,
+    check_flags,
+    for_review,
+    plan_fork,
+    plan_run,
+    twin_of,
+    with_task,
+)
 from foundry.api.resuming import plan_repair, plan_resume, sandbox_today, worktree_of
 from foundry.config import DEFAULT_PIPELINE
 from foundry.config.catalog import load_catalog
+from foundry.config.request import Task
 from foundry.config.validation import Where, parse_duration
 from foundry.errors import UsageError
 from foundry.events.record import Record
@@ -38,6 +50,9 @@ from foundry.rules.supervisor import Opening, refusal
 from foundry.system import locks
 from foundry.system.threads import in_thread
 from foundry.workspace.gates import BUILTIN_GATES, GateFunction
+
+if TYPE_CHECKING:
+    from foundry.api.publishing import Forges
 
 
 class Foundry(History):
@@ -71,7 +86,7 @@ class Foundry(History):
 
     def prepare(
         self,
-        request: str,
+        request: str | Task,
         *,
         pipeline: str = DEFAULT_PIPELINE,
         base: str | None = None,
@@ -83,14 +98,23 @@ class Foundry(History):
         attach: Paths = (),
         best_of: int | None = None,
         tries: Sequence[str] = (),
+        pr: bool = False,
     ) -> Job:
         """Resolves a new run without starting it. Any mistake is a `UsageError`.
 
         `best_of` and `tries` (each "HARNESS[:MODEL]") make rival attempts, each with its own budget.
+        With `pr`, finished work goes to a pull request.
         """
         flags = Flags(self._env, interactive, budget_tokens, budget_usd, harness, model, attach)
         attempts = attempts_of(best_of, tries, flags)
-        spec = plan_run(self.repository, self.gate_names, request, pipeline, base, flags, attempts)
+        task = _as_task(request)
+        spec = with_task(
+            plan_run(self.repository, self.gate_names, task.request, pipeline, base, flags, attempts), task
+        )
+        if pr:
+            with self._forges() as forges:
+                forges.require_published(spec.place.base)
+            spec = for_review(spec)
         return self._job(spec, RunStarted(spec), position=0)
 
     def prepare_resume(
@@ -177,7 +201,7 @@ class Foundry(History):
 
     def queue(
         self,
-        requests: Sequence[str],
+        requests: Sequence[str | Task],
         *,
         jobs: int | None = None,
         chain: bool = False,
@@ -189,13 +213,22 @@ class Foundry(History):
 
         `choices` are those of `prepare`. The runs have processes of their own, which outlive this one.
         """
-        if isinstance(requests, str) or not requests:
+        if isinstance(requests, str | Task) or not requests:
             raise UsageError("Give a list with at least one request to queue.")
-        first, store = self.prepare(requests[0], **choices).spec, self.repository.store
+        tasks, store = list(map(_as_task, requests)), self.repository.store
+        first = self.prepare(tasks[0].request, **choices).spec
         template = load_catalog(self.repository.checkout, self.repository.folder).branch
-        specs = [first, *(twin_of(first, request, store, template) for request in requests[1:])]
+        specs = [first, *(twin_of(first, task.request, store, template) for task in tasks[1:])]
+        specs = list(map(with_task, specs, tasks))
         self.repository.require_room_for(*(spec.place.branch for spec in specs[1:]))
-        queueing.enqueue(self.repository, specs, jobs, queueing.total_of(total_tokens, total_usd), chain)
+        queueing.enqueue(
+            self.repository,
+            specs,
+            jobs,
+            queueing.total_of(total_tokens, total_usd),
+            chain,
+            [task.issue.url for task in tasks if task.once and task.issue],
+        )
         start_next(store, self._env)
         return [spec.id for spec in specs]
 
@@ -220,6 +253,63 @@ class Foundry(History):
         flags = Flags(self._env, interactive, budget_tokens, budget_usd, harness, model, attach)
         check_flags(self.repository, flags)
         return self._requeuing(lambda: queueing.requeue_failed(self.repository, flags))
+
+    def issues(
+        self, *numbers: int, label: str | None = None, tell: Callable[[str], None] = lambda _: None
+    ) -> list[Task]:
+        """Issues of the forge, as requests for `prepare` and `queue`.
+
+        `label` adds the open ones with that label that have had no run. `tell` hears why one is passed over.
+        """
+        from foundry.forge.issues import tasks_of
+
+        with self._forges() as forges, self._log() as log:
+            target = self.repository.base(
+                load_catalog(self.repository.checkout, self.repository.folder).base
+            ).target
+            return tasks_of(forges.to(target), numbers, label, log.issues(), tell)
+
+    def publish(self, run: str) -> RunSummary:
+        """Pushes the checked commit, and opens or updates the run's pull request."""
+        from foundry.api.publishing import Publisher
+
+        run_id = self.find(run)
+        with self._forges() as forges:
+            Publisher(forges, run_id).publish()
+        return self.summary(run_id)
+
+    def sync(
+        self,
+        *runs: str,
+        follow: bool = False,
+        budget_tokens: int | None = None,
+        budget_usd: float | None = None,
+        interactive: bool = True,
+        drive: Callable[[Job], object] = Job.run,
+        tell: Callable[[str, str], None] = lambda run, news: None,
+    ) -> list[RunSummary]:
+        """Has the builder mend what each pull request's checks and reviews find, and records a merge.
+
+        With `follow`, it goes on until each is merged or closed. `publish_detail` says what stopped one.
+        `drive` runs each repair, and `tell` hears the news.
+        """
+        from foundry.api.syncing import Driving, sync_all
+
+        flags = Flags(self._env, interactive, budget_tokens, budget_usd)
+        check_flags(self.repository, flags)
+        run_ids = list(dict.fromkeys(map(self.find, runs)))
+        with self._forges() as forges:
+            return sync_all(forges, run_ids, Driving(flags, self._resuming, drive, tell, self.sweep), follow)
+
+    def published(self) -> list[str]:
+        """The runs whose pull request was open when it was last seen, oldest first."""
+        with self._log() as log:
+            summaries = [self._listed(log, run) for run in log.published()]
+        return [
+            each.id
+            for each in summaries
+            if each.has_worktree and each.pull_request and each.pull_request.state == "open"
+        ]
 
     async def follow_async(self, run: str, after: int = 0) -> AsyncGenerator[Record, None]:
         """`follow` for trio. The log is read on a thread, so the loop never waits for it."""
@@ -265,6 +355,11 @@ class Foundry(History):
         if not dry_run:
             self.sweep()
         return clean(self.repository, Path(catalog.worktrees), age_s, dry_run)
+
+    def _forges(self) -> "Forges":
+        from foundry.api.publishing import Forges  # An HTTP client would slow the start of every run.
+
+        return Forges(self, self._env)
 
     def _kill(self, named: list[str] | None) -> list[RunSummary]:
         store = self.repository.store
@@ -317,3 +412,7 @@ class Foundry(History):
         if not state.removed:
             worktree_of(self.repository, state).require_ours(branch_too=needs_branch)
         return state
+
+
+def _as_task(request: str | Task) -> Task:
+    return Task(request) if isinstance(request, str) else request

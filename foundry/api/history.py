@@ -65,6 +65,14 @@ class History:
         spans = phase_of(trace, phase).changes if phase else [trace.changes]
         return "".join(map(Patches(self.repository, records).of, spans))
 
+    def markdown(self, run: str = "last") -> str:
+        """The body that the run's pull request gets."""
+        from foundry.api.describing import markdown_for  # The same.
+
+        trace = trace_of(self.events(run), "outline")
+        markdown = markdown_for(trace.spec, self.repository.store, os.environ)
+        return markdown.body(self.summary(trace.spec.id), trace.spec.issue)
+
     def runs(self, limit: int | None = 20, *, live: bool = False) -> list[RunSummary]:
         """Newest first. A run that cannot be read is listed as failed, with the reason."""
         with self._log() as log:

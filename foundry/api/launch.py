@@ -101,6 +101,25 @@ class Launch:
                 await_release(store, log, spec.id)
 
 
+class Publishing:
+    """Another driver, after which finished work goes to a pull request."""
+
+    def __init__(self, driver: Driver, history: History, env: Mapping[str, str]) -> None:
+        self._driver, self._history, self._env = driver, history, env
+        self.opened, self.quit, self.detach = driver.opened, driver.quit, driver.detach
+
+    @property
+    def refused(self) -> bool:
+        return self._driver.refused
+
+    def drive(self) -> str:
+        from foundry.api.publishing import publish_ending  # An HTTP client would slow the start of every run.
+
+        run = self._driver.drive()
+        publish_ending(self._history, self._env, run)
+        return run
+
+
 class Waking:
     """A paused run goes on in the process that has it, and this one only follows."""
 

@@ -23,7 +23,8 @@ Drive = Callable[[Job, bool], RunSummary]
 def is_ready(history: History, run: RunSummary) -> bool:
     """Whether it may land without being named. Of rival attempts only the winner may, unless another has."""
     has_work = run.commit and run.target and not (run.merged or run.worktree_removed)
-    if not (run.status == "accepted" and has_work and run.merge_policy != "never"):
+    is_for_review = run.publishes or run.pull_request
+    if is_for_review or not (run.status == "accepted" and has_work and run.merge_policy != "never"):
         return False
     return not run.rivals or (run.rank == 1 and not any(each.merged for each in rivals_of(history, run)))
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from foundry.config.branches import branch_name
 from foundry.config.catalog import Catalog, load_catalog
-from foundry.config.request import check_request, clean_text
+from foundry.config.request import Task, check_request, clean_text
 from foundry.config.resolve import override, resolve
 from foundry.errors import UsageError
 from foundry.events.record import Record
@@ -54,6 +54,7 @@ class Choices(TypedDict, total=False):
     attach: Paths
     best_of: int | None
     tries: Sequence[str]
+    pr: bool
 
 
 class Flags(NamedTuple):
@@ -176,6 +177,16 @@ def _as_contest(
     return replace(spec, contest=Contest(phase.name, tuple(rivals)))
 
 
+def with_task(spec: RunSpec, task: Task) -> RunSpec:
+    return replace(spec, issue=task.issue, warnings=(*spec.warnings, *task.notes))
+
+
+def for_review(spec: RunSpec) -> RunSpec:
+    """Work that goes to a pull request does not land by itself."""
+    merge = spec.plan.settings.merge
+    return replace(spec, publish=True).with_settings(merge="ask" if merge == "auto" else merge)
+
+
 def twin_of(spec: RunSpec, request: str, store: Store, template: str | None) -> RunSpec:
     """Another run with the same plan, whose attachments are the copies that `spec` keeps."""
     run_id, contest = new_run_id(), spec.contest
@@ -224,6 +235,7 @@ def plan_fork(
         fork=fork,
         attachments=attachments.as_kept(repository.store, fork.parent, parent.spec.attachments),
         follow_ups=parent.spec.follow_ups,
+        issue=parent.spec.issue,
     ).with_settings(
         budget=budget,
         prices=today | parent.account.prices | (today if budget.usd else {}),
@@ -242,7 +254,9 @@ def plan_rival(
     contest = first.spec.contest
     assert contest
     spec = plan_fork(repository, lead, contest.phase, "", Flags(env, first.conditions.interactive), rival.id)
-    return replace(spec, plan=replace(spec.plan, agents=rival.agents), contest=contest)
+    return replace(
+        spec, plan=replace(spec.plan, agents=rival.agents), contest=contest, publish=first.spec.publish
+    )
 
 
 def check_budget(run: Run) -> None:

@@ -1,10 +1,12 @@
-"""Pushing a run's checked commit, and opening or updating its one pull request. Each step is safe to repeat."""
+"""Pushing a run's checked commit to its one pull request. Each step is safe to repeat."""
 
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Self
+
+from msgspec.structs import replace
 
 from foundry.api.describing import markdown_for
 from foundry.api.history import History
@@ -12,7 +14,7 @@ from foundry.api.owners import await_release
 from foundry.config.branches import slug_of
 from foundry.config.catalog import load_catalog
 from foundry.config.schema import ForgeSettings
-from foundry.errors import ForgeError, FoundryError, UsageError, describe
+from foundry.errors import ForgeError, FoundryError, GitError, UsageError, describe
 from foundry.events.forge import BranchPushed, Published, PublishRefused, Pull, Route
 from foundry.events.record import AnyEvent, Record
 from foundry.events.run import Merged
@@ -49,7 +51,7 @@ class Forges:
 
     @cached_property
     def settings(self) -> ForgeSettings:
-        return load_catalog(self.history.repository.checkout).forge
+        return load_catalog(self.history.repository.checkout, self.history.repository.folder).forge
 
     @property
     def counted(self) -> int:
@@ -60,30 +62,40 @@ class Forges:
             self._open[target] = Connection(self.history.repository.checkout, target, self.settings, self.env)
         return self._open[target]
 
-    def require_published(self, base: Base, remote: str | None = None, branch: str | None = None) -> str:
-        """A pull request would take along whatever the forge lacks of the base. Returns the base's tip there."""
+    def tip_of(self, target: str | None, remote: str, branch: str) -> str:
+        if (tip := self.to(target).fetch(remote, f"refs/heads/{branch}")) is None:
+            raise UsageError(
+                f"{remote} has no branch {branch}. Push it first: git push {remote} {target}:{branch}"
+            )
+        return tip
+
+    def require_published(self, base: Base, route: Route | None = None) -> None:
+        """A pull request would take along whatever the forge lacks of the base."""
         if base.target is None:
-            raise UsageError(f"{base.ref} is no branch, so a pull request has nothing to aim at. Start from one.")
+            raise UsageError(
+                f"{base.ref} is no branch, so a pull request has nothing to aim at. Start from one."
+            )
         connection, git = self.to(base.target), Git(self.history.repository.checkout)
-        remote, branch = remote or connection.remote, branch or connection.base
-        tip = connection.fetch(remote, f"refs/heads/{branch}", f"refs/foundry-remotes/{remote}/{branch}")
-        if tip is None:
-            raise UsageError(f"{remote} has no branch {branch}. Push it first: git push {remote} {base.target}")
+        remote, branch = (
+            (route.remote, route.base) if route else (connection.remote, connection.base or base.target)
+        )
+        tip = self.tip_of(base.target, remote, branch)
         while base.after and not git.contains(tip, base.commit) and self.history.has(base.after):
             before = replay(self.history.events(base.after)).run
             if isinstance(before.merge, Merged) and not before.merge.on_forge:
                 break
             is_accepted = before.finish and before.finish.status == "accepted" and not before.discarded
             if not before.merge and not is_accepted:
-                raise UsageError(f"It builds on {base.after}, which is neither accepted nor merged. Land that first.")
+                raise UsageError(
+                    f"It builds on {base.after}, which is neither accepted nor merged. Land that first."
+                )
             base = before.spec.place.base
         if unpushed := git.lines("rev-list", base.commit, f"^{tip}"):
             raise UsageError(
-                f"The base has {counted(len(unpushed), 'commit')} that {remote}/{branch} lacks, and a pull request "
-                f"would publish {'them' if unpushed[1:] else 'it'}. Push first (git push {remote} "
+                f"The base has {counted(len(unpushed), 'commit')} that {remote}/{branch} lacks, "
+                f"and a pull request would publish {'them' if unpushed[1:] else 'it'}. Push first (git push {remote} "
                 f"{base.target}:{branch}), or start from what is there (--base {remote}/{branch})."
             )
-        return tip
 
 
 class Publisher:
@@ -143,12 +155,10 @@ class Publisher:
             try:
                 self._publish()
             except FoundryError as error:
-                if (reason := self.markdown.mask(describe(error)) if self.forges.is_open(self.spec) else describe(error)) != self.state.refusal:
+                reason = markdown_for(self.spec, self.store, self.forges.env).mask(describe(error))
+                if reason != self.state.refusal:
                     self.record(PublishRefused(reason))
                 raise
-
-    def fetch_head(self, remote: str, ref: str) -> str | None:
-        return self.connection.fetch(remote, ref, f"refs/foundry/{self.id}/remote")
 
     def _require_work(self) -> None:
         run, name = self.run, self.id
@@ -159,18 +169,22 @@ class Publisher:
             why = "was discarded" if run.discarded else f"is {run.finish.status}, with no proven commit"
             raise UsageError(f"{name} {why}, so there is nothing to publish. See `foundry show {name}`.")
         if self.git.commit_of(f"refs/heads/{run.spec.place.branch}") not in (None, run.work.checkpoint.head):
-            raise UsageError(f"The branch of {name} has moved since its checks. Have it checked: foundry resume {name}")
+            raise UsageError(
+                f"The branch of {name} has moved since its checks. Have it checked: foundry resume {name}"
+            )
 
     def _publish(self) -> None:
         commit, doubts = self.run.work.checkpoint.head, publication.doubts_of(self.run)
         known, route = self.state.pull_request, self.state.route
-        self.forges.require_published(self.spec.place.base, *((route.remote, route.base) if route else ()))
+        self.forges.require_published(self.spec.place.base, route)
         connection, forge = self.connection, self.connection.forge
         route = route or self._route()
         head = connection.name_of(route.push_remote)
         pull = forge.pull(known.number) if known else forge.find_pull(head, route.branch, route.base)
         if pull and pull.state != "open":
-            advice = "Reopen it to go on." if pull.state == "closed" else f"Run `foundry pr {self.id} --sync`."
+            advice = (
+                "Reopen it to go on." if pull.state == "closed" else f"Run `foundry pr {self.id} --sync`."
+            )
             raise ForgeError(f"{pull.url} is {pull.state}, so nothing was pushed. {advice}")
         self._push(route, commit)
         summary = self.forges.history.summary(self.id)
@@ -179,32 +193,34 @@ class Publisher:
         if pull is None:
             pull = self._open(head, route, Description(self._title(), body, bool(doubts)))
         else:
-            # Whether it is a draft is a person's to change, until the doubts do.
-            was = self.state.published
-            draft = pull.draft if was and was.doubts == doubts else bool(doubts) or (pull.draft and not (was and was.doubts))
-            whole = _OURS.sub(lambda _: body, pull.body) if _OURS.search(pull.body) else f"{pull.body}\n\n{body}".strip()
+            whole, found = _OURS.subn(lambda _: body, pull.body)
+            whole = whole if found else f"{pull.body}\n\n{body}".strip()
+            draft = publication.is_draft(pull, self.state, doubts)
             if (whole, draft) != (pull.body, pull.draft):
                 pull = forge.update_pull(pull, whole, draft)
         # The forge may not have heard of the push yet.
-        now = publication.seen(msgspec_replace(pull, head=commit), ())
-        event = Published(known if known and known.head == commit and known.draft == now.draft else now, commit, doubts)
-        if event != self.state.published or self.state.refusal:
-            self.record(event)
+        now = publication.seen(replace(pull, head=commit), ())
+        now = replace(now, checks=known.checks) if known and known.head == commit else now
+        if now != known or self.state.refusal or not publication.is_out(self.run, self.state):
+            self.record(Published(now, commit, doubts))
 
     def _route(self) -> Route:
         connection, own = self.connection, self.spec.place.branch
         assert connection.base
-        readable = f"foundry/{slug_of(self.markdown.mask(self.spec.request[:2000]))}-{self.id.removeprefix('run_')}"
+        readable = (
+            f"foundry/{slug_of(self.markdown.mask(self.spec.request[:2000]))}-{self.id.removeprefix('run_')}"
+        )
         branch = readable if own == f"foundry/{self.id}" else own
         return Route(connection.remote, connection.base, connection.push_remote, branch)
 
     def _push(self, route: Route, commit: str) -> None:
-        there = self.fetch_head(route.push_remote, f"refs/heads/{route.branch}")
+        there = self.connection.fetch(route.push_remote, f"refs/heads/{route.branch}")
         if there != commit:
             if there and there not in self.state.pushed and not self.git.contains(commit, there):
                 raise ForgeError(
                     f"Someone else has pushed {there[:10]} to {route.branch}, so nothing was pushed over it. "
-                    f"To take it in and prove the result: foundry pr {self.id} --sync"
+                    f"To take it in and prove the result: foundry pr {self.id} --sync",
+                    wait_s=0,
                 )
             self.connection.push(route.push_remote, commit, route.branch, there)
         if self.state.pushed[-1:] != (commit,):
@@ -223,5 +239,17 @@ class Publisher:
     def _title(self) -> str:
         """The issue's title, or the subject of the run's first commit."""
         own = f"{self.spec.place.base.commit}..{self.run.work.checkpoint.head}"
-        subjects = [] if self.spec.issue else self.git.lines("log", "--reverse", "--no-merges", "--format=%s", own)
+        subjects = (
+            [] if self.spec.issue else self.git.lines("log", "--reverse", "--no-merges", "--format=%s", own)
+        )
         return self.markdown.title(next(iter(subjects), self.spec.request.partition("\n")[0]))
+
+
+def publish_ending(history: History, env: Mapping[str, str], run: str) -> None:
+    """For a run that was started with `--pr`. A refusal is in its log, and changes no outcome."""
+    summary = history.summary(run)
+    if summary.rivals and summary.rank != 1:
+        summary = history.summary(summary.rivals[0]) if summary.rank else summary
+    if summary.has_committed_work and not summary.merged and (summary.rank == 1 or not summary.rivals):
+        with Forges(history, env) as forges, suppress(ForgeError, UsageError, GitError):
+            Publisher(forges, summary.id).publish()

@@ -30,14 +30,23 @@ from foundry.workspace.repository import Repository
 
 
 def enqueue(
-    repository: Repository, specs: Sequence[RunSpec], jobs: int | None, total: Budget, chain: bool
+    repository: Repository,
+    specs: Sequence[RunSpec],
+    jobs: int | None,
+    total: Budget,
+    chain: bool,
+    once: Collection[str] = (),
 ) -> None:
-    """All of `specs` or none. They have one plan."""
+    """All of `specs` or none. They have one plan. The issues in `once` must have had no run."""
     first, store = specs[0], repository.store
     _require_builtin_gates(first)
     if total.usd:
         check_budget(evolve(None, RunStarted(first.with_settings(budget=total))))
     with store.open_log() as log, locks.hold(store.lock_file(LOCK)):
+        if once and (taken := log.issues().intersection(once)):
+            raise UsageError(
+                f"Another command has just queued {min(taken)}, so this one queued nothing. Try again."
+            )
         terms = RunQueued(first.id, _jobs(repository, log, jobs), total)
         additions: list[changes.Addition] = []
         for before, spec in zip([None, *specs], specs, strict=False):

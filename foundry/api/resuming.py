@@ -11,11 +11,12 @@ from foundry.config.resolve import override
 from foundry.errors import UsageError
 from foundry.events.log import Log
 from foundry.events.queue import RunDequeued
-from foundry.events.run import MergeRefused, RunResumed
+from foundry.events.run import Merged, MergeRefused, RunResumed
 from foundry.events.spec import AgentPhase, Base, Plan, ProofSettings, RunSpec, Sandbox
 from foundry.events.store import Store
 from foundry.events.values import COMPLETE, Brief
 from foundry.queue.state import QueueState
+from foundry.rules.machines import replay
 from foundry.rules.run import Run, evolve, has_begun, shortfall, was_stopped
 from foundry.rules.supervisor import refusal
 from foundry.workspace import attachments
@@ -66,6 +67,24 @@ def plan_repair(repository: Repository, run: Run, flags: Flags) -> RunResumed:
     resumed = replace(
         _resumed(repository, run, flags), to=builder.name, brief=Brief("repair", refused.reason), base=moved
     )
+    check_budget(evolve(run, resumed))
+    return resumed
+
+
+def plan_answer(
+    repository: Repository,
+    run: Run,
+    flags: Flags,
+    answers: tuple[str, ...],
+    brief: Brief | None,
+    base: Base | None,
+) -> RunResumed:
+    """For what a pull request calls for. Without a brief, the branch is only proven again."""
+    builder = run.spec.plan.builder
+    if brief and builder is None:
+        raise UsageError(f"No agent of {run.spec.id} may write, so its pull request cannot be mended.")
+    to = builder.name if builder and brief else None
+    resumed = replace(_resumed(repository, run, flags), to=to, brief=brief, base=base, answers=answers)
     check_budget(evolve(run, resumed))
     return resumed
 
@@ -157,9 +176,16 @@ def _starting_base(repository: Repository, log: Log, run: Run) -> Base:
     # Work lands on a local branch, which a base such as `origin/main` lags until a push.
     if before and before.commit and not git.contains(today.commit, before.commit):
         target = git.commit_of(f"refs/heads/{base.target}")
-        if target and git.contains(target, before.commit):
+        if (target and git.contains(target, before.commit)) or _lags_the_forge(git, log, before.id, today):
             return Base(base.ref, before.commit, base.target, after=before.id)
     return today
+
+
+def _lags_the_forge(git: Git, log: Log, run: str, base: Base) -> bool:
+    merge = replay(log.read(run)).run.merge
+    if not (isinstance(merge, Merged) and merge.on_forge):
+        return False
+    return not (git.commit_of(merge.commit) and git.contains(base.commit, merge.commit))
 
 
 def worktree_of(repository: Repository, run: Run) -> Worktree:

@@ -16,10 +16,12 @@ from foundry.events.forge import Check, Comment, Pull, PullRequestSeen, RepairRe
 from foundry.events.run import Merged, RunResumed
 from foundry.events.spec import Base
 from foundry.events.values import INTERRUPTED, Brief
+from foundry.projections.documents import RunSummary
 from foundry.rules import publication
 from foundry.rules.run import Run, shortfall, was_stopped
 from foundry.system import locks
-from foundry.text import listed, listed_paths
+from foundry.text import listed_paths
+from foundry.views import words
 
 LONGEST_WAIT_S = 300
 # However much happens, an hour then takes under a tenth of GitHub's 5,000 requests.
@@ -60,6 +62,7 @@ class Sync(Publisher):
             self.refresh()
             if self.run.finish is None:
                 self._driving.sweep()
+                self.refresh()
             if self.state.published is None:
                 self.publish()
             self._pass()
@@ -69,18 +72,26 @@ class Sync(Publisher):
         pull, checks = self._look()
         if pull.state != "open":
             return
+        if self.run.finish is None:
+            raise ForgeError(f"{self.id} has not ended. Try again when it has.", wait_s=0)
         if self.run.removed or isinstance(self.run.merge, Merged):
-            raise UsageError(f"{self.id} is merged or discarded here, so it can no longer work on {pull.url}.")
+            raise UsageError(
+                f"{self.id} is merged or discarded here, so it can no longer work on {pull.url}."
+            )
         self._finish_repair()
-        if pull.head not in (*self.state.pushed, self.run.work.checkpoint.head):
+        if pull.head not in self.state.pushed and f"push {pull.head}" not in self.state.answered:
             self._take_in_push()
         self._hand_back()
         self._resolve_conflict(pull)
         if comments := self._review(pull):
-            self._repair([each.id for each in comments], publication.review_brief(comments, shortfall(self.run)))
+            self._repair(
+                [each.id for each in comments], publication.review_brief(comments, shortfall(self.run))
+            )
         # Those of a commit that has been replaced may have been mended with it.
         elif pull.head == self.run.work.checkpoint.head:
-            keys = {publication.check_key(pull.head, each): each for each in checks if each.state == "failure"}
+            keys = {
+                publication.check_key(pull.head, each): each for each in checks if each.state == "failure"
+            }
             if red := {key: each for key, each in keys.items() if key not in self.state.answered}:
                 logs = [(each, self.connection.forge.log(pull.head, each)) for each in red.values()]
                 self._repair(list(red), publication.checks_brief(logs))
@@ -92,22 +103,26 @@ class Sync(Publisher):
         checks = forge.checks(pull.head) if pull.state == "open" else []
         now = publication.seen(pull, checks)
         now = now if pull.state == "open" else replace(now, checks=known.checks)
-        if now != known or self.run.finish is None:
-            landed = self._landing(pull) if pull.state == "merged" else []
+        if now != known:
             with self.locked():
-                self.record(PullRequestSeen(now), *landed)
+                self.record(PullRequestSeen(now), *(self._landing(pull) if pull.state == "merged" else ()))
+            self._driving.tell(self.id, words.pull_request(now))
         return pull, checks
 
     def _landing(self, pull: Pull) -> list[Merged]:
-        """A squash leaves no trace in git, so the run counts as merged only if the pull request held its work."""
+        """The run counts as merged only if the pull request held its work. A squash keeps no commit."""
         assert self.state.route
         commit = self.run.work.checkpoint.head
-        head = pull.head if pull.head == commit else self.fetch_head(self.state.route.remote, f"refs/pull/{pull.number}/head")
+        head = (
+            pull.head
+            if pull.head == commit
+            else self.connection.fetch(self.state.route.remote, f"refs/pull/{pull.number}/head")
+        )
         if not publication.has_work(self.run) or isinstance(self.run.merge, Merged):
             return []
         if head and self.git.contains(head, commit):
             return [Merged(pull.base, pull.merge_commit or head, on_forge=True)]
-        self._tell(f"{pull.url} was merged without the run's last commit, {commit[:10]}, so the run is kept.")
+        self.tell(f"{pull.url} was merged without the run's last commit, {commit[:10]}, so the run is kept.")
         return []
 
     def _finish_repair(self) -> None:
@@ -115,55 +130,69 @@ class Sync(Publisher):
         finish = self.run.finish
         if finish and was_stopped(self.run):
             if finish.cause not in INTERRUPTED:
-                raise FoundryError(f"{self.id} is {finish.status}. See `foundry show {self.id}`, and resume it first.")
+                raise FoundryError(
+                    f"{self.id} is {finish.status}. See `foundry show {self.id}`, and resume it first."
+                )
             self._resume(plan_again(self.forges.history.repository, self.run, self._driving.flags))
 
     def _hand_back(self) -> None:
         if publication.is_due(self.run, self.state):
             self.publish(only_if_due=True)
-            self._tell(f"pushed {self.run.work.checkpoint.head[:10]}")
+            self.tell(f"pushed {self.run.work.checkpoint.head[:10]}")
         if (repair := self.state.unreported) is None or was_stopped(self.run):
             return
         assert isinstance(repair.event, RunResumed) and self.state.pull_request
         forge, number = self.connection.forge, self.state.pull_request.number
         mark = publication.mark_of(self.id, repair.seq)
-        if (words := self._report(repair.event)) and not any(each.text.startswith(mark) for each in forge.comments(number)):
-            forge.comment(number, f"{mark}\n{words}")
+        if (report := self._report(repair.event)) and not any(
+            each.text.startswith(mark) for each in forge.comments(number)
+        ):
+            forge.comment(number, f"{mark}\n{report}")
         with self.locked():
             self.record(RepairReported())
 
     def _report(self, repair: RunResumed) -> str:
         run, published = self.forges.history.summary(self.id), self.state.published
         cause = repair.brief.cause if repair.brief else "push"
-        about = {"follow_up": "the review", "checks": "the red checks", "repair": "the conflict"}.get(cause, "the push")
-        if not (run.complete and published and published.commit == run.commit and not publication.is_due(self.run, self.state)) or not set(publication.doubts_of(self.run)) <= set(published.doubts):
+        about = {"follow_up": "the review", "checks": "the red checks", "repair": "the conflict"}.get(
+            cause, "the push"
+        )
+        if not (published and publication.is_out(self.run, self.state)):
             why = self.markdown.prose(run.outcome_detail.partition("\n")[0], 500)
-            self._tell(f"nothing was pushed, since the run is {run.status}. See `foundry show {self.id}`.")
+            self.tell(f"nothing was pushed, since the run is {run.status}. See `foundry show {self.id}`.")
             return f"Foundry's work on {about} ended as {run.status}, so nothing was pushed. {why}"
         if cause == "push":
             return ""
         said = next((each.summary for each in run.phases if each.name == run.builder), "")
-        return f"Foundry has worked on {about}, and {published.commit[:10]} is proven.\n\n{self.markdown.prose(said)}"
+        head = f"Foundry has worked on {about}, and {published.commit[:10]} has passed the run's checks."
+        return f"{head}\n\n{self.markdown.prose(said)}"
 
     def _take_in_push(self) -> None:
         """A colleague's commits join the run's branch, and are proven like a person's edits."""
         route, place = self.state.route, self.spec.place
         assert route
-        theirs = self.fetch_head(route.push_remote, f"refs/heads/{route.branch}")
-        if theirs is None or f"push {theirs}" in self.state.answered or self.git.contains(self.run.work.checkpoint.head, theirs):
+        theirs = self.connection.fetch(route.push_remote, f"refs/heads/{route.branch}")
+        if (
+            theirs is None
+            or f"push {theirs}" in self.state.answered
+            or self.git.contains(self.run.work.checkpoint.head, theirs)
+        ):
             return
         with self.locked():
             worktree = worktree_of(self.forges.history.repository, self.run)
             worktree.require_ours(branch_too=True)
             if conflicts := worktree.take_in_commits(theirs, self.state.pushed[-1]):
                 raise ForgeError(
-                    f"Someone has pushed {theirs[:10]} to {route.branch}, and it conflicts with the run's unpushed work "
-                    f"in {listed_paths(conflicts)}. Run `git merge {theirs[:10]}` in {place.worktree}, then sync again."
+                    f"Someone has pushed {theirs[:10]} to {route.branch}, and it conflicts with the "
+                    f"run's unpushed work in {listed_paths(conflicts)}. "
+                    f"Run `git merge {theirs[:10]}` in {place.worktree}, then sync again."
                 )
         # They may have brought the base along.
         common = self.git.lookup("merge-base", theirs, self._base_tip(route.base))
         has_moved = common and common != place.base.commit and self.git.contains(common, place.base.commit)
-        self._repair([f"push {theirs}"], None, self._base_at(route.base, common) if common and has_moved else None)
+        self._repair(
+            [f"push {theirs}"], None, self._base_at(route.base, common) if common and has_moved else None
+        )
 
     def _resolve_conflict(self, pull: Pull) -> None:
         """The forge's word is a hint: it is late, and Gitea calls no draft mergeable."""
@@ -191,15 +220,19 @@ class Sync(Publisher):
         new = publication.unanswered(self.connection.forge.review(pull), self.state)
         access = {author: self.connection.can_write(author) for author in {each.author for each in new}}
         for author in sorted(author for author, can_write in access.items() if not can_write):
-            why = "has no write access" if access[author] is False else "may have write access, but the token may not ask"
-            self._tell(f"passing over the comments of {author or 'a deleted account'}, who {why}")
+            why = (
+                "has no write access"
+                if access[author] is False
+                else "may have write access, but the token may not ask"
+            )
+            self.tell(f"passing over the comments of {author or 'a deleted account'}, who {why}")
         return [each for each in new if access[each.author]]
 
     def _repair(self, answers: Sequence[str], brief: Brief | None, base: Base | None = None) -> None:
         if brief and self._most_repairs is not None and self.state.repairs >= self._most_repairs:
             raise FoundryError(
-                f"{self.id} has had its {self._most_repairs} repairs, and there is more to do ({listed([each.split()[0] for each in answers], 1)}). "
-                f"Look at it, then go on with `foundry pr {self.id} --sync`, or raise `repairs` under [forge]."
+                f"{self.id} has had its {self._most_repairs} repairs, and there is more to do. "
+                f"Go on with `foundry pr {self.id} --sync`, or raise `repairs` under [forge]."
             )
         if brief:
             mask = self.markdown.mask
@@ -213,22 +246,26 @@ class Sync(Publisher):
         self._driving.drive(job)
         self.refresh()
         if job.was_killed:
-            raise Stopped(f"The repair of {self.id} was stopped. The next `foundry pr {self.id} --sync` goes on with it.")
+            raise Stopped(f"The repair of {self.id} was stopped. To go on: foundry pr {self.id} --sync")
         if self.run.finish and was_stopped(self.run):
             why = self.run.finish.detail.partition("\n")[0]
-            raise FoundryError(f"The repair of {self.id} ended as {self.run.finish.status}: {why}\nSee `foundry show {self.id}`.")
+            raise FoundryError(
+                f"The repair ended as {self.run.finish.status}: {why}\nSee `foundry show {self.id}`."
+            )
 
-    def _tell(self, words: str) -> None:
-        if words not in self._told:
-            self._told.add(words)
-            self._driving.tell(self.id, words)
+    def tell(self, news: str) -> None:
+        if news not in self._told:
+            self._told.add(news)
+            self._driving.tell(self.id, news)
 
     @contextmanager
     def _alone(self) -> Iterator[None]:
         """The run's own lock is free between a look at the forge and the repair that follows from it."""
         path = self.store.lock_file(f"pull-request-{self.id}")
         if (lock := locks.claim(path)) is None:
-            raise ForgeError(f"Another `foundry pr` is at work on {self.id}. Try again when it is done.", wait_s=0)
+            raise ForgeError(
+                f"Another `foundry pr` is at work on {self.id}. Try again when it is done.", wait_s=0
+            )
         try:
             yield
         finally:
@@ -236,10 +273,29 @@ class Sync(Publisher):
             lock.release()
 
 
+def sync_all(forges: Forges, runs: Sequence[str], driving: Driving, follows: bool) -> list[RunSummary]:
+    """One run's error does not stop the others."""
+    syncs = [Sync(forges, run, driving, forges.settings.repairs if follows else None) for run in runs]
+    errors = follow(forges, syncs) if follows else {}
+    for sync in () if follows else syncs:
+        try:
+            sync.once()
+        except FoundryError as error:
+            if isinstance(error, Stopped):
+                raise
+            errors[sync.id] = error
+    if len(runs) == 1 and isinstance(only := errors.get(runs[0]), UsageError):
+        raise only
+    summaries = map(forges.history.summary, runs)
+    return [
+        replace(each, publish_detail=describe(errors[each.id])) if each.id in errors else each
+        for each in summaries
+    ]
+
+
 def follow(
     forges: Forges,
     syncs: Sequence[Sync],
-    tell: Callable[[str, str], None],
     clock: Callable[[], float] = time.monotonic,
     sleep: Callable[[float], None] = time.sleep,
 ) -> dict[str, FoundryError]:
@@ -260,9 +316,10 @@ def follow(
                 raise
             if not isinstance(error, ForgeError) or error.wait_s is None:
                 errors[sync.id] = error
-                tell(sync.id, describe(error))
+                if due:
+                    sync.tell(describe(error))
                 continue
-            sync._tell(f"{describe(error)} Still following.")
+            sync.tell(f"{describe(error)} Still following.")
             least_s = error.wait_s
         paid_until = max(paid_until, clock()) + (forges.counted - counted) * 3600 / REQUESTS_PER_HOUR
         if not sync.is_over:

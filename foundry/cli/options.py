@@ -27,7 +27,17 @@ no_input = click.option(
     callback=lambda _, __, given: not given,
     help="Answer every question with no.",
 )
+ISSUE = click.IntRange(1, 2**31 - 1)
 run_argument = partial(click.argument, "run", shell_complete=completion.runs)
+
+
+def budgets(command: F) -> F:
+    for option in (
+        click.option("--budget-usd", type=float, metavar="N", help="Stop once the run has spent N dollars."),
+        click.option("--budget-tokens", type=int, metavar="N", help="Stop once the run has spent N tokens."),
+    ):
+        command = option(command)
+    return command
 
 
 def launching(command: F) -> F:
@@ -36,8 +46,7 @@ def launching(command: F) -> F:
         as_json,
         no_input,
         click.option("--detach", is_flag=True, help="Run in the background, and print only the id."),
-        click.option("--budget-usd", type=float, metavar="N", help="Stop once the run has spent N dollars."),
-        click.option("--budget-tokens", type=int, metavar="N", help="Stop once the run has spent N tokens."),
+        budgets,
     ):
         command = option(command)
     return command
@@ -47,6 +56,7 @@ def planning(command: F) -> F:
     """The further options of `run` and `queue`."""
     for option in (
         click.option("--dry-run", is_flag=True, help="Print the phases and prompts, and start nothing."),
+        click.option("--pr", is_flag=True, help="Open a pull request for the finished work."),
         click.option(
             "--try",
             "tries",

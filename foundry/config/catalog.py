@@ -13,7 +13,7 @@ import platformdirs
 from foundry.config.detect import Project, detect_project
 from foundry.config.layers import Layers
 from foundry.config.packages import PROJECT_FOLDER, find_package, with_package
-from foundry.config.schema import AgentFile, PipelineFile
+from foundry.config.schema import AgentFile, ForgeSettings, PipelineFile
 from foundry.config.validation import Where, read_file
 from foundry.errors import UsageError
 from foundry.events.spec import Harness, Settings
@@ -61,6 +61,7 @@ class Catalog:
     retention_s: float | None
     provider_wait_s: float | None
     jobs: int
+    forge: ForgeSettings
     settings: Settings
     harness: Harness
     harnesses: dict[str, Harness]
@@ -88,7 +89,9 @@ def load_catalog(checkout: Path | None, started_in: str = "") -> Catalog:
     layers = Layers()
     for source, folder in folders.items():
         if CONFIG_FILE in _names_in(folder):
-            layers.add(folder / CONFIG_FILE, package if source == "package" else "")
+            layers.add(
+                folder / CONFIG_FILE, package if source == "package" else "", is_users=source == "user"
+            )
     project = detect_project(checkout) if checkout else Project()
     settings = layers.settings(setup=project.setup, test=project.test)
     if checkout and package:
@@ -101,6 +104,7 @@ def load_catalog(checkout: Path | None, started_in: str = "") -> Catalog:
         retention_s=layers.values.get("retention"),
         provider_wait_s=layers.values.get("provider_wait"),
         jobs=layers.values.get("jobs", DEFAULT_JOBS),
+        forge=layers.forge,
         settings=settings,
         harness=layers.harness(),
         harnesses=layers.harnesses,

@@ -1,5 +1,6 @@
 """Layered config.toml files. Each is checked alone, so a mistake names the right file."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, get_args
@@ -9,7 +10,15 @@ from msgspec.structs import asdict, replace
 from foundry.config.branches import check_branch
 from foundry.config.harnesses import BUILTIN_HARNESSES, define_harness, first_installed, in_worktree
 from foundry.config.packages import path_in, patterns_in, run_in
-from foundry.config.schema import ConfigFile, HarnessTable, NotifyTable, PriceTable, ProofTable
+from foundry.config.schema import (
+    ConfigFile,
+    ForgeSettings,
+    ForgeTable,
+    HarnessTable,
+    NotifyTable,
+    PriceTable,
+    ProofTable,
+)
 from foundry.config.validation import (
     Where,
     check_command,
@@ -62,12 +71,19 @@ class Layers:
     writable: list[str] = field(default_factory=list)
     models: dict[str, str] = field(default_factory=dict)
     files: dict[tuple[str, str], Path] = field(default_factory=dict)
+    forge: ForgeSettings = field(default_factory=ForgeSettings)
     of_package: dict[Detectable, Command] = field(default_factory=dict)
 
-    def add(self, path: Path, package: str = "") -> None:
+    def add(self, path: Path, package: str = "", *, is_users: bool = False) -> None:
         """The commands, paths and patterns of a `package`'s file start from its folder."""
         file, where = read_file(path, ConfigFile), Where(str(path))
         _check_values(file, where)
+        if file.pass_env is not None and not is_users:
+            raise (where / "pass_env").mistake(
+                "would hand your tokens to this repository's commands, so only your own config.toml may "
+                "set it. Move it there."
+            )
+        self.forge = _with_forge(self.forge, file.forge, where / "forge", is_users)
         if package:
             file = self._from_root(file, where, package)
         for key, value in asdict(file).items():
@@ -162,8 +178,30 @@ class Layers:
                 **self.proof, detected=tuple(name for name, is_so in detected.items() if is_so)
             ),
             commit_plan=self.values.get("commit_plan", False),
-            sandbox=Sandbox(self.values.get("sandbox", "auto"), tuple(self.writable)),
+            sandbox=Sandbox(
+                self.values.get("sandbox", "auto"),
+                tuple(self.writable),
+                pass_env=self.values.get("pass_env", ()),
+            ),
         )
+
+
+def _with_forge(below: ForgeSettings, raw: dict[str, Any], where: Where, is_users: bool) -> ForgeSettings:
+    table = read_table(raw, ForgeTable, where)
+    if table.url and not re.fullmatch(
+        r"https?://([\w.-]+|\[[\da-fA-F:]+])(:\d{1,5})?(/[\w./~-]*)?", table.url
+    ):
+        raise (where / "url").mistake(
+            'must be a web address such as "https://git.example.com", with no password.'
+        )
+    return ForgeSettings(
+        kind="gitea" if table.kind == "forgejo" else table.kind or below.kind,
+        url=table.url or below.url,
+        is_users=is_users if table.url not in (None, below.url) else below.is_users,
+        remote=table.remote or below.remote,
+        poll_s=below.poll_s if table.poll is None else parse_timeout(table.poll, where / "poll"),
+        repairs=below.repairs if table.repairs is None else table.repairs,
+    )
 
 
 def _optional_command(command: Command, where: Where) -> Command | None:

@@ -2,12 +2,23 @@
 
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 from foundry.errors import UsageError
+from foundry.events.spec import IssueLink
 from foundry.text import as_typed
 
 MAX_REQUEST_BYTES = 4 * 1024 * 1024
 _TOO_LARGE = "The {} is larger than 4 MB. Commit the material to the repository and name its path."
+
+
+class Task(NamedTuple):
+    """A request and its issue, which with `once` gets no second run. `notes` are for a person."""
+
+    request: str
+    issue: IssueLink | None = None
+    notes: tuple[str, ...] = ()
+    once: bool = False
 
 
 def read_request(text: str | None, file: str | None) -> str:

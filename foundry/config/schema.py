@@ -1,6 +1,6 @@
 """The keys of each file and table. None is a key that was left out; nested tables are read in their turn."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -16,6 +16,7 @@ from foundry.events.spec import (
 from foundry.events.values import Command
 
 MAX_JOBS = 256
+ForgeKind = Literal["github", "gitea"]
 
 # The upper bounds keep out TOML's inf and nan, and integers that the log cannot hold.
 Count = Annotated[int, Meta(ge=0, le=1_000_000)]
@@ -49,11 +50,13 @@ class ConfigFile(Struct):
     commit_plan: bool | None = None
     sandbox: SandboxMode | None = None
     writable: tuple[Name, ...] | None = None
+    pass_env: tuple[Name, ...] | None = None
     commands: dict[str, Any] = {}
     harnesses: dict[str, Any] = {}
     prices: dict[str, Any] = {}
     notify: dict[str, Any] = {}
     proof: dict[str, Any] = {}
+    forge: dict[str, Any] = {}
 
 
 class HarnessTable(Struct):
@@ -83,6 +86,25 @@ class ProofTable(Struct):
     new_test: bool = True
     serial: bool = False
     junit: Name | None = None
+
+
+class ForgeTable(Struct):
+    kind: Literal["github", "gitea", "forgejo"] | None = None
+    url: Name | None = None
+    remote: Name | None = None
+    poll: Duration | None = None
+    repairs: Count | None = None
+
+
+class ForgeSettings(Struct, frozen=True):
+    """[forge], over all layers. `is_users` says that `url` is from the user's own file."""
+
+    kind: ForgeKind | None = None
+    url: str | None = None
+    is_users: bool = False
+    remote: str | None = None
+    poll_s: float = 15
+    repairs: int = 5
 
 
 class AgentFile(Struct):

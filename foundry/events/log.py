@@ -222,6 +222,20 @@ class Log:
     def merged(self) -> list[str]:
         return [run for (run,) in self._query("SELECT run FROM events WHERE type = 'merged'")]
 
+    def last_seq(self, run: str) -> int:
+        return self._query("SELECT max(seq) FROM events WHERE run = ?", run)[0][0] or 0
+
+    def issues(self) -> set[str]:
+        """The addresses of those that runs were started from."""
+        url = "CASE WHEN json_valid(payload) THEN payload ->> '$.spec.issue.url' END"
+        rows = self._query(f"SELECT {url} FROM events INDEXED BY first_events WHERE seq = 1")
+        return {each for (each,) in rows if each}
+
+    def published(self) -> list[str]:
+        """The runs that have had a pull request, oldest first."""
+        rows = self._query("SELECT run FROM events WHERE type = 'published' ORDER BY position")
+        return list(dict.fromkeys(run for (run,) in rows))
+
     def last_resume(self) -> int:
         """The position of the latest resume of any run, or 0."""
         resumes = f"events INDEXED BY lifecycle_events WHERE {_LIFECYCLE} AND type = 'run_resumed'"

@@ -2,7 +2,7 @@
 
 from typing import get_args
 
-from foundry.events import phase, proof, queue, run, session
+from foundry.events import forge, phase, proof, queue, run, session
 from foundry.events.values import Event, Value
 
 AnyEvent = (
@@ -41,6 +41,11 @@ AnyEvent = (
     | queue.RunPausing
     | queue.RunPaused
     | queue.RunWoken
+    | forge.BranchPushed
+    | forge.Published
+    | forge.PublishRefused
+    | forge.PullRequestSeen
+    | forge.RepairReported
     | phase.PhaseStarted
     | phase.PhaseFinished
     | phase.FeedbackSent

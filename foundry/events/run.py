@@ -35,7 +35,7 @@ class RunResumed(Event, frozen=True, tag="run_resumed"):
 
     `prices` add to the plan's, for earlier spend too, and `attachments` to the run's. `proof` is given to a
     run that began without one. `sandbox` and `provider_wait_s` are as they are configured now. `agents` and
-    `base` take the place of those that the run had.
+    `base` take the place of those that the run had. `answers` names what it takes up from a pull request.
     """
 
     budget: Budget
@@ -49,6 +49,7 @@ class RunResumed(Event, frozen=True, tag="run_resumed"):
     agents: dict[str, Agent] = {}
     attachments: tuple[Attachment, ...] = ()
     base: Base | None = None
+    answers: tuple[str, ...] = ()
 
     def applied_to(self, spec: RunSpec) -> RunSpec:
         settings, said = spec.plan.settings, self.brief.said if self.brief else ""
@@ -175,11 +176,15 @@ class MergeProgressed(Observation, frozen=True, tag="merge_progressed"):
 
 
 class Merged(Event, frozen=True, tag="merged"):
-    """The work landed: `target` now holds `commit`, which was made for the merge if `combined`."""
+    """The work landed: `target` now holds `commit`, which was made for the merge if `combined`.
+
+    If it landed `on_forge`, the local branch may not have it yet.
+    """
 
     target: str
     commit: str
     combined: bool = False
+    on_forge: bool = False
 
 
 class MergeRefused(Event, frozen=True, tag="merge_refused"):

@@ -153,12 +153,13 @@ class Package(Value, frozen=True):
 
 
 class Sandbox(Value, frozen=True):
-    """The keys `sandbox` and `writable`. `by` enforces them, and `why_not` says why nothing could."""
+    """The keys `sandbox`, `writable` and `pass_env`. `by` confines, or `why_not` says why nothing could."""
 
     mode: SandboxMode = "auto"
     writable: tuple[str, ...] = ()
     by: SandboxKind = "off"
     why_not: str = ""
+    pass_env: tuple[str, ...] = ()
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -333,10 +334,19 @@ class Contest(Value, frozen=True):
     rivals: tuple[Rival, ...]
 
 
+class IssueLink(Value, frozen=True):
+    """The issue that a request came from. `repository` is "owner/name"."""
+
+    number: int
+    url: str
+    repository: str
+
+
 class RunSpec(Value, frozen=True):
     """`interactive` is false under --no-input or CI, where every question is an immediate no.
 
-    `follow_ups` are what a person has added to the request since.
+    `follow_ups` are what a person has added to the request since. With `publish`, finished work goes to a
+    pull request.
     """
 
     id: str
@@ -349,6 +359,8 @@ class RunSpec(Value, frozen=True):
     attachments: tuple[Attachment, ...] = ()
     follow_ups: tuple[str, ...] = ()
     contest: Contest | None = None
+    issue: IssueLink | None = None
+    publish: bool = False
 
     def with_settings(self, **changes: object) -> "RunSpec":
         return replace(self, plan=replace(self.plan, settings=replace(self.plan.settings, **changes)))

@@ -185,9 +185,19 @@ class Action(Value, frozen=True):
     cwd: str | None = None
 
 
-# The first four begin a round, and the others are corrections within it.
+# The first five begin a round, and the others are corrections within it.
 BriefCause = Literal[
-    "task", "feedback", "follow_up", "repair", "envelope", "boundary", "secret", "markers", "gates", "denied"
+    "task",
+    "feedback",
+    "follow_up",
+    "repair",
+    "checks",
+    "envelope",
+    "boundary",
+    "secret",
+    "markers",
+    "gates",
+    "denied",
 ]
 
 

@@ -1,9 +1,7 @@
 """A checkout's way to its forge: which remotes, which repositories there, and git's traffic with them."""
 
-import os
 import time
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -24,11 +22,15 @@ _ACCESS_KNOWN_S = 600
 class Connection:
     """`remote` has the base and the pull requests. Branches go to `push_remote`, which may be a fork."""
 
-    def __init__(self, checkout: Path, target: str | None, settings: ForgeSettings, env: Mapping[str, str]) -> None:
+    def __init__(
+        self, checkout: Path, target: str | None, settings: ForgeSettings, env: Mapping[str, str]
+    ) -> None:
         self._git = git = Git(checkout)
         self._remotes = git.lines("remote")
         if not self._remotes:
-            raise UsageError("This repository has no remote. Add the forge's with `git remote add origin URL`.")
+            raise UsageError(
+                "This repository has no remote. Add the forge's with `git remote add origin URL`."
+            )
         tracked = self._configured(f"branch.{target}.remote")
         usual = "origin" if "origin" in self._remotes else self._remotes[0]
         first = settings.remote or tracked or usual
@@ -38,7 +40,11 @@ class Connection:
         try:
             self.remote = settings.remote or self._parent_of(first) or first
             chosen = self._configured(f"branch.{target}.pushRemote") or self._configured("remote.pushDefault")
-            forks = (each for each in (first, usual) if each != self.remote and self._parent_of(each) == self.remote)
+            forks = (
+                each
+                for each in (first, usual)
+                if each != self.remote and self._parent_of(each) == self.remote
+            )
             self.push_remote = chosen or next(forks, self.remote)
             self.forge: Forge = self._site.repository(self.name_of(self.remote))
         except BaseException:
@@ -59,31 +65,40 @@ class Connection:
             self._access[user] = time.monotonic(), (known := self.forge.can_write(user))
         return known
 
-    def fetch(self, remote: str, ref: str, into: str) -> str | None:
-        """The commit of a remote's ref, which the private ref `into` then holds. None if there is none."""
+    def fetch(self, remote: str, ref: str) -> str | None:
+        """The commit of a remote's ref, or None. No local ref is moved, so any number may do this at once."""
         git = self._signed_in()
+        only = ("--no-tags", "--no-prune", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap=")
         try:
-            if not any(line.endswith(f"\t{ref}") for line in git.lines("ls-remote", "--", remote, ref)):
-                return None
-            only = ("--no-tags", "--no-prune", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap=")
-            git.run("fetch", "--quiet", *only, "--", remote, f"+{ref}:{into}")
+            listed = (line.split("\t") for line in git.lines("ls-remote", "--", remote, ref))
+            if (commit := next((each for each, name in listed if name == ref), None)) and not git.commit_of(
+                commit
+            ):
+                git.run("fetch", "--quiet", *only, "--", remote, ref)
         except GitError as error:
-            raise ForgeError(f"Cannot fetch from {remote}. {self._plain(error)}", wait_s=0) from None
-        return git.commit_of(into)
+            raise ForgeError(f"Cannot fetch from {remote}: {self._said(error)}", wait_s=0) from None
+        return commit
 
     def push(self, remote: str, commit: str, branch: str, expected: str | None) -> None:
         """Moves the branch only if it is still at `expected`."""
         git, ref = self._signed_in(), f"refs/heads/{branch}"
-        only = ("--no-verify", "--no-follow-tags", "--recurse-submodules=no", f"--force-with-lease={ref}:{expected or ''}")
+        only = (
+            "--no-verify",
+            "--no-follow-tags",
+            "--recurse-submodules=no",
+            f"--force-with-lease={ref}:{expected or ''}",
+        )
         try:
             # Its hook would upload the large files, and Foundry's git runs no hook.
             if git.lookup("config", "filter.lfs.clean") and self._has_large_files(commit):
                 git.run("lfs", "push", remote, commit)
             git.run("push", "--quiet", *only, "--", remote, f"{commit}:{ref}")
         except GitError as error:
-            said = self._plain(error)
+            said = self._said(error)
             if "stale info" in said:
-                raise ForgeError(f"Someone pushed to {branch} just now, so nothing was pushed. Try again.", wait_s=0) from None
+                raise ForgeError(
+                    f"Someone pushed to {branch} just now, so nothing was pushed. Try again.", wait_s=0
+                ) from None
             advice = (
                 "Have the forge allow pushes to it, or set `branch` to a name that it does not protect."
                 if "protected" in said.lower() or "rule violation" in said.lower()
@@ -93,7 +108,15 @@ class Connection:
             raise ForgeError(f"{remote} did not take the branch {branch}. {advice}\n{said}") from None
 
     def _has_large_files(self, commit: str) -> bool:
-        search = ("--no-literal-pathspecs", "grep", "-q", "filter=lfs", commit, "--", ":(glob)**/.gitattributes")
+        search = (
+            "--no-literal-pathspecs",
+            "grep",
+            "-q",
+            "filter=lfs",
+            commit,
+            "--",
+            ":(glob)**/.gitattributes",
+        )
         return self._git.lookup(*search) is not None
 
     def _signed_in(self) -> Git:
@@ -102,8 +125,8 @@ class Connection:
         git = self._git.configured(f"{helper}=", f"{helper}={_HELPER}", *_STALLED)
         return replace(git, variables=((_TOKEN, self.rest.token.value),))
 
-    def _plain(self, error: GitError) -> str:
-        return str(error).partition(f"{os.fspath(self._git.folder)}: ")[2].replace(self.rest.token.value, "the token") or str(error)
+    def _said(self, error: GitError) -> str:
+        return str(error).split(f"{self._git.folder}: ")[-1].replace(self.rest.token.value, "the token")
 
     def _configured(self, key: str) -> str | None:
         remote = self._git.lookup("config", key)
@@ -116,10 +139,10 @@ class Connection:
         """The remote that this one was forked from."""
         own = address_of(self._git, remote)
         others = {each: address_of(self._git, each) for each in self._remotes if each != remote}
-        beside = {each.name.lower(): name for name, each in others.items() if _host(each.site) == _host(own.site)}
-        with suppress(KeyError):
-            return beside[(self._project(remote).parent or "").lower()] if beside else None
-        return None
+        beside = {
+            each.name.lower(): name for name, each in others.items() if _host(each.site) == _host(own.site)
+        }
+        return beside.get((self._project(remote).parent or "").lower()) if beside else None
 
 
 def _host(site: str | None) -> str:

@@ -20,6 +20,7 @@ HEADERS = {"Accept": "application/json"}
 # A draft is a pull request whose title begins so.
 _DRAFT = "WIP: "
 _ANY_DRAFT = re.compile(r"(?i)^(WIP:|\[WIP])\s*")
+_TIME = re.compile(r'datetime="([^"]+)"')
 
 
 class _Event(Authored, kw_only=True):
@@ -77,21 +78,25 @@ class Gitea(RestForge):
         added = [
             Labelling(each.author, each.created_at)
             for each in self._events(number)
-            if each.type == "label" and each.body and each.label and each.label.name.casefold() == label.casefold()
+            if each.type == "label"
+            and each.body
+            and each.label
+            and each.label.name.casefold() == label.casefold()
         ]
         return added[-1] if added else None
 
     def is_edited_since(self, number: int, at: datetime) -> bool:
-        """The API has only the last activity of any kind. The web pages of a public repository have the edits."""
+        """The API has only the last activity of any kind. A public repository's pages have the edits."""
         if any(each.type == "change_title" and each.created_at >= at for each in self._events(number)):
             return True
         page = f"{self._rest.url.removesuffix('/api/v1')}/{quote(self._name)}/issues/{number}"
-        history = _if_there(partial(self._rest.get, f"{page}/content-history/list", _History, comment_id=0))
-        revisions = history.results or [] if history else []
-        times = [time for each in revisions for time in re.findall(r'datetime="([^"]+)"', each.name)]
-        if history is None or len(times) != len(revisions):
+        try:
+            revisions = self._rest.get(f"{page}/content-history/list", _History, comment_id=0).results or []
+            times = [_TIME.findall(each.name)[-1] for each in revisions]
+        except (ForgeError, IndexError):
             return self._rest.get(f"{self._repo}/issues/{number}", RawIssue).updated_at > at
-        return any(datetime.fromisoformat(time) >= at for time in times)
+        # The oldest is the text as it was first written.
+        return any(datetime.fromisoformat(time) >= at for time in times[:-1])
 
     def find_pull(self, head: str, branch: str, base: str) -> Pull | None:
         path = f"{self._repo}/pulls/{quote(base, safe='')}/{quote(self._head(head, branch), safe='/:')}"
@@ -137,7 +142,7 @@ class Gitea(RestForge):
         return self._rest.tail(f"{self._repo}/actions/jobs/{job.id}/logs") if job else ""
 
     def _events(self, number: int) -> list[_Event]:
-        return list(self._pages(f"/issues/{number}/timeline", list[_Event] | None, lambda page: page or []))  # type: ignore[arg-type]
+        return list(self._list(f"/issues/{number}/timeline", list[_Event]))
 
 
 def _on_a_line(raw: _LineComment) -> Comment:

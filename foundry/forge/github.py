@@ -17,8 +17,12 @@ HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "202
 # REST can neither tell when an issue was edited, nor make a pull request a draft.
 _LAST_EDIT = """query($owner: String!, $name: String!, $number: Int!) {
   repository(owner: $owner, name: $name) { issue(number: $number) { lastEditedAt } } }"""
-_TO_DRAFT = "mutation($id: ID!) { convertPullRequestToDraft(input: {pullRequestId: $id}) { clientMutationId } }"
-_TO_READY = "mutation($id: ID!) { markPullRequestReadyForReview(input: {pullRequestId: $id}) { clientMutationId } }"
+_TO_DRAFT = (
+    "mutation($id: ID!) { convertPullRequestToDraft(input: {pullRequestId: $id}) { clientMutationId } }"
+)
+_TO_READY = (
+    "mutation($id: ID!) { markPullRequestReadyForReview(input: {pullRequestId: $id}) { clientMutationId } }"
+)
 _TIMESTAMP = re.compile(r"(?m)^\d{4}-\d\d-\d\dT[\d:.]+Z ")
 
 
@@ -104,7 +108,9 @@ class GitHub(RestForge):
     def update_pull(self, pull: Pull, body: str, draft: bool) -> Pull:
         if draft != pull.draft:
             self._graphql(_TO_DRAFT if draft else _TO_READY, id=pull.node)
-        return self._rest.send("PATCH", f"{self._repo}/pulls/{pull.number}", RawPull, {"body": body}).as_pull()
+        return self._rest.send(
+            "PATCH", f"{self._repo}/pulls/{pull.number}", RawPull, {"body": body}
+        ).as_pull()
 
     def review(self, pull: Pull) -> list[Comment]:
         reviews = list(self._list(f"/pulls/{pull.number}/reviews", list[_Review]))

@@ -38,7 +38,9 @@ class Site:
 
     def __init__(self, kind: ForgeKind, url: str, env: Mapping[str, str]) -> None:
         self._kind, self.url = kind, url
-        api, headers = (_github_api(url), github.HEADERS) if kind == "github" else (f"{url}/api/v1", gitea.HEADERS)
+        api, headers = (
+            (_github_api(url), github.HEADERS) if kind == "github" else (f"{url}/api/v1", gitea.HEADERS)
+        )
         self.rest = Rest(api, _token(kind, url, env), headers)
 
     def repository(self, name: str) -> Forge:
@@ -59,22 +61,28 @@ def parse_address(url: str) -> Address:
     path = scp[2] if scp else parts.path
     *folders, repository = path.strip("/").removesuffix("/.git").removesuffix(".git").split("/")
     name = "/".join([*folders[-1:], repository])
-    if parts.scheme in ("http", "https") and not scp:
-        return Address("/".join([f"{parts.scheme}://{parts.netloc.rpartition('@')[2].lower()}", *folders[:-1]]), name, True)
-    host = scp[1] if scp else re.sub(r".*@|:\d*$", "", parts.netloc) if "ssh" in parts.scheme or parts.scheme == "git" else ""
-    return Address(f"https://{host.lower().replace('ssh.github.com', 'github.com')}" if host else None, name, False)
+    host = (scp[1] if scp else parts.netloc.rpartition("@")[2]).lower()
+    if parts.scheme in ("http", "https"):
+        return Address("/".join([f"{parts.scheme}://{host}", *folders[:-1]]), name, is_web=True)
+    host = re.sub(r":\d*$", "", host).replace("ssh.github.com", "github.com")
+    return Address(f"https://{host}" if host and parts.scheme != "file" else None, name, is_web=False)
 
 
 def site_of(address: Address, settings: ForgeSettings, env: Mapping[str, str]) -> Site:
+    # The user's own forge is not meant for their clones from a public one.
+    if settings.is_users and address.site and httpx.URL(address.site).host in _KNOWN:
+        settings = ForgeSettings()
     url = _web_address(settings.url) if settings.url else address.site
     if url is None:
-        raise UsageError(f"The remote is a folder, so its forge is unknown. Name it in your own config.toml:\n\n{_SAMPLE}")
+        raise UsageError(
+            f"The remote is a folder, so its forge is unknown. Name it in your own config.toml:\n\n{_SAMPLE}"
+        )
     if settings.url and not (settings.is_users or _is_same_forge(url, address)):
         raise UsageError(
-            f"The repository's configuration names the forge {url}, but its remote is not there, so your token is "
-            "not sent. If that address is right, set `url` under [forge] in your own config.toml."
+            f"The repository's configuration names the forge {url}, but its remote is not there, so your "
+            "token is not sent. If that address is right, set `url` under [forge] in your own config.toml."
         )
-    return Site(settings.kind or _kind_of(url, env), url, env)
+    return Site(settings.kind or _kind_of(url), url, env)
 
 
 def _web_address(url: str) -> str:
@@ -100,7 +108,7 @@ def _is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def _kind_of(url: str, env: Mapping[str, str]) -> ForgeKind:
+def _kind_of(url: str) -> ForgeKind:
     host = httpx.URL(url).host
     if host in _KNOWN or host.endswith(".ghe.com"):
         return _KNOWN.get(host, "github")
@@ -109,8 +117,8 @@ def _kind_of(url: str, env: Mapping[str, str]) -> ForgeKind:
             reply = httpx.get(url + path, timeout=_PROBE_TIMEOUT_S)
         except httpx.HTTPError as error:
             raise ForgeError(
-                f"Cannot reach {url}: {error or type(error).__name__}. If the forge is elsewhere, name it in your own "
-                f"config.toml:\n\n{_SAMPLE}",
+                f"Cannot reach {url}: {error or type(error).__name__}. "
+                f"If the forge is elsewhere, name it in your own config.toml:\n\n{_SAMPLE}",
                 wait_s=0,
             ) from None
         # One that is for members only refuses, but still in JSON.

@@ -9,7 +9,6 @@ from typing import NamedTuple, Protocol, TypeVar
 import httpx
 import msgspec
 
-from foundry import __version__
 from foundry.errors import ForgeError
 from foundry.text import counted, shortened
 
@@ -50,7 +49,7 @@ class Rest:
 
     def __init__(self, url: str, token: Token, headers: Mapping[str, str]) -> None:
         self.url, self.token, self.counted = url, token, 0
-        own = {"Authorization": f"Bearer {token.value}", "User-Agent": f"foundry/{__version__}"}
+        own = {"Authorization": f"Bearer {token.value}", "User-Agent": "foundry"}
         # httpx drops the token when a redirect leaves the origin, as one to a job's log does.
         self._client = httpx.Client(headers={**headers, **own}, timeout=_TIMEOUT_S, follow_redirects=True)
         self._unchanged: dict[str, httpx.Response] = {}
@@ -63,14 +62,20 @@ class Rest:
 
     def send(self, method: str, path: str, shape: type[T], body: object) -> T:
         """One that fails on the way may have taken effect, so only a rate limit has it sent again."""
-        return self._decoded(self._exchange(self._client.build_request(method, self._at(path), json=body)), shape)
+        return self._decoded(
+            self._exchange(self._client.build_request(method, self._at(path), json=body)), shape
+        )
 
-    def pages(self, path: str, shape: type[T], items: Callable[[T], list[Item]], *, linked: bool, **query: str) -> Iterator[Item]:
+    def pages(
+        self, path: str, shape: type[T], items: Callable[[T], list[Item]], *, linked: bool, **query: str
+    ) -> Iterator[Item]:
         """Unless the forge has `linked` its pages, only one with nothing new shows where they end."""
         seen: set[int] = set()
         for page in count(1):
             reply = self._get(path, {**query, "per_page" if linked else "limit": _PAGE_SIZE, "page": page})
-            new = [each for each in items(self._decoded(reply, shape)) if each.id not in seen]
+            # Go writes an empty list as null.
+            listed = [] if reply.content.strip() == b"null" else items(self._decoded(reply, shape))
+            new = [each for each in listed if each.id not in seen]
             seen.update(each.id for each in new)
             yield from new
             # A full page that is unchanged may have gained a successor.
@@ -118,7 +123,9 @@ class Rest:
             reply = self._client.send(request)
         except httpx.HTTPError as error:
             cause = str(error) or type(error).__name__
-            raise ForgeError(f"Cannot reach {host}: {cause}. Check the network, then try again.", wait_s=0) from None
+            raise ForgeError(
+                f"Cannot reach {host}: {cause}. Check the network, then try again.", wait_s=0
+            ) from None
         if reply.status_code == httpx.codes.NOT_MODIFIED:
             return reply
         self.counted += "X-RateLimit-Limit" in reply.headers
@@ -136,14 +143,18 @@ class Rest:
             404: f"It does not exist, or the token from {source} may not see it.",
         }
         asked = f"{request.method} {request.url.path}"
-        raise ForgeError(f"{host} refused {asked} ({status}: {said}). {advice.get(status, '')}".strip(), status)
+        raise ForgeError(
+            f"{host} refused {asked} ({status}: {said}). {advice.get(status, '')}".strip(), status
+        )
 
     def _complaint(self, reply: httpx.Response) -> str:
         try:
             complaint = msgspec.json.decode(reply.content, type=_Complaint)
         except msgspec.DecodeError:
             return reply.reason_phrase
-        details = (each.get("message", each) if isinstance(each, dict) else each for each in complaint.errors or ())
+        details = (
+            each.get("message", each) if isinstance(each, dict) else each for each in complaint.errors or ()
+        )
         said = "; ".join(map(str, [complaint.message or reply.reason_phrase, *details]))
         return shortened(said.replace(self.token.value, "the token"), 500, lambda _: "...")
 

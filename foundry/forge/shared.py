@@ -176,12 +176,14 @@ class RestForge:
     def _list(self, path: str, shape: type[list[Item]], **query: str) -> Iterator[Item]:
         return self._pages(path, shape, lambda page: page, **query)
 
-    def _pages(self, path: str, shape: type[T], items: Callable[[T], list[Item]], **query: str) -> Iterator[Item]:
+    def _pages(
+        self, path: str, shape: type[T], items: Callable[[T], list[Item]], **query: str
+    ) -> Iterator[Item]:
         return self._rest.pages(self._repo + path, shape, items, linked=self.LINKS_PAGES, **query)
 
 
 def check_state(word: str | None) -> CheckState | None:
-    """None for a check that gave no verdict and is not waited for. One that was cancelled may be run again."""
+    """None for a check that will give no verdict. One that was cancelled may be run again."""
     if word in ("skipped", "neutral", "warning"):
         return None
     if word in ("failure", "error", "timed_out"):

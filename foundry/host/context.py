@@ -22,6 +22,7 @@ from foundry.host.sandbox import RunSandbox
 from foundry.rules import steps
 from foundry.system.masking import Masker
 from foundry.system.ports import PortRange
+from foundry.system.tokens import without_tokens
 from foundry.workspace.gates import GateFunction
 from foundry.workspace.repository import place_today
 from foundry.workspace.sandbox.scratch_git import ScratchGit
@@ -73,6 +74,8 @@ class RunContext:
         self.worktree = Worktree(spec.place, spec.plan.settings, self.store, spec.id, self.lock_fd)
         self.sandbox = RunSandbox(spec, self.store, self.environ, self.processes)
         folder = self.store.run_folder(spec.id)
+        # What its agents, commands and notifiers may see.
+        self.shared_environ = without_tokens(self.environ, self.sandbox.settings.pass_env)
         self._ports: PortRange | None = None
         self.environment = self.environment_in(self.worktree.scratch_git, folder)
         self._outputs = folder / "output"
@@ -96,7 +99,7 @@ class RunContext:
         return run_masker(self.spec, self.environ)
 
     def environment_in(self, git: ScratchGit, private: Path) -> CommandEnvironment:
-        return CommandEnvironment(self.spec, git, private, self.environ, self._first_port)
+        return CommandEnvironment(self.spec, git, private, self.shared_environ, self._first_port)
 
     def agent_phase(self, name: str) -> AgentPhase:
         phase = self.spec.plan.phase(name)

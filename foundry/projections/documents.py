@@ -4,9 +4,10 @@ from typing import Any, Literal, get_args
 
 from msgspec import Struct
 
+from foundry.events.forge import PullRequest
 from foundry.events.phase import CommandFinished, CommitAttempted, PhaseFinished
 from foundry.events.proof import Proof, TestsRun
-from foundry.events.spec import MergePolicy, SandboxKind
+from foundry.events.spec import IssueLink, MergePolicy, SandboxKind
 from foundry.events.values import COMPLETE, Brief, Cause, Change, DiffStat, GateResult, Outcome, Usage, Value
 
 LiveStatus = Literal["queued", "running", "waiting", "paused"]
@@ -90,7 +91,9 @@ class RunSummary(Value, frozen=True):
     queued run will not start when a slot is free. In a chain, the run builds on the run `after`. `rivals` are
     the other attempts of its contest, best first once there is a `rank`, which is 1 for the winner.
 
-    `model` and `harness` are the builder's. `next` is the command to type, or None if the run needs nothing.
+    `publish_detail` says why the `pull_request` could not be opened, updated or followed. `builder` is the
+    phase that does the work, whose `model` and `harness` these are. `next` is the command to type, or None
+    if the run needs nothing.
     """
 
     id: str = ""
@@ -135,6 +138,11 @@ class RunSummary(Value, frozen=True):
     held: str = ""
     after: str | None = None
     package: str | None = None
+    issue: IssueLink | None = None
+    pull_request: PullRequest | None = None
+    publishes: bool = False
+    publish_detail: str = ""
+    builder: str | None = None
     follow_ups: tuple[str, ...] = ()
     attachments: tuple[str, ...] = ()
     merge_fault: Literal["conflict", "red"] | None = None

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from foundry.errors import LogError, UsageError
-from foundry.events import phase, proof, queue, run, session
+from foundry.events import forge, phase, proof, queue, run, session
 from foundry.events.spec import AgentPhase, Budget, Inherited, Sandbox
 from foundry.events.values import Cause, DiffStat
 from foundry.projections import wording
@@ -86,7 +86,7 @@ def summary_of(trace: Trace) -> RunSummary:
         follow_ups=spec.follow_ups,
         attachments=tuple(each.name for each in spec.attachments),
     )
-    for add in (_with_work, _with_failure, _with_rivals, _with_builder, _with_sessions):
+    for add in (_with_work, _with_failure, _with_rivals, _with_pull_request, _with_builder, _with_sessions):
         summary = add(summary, trace)
     return _with_commands(summary)
 
@@ -250,6 +250,21 @@ def _with_rivals(summary: RunSummary, trace: Trace) -> RunSummary:
     return replace(summary, rivals=tuple(each for each in attempts if each != summary.id))
 
 
+def _with_pull_request(summary: RunSummary, trace: Trace) -> RunSummary:
+    published, seen = trace.latest(forge.Published), trace.latest(forge.PullRequestSeen)
+    latest = seen if trace.seq_of(forge.PullRequestSeen) > trace.seq_of(forge.Published) else published
+    refused = trace.latest(forge.PublishRefused)
+    overtaken = max(trace.seq_of(forge.Published), trace.seq_of(run.RunResumed), trace.seq_of(run.Merged))
+    is_stale = trace.seq_of(forge.PublishRefused) < overtaken
+    return replace(
+        summary,
+        issue=trace.spec.issue,
+        pull_request=latest.pull_request if latest else None,
+        publish_detail=refused.reason if refused and not is_stale else "",
+        publishes=trace.spec.publish,
+    )
+
+
 def _with_builder(summary: RunSummary, trace: Trace) -> RunSummary:
     """Until the builder has run, its model is the configured one, or else that of another phase."""
     plan = trace.spec.plan
@@ -260,7 +275,7 @@ def _with_builder(summary: RunSummary, trace: Trace) -> RunSummary:
     builder = plan.builder or phases[-1]
     agent = plan.agents[builder.agent]
     model = trace.phases[builder.name].model or agent.model or ran
-    return replace(summary, model=model, harness=agent.harness.name)
+    return replace(summary, builder=builder.name, model=model, harness=agent.harness.name)
 
 
 def _with_sessions(summary: RunSummary, trace: Trace) -> RunSummary:

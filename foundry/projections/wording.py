@@ -81,7 +81,7 @@ def verdict(phase: PhaseSummary) -> str:
 
 def landing(event: Merged, checked: bool) -> str:
     """Where the work went, and what was done to it on the way."""
-    how = ", checked again" if checked else ""
+    how = ", on the forge" if event.on_forge else ", checked again" if checked else ""
     if event.combined:
         how = ", combined and checked again" if checked else ", combined, with no check to run"
     return f"into {event.target} at {event.commit[:10]}{how}"
@@ -130,8 +130,19 @@ def to_merge(run: RunSummary) -> Advice | None:
     return f"merge {run.id}", f"land it on {run.target}"
 
 
+def _to_publish(run: RunSummary) -> Advice | None:
+    pull = run.pull_request
+    if not run.has_committed_work or (pull and pull.state != "open"):
+        return None
+    if pull and pull.head == run.commit:
+        return f"pr {run.id} --follow", "mend what its checks and reviews find, until it is merged"
+    if pull or run.publishes or run.publish_detail:
+        return f"pr {run.id}", "update its pull request" if pull else "open its pull request"
+    return None
+
+
 def _to_land(run: RunSummary) -> list[Advice]:
-    merge, read = to_merge(run), (f"show {run.id} --diff", "read the changes")
+    merge, read = _to_publish(run) or to_merge(run), (f"show {run.id} --diff", "read the changes")
     if merge is None:
         return [read] if run.has_committed_work else []
     # A doubt is for a person to settle before the work lands.

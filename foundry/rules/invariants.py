@@ -8,6 +8,7 @@ from collections.abc import Callable
 from foundry.events import phase as phases
 from foundry.events import run as runs
 from foundry.events import session as sessions
+from foundry.events.forge import BranchPushed
 from foundry.events.proof import TestsJudged
 from foundry.events.record import AnyEvent
 from foundry.events.spec import AgentPhase, AskPhase, Base, CommandPhase, CommitPhase
@@ -92,6 +93,14 @@ def accepted_means_proven(machines: Machines, event: AnyEvent) -> str | None:
     if lands_by_itself and (proof.doubts(run.work) or proof.rests_on_claim(run.work)):
         return "the run merged by itself, though only a person may land it"
     return None
+
+
+def only_checked_work_is_pushed(machines: Machines, event: AnyEvent) -> str | None:
+    run = machines.run
+    if not isinstance(event, BranchPushed):
+        return None
+    is_checked = run.finish and run.finish.status in COMPLETE and event.commit == run.work.checkpoint.head
+    return None if is_checked else "a commit was pushed that is not the finished run's"
 
 
 class OnlyCheckedContentLands:
@@ -186,4 +195,4 @@ def _missing_from_turn(turn: Attempt | None, gates: list[str] | None, is_review:
 def invariants() -> tuple[Callable[[Machines, AnyEvent], str | None], ...]:
     """For one pass over one run."""
     stateless = (each_finish_once, nothing_after_a_kill, no_success_without_evidence, accepted_means_proven)
-    return (*stateless, OnlyCheckedContentLands())
+    return (*stateless, only_checked_work_is_pushed, OnlyCheckedContentLands())

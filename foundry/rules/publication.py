@@ -25,7 +25,7 @@ _HUNK_LINES = 8
 
 
 class Publication(Value, frozen=True):
-    """`published` is the latest such event. `unreported` is the latest repair's resume, until that is told."""
+    """`published` is the latest such event. `unreported` is a repair's resume, until it is reported."""
 
     route: Route | None = None
     pushed: tuple[str, ...] = ()
@@ -51,9 +51,16 @@ def publication_of(records: Iterable[Record]) -> Publication:
                 state = replace(state, pull_request=event.pull_request)
             case forge.RepairReported():
                 state = replace(state, unreported=None)
-            case RunResumed() if event.answers:
-                state = replace(state, answered=state.answered.union(event.answers))
-                state = replace(state, repairs=state.repairs + bool(event.brief), unreported=record)
+            case RunResumed(answers=()):
+                state = replace(state, refusal="")
+            case RunResumed():
+                state = replace(
+                    state,
+                    refusal="",
+                    answered=state.answered.union(event.answers),
+                    repairs=state.repairs + bool(event.brief),
+                    unreported=record if event.brief else state.unreported or record,
+                )
     return state
 
 
@@ -66,12 +73,24 @@ def doubts_of(run: Run) -> tuple[str, ...]:
     return proof.doubts(run.work) or ((run.finish.detail,) if run.finish.status == "unproven" else ())
 
 
+def is_out(run: Run, state: Publication) -> bool:
+    """Whether the pull request has the run's work as it stands."""
+    told = state.published
+    return bool(
+        told and has_work(run) and (told.commit, told.doubts) == (run.work.checkpoint.head, doubts_of(run))
+    )
+
+
 def is_due(run: Run, state: Publication) -> bool:
-    """Whether the pull request lacks work that may go there without a person's look."""
-    if not (has_work(run) and state.published):
-        return False
-    is_settled = set(doubts_of(run)) <= set(state.published.doubts)
-    return is_settled and (run.work.checkpoint.head, doubts_of(run)) != (state.published.commit, state.published.doubts)
+    """Whether it lacks work that may go there without a person's look."""
+    told = state.published
+    return bool(told and has_work(run) and not is_out(run, state) and set(doubts_of(run)) <= set(told.doubts))
+
+
+def is_draft(pull: Pull, state: Publication, doubts: tuple[str, ...]) -> bool:
+    """A person may change that, and it stays so until the doubts change."""
+    before = state.published.doubts if state.published else ()
+    return pull.draft if doubts == before else bool(doubts)
 
 
 def seen(pull: Pull, checks: Sequence[Check]) -> PullRequest:
@@ -91,7 +110,9 @@ def is_ours(comment: Comment) -> bool:
 
 
 def unanswered(comments: Iterable[Comment], state: Publication) -> list[Comment]:
-    return [each for each in comments if each.id not in state.answered and each.text.strip() and not is_ours(each)]
+    return [
+        each for each in comments if each.id not in state.answered and each.text.strip() and not is_ours(each)
+    ]
 
 
 def check_key(commit: str, check: Check) -> str:
@@ -107,7 +128,9 @@ def checks_brief(logs: Sequence[tuple[Check, str]]) -> Brief:
     room = MAX_EVIDENCE_CHARS // len(logs)
     told = []
     for check, log in logs:
-        head = bounded("\n".join(filter(None, (f"{check.name} failed.", check.summary, check.url))), room // 2)
+        head = bounded(
+            "\n".join(filter(None, (f"{check.name} failed.", check.summary, check.url))), room // 2
+        )
         # A log ends on its failure.
         told.append(f"{head}\n{without_terminal_codes(log)[-(room - len(head)) + 100 :]}".rstrip())
     return Brief("checks", "\n\n".join(told))

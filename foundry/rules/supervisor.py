@@ -52,7 +52,7 @@ def sweep_ending(run: Run, kills_posted: Iterable[RunEnding], why: str) -> RunEn
 
 def drives_the_queue(opening: Opening | None) -> bool:
     if isinstance(opening, RunResumed):
-        return not (opening.brief and opening.brief.cause == "repair")
+        return not (opening.answers or (opening.brief and opening.brief.cause == "repair"))
     return isinstance(opening, RunDequeued)
 
 

@@ -120,10 +120,12 @@ def reopened(work: Work, brief: Brief | None) -> Work:
 
     Only a person can clear a doubt or give the builder a new first report, so a repair does neither.
     """
-    old, is_repair = work.findings, brief is not None and brief.cause == "repair"
+    old, is_repair = work.findings, brief is not None and brief.cause in ("repair", "checks")
     findings = replace(old, reds=(), verdict=None, judged="", doubts=old.doubts * is_repair)
-    if is_repair:
+    if brief and brief.cause == "repair":
         work = _with_message(work, merge_message(work.spec), kept=True)
+    elif is_repair:
+        work = _with_message(work, "Repair the failing checks", kept=False)
     elif brief:
         findings = replace(findings, asked=False, claimed_late=False)
         work = replace(

@@ -25,17 +25,17 @@ class Markdown:
     """`mask` hides what must not leave the machine."""
 
     def __init__(self, mask: Callable[[str], str]) -> None:
-        self._mask = mask
+        self.mask = mask
 
     def title(self, words: str) -> str:
-        return _inert(text.headline(self._mask(words), _TITLE_CHARS))
+        return _inert(text.headline(self.mask(words), _TITLE_CHARS))
 
     def prose(self, words: str, limit: int = _PROSE_CHARS) -> str:
-        lines = text.plain(shortened(self._mask(words), limit, lambda _: " ... ")).strip().splitlines()
+        lines = text.plain(shortened(self.mask(words), limit, lambda _: " ... ")).strip().splitlines()
         return _SYNTAX.sub(r"\\\g<0>", _inert("\n".join(map(str.strip, lines))))
 
     def name(self, words: str) -> str:
-        plain = _inert(text.headline(self._mask(words), _NAME_CHARS))
+        plain = _inert(text.headline(self.mask(words), _NAME_CHARS))
         fence = "`" + max(re.findall("`+", plain), key=len, default="")
         return f"{fence} {plain} {fence}" if fence != "`" else f"`{plain}`"
 
@@ -50,7 +50,9 @@ class Markdown:
         cost = f"Cost: {text.spend(run.usage, run.partial_usd)}."
         ending = [f"Foundry run `{run.id}`{model}: {facts}. {cost}".replace("$", r"\$")]
         if issue:
-            ending.append(f"Closes {issue.repository * (repository not in (None, issue.repository))}#{issue.number}")
+            ending.append(
+                f"Closes {issue.repository * (repository not in (None, issue.repository))}#{issue.number}"
+            )
         return "\n\n".join(["\n\n".join(blocks)[:LIMIT], *ending])
 
     def _proof(self, run: RunSummary) -> Iterable[str]:
@@ -59,7 +61,8 @@ class Markdown:
             yield f"{word} A person must settle {'these' if proof.doubts[1:] else 'this'}:"
             yield _bullets([self.prose(" ".join(each.split()), 500) for each in proof.doubts])
         else:
-            yield f"{word} {self.prose(run.outcome_detail if run.complete else run.outcome_detail.partition(chr(10))[0])}"
+            why = run.outcome_detail if run.complete else run.outcome_detail.partition("\n")[0]
+            yield f"{word} {self.prose(why)}"
         if not (proof and run.complete):
             return
         if proof.newly_passing:

@@ -137,6 +137,8 @@ def _origin(run: RunSummary) -> list[str]:
     lines = [_fact("Request", text.headline(run.request)), _fact("Pipeline", run.pipeline)]
     if run.parent:
         lines.append(_fact("Fork of", run.parent))
+    if run.issue:
+        lines.append(_fact("Issue", run.issue.url))
     if run.after:
         lines.append(_fact("Builds on", run.after))
     if run.attachments:
@@ -161,6 +163,10 @@ def _facts(run: RunSummary) -> list[str]:
         facts |= {"Time": text.duration(run.duration_ms), "Spend": text.spend(run.usage, run.partial_usd)}
     if run.merge_detail:
         facts["Merge"] = run.merge_detail if run.merged else f"Not merged: {merge_refusal(run)}"
+    if run.pull_request:
+        facts["Pull"] = words.pull_request(run.pull_request)
+    if run.publish_detail:
+        facts["Publish"] = f"Not published: {run.publish_detail}"
     if run.has_worktree:
         facts["Worktree"] = run.worktree
     elif run.discarded or run.saved_as:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import click
 
-from foundry.events import phase, proof, queue, run, session
+from foundry.events import forge, phase, proof, queue, run, session
 from foundry.events.record import Record
 from foundry.events.spec import Attachment, Base
 from foundry.events.values import Event, as_configured, command_line
@@ -89,7 +89,7 @@ class Timeline:
         event = record.event
         round = self.trace.round_of(event)
         of_run = self._of_run(event) or self._of_waits(event, record.at) or self._of_rivals(event)
-        if entry := of_run or self._of_workspace(event):
+        if entry := of_run or self._of_workspace(event) or _of_forge(event):
             # Among phases that run side by side, a warning must say whose it is.
             return round.name if round.phase and round.phase.group else "run", entry
         entry = (
@@ -379,10 +379,27 @@ def attached(attachments: tuple[Attachment, ...]) -> list[str]:
     return [f"attached: {listed([each.name for each in attachments])}"] if attachments else []
 
 
+def _of_forge(event: Event) -> Entry | None:
+    match event:
+        case forge.BranchPushed(route=route):
+            return Entry(f"pushed {event.commit[:10]} to {route.branch} on {route.push_remote}")
+        case forge.Published():
+            return Entry(f"published as {event.pull_request.url}", colour="green")
+        case forge.PublishRefused():
+            return Entry(f"not published: {event.reason}", colour="yellow")
+        case forge.PullRequestSeen():
+            return Entry(words.pull_request(event.pull_request))
+    return None
+
+
 def _resumed(event: run.RunResumed) -> Entry:
     what, notes = "resumed", []
     if event.brief and event.brief.cause == "repair":
         what = "resumed to repair the merge"
+    elif event.answers and not (event.brief and event.brief.said):
+        what = (
+            "resumed for the pull request's red checks" if event.brief else "resumed to prove someone's push"
+        )
     elif event.brief and event.brief.said:
         what, notes = "resumed with a follow-up", [text.headline(event.brief.said, _FOLLOW_UP_CHARS)]
     for name, agent in event.agents.items():

@@ -1,6 +1,7 @@
 """What events mean, in the same words wherever they are shown. Callers make the result plain."""
 
 from foundry.events import run, session
+from foundry.events.forge import PullRequest
 from foundry.events.phase import CommandFinished, CommitAttempted
 from foundry.events.proof import TestsRun
 from foundry.events.record import tag_of
@@ -16,6 +17,7 @@ _CAUSES = {
     "feedback": "given the feedback",
     "follow_up": "given the follow-up",
     "repair": "asked to make its work fit the base",
+    "checks": "told of the pull request's red checks",
     "markers": "asked to resolve the conflict markers",
     "envelope": "asked for a valid envelope",
     "boundary": "told which changes were undone",
@@ -74,6 +76,19 @@ def phase_status(summary: RunSummary, phase: PhaseSummary) -> str:
     if summary.is_asking(phase.name):
         return "waiting"
     return "stopped" if phase.stopped else phase.status
+
+
+def pull_request(pull: PullRequest) -> str:
+    checks = {
+        "none": "no checks",
+        "pending": "checks pending",
+        "success": "checks green",
+        "failure": "checks red",
+    }
+    state = (
+        f"{'draft' if pull.draft else 'open'}, {checks[pull.checks]}" if pull.state == "open" else pull.state
+    )
+    return f"{pull.url} ({state})"
 
 
 def rank(summary: RunSummary) -> str:

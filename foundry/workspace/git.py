@@ -90,6 +90,7 @@ class Git:
     index: Path | None = None
     settings: tuple[str, ...] = ()
     plain_index: bool = True
+    variables: tuple[tuple[str, str], ...] = field(default=(), repr=False)
     spare: SpareObjects | None = None
 
     def inside(self, path: str) -> "Git":
@@ -158,7 +159,7 @@ class Git:
 
     def _spawn(self, arguments: tuple[str, ...], stdin: bytes) -> subprocess.CompletedProcess[bytes]:
         environment = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
-        environment |= {"GIT_LITERAL_PATHSPECS": "1", "GIT_TERMINAL_PROMPT": "0"}
+        environment |= {"GIT_LITERAL_PATHSPECS": "1", "GIT_TERMINAL_PROMPT": "0", **dict(self.variables)}
         if self.git_dir:
             environment |= {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(self.folder)}
         if self.index:

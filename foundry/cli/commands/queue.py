@@ -1,5 +1,6 @@
 """The command `queue`, which leaves runs to start by themselves."""
 
+import re
 import sys
 from typing import TYPE_CHECKING, Unpack
 
@@ -21,6 +22,7 @@ _FOR_THE_WHOLE_QUEUE = ("jobs", "total_usd", "total_tokens", "as_json")
     epilog=options.example(
         "foundry queue tasks/*.md --total-usd 40",
         'foundry queue --chain -m "Add the table" -m "Add its endpoint"',
+        "foundry queue --label foundry --pr",
         "foundry queue",
     )
 )
@@ -29,6 +31,10 @@ _FOR_THE_WHOLE_QUEUE = ("jobs", "total_usd", "total_tokens", "as_json")
 @click.option(
     "-m", "--message", "texts", metavar="TEXT", multiple=True, help="Queue this request. Repeatable."
 )
+@click.option(
+    "--issue", "issues", type=options.ISSUE, metavar="N...", multiple=True, help="Queue these issues."
+)
+@click.option("--label", metavar="NAME", help="Queue the open issues with this label that have had no run.")
 @click.option("-j", "--jobs", type=int, metavar="N", help="Run N at a time.  [default: `jobs`, or 2]")
 @click.option("--chain", is_flag=True, help="Start each from the work of the one before it.")
 @click.option("--total-usd", type=float, metavar="N", help="Start no more once they have spent N dollars.")
@@ -39,6 +45,8 @@ def queue(
     files: tuple[str, ...],
     more_files: tuple[str, ...],
     texts: tuple[str, ...],
+    issues: tuple[int, ...],
+    label: str | None,
     jobs: int | None,
     chain: bool,
     total_usd: float | None,
@@ -52,15 +60,26 @@ def queue(
 
     With no task, show the queue and set it going again, as after a reboot.
     """
-    from foundry.config.request import read_request
+    from foundry.config.request import Task, read_request
     from foundry.views.queue import notices, show_queue
+    from foundry.views.text import plain
 
     foundry = options.engine()
-    requests = [
-        *(read_request(None, file) for file in files + more_files),
+    # After --issue, a number is one more issue. A file of that name is written ./12.
+    numbers = [each for each in files if issues and re.fullmatch(r"[1-9][0-9]{0,8}", each)]
+    requests: list[str | Task] = [
+        *(read_request(None, file) for file in files + more_files if file not in numbers),
         *(read_request(text, None) for text in texts),
     ]
-    if not requests:
+    if issues or label is not None:
+        requests += foundry.issues(
+            *issues, *map(int, numbers), label=label, tell=lambda why: say(plain(why), err=True)
+        )
+    if label and not requests:
+        say(f"No new issue has the label {plain(label)}.", err=True)
+        if as_json:
+            say_json([])
+    elif not requests:
         _refuse_options_of_tasks()
         requeued = foundry.restart_queue(jobs=jobs, total_tokens=total_tokens, total_usd=total_usd)
         _tell_skipped(requeued)

@@ -33,26 +33,33 @@ class _Limits(TypedDict):
     epilog=options.example(
         'foundry run "Add a --verbose flag"',
         "foundry run -f task.md -p full-sdlc",
+        "foundry run --issue 42 --pr",
         'foundry run "Match this layout" --attach mockup.png --try claude --try codex',
     )
 )
 @click.argument("request", required=False)
 @click.option("-f", "--file", metavar="FILE", help="Read the request from FILE, or from stdin with -.")
+@click.option(
+    "--issue", type=options.ISSUE, metavar="N", help="Take the request from this issue. REQUEST adds to it."
+)
 @options.planning
 @options.launching
 def run(
     request: str | None,
     file: str | None,
+    issue: int | None,
     dry_run: bool,
     detach: bool,
     as_json: bool,
     **choices: "Unpack[Choices]",
 ) -> None:
     """Run a pipeline on a request, in a worktree of its own."""
-    from foundry.config.request import read_request
+    from foundry.config.request import Task, read_request
 
     foundry = options.engine()
-    job = foundry.prepare(read_request(request, file), **choices)
+    own = "" if issue and request is None and file is None else read_request(request, file)
+    [task] = foundry.issues(issue) if issue else [Task("")]
+    job = foundry.prepare(task._replace(request=f"{task.request}\n\n{own}".strip()), **choices)
     if dry_run:
         from foundry.views.preview import preview, show_preview
 
@@ -191,4 +198,4 @@ def conclude(summary: "RunSummary", as_json: bool, *, drawn: bool) -> NoReturn:
     say(f"\n{banner(summary, evidence=drawn)}", err=as_json)
     if as_json:
         say_json(summary)
-    sys.exit(EXIT_CODES[summary.status])
+    sys.exit(EXIT_CODES["failed" if summary.publish_detail else summary.status])

@@ -53,16 +53,21 @@ def list_runs(limit: int, live: bool, count: bool, as_json: bool) -> None:
     type=click.Path(dir_okay=False, path_type=Path),
     help="Write the whole run to FILE, as one web page.",
 )
+@click.option("--markdown", is_flag=True, help="Print what its pull request would say.")
 @options.as_json
-def show(run: str, phase: str | None, diff: bool, html: Path | None, as_json: bool) -> None:
+def show(run: str, phase: str | None, diff: bool, html: Path | None, markdown: bool, as_json: bool) -> None:
     """Show how a run came out and why, or all that one phase did."""
     from foundry.api.history import History
 
     if html and (phase or diff or as_json):
         raise UsageError("--html writes the whole run. Leave out PHASE, --diff and --json.")
+    if markdown and (phase or diff or as_json or html):
+        raise UsageError("--markdown tells of the whole run. Leave out PHASE, --diff, --html and --json.")
     history = History()
     run = history.find(run)
-    if html:
+    if markdown:
+        say(history.markdown(run))
+    elif html:
         _write_report(history, run, html)
     elif diff:
         from foundry.cli.diff import page_diff

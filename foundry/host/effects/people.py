@@ -88,7 +88,7 @@ async def _run_notifier(context: RunContext, command: Command, message: bytes) -
         path, checkout = context.new_output("notify"), Path(context.spec.place.checkout)
     with contextlib.closing(OutputFile(path, context.masker)) as output:
         argv = argv_of(command)
-        child = await context.processes.spawn(argv, checkout, context.environ, "notify", None, path)
+        child = await context.processes.spawn(argv, checkout, context.shared_environ, "notify", None, path)
         exit_code = await run_to_end(context, child, output, TIMEOUT_S, message)
     if exit_code == 0:
         return None

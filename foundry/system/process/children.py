@@ -20,6 +20,7 @@ from foundry.system.process import tree
 from foundry.system.process.confinement import under_seatbelt
 from foundry.system.process.jobs import Jobs
 from foundry.system.threads import in_thread
+from foundry.system.tokens import without_tokens
 
 # Set to anything, this makes Linux do without a subreaper as macOS must, so that tests can cover both.
 FORCE_PORTABLE = "FOUNDRY_PORTABLE_KEEPER"
@@ -174,6 +175,8 @@ class Keepers:
                 stdout=subprocess.DEVNULL,
                 pass_fds=[self._lock_fd],
                 cwd="/",
+                # A child can read its keeper's.
+                env=without_tokens(os.environ),
                 start_new_session=True,
             )
             self._server = process, trio.socket.from_stdlib_socket(ours.dup())

@@ -17,7 +17,7 @@ _ON_MACOS = 'on macOS it is untested, and so is used only with `sandbox = "requi
 def choose(wanted: Sandbox, checkout: Path, worktree: Path, store: Store) -> Sandbox:
     """The configured sandbox, with its paths made absolute, and with what will enforce it on this machine."""
     paths = (_absolute(path, checkout) for path in wanted.writable)
-    chosen, on_macos = Sandbox(wanted.mode, tuple(paths)), sys.platform == "darwin"
+    chosen, on_macos = Sandbox(wanted.mode, tuple(paths), pass_env=wanted.pass_env), sys.platform == "darwin"
     if wanted.mode == "off":
         return chosen
     folders = [folder for place in (worktree, store.root) if os.access(folder := _existing(place), os.W_OK)]

@@ -174,6 +174,11 @@ class Worktree:
         with self._working() as layout:
             return moved_base.take_in(layout, message)
 
+    def take_in_commits(self, theirs: str, shared: str) -> list[str]:
+        """Adds someone's commits to the branch, which they knew up to `shared`, or lists the conflicts."""
+        with self._working() as layout:
+            return moved_base.take_in_commits(layout, theirs, shared)
+
     def marked_files(self, tree: str) -> list[str]:
         """Those with conflict markers. There are none to fear unless the base was moved."""
         base = self._layout.place.base

@@ -48,6 +48,23 @@ def take_in(layout: Layout, message: str) -> tuple[Checkpoint, list[str]]:
     return layout.state.checkpoint, merged.conflicts
 
 
+def take_in_commits(layout: Layout, theirs: str, shared: str) -> list[str]:
+    git = layout.git
+    tip = git.text("rev-parse", layout.branch_ref)
+    if git.contains(tip, theirs):
+        return []
+    # With nothing of ours beyond what they knew, theirs stands even if they have rewritten the history.
+    if tip != shared and not git.contains(theirs, tip):
+        if not (merged := git.merge_trees(tip, theirs)).clean:
+            return merged.conflicts or ["the tree"]
+        message = commits.with_trailer(layout, "Merge the pull request's new commits")
+        theirs = git.commit_merge(merged.tree, (tip, theirs), message)
+    branch.come_back(layout, tip)
+    git.run("update-index", "-q", "--refresh")
+    git.run("reset", "--quiet", "--keep", theirs)
+    return []
+
+
 def marked_files(git: Git, tree: str, parents: tuple[str, str]) -> list[str]:
     """The files of `tree` that have more conflict markers than they had in the two `parents` together."""
     ours, theirs = ({each.path: each for each in diffs.differences(git, parent, tree)} for parent in parents)
