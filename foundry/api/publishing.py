@@ -92,8 +92,8 @@ class Forges:
             base = before.spec.place.base
         if unpushed := git.lines("rev-list", base.commit, f"^{tip}"):
             raise UsageError(
-                f"The base has {counted(len(unpushed), 'commit')} that {remote}/{branch} lacks, "
-                f"and a pull request would publish {'them' if unpushed[1:] else 'it'}. Push first (git push {remote} "
+                f"The base has {counted(len(unpushed), 'commit')} that {remote}/{branch} lacks, and a pull "
+                f"request would publish {'them' if unpushed[1:] else 'it'}. Push first (git push {remote} "
                 f"{base.target}:{branch}), or start from what is there (--base {remote}/{branch})."
             )
 
