@@ -259,7 +259,8 @@ class Foundry(History):
     ) -> list[Task]:
         """Issues of the forge, as requests for `prepare` and `queue`.
 
-        `label` adds the open ones with that label that have had no run. `tell` hears why one is passed over.
+        Without numbers, they are the open ones with `label` that have had no run, and `tell` hears why one is
+        passed over. With numbers, a stranger's issue needs that label from a maintainer.
         """
         from foundry.forge.issues import tasks_of
 

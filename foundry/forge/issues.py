@@ -1,7 +1,7 @@
 """Issues as requests. Only people with write access add to one, or have a stranger's taken up."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 
 from foundry.config.request import Task
 from foundry.errors import ForgeError, UsageError
@@ -17,29 +17,31 @@ _UNSEEN = re.compile(r"<!--.*?(-->|\Z)|^\[[^]\n]*]: *(#|<>) .*?$|[\U000e0000-\U0
 
 def tasks_of(
     connection: Connection,
-    numbers: Iterable[int],
+    numbers: Sequence[int],
     label: str | None,
     known: set[str],
     tell: Callable[[str], None],
 ) -> list[Task]:
-    """A label passes over the issues whose addresses are `known`."""
+    """Alone, a label passes over issues whose addresses are `known`. With numbers, it vouches for each."""
     if label is not None and not label.strip():
         raise UsageError("The label is empty. Name the one that marks an issue for Foundry.")
-    tasks = {number: _named(connection, number) for number in numbers}
-    for issue in connection.forge.labelled(label) if label else ():
-        if issue.url in known or issue.number in tasks:
+    if numbers or label is None:
+        return [_named(connection, number, label) for number in dict.fromkeys(numbers)]
+    tasks = []
+    for issue in connection.forge.labelled(label):
+        if issue.url in known:
             continue
-        if why := _unvouched(connection, issue, label or ""):
+        if why := _unvouched(connection, issue, label):
             tell(
                 f"Issue {issue.number} was not queued: {why}. "
                 f"If you have read it: foundry queue --issue {issue.number}"
             )
         else:
-            tasks[issue.number] = _task_of(connection, issue)._replace(once=True)
-    return list(tasks.values())
+            tasks.append(_task_of(connection, issue)._replace(once=True))
+    return tasks
 
 
-def _named(connection: Connection, number: int) -> Task:
+def _named(connection: Connection, number: int, label: str | None) -> Task:
     try:
         issue = connection.forge.issue(number)
     except ForgeError as error:
@@ -50,6 +52,8 @@ def _named(connection: Connection, number: int) -> Task:
         ) from None
     if issue.is_pull:
         raise UsageError(f"{issue.url} is a pull request. Give the number of an issue.")
+    if why := label and _unvouched(connection, issue, label):
+        raise UsageError(f"Issue {number} is not used: {why}. If you have read it, leave out --label.")
     task = _task_of(connection, issue)
     return task if issue.is_open else task._replace(notes=(f"Issue {number} is closed.", *task.notes))
 

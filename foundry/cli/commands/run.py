@@ -42,12 +42,16 @@ class _Limits(TypedDict):
 @click.option(
     "--issue", type=options.ISSUE, metavar="N", help="Take the request from this issue. REQUEST adds to it."
 )
+@click.option(
+    "--label", metavar="NAME", help="Take a stranger's issue only if a maintainer gave it this label."
+)
 @options.planning
 @options.launching
 def run(
     request: str | None,
     file: str | None,
     issue: int | None,
+    label: str | None,
     dry_run: bool,
     detach: bool,
     as_json: bool,
@@ -56,9 +60,13 @@ def run(
     """Run a pipeline on a request, in a worktree of its own."""
     from foundry.config.request import Task, read_request
 
+    if label is not None and issue is None:
+        raise UsageError(
+            "--label goes with --issue. For every issue with a label, use `foundry queue --label`."
+        )
     foundry = options.engine()
     own = "" if issue and request is None and file is None else read_request(request, file)
-    [task] = foundry.issues(issue) if issue else [Task("")]
+    [task] = foundry.issues(issue, label=label) if issue else [Task("")]
     job = foundry.prepare(task._replace(request=f"{task.request}\n\n{own}".strip()), **choices)
     if dry_run:
         from foundry.views.preview import preview, show_preview
