@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-_WRITERS = {"commit-tree", "merge-tree", "unpack-objects", "update-index", "write-tree"}
+_WRITERS = {"commit-tree", "merge-tree", "pack-objects", "unpack-objects", "update-index", "write-tree"}
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,8 @@ class SpareObjects:
         while not target.exists():
             with suppress(FileExistsError):
                 target.parent.mkdir()
-                shutil.copymode(self.repository, target.parent)
+                with suppress(FileNotFoundError):
+                    shutil.copymode(self.repository, target.parent)
             try:
                 os.link(source, target)
             except (FileExistsError, FileNotFoundError):

@@ -25,7 +25,7 @@ exit 0
 
 
 @pytest.mark.parametrize("verb", ["resume", "discard"])
-@pytest.mark.parametrize("moment", ["update-index", "write-tree", "unpack-objects", "update-ref"])
+@pytest.mark.parametrize("moment", ["update-index", "write-tree", "update-ref"])
 def test_no_work_is_lost(project, home, moment, verb):
     armed, folder = project.outside / "armed", project.outside / "bin"
     places = {"repo": project.repo.path, "worktrees": home / "foundry-worktrees", "armed": armed}

@@ -58,7 +58,7 @@ class Layout:
     @cached_property
     def _base_folders(self) -> frozenset[str]:
         return frozenset(
-            self.shared.fields("ls-tree", "-r", "-d", "-z", "--name-only", self.place.base.commit)
+            self.shared.fields("ls-tree", "-r", "-d", "-z", "--name-only", self.place.base.commit or "HEAD")
         )
 
     def was_copied(self, path: str) -> bool:

@@ -88,7 +88,7 @@ def forget(git: Git, store: Store, run_id: str) -> None:
 def _pack_spare_objects(layout: Layout) -> None:
     """They go with the worktree, and a prune that is under way leaves a new pack alone."""
     if names := "".join(f"{name}\n" for name in layout.spare.loose()):
-        pack = str(layout.spare.repository / "pack" / "pack")
+        pack = str(layout.spare.folder / "pack" / "pack")
         layout.shared.run("pack-objects", "--quiet", "--window=0", pack, stdin=names.encode())
 
 

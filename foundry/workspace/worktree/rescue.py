@@ -145,6 +145,9 @@ def clear_away(layout: Layout, saved: str | None) -> None:
         file.write_bytes(layout.shared.run("cat-file", "blob", blob))
     layout.private.mkdir(parents=True, exist_ok=True)
     write_atomically(listing(layout), json.dumps([found.files, found.modules, found.leftovers]))
+    if found.modules:
+        # Or `git worktree prune` could take their commits, once the worktree is gone from its path.
+        (layout.git_dir / "locked").touch()
     if os.path.lexists(layout.path):
         layout.path.rename(doomed)
     _finish(layout, doomed)
