@@ -325,11 +325,15 @@ def test_an_agents_refused_write_is_named_too(project, home):
     assert 'writable = ["~/.tool"]' in warning
 
 
-def test_a_path_that_the_locale_cannot_name_is_a_mistake(project):
+def test_a_path_that_the_locale_cannot_name_is_writable_too(project, home):
     project.env |= {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     project.configure('writable = ["~/caf\\u00e9"]')
+    (home / "café").mkdir()
+    project.pipeline('name = "write"\nrun = "touch ~/café/made"')
 
-    assert "UTF-8" in project.foundry("run", "Do", "-p", "prompt", exits=2).stderr
+    project.run()
+
+    assert (home / "café/made").exists()
 
 
 def test_a_merge_takes_the_line_too(project, home):
