@@ -11,6 +11,17 @@ class UsageError(FoundryError):
     """Bad usage or configuration. Nothing was started."""
 
 
+class RefusedRepository(UsageError):
+    """There is a repository, and git will not work in it."""
+
+    def __init__(self, cause: str, fix: str) -> None:
+        super().__init__(cause, fix)
+        self.cause, self.fix = cause, fix
+
+    def __str__(self) -> str:
+        return f"{self.cause}\n{self.fix}"
+
+
 class LogError(FoundryError):
     """The event log, or one run in it, cannot be read or written."""
 

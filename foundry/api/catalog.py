@@ -1,17 +1,17 @@
 """What runs can use, and where each thing is defined. Nothing is executed to find out."""
 
-import contextlib
 import inspect
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from foundry.config.catalog import Catalog, Source, load_catalog
 from foundry.config.harnesses import locate
+from foundry.config.installed import absence
 from foundry.config.phases import COMMAND_GATE
 from foundry.config.schema import AgentFile
 from foundry.config.sign_in import custom_models
 from foundry.config.validation import read_file
-from foundry.errors import UsageError
+from foundry.errors import RefusedRepository, UsageError
 from foundry.events.values import Value
 from foundry.workspace.gates import BUILTIN_GATES, GateFunction
 from foundry.workspace.repository import Repository
@@ -48,10 +48,12 @@ class Available:
 
     def __init__(self, path: Path) -> None:
         self._checkout = None
-        with contextlib.suppress(UsageError):
-            self._checkout = Repository.discover(path).checkout
-        self._catalog: Catalog = load_catalog(self._checkout)
         self.warnings: list[str] = []
+        try:
+            self._checkout = Repository.discover(path).checkout
+        except UsageError as error:
+            self.warnings += [str(error)] if isinstance(error, RefusedRepository) else []
+        self._catalog: Catalog = load_catalog(self._checkout)
 
     def agents(self) -> list[Item]:
         return [Item(e.name, e.source, e.description) for e in self._catalog.entries("agents")]
@@ -65,12 +67,9 @@ class Available:
     def harnesses(self) -> list[HarnessItem]:
         items = []
         for name, harness in sorted(self._catalog.harnesses.items()):
-            # Only the program is shown, since its arguments may hold a key.
-            program, default = harness.command[0], harness == self._catalog.harness
+            default = harness == self._catalog.harness
             found = locate(harness, self._checkout or Path())
-            words = f"installed at {found}" if found else f"`{program}` is not installed"
-            if not found and harness.install:
-                words += f". {harness.install}"
+            words = f"installed at {found}" if found else ". ".join(absence(harness))
             if default:
                 words = f"the default; {words}"
             source = self._catalog.sources.get(("harnesses", name), "builtin")

@@ -31,6 +31,7 @@ from foundry.rules.machines import replay
 from foundry.rules.run import Run, actors_of, evolve
 from foundry.system.desktop import in_ci
 from foundry.workspace import attachments
+from foundry.workspace.agent_files import ignored_agent_files
 from foundry.workspace.repository import Repository, branch_of
 from foundry.workspace.sandbox import choose
 
@@ -129,6 +130,7 @@ def plan_run(
     with ThreadPoolExecutor() as threads:
         placing = threads.submit(repository.place, run_id, base or catalog.base, catalog.worktrees)
         looking = threads.submit(repository.start_warnings)
+        listing = threads.submit(ignored_agent_files, repository.checkout)
         try:
             plan = resolve(catalog, pipeline, gates=gates, harness=own.harness, model=own.model)
         finally:
@@ -145,6 +147,8 @@ def plan_run(
         attachments=attachments.examine(flags.attach),
     ).with_settings(
         budget=flags.budget(plan.settings.budget),
+        # The user's patterns come last, so that a `!` can leave one out.
+        copy=(*listing.result(), *plan.settings.copy),
         sandbox=sandbox,
         provider_wait_s=flags.provider_wait_s(catalog),
     )

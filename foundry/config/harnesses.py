@@ -4,7 +4,6 @@ import re
 import shlex
 import shutil
 import sys
-from collections.abc import Mapping
 from pathlib import Path
 
 from foundry.config.schema import HarnessTable
@@ -27,8 +26,8 @@ def _from_npm(name: str, package: str, *command: str, reports_usd: bool) -> Harn
 
 _INSTALL_DROID = "Install it with `curl -fsSL https://app.factory.ai/cli | sh`, then run `droid` to sign in."
 
-# In order of preference: with none configured, the first that is installed is used.
-_DETECTED = (
+# In order of preference, where none is configured.
+DETECTED = (
     Harness("droid", "droid", _speaking_droid(("droid",)), _INSTALL_DROID, reports_usd=False),
     _from_npm("claude", "@agentclientprotocol/claude-agent-acp", "claude-agent-acp", reports_usd=True),
     _from_npm("codex", "@agentclientprotocol/codex-acp", "codex-acp", reports_usd=False),
@@ -40,7 +39,11 @@ _ONLY_BY_NAME = (
     Harness("scripted", "droid", (sys.executable, "-P", "-m", "foundry.testing.agent"), reports_usd=False),
 )
 
-BUILTIN_HARNESSES = {harness.name: harness for harness in (*_DETECTED, *_ONLY_BY_NAME)}
+BUILTIN_HARNESSES = {harness.name: harness for harness in (*DETECTED, *_ONLY_BY_NAME)}
+
+# The programs that only adapt an agent to ACP, each with the agent's own program.
+ADAPTERS = {"claude-agent-acp": "claude", "codex-acp": "codex"}
+NODE_FOR_ADAPTERS = 22
 
 
 # How a command names an ACP agent: as a program, or as a package for npx or node.
@@ -83,15 +86,6 @@ def locate(harness: Harness, root: Path, path: str | None = None) -> str | None:
 def in_worktree(harness: Harness) -> bool:
     """An agent starts in the worktree, so a relative path can be judged only after setup."""
     return "/" in harness.command[0] and not harness.command[0].startswith("/")
-
-
-def install_advice(harness: Harness) -> str:
-    return harness.install or f"Install it, or correct `command` under [harnesses.{harness.name}]."
-
-
-def first_installed(harnesses: Mapping[str, Harness]) -> Harness:
-    candidates = [harnesses[harness.name] for harness in _DETECTED]
-    return next((harness for harness in candidates if shutil.which(harness.command[0])), candidates[0])
 
 
 def define_harness(name: str, table: HarnessTable, below: Harness | None, where: Where) -> Harness:

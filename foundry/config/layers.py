@@ -6,7 +6,8 @@ from typing import Any, Literal, get_args
 
 from msgspec.structs import asdict
 
-from foundry.config.harnesses import BUILTIN_HARNESSES, define_harness, first_installed
+from foundry.config.harnesses import BUILTIN_HARNESSES, define_harness
+from foundry.config.installed import default_harness
 from foundry.config.schema import ConfigFile, HarnessTable, NotifyTable, PriceTable, ProofTable
 from foundry.config.validation import (
     Where,
@@ -64,7 +65,7 @@ class Layers:
         self.files |= {("prices", name): path for name in file.prices}
         if file.model:
             # A model's name means something only to the harness that was in force where it was written.
-            harness = self.values.get("harness") or first_installed(self.harnesses).name
+            harness = self.values.get("harness") or default_harness(self.harnesses).name
             self.models[harness], self.files["models", harness] = file.model, path
 
     def _add_tables(self, file: ConfigFile, where: Where) -> None:
@@ -91,7 +92,7 @@ class Layers:
     def harness(self) -> Harness:
         name = self.values.get("harness")
         if name is None:
-            return first_installed(self.harnesses)
+            return default_harness(self.harnesses)
         if name not in self.harnesses:
             raise self.origins["harness"].unknown("harness", name, self.harnesses)
         return self.harnesses[name]

@@ -6,7 +6,7 @@ from typing import get_args
 
 from foundry.config.catalog import BUILTINS, CONFIG_FILE, PROJECT_FOLDER, Kind, find_entries, load_catalog
 from foundry.config.detect import detect_project
-from foundry.config.harnesses import BUILTIN_HARNESSES
+from foundry.config.harnesses import BUILTIN_HARNESSES, locate
 from foundry.config.validation import Where
 from foundry.errors import UsageError
 from foundry.events.values import Command
@@ -37,11 +37,13 @@ def write_config(checkout: Path) -> Path | None:
     path = checkout / PROJECT_FOLDER / CONFIG_FILE
     if path.exists() or path.is_symlink():
         return None
-    project, harness = detect_project(checkout), load_catalog(checkout).harness.name
+    project, harness = detect_project(checkout), load_catalog(checkout).harness
+    # A harness from the user's own configuration would be unknown to the rest of their team.
+    is_builtin = harness.name in BUILTIN_HARNESSES
+    name = harness.name if is_builtin and locate(harness, checkout) else None
     text = _CONFIG.format(
         harnesses=", ".join(BUILTIN_HARNESSES),
-        # A harness from the user's own configuration would be unknown to the rest of their team.
-        harness=_line("harness", harness if harness in BUILTIN_HARNESSES else None, "droid"),
+        harness=_line("harness", name, harness.name if is_builtin else "droid"),
         setup=_line("setup", project.setup, "make install"),
         test=_line("test", project.test, "make test"),
     )

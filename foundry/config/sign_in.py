@@ -44,7 +44,8 @@ class SignIn:
     """`logins` are files below the folder that `home_variable` names, or else `home_default` at home.
 
     `own_models` lists the models that bring their own key. `unseen` names where else the program may find
-    credentials, so that finding none proves nothing.
+    credentials, so that finding none proves nothing. `account` is a file and a word in it, which tell of a
+    login that is kept in the keychain.
     """
 
     fix: str
@@ -54,6 +55,7 @@ class SignIn:
     own_models: Callable[[], Collection[str]] = tuple
     home_default: str = ""
     unseen: str = ""
+    account: tuple[str, bytes] | None = None
 
     def evidence(self, environ: Mapping[str, str]) -> str | None:
         """The first sign of a key or login, in words."""
@@ -64,6 +66,10 @@ class SignIn:
         for login in (home / name for name in self.logins):
             if login.is_file() and login.stat().st_size:
                 return f"a login is kept in {login}"
+        if self.account:
+            file = Path(environ.get(self.home_variable) or Path.home(), self.account[0])
+            if file.is_file() and self.account[1] in file.read_bytes():
+                return f"an account is named in {file}"
         return None
 
 
@@ -88,9 +94,10 @@ SIGN_INS = {
         home_variable="CLAUDE_CONFIG_DIR",
         home_default=".claude",
         unseen="the keychain or its settings",
+        account=(".claude.json", b'"oauthAccount"'),
     ),
     "codex": SignIn(
-        fix="Run `codex login`, or `codex login --with-api-key` with a key on its input.",
+        fix="Run `codex login`, or set OPENAI_API_KEY.",
         variables=("CODEX_API_KEY", "OPENAI_API_KEY"),
         logins=("auth.json",),
         home_variable="CODEX_HOME",

@@ -1,7 +1,7 @@
 """The interface that each agent protocol implements, and `launch`, which picks one."""
 
 from base64 import b64encode
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from typing import NamedTuple, Protocol
 
@@ -20,7 +20,8 @@ class SessionSetup(Value, frozen=True):
     """With `session_id`, that session is reloaded, and `counted` is its spend that the log already has.
 
     `autonomy` (None for a read-only agent) and `earlier` serve a protocol that cannot ask or remember.
-    `attachments` is the folder of the run's attached files, which the agent must be able to read.
+    `attachments` is the folder of the run's attached files, which the agent must be able to read. `checkout`
+    is the user's, for which `cwd` stands in.
     """
 
     cwd: str
@@ -34,6 +35,7 @@ class SessionSetup(Value, frozen=True):
     agent: str = ""
     confined: bool = False
     attachments: str | None = None
+    checkout: str | None = None
 
 
 class Image(NamedTuple):
@@ -99,13 +101,17 @@ class SingleTurn(NamedTuple):
 
 
 class Launch(NamedTuple):
-    """`env` is added to the agent's environment. It may edit `stamped_files` as it opens a session."""
+    """`env` is added to the agent's environment. It may edit `stamped_files` as it opens a session.
+
+    If no session opens, `second_try` may give another way to start the agent.
+    """
 
     argv: tuple[str, ...]
     env: dict[str, str]
     wire: Wire
     single_turn: SingleTurn | None = None
     stamped_files: tuple[str, ...] = ()
+    second_try: Callable[[], "Launch | None"] = lambda: None
 
 
 def launch(harness: Harness, setup: SessionSetup, environ: Mapping[str, str]) -> Launch:

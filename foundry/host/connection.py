@@ -8,7 +8,15 @@ import trio
 from msgspec.structs import replace
 
 from foundry.events.record import AnyEvent
-from foundry.events.session import AgentSpoke, RequestDecided, SessionOpened, TurnEnded, UsageReported
+from foundry.events.session import (
+    AgentSpoke,
+    RequestDecided,
+    SessionOpened,
+    ToolFinished,
+    ToolStarted,
+    TurnEnded,
+    UsageReported,
+)
 from foundry.harness.agent_output import bounded
 from foundry.harness.jsonrpc import FrameTooLarge, LineBuffer, Refused
 from foundry.harness.protocol import Image, Launch
@@ -26,6 +34,8 @@ CATCH_UP_S = 0.02
 OPENING_S = 120
 # A process that serves one turn is silent while it works, so its whole turn gets this many idle timeouts.
 PATIENCE = 3
+# A quiet build cannot be told from a call that hangs, so an open tool call gets this many idle timeouts.
+CALL_PATIENCE = 10
 STDERR_QUOTED = 1000
 # Of a longer line of stderr, the wire may hear only the two ends.
 STDERR_LINE = 16_384
@@ -52,6 +62,9 @@ class Connection:
         self._idle_s = idle_s
         self._opening_s = min(OPENING_S, idle_s)
         self._silent_at = trio.current_time() + self._opening_s
+        # The open tool calls' titles by id. Their output does not put off `_overdue_at`, or a server would.
+        self._calls: dict[str, str] = {}
+        self._overdue_at = math.inf
         self._stall: Refused | None = None
         self._stalled_at = math.inf
         self._reading = trio.CancelScope()
@@ -87,6 +100,7 @@ class Connection:
 
     def reply(self, decision: RequestDecided) -> None:
         self._wire.reply(decision)
+        self._note_progress()
         self._flush()
 
     async def listen(self) -> list[AnyEvent]:
@@ -143,8 +157,11 @@ class Connection:
 
     async def _read(self) -> None:
         chunk = None
+        is_working = self._calls and not self._stall
         with (
-            trio.move_on_at(min(self._silent_at, self._stalled_at)) as timer,
+            trio.move_on_at(
+                self._overdue_at if is_working else min(self._silent_at, self._stalled_at)
+            ) as timer,
             trio.CancelScope() as self._reading,
         ):
             chunk = await self._child.stdout.receive_some()
@@ -163,10 +180,19 @@ class Connection:
         if self._opened:
             self._silent_at = trio.current_time() + self._idle_s
 
+    def _note_progress(self) -> None:
+        self._overdue_at = trio.current_time() + CALL_PATIENCE * self._idle_s
+
     def _is_last(self, ended: TurnEnded) -> bool:
         return ended.ending != "completed"
 
     def _silence(self) -> TurnEnded:
+        if self._calls:
+            detail = (
+                f"a tool call did not return in {CALL_PATIENCE * self._idle_s:g} s, which is {CALL_PATIENCE} "
+                f"times `idle_timeout`. If it needs longer, raise that.\n{[*self._calls.values()][-1]}"
+            )
+            return TurnEnded("silent", detail=detail)
         detail = f"the agent was silent for {self._idle_s:g} s. If it needs longer, raise `idle_timeout`."
         return TurnEnded("silent", detail=detail)
 
@@ -214,6 +240,12 @@ class Connection:
 
     def _note(self, event: AnyEvent) -> None:
         self._opened |= isinstance(event, SessionOpened)
+        if isinstance(event, ToolStarted):
+            self._calls[event.id] = event.title or event.name
+        elif isinstance(event, ToolFinished):
+            self._calls.pop(event.id, None)
+        if isinstance(event, ToolStarted | ToolFinished | AgentSpoke):
+            self._note_progress()
         if isinstance(event, AgentSpoke):
             self._speech.append(event.text)
         else:

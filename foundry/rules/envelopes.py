@@ -17,6 +17,7 @@ from foundry.errors import FoundryError
 from foundry.events.spec import Agent
 from foundry.text import shortened
 
+NO_ENVELOPE = 'The reply has no envelope: a JSON object with "status" and "summary".'
 SUBJECT_LENGTH = 72
 BODY_LENGTH = 4000
 # Quantifiers are possessive, and a key holds no brace, so that no stretch of text is read twice.
@@ -83,7 +84,7 @@ def _last_envelope(reply: str) -> str:
         elif _ENVELOPE_KEY.search(reply, span.start, span.end) or _is_cut_off(reply, span):
             last = span
     if last is None:
-        raise EnvelopeFault('The reply has no envelope: a JSON object with "status" and "summary".')
+        raise EnvelopeFault(NO_ENVELOPE)
     return reply[last.start : last.end]
 
 

@@ -9,6 +9,8 @@
   envelope has retries of its own, and the other faults share theirs.
 """
 
+import re
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -26,13 +28,14 @@ from foundry.events.spec import AgentPhase, AskPhase, CommandPhase, CommitPhase,
 from foundry.events.values import PASSING, Brief, Checkpoint, GateResult, Usage, Value
 from foundry.rules import commands, commit, feedback, proof
 from foundry.rules import work as work_rules
-from foundry.rules.envelopes import EnvelopeFault, parse_envelope
+from foundry.rules.envelopes import NO_ENVELOPE, EnvelopeFault, parse_envelope
 from foundry.rules.feedback import Loop
 from foundry.rules.news import Conditions, News, Reply, RoundAssignment, TurnAssignment
 from foundry.rules.prompts import render
 from foundry.rules.questions import NOBODY_ANSWERED, NOBODY_TO_ASK, ask
 from foundry.rules.steps import AwaitAnswer, BeginTurn, CheckWrites, RunGates, Step, Wait, addressed
 from foundry.rules.work import Work
+from foundry.text import shortened
 
 RELOADS = 1
 # What stands in for a protocol that keeps failing. It cannot ask permission, so only readers may use it.
@@ -40,6 +43,10 @@ FALLBACKS: dict[WireProtocol, WireProtocol] = {"droid": "droid-oneshot"}
 # Denials spend no retry, so they need a limit of their own to end an agent that only ever insists.
 DENIED_TURNS = 20
 EVIDENCE_LINES = 40
+QUOTED_CHARS = 800
+# A terminal shows only so much of each line.
+QUOTED_WIDTH = 280
+_QUESTION = re.compile(r"\?(?!\w)|[\uff1f\u061f]")
 
 
 class Attempt(Value, frozen=True):
@@ -77,6 +84,8 @@ class Round(Value, frozen=True, tag=True):
 
     attempt: Attempt | None = None
     envelope_faults: int = 0
+    # The replies that had nothing like an envelope, since the last that had.
+    prose: tuple[str, ...] = ()
     # Those of the boundary, of secrets, of conflict markers and of gates.
     faults: int = 0
     denied_turns: int = 0
@@ -141,10 +150,14 @@ def _evolve_attempt(round: Round, attempt: Attempt, news: AnyEvent | Reply) -> R
             # These stay where they are, so they count only once the agent has had its whole turn.
             at_fault = bool(news.undone or ((news.leaks or news.markers) and _completed(attempt)))
         case phases.EnvelopeParsed():
+            round = replace(round, prose=())
             attempt = replace(attempt, envelope=round.work.envelopes[news.phase])
             at_fault = bool(_secret_in_message(attempt))
         case phases.EnvelopeRefused():
-            round = replace(round, envelope_faults=round.envelope_faults + 1)
+            said = attempt.reply.end.reply.strip() if attempt.reply else ""
+            said = shortened(said, QUOTED_CHARS, " [{} characters omitted] ".format)
+            prose = (*round.prose, said) if news.fault == NO_ENVELOPE else ()
+            round = replace(round, envelope_faults=round.envelope_faults + 1, prose=prose)
             attempt = replace(attempt, envelope_fault=news.fault)
         case phases.GatesRun():
             failed = not all(result.passed for result in news.results)
@@ -329,7 +342,7 @@ def _seek_envelope(round: Round, phase: AgentPhase, attempt: Attempt, reply: Rep
     plan = round.work.spec.plan
     if (fault := attempt.envelope_fault) is not None:
         if round.envelope_faults > plan.settings.envelope_retries:
-            return PhaseFinished(phase.name, "fail", f"{phase.agent} gave no valid envelope", fault)
+            return PhaseFinished(phase.name, "fail", _without_envelope(round, phase), fault)
         return _new_turn(round, Brief("envelope", fault))
     try:
         message = commit.standing_message(round.work, phase.name)
@@ -340,6 +353,23 @@ def _seek_envelope(round: Round, phase: AgentPhase, attempt: Attempt, reply: Rep
         if reply.denials:
             return _explain_denials(round, phase, reply)
         return phases.EnvelopeRefused(phase.name, str(error))
+
+
+def _without_envelope(round: Round, phase: AgentPhase) -> str:
+    """An agent that keeps to prose is mostly waiting for a person, who must hear what it said."""
+    spec, replies = round.work.spec, list(dict.fromkeys(filter(None, round.prose)))
+    if not replies:
+        return f"{phase.agent} gave no valid envelope"
+    questions = list(filter(_QUESTION.search, replies))
+    # Asked again for an envelope, it may only point back to its first reply.
+    shown = dict.fromkeys([(questions or replies)[0], (questions or replies)[-1]])
+    lines = (line for reply in shown for line in reply.splitlines())
+    quote = "\n".join(f"> {part}" for line in lines for part in textwrap.wrap(line, QUOTED_WIDTH))
+    to = "" if phase == spec.plan.builder else f" --to {phase.name}"
+    return (
+        f"{phase.agent} gave no valid envelope, and {'asked' if questions else 'said'}:\n{quote}\n"
+        f'Answer with `foundry resume {spec.id} "..."{to}`.'
+    )
 
 
 def _judge_work(round: Round, phase: AgentPhase, attempt: Attempt, reply: Reply) -> Step:

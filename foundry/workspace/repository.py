@@ -1,6 +1,7 @@
 """The user's repository: finding it, and deciding where a run in it will happen."""
 
 import os
+import re
 import tempfile
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -9,7 +10,7 @@ from typing import Self
 
 from msgspec.structs import replace
 
-from foundry.errors import GitError, UsageError
+from foundry.errors import GitError, RefusedRepository, UsageError
 from foundry.events.spec import Base, Place
 from foundry.events.store import Store
 from foundry.text import listed_paths, printable
@@ -32,6 +33,8 @@ class Repository:
                 "rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir"
             )
         except GitError as error:
+            if refusal := _refusal(path, error):
+                raise refusal from error
             folder = "This folder" if path == Path() else printable(str(path))
             raise UsageError(
                 f"{folder} is not in a git checkout. Change to one, or run `git init`.\n{error}"
@@ -147,6 +150,19 @@ class Repository:
                 '`git config --global user.name "Your Name"` and '
                 "`git config --global user.email you@example.com`."
             ) from error
+
+
+def _refusal(path: Path, error: GitError) -> RefusedRepository | None:
+    """Git translates its sentences, so this goes by the command that it suggests, and by the files."""
+    if command := re.search(r"git config --global --add safe\.directory .*", str(error)):
+        cause = (
+            "Git refuses this repository, because another user owns it and safe.directory does not list it."
+        )
+        return RefusedRepository(cause, f"If you trust it, run `{command[0]}`.")
+    start = Path(os.path.abspath(path))  # noqa: PTH100 (resolve() would raise on a loop of links)
+    if start.is_dir() and any(os.path.lexists(folder / ".git") for folder in (start, *start.parents)):
+        return RefusedRepository(str(error), "Put that right, so that `git status` works here.")
+    return None
 
 
 def branch_of(run_id: str) -> str:

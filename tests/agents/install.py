@@ -4,11 +4,13 @@ It needs npm and the network, which the tests lack. All goes into FOUNDRY_AGENT_
 .cache/agents. Running it again changes nothing.
 """
 
+import hashlib
 import os
 import shutil
 import subprocess
 import sys
 import tarfile
+import tomllib
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -57,6 +59,12 @@ PYTHON_PROJECT = CACHE / "cachetools-6.2.6"
 NODE_PROJECT = CACHE / "object-path-0.11.8"
 WHEELS = ("pytest==8.4.2", "setuptools==80.9.0", "wheel==0.45.1")
 NPM_FLAGS = ("--ignore-scripts", "--no-audit", "--no-fund", "--no-package-lock")
+
+# What a newcomer downloads: the adapters, unpinned as in Foundry's advice, and what Foundry's wheel needs.
+ADAPTERS = CACHE / "adapters"
+_PROJECT = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())
+_NEEDS = (*_PROJECT["build-system"]["requires"], *_PROJECT["project"]["dependencies"])
+DEPENDENCIES = CACHE / f"dependencies-{hashlib.sha256(repr((_NEEDS, sys.version)).encode()).hexdigest()[:8]}"
 
 
 def is_new_enough(node):
@@ -148,6 +156,20 @@ def download_node_project():
         (folder / "registry").write_bytes(subprocess.check_output(["npm", "config", "get", "registry"]))
 
 
+def download_adapters():
+    with filling(ADAPTERS) as folder:
+        names = (AGENTS[name].name for name in ("claude-agent-acp", "codex-acp"))
+        places = ("--prefix", folder / "trial", "--cache", folder / "cache")
+        call("npm", "install", "--global", *places, "--loglevel=error", *NPM_FLAGS, *names)
+        shutil.rmtree(folder / "trial")
+        (folder / "registry").write_bytes(subprocess.check_output(["npm", "config", "get", "registry"]))
+
+
+def download_dependencies():
+    with filling(DEPENDENCIES) as folder:
+        call(sys.executable, "-m", "pip", "download", "--quiet", "--dest", folder, *_NEEDS)
+
+
 def main():
     if not shutil.which("npm"):
         sys.exit("npm was not found. Install Node.js, then run this again.")
@@ -162,6 +184,8 @@ def main():
     for folder, download in (
         (PYTHON_PROJECT, download_python_project),
         (NODE_PROJECT, download_node_project),
+        (ADAPTERS, download_adapters),
+        (DEPENDENCIES, download_dependencies),
     ):
         if not folder.exists():
             download()

@@ -70,6 +70,7 @@ class ScriptedModel:
     def __init__(self, script: Iterable[Step] = ()) -> None:
         self.script = list(script)
         self.requests: list[Json] = []
+        self.authorizations: set[str | None] = set()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _handler_for(self))
         self.origin = f"http://127.0.0.1:{self._server.server_port}"
         self.url = f"{self.origin}/v1"
@@ -109,6 +110,7 @@ def _handler_for(model: ScriptedModel) -> type[BaseHTTPRequestHandler]:
         def do_POST(self) -> None:
             path = urlsplit(self.path).path
             request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+            model.authorizations.add(self.headers["authorization"])
             # Gemini's API names the model in the path.
             request.setdefault("model", path.rpartition("/")[2].partition(":")[0])
             step = model.next_step(request) if path.endswith(tuple(APIS)) else refuse(404)

@@ -79,3 +79,13 @@ def test_jobs_end_with_the_turn_but_the_session_and_its_servers_stay(harness, po
             [bash] = (tool for tool in project.model.requests[0]["tools"] if tool["name"] == "Bash")
             assert "run_in_background" not in bash["input_schema"]["properties"]
     assert seen.read_text().split() == servers.read_text().split() * 2
+
+
+def test_a_quiet_build_may_outlast_the_idle_timeout(project):
+    # A session must open in that time too.
+    project.configure('idle_timeout = "20s"')
+    project.script(shell("sleep 25 && touch built"), envelope())
+
+    run = project.run()
+
+    assert project.repo.git("diff", "--name-only", "main", run["branch"]) == "built"

@@ -7,7 +7,9 @@ from foundry.config.scaffold import copy_builtin, write_config
 from foundry.errors import UsageError
 
 
-def test_the_written_config_spells_out_what_was_detected(tmp_path):
+def test_the_written_config_spells_out_what_was_detected(tmp_path, monkeypatch):
+    (tmp_path / "gemini").touch(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
     (tmp_path / "package.json").write_text('{"scripts": {"test": "jest"}, "dependencies": {"a": "1"}}')
     (tmp_path / "package-lock.json").write_text("{}")
     detected = load_catalog(tmp_path).settings
@@ -19,8 +21,9 @@ def test_the_written_config_spells_out_what_was_detected(tmp_path):
     assert (written.proof.detected, detected.proof.detected) == ((), ("setup", "test"))
 
 
-def test_what_was_not_detected_is_left_as_a_comment(tmp_path):
-    assert tomllib.loads(write_config(tmp_path).read_text()) == {"harness": "droid", "commands": {}}
+def test_what_was_not_detected_is_left_as_a_comment(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert tomllib.loads(write_config(tmp_path).read_text()) == {"commands": {}}
 
 
 def test_nothing_is_overwritten(tmp_path):

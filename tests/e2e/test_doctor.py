@@ -1,5 +1,7 @@
 """`foundry doctor`, on healthy and broken projects."""
 
+import os
+
 import pytest
 
 from foundry.events.run import RunFinished
@@ -15,6 +17,13 @@ def doctor(project, *failing):
     assert {name for name, each in found.items() if not each["ok"]} == set(failing)
     assert all(found[name]["fix"] for name in failing)
     return found
+
+
+@pytest.fixture
+def ps(project):
+    """droid needs one, and the machine may have none."""
+    (project.outside / "ps").touch(0o755)
+    project.env["PATH"] = f"{os.environ['PATH']}{os.pathsep}{project.outside}"
 
 
 def test_warnings_do_not_fail_and_nothing_is_run_or_created(project):
@@ -58,7 +67,7 @@ def test_every_check_is_reported_whatever_is_broken(project, fault):
         project.history.repository.store.database.unlink()
 
 
-def test_droid_needs_a_program_and_credentials_which_are_never_shown(project, home):
+def test_droid_needs_a_program_and_credentials_which_are_never_shown(project, home, ps):
     project.configure(f'harness = "droid"\n[harnesses.droid]\ncommand = ["{project.outside}/droid"]')
     doctor(project, "droid", "auth")
 
@@ -102,7 +111,7 @@ def test_advice_to_commit_everything_first_names_the_caches_to_ignore(project):
     assert found["fix"].startswith("First add to .gitignore: .venv, node_modules\n")
 
 
-def test_a_custom_model_stands_in_for_a_login_only_once_it_is_chosen(project, home):
+def test_a_custom_model_stands_in_for_a_login_only_once_it_is_chosen(project, home, ps):
     (home / ".factory").mkdir()
     (home / ".factory" / "settings.json").write_text('{"customModels": [{"model": "mine"}]}')
     (project.outside / "droid").touch(0o755)

@@ -1,10 +1,13 @@
 """Finding the envelope in a reply, and turns that end without one."""
 
+import shlex
+
 import psutil
+import pytest
 
 from foundry.events.phase import EnvelopeParsed
 from foundry.events.session import SessionOpened, ToolFinished, ToolStarted
-from foundry.testing import Turn, die, envelope, hang, provider_error, say, write
+from foundry.testing import Turn, die, envelope, hang, provider_error, say, sneak, write
 from tests.support.driving import phase
 
 
@@ -37,6 +40,29 @@ def test_an_agent_that_never_gives_an_envelope_is_rejected(project):
     project.script(Turn(say("Done."), repeat=True))
 
     assert phase(project.run(pipeline="scout", status="rejected"), "scout")["attempts"] == 4
+
+
+QUESTION = "Should the flag be --loud or --verbose?"
+
+
+@pytest.mark.parametrize("pipeline", ["scout", "prompt", "test"])
+def test_a_question_in_prose_is_quoted_and_the_command_that_is_given_answers_it(project, pipeline):
+    project.agent("asker", 'envelope = "generic"\nwrites = []')
+    project.pipeline('name = "first"\nagent = "asker"', 'name = "build"\nagent = "builder"')
+    project.script(Turn(say(f"I have looked.\n{QUESTION}")), Turn(say("I am still waiting."), repeat=True))
+
+    said = project.foundry("run", "Add a flag", "-p", pipeline, exits=1).stdout
+
+    detail = project.json("show")["outcome_detail"]
+    project.foundry("show", "--html", project.outside / "report.html", exits=0)
+    for text in (said.rpartition("Rejected:")[2], detail, (project.outside / "report.html").read_text()):
+        assert QUESTION in text and "Answer with" in text
+
+    command = shlex.split(detail.split("`")[-2].replace("...", "Call it --loud"))
+    project.script(Turn(envelope(), repeat=True))
+    assert project.json(*command[1:])["status"] == "accepted"
+    first, *_, answer = project.transcript.prompts()[:5]
+    assert "Call it --loud" in answer.text and answer.session == first.session
 
 
 def test_a_custom_field_is_shown_required_typed_and_handed_on(project):
@@ -96,6 +122,16 @@ def test_a_silent_agent_fails_the_run_and_is_not_left_running(project):
     (prompt,) = project.transcript.prompts()
     assert "silent" in run["outcome_detail"]
     assert not psutil.pid_exists(prompt.pid)
+
+
+def test_a_quiet_command_may_outlast_the_idle_timeout_and_silence_after_it_may_not(project):
+    project.configure('idle_timeout = "2s"')
+    project.script(Turn(sneak("sleep 3"), hang(times=None)))
+
+    run = project.run(pipeline="prompt", status="failed")
+
+    assert [event.ok for event in project.events(ToolFinished)] == [True]
+    assert "silent for 2 s" in run["outcome_detail"]
 
 
 def test_an_agent_that_only_prints_and_never_opens_a_session_is_given_up_on(project):

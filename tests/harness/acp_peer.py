@@ -12,6 +12,7 @@ from foundry.harness.protocol import SessionSetup
 
 PARAMS = {
     "initialize": schema.InitializeRequest,
+    "authenticate": schema.AuthenticateRequest,
     "session/new": schema.NewSessionRequest,
     "session/load": schema.LoadSessionRequest,
     "session/resume": schema.ResumeSessionRequest,
@@ -41,9 +42,10 @@ def validate(frame):
 
 
 class Peer:
-    def __init__(self, harness="mine", **setup):
+    def __init__(self, harness="mine", environ=(), **setup):
         harness = BUILTIN_HARNESSES.get(harness) or Harness(harness, "acp", ("my-agent",))
-        self.wire = launch(harness, SessionSetup(**{"cwd": "/repo"} | setup), {}).wire
+        self.launch = launch(harness, SessionSetup(**{"cwd": "/repo"} | setup), dict(environ))
+        self.wire = self.launch.wire
         self.events = []
         self._sent = []
 

@@ -1,4 +1,4 @@
-"""A whole run on an agent that logs a provider's error as OpenCode does, and then sleeps."""
+"""Whole runs on agents that stop making progress: asleep on a provider's error, or in a tool call."""
 
 import json
 import os
@@ -40,3 +40,28 @@ def test_the_turn_ends_as_a_refusal_and_not_as_silent(project, case, idle, cause
 
     assert (ended.ending, ended.refusal.cause) == ("error", cause)
     assert not any(sys.executable in command for command in still_running(project))
+
+
+SERVER = """
+import json, sys, time
+for frame in map(json.loads, sys.stdin):
+    while frame["method"] == "session/prompt":
+        update = {"sessionUpdate": "tool_call", "toolCallId": "c", "status": "in_progress"}
+        update["title"] = "npm start"
+        print(json.dumps({"method": "session/update", "params": {"update": update}}), flush=True)
+        time.sleep(float(sys.argv[1]))
+    print(json.dumps({"id": frame["id"], "result": {"protocolVersion": 1, "sessionId": "s"}}), flush=True)
+"""
+
+
+@pytest.mark.parametrize("pause", ["0.05", "3600"], ids=["chatty", "quiet"])
+def test_a_tool_call_that_never_returns_ends_the_run_and_is_named(project, pause):
+    command = json.dumps([sys.executable, "-S", "-c", SERVER, pause])
+    own = f'[harnesses.own]\nprotocol = "acp"\ncommand = {command}'
+    project.configure(f'harness = "own"\nidle_timeout = "1s"\n{own}')
+    project.pipeline(BUILD)
+
+    detail = project.run(status="failed")["outcome_detail"]
+
+    assert "did not return in 10 s" in detail and detail.endswith("npm start")
+    assert not still_running(project)

@@ -7,7 +7,7 @@ from typing import TypeVar
 from foundry.api.doctor import harnesses, project
 from foundry.api.engine import Foundry
 from foundry.config.catalog import load_catalog
-from foundry.errors import FoundryError, describe
+from foundry.errors import FoundryError, RefusedRepository, describe
 from foundry.system.diagnostics import Finding, Topic, check_git, check_os, check_path
 
 T = TypeVar("T")
@@ -16,15 +16,17 @@ T = TypeVar("T")
 def diagnose(path: Path) -> list[Finding]:
     """Every check has a finding, whatever is broken. One that depends on a failed one is a warning."""
     git, repo = check_git(), Topic("repo", "Repository")
-    foundry, no_repo = _attempt(lambda: Foundry(path)) if git.ok else (None, "")
+    foundry, no_repo = _attempt(lambda: Foundry(path)) if git.ok else (None, None)
     repository = foundry.repository if foundry else None
     # The sweep comes first, as in any launch that is not read-only.
     log = _check(Topic("log", "Event log"), project.log, foundry)
     catalog, no_catalog = _attempt(lambda: load_catalog(repository.checkout if repository else None))
     if repository:
         found = repo.passes(str(repository.checkout))
+    elif isinstance(no_repo, RefusedRepository):
+        found = repo.fails(no_repo.cause, no_repo.fix)
     elif git.ok:
-        found = repo.fails(no_repo.partition("\n")[2], "Change to a git checkout, or run `git init`.")
+        found = repo.fails(_words(no_repo).partition("\n")[2], "Change to a git checkout, or run `git init`.")
     else:
         found = repo.warns("not checked without git")
     return [
@@ -40,16 +42,20 @@ def diagnose(path: Path) -> list[Finding]:
         _check(Topic("worktrees", "Worktrees"), project.worktrees, repository, catalog),
         _check(Topic("sandbox", "Sandbox"), project.sandbox, repository, catalog),
         _check(Topic("identity", "Git identity"), project.identity, repository),
-        project.configuration(Topic("config", "Configuration"), catalog, no_catalog),
+        project.configuration(Topic("config", "Configuration"), catalog, _words(no_catalog)),
         log,
     ]
 
 
-def _attempt(make: Callable[[], T]) -> tuple[T | None, str]:
+def _attempt(make: Callable[[], T]) -> tuple[T | None, Exception | None]:
     try:
-        return make(), ""
+        return make(), None
     except (FoundryError, OSError) as error:
-        return None, describe(error)
+        return None, error
+
+
+def _words(error: Exception | None) -> str:
+    return describe(error) if error else ""
 
 
 def _check(topic: Topic, check: Callable[..., Finding], *needs: object) -> Finding:
@@ -59,5 +65,5 @@ def _check(topic: Topic, check: Callable[..., Finding], *needs: object) -> Findi
         return topic.warns(f"not checked without {lacking}")
     finding, error = _attempt(lambda: check(topic, *needs))
     return finding or topic.fails(
-        error, "Put that right (`git status` may say more), then run `foundry doctor`."
+        _words(error), "Put that right (`git status` may say more), then run `foundry doctor`."
     )

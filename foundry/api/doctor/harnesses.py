@@ -4,25 +4,29 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from foundry.config.agents import load_agent
 from foundry.config.catalog import Catalog
-from foundry.config.harnesses import BUILTIN_HARNESSES, in_worktree, install_advice, locate, program_of
+from foundry.config.harnesses import BUILTIN_HARNESSES, in_worktree, locate, program_of
+from foundry.config.installed import advice, default_harness, has_no_agent, missing_helper
 from foundry.config.sign_in import SIGN_INS
 from foundry.errors import UsageError
 from foundry.events.spec import Harness
 from foundry.system.diagnostics import Finding, Topic
 
-_DROID = Topic("droid", "Harness droid")
+# It is there for programs, which may count on every id.
+DROID_UNUSED = Topic("droid", "Harness droid").passes("not needed, since no agent uses it")
 _AUTH = Topic("auth", "Sign-in")
 
 
 def check(catalog: Catalog | None, checkout: Path) -> list[Finding]:
+    findings = {"droid": DROID_UNUSED}
     if catalog is None:
-        droid = _installed(BUILTIN_HARNESSES["droid"], checkout, has_setup=False)
-        unknown = "not checked without a valid configuration"
-        return [droid if droid.ok else _DROID.warns(droid.detail, droid.fix), _AUTH.warns(unknown)]
+        likely = _installed(default_harness(BUILTIN_HARNESSES), checkout, has_setup=False)
+        findings[likely.id] = replace(likely, ok=True, warning=not likely.ok)
+        return [*findings.values(), _AUTH.warns("not checked without a valid configuration")]
     used = _in_use(catalog)
-    findings = {"droid": _DROID.passes("not needed, since no agent uses it")}
     findings |= {each.name: _installed(each, checkout, bool(catalog.settings.setup)) for each in used}
     return [*findings.values(), _signed_in(used)]
 
@@ -42,11 +46,11 @@ def _installed(harness: Harness, checkout: Path, has_setup: bool) -> Finding:
     # Only the program is shown, since its arguments may hold a key.
     topic, program = Topic(harness.name, f"Harness {harness.name}"), harness.command[0]
     if found := locate(harness, checkout):
-        return topic.passes(f"installed at {found}")
+        lack = missing_helper(harness)
+        return topic.fails(*lack) if lack else topic.passes(f"installed at {found}")
     if has_setup and in_worktree(harness):
         return topic.passes(f"`{program}` is left to setup")
-    others = "`foundry catalog models` lists the other agents that Foundry can drive."
-    return topic.fails(f"`{program}` was not found", f"{install_advice(harness)}\n{others}")
+    return (topic._replace(label="Harness") if has_no_agent(harness) else topic).fails(*advice(harness))
 
 
 def _signed_in(used: dict[Harness, set[str | None]]) -> Finding:
@@ -62,6 +66,8 @@ def _signed_in(used: dict[Harness, set[str | None]]) -> Finding:
                         fixes.append(f'Set model = "{next(iter(own))}" in .foundry/config.toml, or sign in.')
             except (UsageError, OSError) as error:
                 evidence, lack = None, str(error)
+            if not evidence and has_no_agent(harness):
+                return _AUTH.fails("there is no agent yet", "Install one, and run `foundry doctor` again.")
             if sign_in.unseen:
                 lack = f"no key or login was found, though it may have one in {sign_in.unseen}"
             certain |= not (evidence or sign_in.unseen)

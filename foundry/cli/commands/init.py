@@ -4,12 +4,16 @@ import os
 import shlex
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from foundry.cli import options
 from foundry.cli.commands.run import drive
 from foundry.cli.output import EXIT_CODES, can_draw, emit, say, say_json
+
+if TYPE_CHECKING:
+    from foundry.system.diagnostics import Finding
 
 _CATALOGS = ("agents", "pipelines", "gates", "harnesses", "models")
 _TO_TRY = {
@@ -65,7 +69,6 @@ def init(copy: str | None) -> None:
     from foundry.api.doctor import diagnose
     from foundry.api.history import History
     from foundry.config.scaffold import copy_builtin, write_config
-    from foundry.views.maintenance import show_findings
     from foundry.views.text import plain
 
     checkout = History().repository.checkout
@@ -74,7 +77,14 @@ def init(copy: str | None) -> None:
         say(f"Wrote {plain(os.path.relpath(written))}")
     else:
         say(".foundry/config.toml exists, and was left as it is.")
-    say(f"\n{show_findings(diagnose(checkout))}")
+    say(f"\n{_shown(diagnose(checkout))}")
+
+
+def _shown(findings: "list[Finding]") -> str:
+    from foundry.api.doctor.harnesses import DROID_UNUSED
+    from foundry.views.maintenance import show_findings
+
+    return show_findings([finding for finding in findings if finding != DROID_UNUSED])
 
 
 @click.command(epilog=options.example("foundry doctor"))
@@ -82,10 +92,9 @@ def init(copy: str | None) -> None:
 def doctor(as_json: bool) -> None:
     """Check the machine and the project, and say how to fix them."""
     from foundry.api.doctor import diagnose
-    from foundry.views.maintenance import show_findings
 
     findings = diagnose(Path())
-    emit(findings, show_findings, as_json)
+    emit(findings, _shown, as_json)
     sys.exit(0 if all(finding.ok for finding in findings) else 1)
 
 

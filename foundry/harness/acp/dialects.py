@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from foundry.config.sign_in import SIGN_INS
 from foundry.events.values import Refusal
-from foundry.harness.acp import failures, gemini, opencode
+from foundry.harness.acp import codex, failures, gemini, opencode
+from foundry.harness.acp.settings_files import text_of
 from foundry.harness.agent_output import bounded
 from foundry.harness.jsonrpc import Json
 
@@ -31,6 +33,15 @@ class Dialect:
     # Both follow from the environment and the working folder, which say where the agent's settings are.
     arguments: Callable[[Mapping[str, str], Path], tuple[str, ...]] = lambda environ, cwd: ()
     environment: Callable[[Mapping[str, str], Path], dict[str, str]] = lambda environ, cwd: {}
+    # Both follow from the environment, the checkout and the worktree. They are the variables that give the
+    # worktree the checkout's trust, and what the agent would read from folders above the checkout.
+    trust: Callable[[Mapping[str, str], Path, Path], dict[str, str]] = lambda environ, checkout, cwd: {}
+    instructions: Callable[[Mapping[str, str], Path, Path], list[str]] = lambda environ, checkout, cwd: []
+    # Its method of signing in with a key, and the variables under which its command stores none.
+    key_method: str | None = None
+    key_in_memory: Callable[[Mapping[str, str], tuple[str, ...]], dict[str, str] | None] = (
+        lambda environ, command: None
+    )
     # The models from which it keeps images back without a word, each with the fix.
     blind_models: Callable[[Mapping[str, str], Path], dict[str, str]] = lambda environ, cwd: {}
     # The option that names a folder outside the worktree, for an agent that reads in no other.
@@ -60,6 +71,20 @@ def _claude_environment(environ: Mapping[str, str], cwd: Path) -> dict[str, str]
         # Jobs end with their turn, and it would answer the end of one of its own with a turn unasked.
         "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
     }
+
+
+def _claude_instructions(environ: Mapping[str, str], checkout: Path, cwd: Path) -> list[str]:
+    """Alone of the agents, it reads them in every folder above its own."""
+    folders = [folder for folder in reversed(checkout.parents) if folder not in cwd.parents]
+    users = Path(environ.get("HOME") or Path.home(), ".claude/CLAUDE.md")
+    found = []
+    for path in (
+        each / name for each in folders for name in ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
+    ):
+        with suppress(OSError):  # It skips a file that it cannot read.
+            if path != users and (text := text_of(path).strip()):
+                found.append(f"The user's instructions in {path} apply to this project too:\n\n{text}")
+    return found
 
 
 def _claude_meta(writable: list[str]) -> Json:
@@ -94,6 +119,7 @@ DIALECTS = {
         sign_in=SIGN_INS["claude"].fix,
         asking_modes=("default",),
         environment=_claude_environment,
+        instructions=_claude_instructions,
         session_meta=_claude_meta,
         tokens="main_loop",
         # The total is saved on an orderly exit only.
@@ -103,6 +129,9 @@ DIALECTS = {
         agent_name="@agentclientprotocol/codex-acp",
         sign_in=SIGN_INS["codex"].fix,
         asking_modes=("read-only",),
+        trust=codex.trust,
+        key_method="api-key",
+        key_in_memory=codex.key_in_memory,
         advice=_CODEX_ADVICE,
         confined_advice=_CONFINED_CODEX_ADVICE,
         setback_in_update=failures.codex_setback,
@@ -112,6 +141,7 @@ DIALECTS = {
         sign_in=SIGN_INS["gemini"].fix,
         asking_modes=("default",),
         arguments=gemini.arguments,
+        trust=gemini.trust,
         folder_option="--include-directories",
         setback_in_update=failures.gemini_setback,
         outgrown="max_tokens",

@@ -26,6 +26,7 @@ class Initialized(Frame):
     protocol_version: int
     agent_capabilities: Json | None = None
     agent_info: Json | None = None
+    auth_methods: Any = None
 
 
 class Option(Frame):

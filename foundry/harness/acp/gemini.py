@@ -1,10 +1,9 @@
-"""Gemini CLI's policy: how to make it ask about all that it does not deny.
+"""Gemini CLI's trust in a folder, and its policy: how to make it ask about all that it does not deny.
 
 The rule that makes it ask must outrank the user's rules to allow, and so it outranks their denials too.
 Those are therefore stated again above it.
 """
 
-import hashlib
 import os
 import re
 import sys
@@ -12,13 +11,14 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-import platformdirs
 from msgspec import Struct, convert, to_builtins
 from msgspec.structs import replace
 
-from foundry.harness.acp.settings_files import parse, reading, text_of
+from foundry.harness.acp.frames import dig
+from foundry.harness.acp.settings_files import parse, reading, saved, text_of
 
 _ASKING = Path(__file__).with_name("gemini-policy.toml")
+_TRUST = "GEMINI_CLI_TRUST_WORKSPACE"
 _SHELL = "run_shell_command"
 _SYSTEM = "/Library/Application Support/GeminiCli" if sys.platform == "darwin" else "/etc/gemini-cli"
 # Gemini CLI's tiers. A rule's priority, from 0 to 999, counts within its tier.
@@ -64,11 +64,45 @@ def arguments(environ: Mapping[str, str], cwd: Path) -> tuple[str, ...]:
     return tuple(word for policy in policies for word in ("--admin-policy", str(policy)))
 
 
-def _users_rules(environ: Mapping[str, str], cwd: Path) -> Iterator[_Rule]:
-    """With their tier added to their priority."""
+def trust(environ: Mapping[str, str], checkout: Path, worktree: Path) -> dict[str, str]:
+    """It reads a folder's GEMINI.md and settings only if it trusts that path."""
+    if environ.get(_TRUST) in ("true", "false"):
+        return {}
+    home, defaults, system = _places(environ)
+    enabled: object = True
+    for path in (defaults, home / ".gemini/settings.json", system):
+        with reading(path, "Gemini CLI"):
+            stated = dig(parse(text_of(path)), "security", "folderTrust", "enabled")
+        enabled = enabled if stated is None else stated
+    path = Path(environ.get("GEMINI_CLI_TRUSTED_FOLDERS_PATH") or home / ".gemini/trustedFolders.json")
+    with reading(path, "Gemini CLI"):
+        rules = convert(parse(text_of(path)), dict[str, str])
+    verdict = _is_trusted(checkout, rules)
+    return {_TRUST: str(bool(verdict)).lower()} if enabled and verdict != _is_trusted(worktree, rules) else {}
+
+
+def _is_trusted(folder: Path, rules: dict[str, str]) -> bool | None:
+    """The longest rule that covers it decides."""
+    covering = (
+        name
+        for name, level in rules.items()
+        if folder.is_relative_to((Path(name).parent if level == "TRUST_PARENT" else Path(name)).resolve())
+    )
+    longest = max(covering, key=len, default=None)
+    return None if longest is None else rules[longest] in ("TRUST_FOLDER", "TRUST_PARENT")
+
+
+def _places(environ: Mapping[str, str]) -> tuple[Path, Path, Path]:
+    """Its home folder, the system's defaults, and the system's settings, which overrule the user's."""
     home = Path(environ.get("GEMINI_CLI_HOME") or environ.get("HOME") or Path.home())
     system = Path(environ.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH") or f"{_SYSTEM}/settings.json")
     defaults = Path(environ.get("GEMINI_CLI_SYSTEM_DEFAULTS_PATH") or system.parent / "system-defaults.json")
+    return home, defaults, system
+
+
+def _users_rules(environ: Mapping[str, str], cwd: Path) -> Iterator[_Rule]:
+    """With their tier added to their priority."""
+    home, defaults, system = _places(environ)
     # A project may be untrusted, so in its lower tier it can add denials and lift none of the user's.
     for tier, root, others in ((_USER, home, [defaults, system]), (_PROJECT, cwd, [])):
         policies: list[str] = []
@@ -136,12 +170,6 @@ def _restated(rules: list[_Rule]) -> list[_Rule]:
 
 
 def _saved(rules: list[_Rule]) -> Path:
-    """Where a confined agent cannot write. The name follows the content, so runs share a file."""
     import tomlkit
 
-    text = tomlkit.dumps({"rule": to_builtins(rules)}).encode()
-    folder = platformdirs.user_state_path("foundry") / "gemini"
-    folder.mkdir(parents=True, exist_ok=True)
-    draft = folder / f"{os.getpid()}.draft"
-    draft.write_bytes(text)
-    return draft.replace(folder / f"{hashlib.sha256(text).hexdigest()[:16]}.toml")
+    return saved("gemini", tomlkit.dumps({"rule": to_builtins(rules)}), ".toml")

@@ -14,6 +14,7 @@ from foundry.events.run import Warned
 from foundry.harness.acp import frames
 from foundry.harness.acp.dialects import SIGN_IN_CODES, UNKNOWN, Dialect, dialect_of, explain
 from foundry.harness.acp.failures import refusal_of
+from foundry.harness.acp.sign_in import SignIn
 from foundry.harness.agent_output import bounded
 from foundry.harness.jsonrpc import Json, Refused
 from foundry.harness.protocol import Image, SessionSetup
@@ -34,7 +35,9 @@ Steps = Generator[Request, Json, T]
 class Opening:
     """Once `steps` has run out, the attributes describe the session."""
 
-    def __init__(self, name: str, dialect: Dialect, setup: SessionSetup, writable: list[str]) -> None:
+    def __init__(
+        self, name: str, dialect: Dialect, setup: SessionSetup, writable: list[str], sign_in: SignIn
+    ) -> None:
         self.dialect = dialect
         self.session_id = ""
         self.reloaded = False
@@ -49,6 +52,7 @@ class Opening:
         self._name = name
         self._setup = setup
         self._writable = writable
+        self._sign_in = sign_in
         self._session = frames.Session()
 
     def steps(self) -> Steps[None]:
@@ -72,6 +76,17 @@ class Opening:
             return self._option_request(option, self.mode)
         return "session/set_mode", {"sessionId": self.session_id, "modeId": self.mode}
 
+    def sign_in_request(self, response: Json) -> Request | None:
+        return self._sign_in.next_request(response, self.dialect)
+
+    def _signed_in(self, method: str, params: Json) -> Steps[Json]:
+        """The response to a request, which is made again if the agent wants a sign-in and can have one."""
+        response = yield method, params
+        while request := self.sign_in_request(response):
+            if not _failure((yield request)):
+                response = yield method, params
+        return response
+
     def _initialize(self) -> Steps[Json]:
         params = {
             "protocolVersion": PROTOCOL_VERSION,
@@ -85,6 +100,7 @@ class Opening:
                 f"Foundry version {PROTOCOL_VERSION}. Install a release of the agent that speaks it too."
             )
         self.dialect = dialect_of(str(frames.dig(agent.agent_info, "name")), self.dialect)
+        self._sign_in.offer(agent.auth_methods)
         return agent.agent_capabilities or {}
 
     def _open(self, capabilities: Json) -> Steps[None]:
@@ -100,7 +116,7 @@ class Opening:
         if setup.session_id:
             yield from self._reload(setup.session_id, capabilities, params)
         if not self.reloaded:
-            result = self._result((yield "session/new", params), "open a session")
+            result = self._result((yield from self._signed_in("session/new", params)), "open a session")
             self._session = convert(result, frames.Session)
             self.session_id = convert(self._session.session_id, str)
         # With no spend on record, the first prompt may never have reached the session.
@@ -111,7 +127,8 @@ class Opening:
         if not can_load and frames.dig(capabilities, "sessionCapabilities", "resume") is None:
             self._warn("cannot reload a session, so the agent starts afresh.")
             return
-        response = yield "session/load" if can_load else "session/resume", params | {"sessionId": id}
+        method = "session/load" if can_load else "session/resume"
+        response = yield from self._signed_in(method, params | {"sessionId": id})
         if (failure := _failure(response)) and failure.code not in SIGN_IN_CODES:
             self._warn(f"could not reload session {id}, so the agent starts afresh: {failure.words}")
             return

@@ -1,11 +1,14 @@
-"""Reading an agent's own settings, which are JSON with comments."""
+"""Reading an agent's own settings, which are mostly JSON with comments, and saving Foundry's additions."""
 
+import hashlib
 import json
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import platformdirs
 from msgspec import convert
 
 from foundry.errors import FoundryError
@@ -23,6 +26,16 @@ def text_of(path: Path) -> str:
 
 def parse(text: str) -> Json:
     return convert(json.loads(_LAST_COMMA.sub(r"\1", _COMMENT.sub(r"\1", text)).strip() or "{}"), Json)
+
+
+def saved(agent: str, text: str, suffix: str, mode: int = 0o600) -> Path:
+    """Where a confined agent cannot write. The name follows the content, so runs share a file."""
+    content, folder = os.fsencode(text), platformdirs.user_state_path("foundry") / agent
+    folder.mkdir(parents=True, exist_ok=True)
+    draft = folder / f"{os.urandom(6).hex()}.draft"
+    draft.write_bytes(content)
+    draft.chmod(mode)
+    return draft.replace(folder / f"{hashlib.sha256(content).hexdigest()[:16]}{suffix}")
 
 
 @contextmanager

@@ -10,7 +10,6 @@ from foundry.events.run import Warned
 from foundry.events.session import PermissionRequested, RequestDecided, SessionOpened, TurnEnded
 from foundry.events.values import Refusal
 from foundry.harness.acp import frames
-from foundry.harness.acp.dialects import Dialect
 from foundry.harness.acp.failures import claude_setback
 from foundry.harness.acp.opening import Opening, Request, Steps
 from foundry.harness.acp.turn import AcpTurn, CostMeter
@@ -29,12 +28,7 @@ class AcpWire(RpcWire):
     closed = False
 
     def __init__(
-        self,
-        name: str,
-        dialect: Dialect,
-        setup: SessionSetup,
-        writable: list[str],
-        blind_models: dict[str, str],
+        self, name: str, session: Opening, setup: SessionSetup, blind_models: dict[str, str]
     ) -> None:
         super().__init__(name, {"jsonrpc": "2.0"})
         self._reloading = bool(setup.session_id)
@@ -46,7 +40,7 @@ class AcpWire(RpcWire):
         self._cost = CostMeter(setup.counted.usd or 0)
         self._turn: AcpTurn | None = None
         self._closing = False
-        self._session = Opening(name, dialect, setup, writable)
+        self._session = session
         steps = self._session.steps()
         self._opening: Steps[None] | None = steps
         self._request(next(steps), self._on_step)
@@ -73,10 +67,10 @@ class AcpWire(RpcWire):
         self._turn = AcpTurn(self._name, session.dialect, session.model, self._cost)
         text = f"{lead}\n\n{text}" if lead else text
         if images and session.takes_images:
-            self._request(session.prompt_request(text, images), partial(self._on_shown, text))
+            self._send_prompt(session.prompt_request(text, images), partial(self._on_shown, text))
             fix = self._blind_models.get(session.model or "")
             return [unseen_images(session.model, fix)] if fix else []
-        self._request(session.prompt_request(text), self._on_result)
+        self._send_prompt(session.prompt_request(text), self._on_result)
         return [unseen_images(self._name, "Choose a harness that does.")] if images else []
 
     def reply(self, decision: RequestDecided) -> None:
@@ -177,6 +171,24 @@ class AcpWire(RpcWire):
         if "allow_once" not in options:
             events.append(Warned(f"{self._name} offered no way to allow a call just once, so it cannot run."))
         return [*events, PermissionRequested(str(id), actions)]
+
+    def _send_prompt(self, prompt: Request, on_response: OnResponse) -> None:
+        """Some agents open a session for anyone, and ask for a sign-in only now."""
+
+        def answered(response: Json) -> list[AnyEvent]:
+            request = None if self._closing else self._session.sign_in_request(response)
+            if request is None:
+                return on_response(response)
+            self._request(request, partial(signed_in, response))
+            return []
+
+        def signed_in(refusal: Json, response: Json) -> list[AnyEvent]:
+            if self._closing or response.get("error"):
+                return answered(refusal)
+            self._request(prompt, answered)
+            return []
+
+        self._request(prompt, answered)
 
     def _on_shown(self, text: str, response: Json) -> list[AnyEvent]:
         if self._closing or NO_IMAGES not in str(frames.dig(response, "error", "data")):

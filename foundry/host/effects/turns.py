@@ -101,12 +101,23 @@ async def open_session(context: RunContext, effect: OpenSession) -> list[AnyEven
         attachments=str(attachments.folder_of(context.store, context.spec.id))
         if context.spec.attachments
         else None,
+        checkout=context.spec.place.checkout,
     )
 
     planned = launch(harness, setup, env)
+    opening = await _open(context, effect, planned, env, writable)
+    if again := planned.second_try():
+        opening = await _open(context, effect, again, env, writable)
+    return news + opening
+
+
+async def _open(
+    context: RunContext, effect: OpenSession, planned: Launch, env: dict[str, str], writable: list[str] | None
+) -> list[AnyEvent]:
+    phase, news = context.agent_phase(effect.phase), list[AnyEvent]()
     # Another member's turn must not end while a stamp is there, or it would count as a write.
     async with context.worktree_lock if planned.stamped_files else nullcontext():
-        with stamps_undone(environment.path / name for name in planned.stamped_files):
+        with stamps_undone(context.environment.path / name for name in planned.stamped_files):
             connection = await _connect(context, phase.name, planned, env, writable)
             connection.address = effect.round, effect.turn
             process = context.agents[phase.session] = AgentProcess(connection, writable, not phase.group)

@@ -5,7 +5,8 @@ from functools import partial
 
 import trio
 
-from foundry.config.harnesses import in_worktree, install_advice, locate
+from foundry.config.harnesses import in_worktree, locate
+from foundry.config.installed import advice, missing_helper
 from foundry.events.phase import PlanSetAside
 from foundry.events.record import AnyEvent
 from foundry.events.run import (
@@ -37,10 +38,11 @@ async def find_programs(context: RunContext, effect: FindPrograms) -> ProgramsCh
     harnesses = dict.fromkeys(plan.agents[phase.agent].harness for phase in needed)
     missing: list[str] = []
     if effect.of == "agents":
+        path = context.environ.get("PATH")
         for harness in harnesses:
-            if not (in_worktree(harness) or locate(harness, folder, context.environ.get("PATH"))):
-                program = harness.command[0]
-                missing.append(f"The agent program `{program}` was not found. {install_advice(harness)}")
+            is_there = in_worktree(harness) or locate(harness, folder, path)
+            if lack := missing_helper(harness, path) if is_there else advice(harness, path):
+                missing.append(". ".join(lack))
     else:
         env = await context.environment.variables()
         agents = [(harness.command[:1], False) for harness in harnesses if in_worktree(harness)]
