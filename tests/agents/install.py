@@ -160,7 +160,9 @@ def download_adapters():
     with filling(ADAPTERS) as folder:
         names = (AGENTS[name].name for name in ("claude-agent-acp", "codex-acp"))
         places = ("--prefix", folder / "trial", "--cache", folder / "cache")
-        call("npm", "install", "--global", *places, "--loglevel=error", *NPM_FLAGS, *names)
+        # npm chooses the newest release that suits the Node.js which runs it.
+        path = f"PATH={NODE.resolve().parent}{os.pathsep}{os.environ['PATH']}"
+        call("env", path, "npm", "install", "--global", *places, "--loglevel=error", *NPM_FLAGS, *names)
         shutil.rmtree(folder / "trial")
         (folder / "registry").write_bytes(subprocess.check_output(["npm", "config", "get", "registry"]))
 

@@ -71,6 +71,8 @@ class ScriptedModel:
         self.script = list(script)
         self.requests: list[Json] = []
         self.authorizations: set[str | None] = set()
+        # With OpenAI as its provider, Codex tries a WebSocket first. This status makes it post at once.
+        self.websocket_status = 426
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _handler_for(self))
         self.origin = f"http://127.0.0.1:{self._server.server_port}"
         self.url = f"{self.origin}/v1"
@@ -107,6 +109,11 @@ class ScriptedModel:
 
 def _handler_for(model: ScriptedModel) -> type[BaseHTTPRequestHandler]:
     class Handler(BaseHTTPRequestHandler):
+        def do_GET(self) -> None:
+            self.protocol_version = "HTTP/1.1"
+            status = model.websocket_status if self.headers["upgrade"] else 404
+            self.answer(status, "text/plain", "", {"content-length": "0", "connection": "close"})
+
         def do_POST(self) -> None:
             path = urlsplit(self.path).path
             request = json.loads(self.rfile.read(int(self.headers["content-length"])))

@@ -27,7 +27,7 @@ def in_background(harness, line):
     }.get(harness, shell(f"nohup {line} >/dev/null 2>&1 &"))
 
 
-def add_mcp_server(home, ids):
+def add_mcp_server(home, checkout, ids):
     program = shlex.join([sys.executable, str(Path(__file__).with_name("mcp_server.py")), str(ids)])
     arguments = ["-c", f"{program}; true"]
     common = {"mcpServers": {"sample": {"command": "sh", "args": arguments}}}
@@ -43,7 +43,7 @@ def add_mcp_server(home, ids):
         file = home / name
         file.write_text(json.dumps((json.loads(file.read_text()) if file.exists() else {}) | added))
     # Gemini CLI starts no MCP server in a folder that it does not trust.
-    (home / ".gemini/trustedFolders.json").write_text(json.dumps({str(home): "TRUST_FOLDER"}))
+    (home / ".gemini/trustedFolders.json").write_text(json.dumps({str(checkout): "TRUST_FOLDER"}))
     with (home / ".codex/config.toml").open("a") as config:
         config.write(f'[mcp_servers.sample]\ncommand = "sh"\nargs = {json.dumps(arguments)}\n')
 
@@ -53,7 +53,7 @@ def add_mcp_server(home, ids):
 def test_jobs_end_with_the_turn_but_the_session_and_its_servers_stay(harness, portable, rig, repo, tmp_path):
     outside = tmp_path.resolve() / "outside"
     servers, jobs, seen = (outside / name for name in ("servers", "jobs", "seen"))
-    add_mcp_server(rig.home, servers)
+    add_mcp_server(rig.home, repo.path, servers)
     # It waits, since some agents end a command's process group as soon as the command returns.
     daemonize = f"setsid sh serve >/dev/null 2>&1 &\nuntil [ -s {jobs} ]; do sleep 0.05; done\n"
     repo.commit({"serve": f"echo $$ >> {jobs}\nexec sleep 600\n", "daemonize": daemonize})
@@ -79,13 +79,3 @@ def test_jobs_end_with_the_turn_but_the_session_and_its_servers_stay(harness, po
             [bash] = (tool for tool in project.model.requests[0]["tools"] if tool["name"] == "Bash")
             assert "run_in_background" not in bash["input_schema"]["properties"]
     assert seen.read_text().split() == servers.read_text().split() * 2
-
-
-def test_a_quiet_build_may_outlast_the_idle_timeout(project):
-    # A session must open in that time too.
-    project.configure('idle_timeout = "20s"')
-    project.script(shell("sleep 25 && touch built"), envelope())
-
-    run = project.run()
-
-    assert project.repo.git("diff", "--name-only", "main", run["branch"]) == "built"

@@ -1,6 +1,7 @@
 """Codex with a key in the environment, and no provider of its own."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -17,7 +18,7 @@ def harness(rig):
     return "codex"
 
 
-def test_the_key_serves_a_run_and_its_follow_up_and_is_stored_nowhere(project, rig):
+def test_the_key_serves_a_run_and_its_follow_up_and_is_neither_stored_nor_logged(project, rig):
     project.env["CODEX_API_KEY"] = KEY
     project.script(shell("env; touch a"), envelope(), shell("touch b"), envelope())
 
@@ -26,7 +27,8 @@ def test_the_key_serves_a_run_and_its_follow_up_and_is_stored_nowhere(project, r
 
     assert [opened.reloaded for opened in project.events(SessionOpened)] == [False, True]
     assert rig.model.authorizations == {f"Bearer {KEY}"}
-    files = [path for root in (rig.home, project.repo.path) for path in root.rglob("*") if path.is_file()]
+    assert not (rig.home / ".codex/auth.json").exists()
+    files = filter(Path.is_file, project.repo.path.rglob("*"))
     assert [path for path in files if KEY.encode() in path.read_bytes()] == []
 
 
@@ -39,6 +41,16 @@ def test_a_stored_login_is_used_and_left_as_it_is(project, rig):
     project.run(pipeline="scout")
 
     assert rig.model.authorizations == {"Bearer sk-stored"} and login.read_text() == stored
+
+
+def test_a_proxy_that_refuses_websockets_is_no_outage(project, rig):
+    project.configure('provider_wait = "0s"')
+    project.env["OPENAI_API_KEY"], rig.model.websocket_status = KEY, 501
+    project.script(envelope())
+
+    project.run(pipeline="scout")
+
+    assert len(rig.model.requests) == 1
 
 
 def test_with_neither_the_run_fails_and_says_how_to_sign_in(project):

@@ -70,10 +70,9 @@ def test_someone_with_only_that_agent_and_a_key_gets_to_an_accepted_run(agent, f
 
     def typed(line, exits=0):
         done = subprocess.run(
-            line, shell=True, cwd=repo.path, env=env, capture_output=True, text=True, input=""
+            f"exec {line}", shell=True, cwd=repo.path, env=env, capture_output=True, text=True, input=""
         )
         assert done.returncode == exits, f"{line}\n{done.stdout}\n{done.stderr}"
-        print("$", line, "\n", done.stdout, done.stderr)
         return done.stdout
 
     with ScriptedModel(WORK) as model:

@@ -1,4 +1,7 @@
-"""On every real harness, a run that is stopped while the agent's command runs makes no further model call."""
+"""On every real harness, a run that is stopped while the agent's command runs makes no further model call.
+
+The command's silence does not stop the run.
+"""
 
 import pytest
 
@@ -33,3 +36,13 @@ def test_a_stopped_agent_does_not_call_its_model_again(harness, how, rig, repo, 
 
         assert still_running(project) == []
         assert len(project.model.requests) == 1
+
+
+def test_a_quiet_build_may_outlast_the_idle_timeout(project):
+    # A session must open in that time too.
+    project.configure('idle_timeout = "20s"')
+    project.script(shell("sleep 25 && touch built"), envelope())
+
+    run = project.run()
+
+    assert project.repo.git("diff", "--name-only", "main", run["branch"]) == "built"

@@ -29,6 +29,7 @@ _BY_KIND: dict[str, ProviderCause | None] = {
 _ANY_FAULT = 500
 # It puts a heading before each of the model's own thoughts, so none of those can match.
 _GEMINI_RETRY = re.compile(r"\[Retry \d+/\d+\] (.*)\. Retrying in (\d{1,9})s\.\.\.", re.DOTALL)
+_WEBSOCKET = re.compile(r"websocket|\bwss?://", re.IGNORECASE)
 _OPENCODE_RETRY = re.compile(
     r'timestamp=\S+ level=ERROR \S+ message="stream error" .*?\bsession\.id=(\S+) small=false '
     r'.*?\berror\.error="((?:[^"\\]|\\.)*)"'
@@ -96,7 +97,11 @@ def codex_setback(update: Json) -> Setback | None:
                 (frames.dig(info, kind, "httpStatusCode") for kind in info) if isinstance(info, dict) else ()
             )
             status = next((status for status in statuses if isinstance(status, int)), None)
-            return Setback(words, refusal_in(words, status) or (None if status else Refusal("outage")))
+            refusal = refusal_in(words, status) or (None if status else Refusal("outage"))
+            # A proxy may refuse WebSockets. After a few attempts Codex goes on without.
+            if _WEBSOCKET.search(words) and not (refusal and refusal.cause in ("rate_limit", "quota")):
+                return None
+            return Setback(words, refusal)
     return None
 
 
