@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import get_args
 
 from foundry.config.catalog import Catalog, Source, load_catalog
 from foundry.config.harnesses import locate
@@ -47,13 +48,14 @@ class Available:
     """
 
     def __init__(self, path: Path) -> None:
-        self._checkout = None
+        self._checkout, folder = None, ""
         self.warnings: list[str] = []
         try:
-            self._checkout = Repository.discover(path).checkout
+            repository = Repository.discover(path)
+            self._checkout, folder = repository.checkout, repository.folder
         except UsageError as error:
             self.warnings += [str(error)] if isinstance(error, RefusedRepository) else []
-        self._catalog: Catalog = load_catalog(self._checkout)
+        self._catalog: Catalog = load_catalog(self._checkout, folder)
 
     def agents(self) -> list[Item]:
         return [Item(e.name, e.source, e.description) for e in self._catalog.entries("agents")]
@@ -88,7 +90,7 @@ class Available:
                 mentions.setdefault(key, []).append((catalog.sources["prices", name], words))
         items = []
         for (name, on), found in mentions.items():
-            highest = max((source for source, _ in found), key=("builtin", "user", "project").index)
+            highest = max((source for source, _ in found), key=get_args(Source).index)
             items.append(ModelItem(name, highest, "; ".join(words for _, words in found), on))
         return sorted(items, key=lambda item: item.name)
 

@@ -19,9 +19,10 @@ _NAMES = {
 }
 
 
-def ignored_agent_files(checkout: Path) -> tuple[str, ...]:
-    """As patterns for `copy`."""
-    paths = (folder + name for folder, names in _NAMES.items() for name in names.split())
+def ignored_agent_files(checkout: Path, started_in: str) -> tuple[str, ...]:
+    """As patterns for `copy`: those of the folder `started_in`, and of each above it."""
+    names = [folder + name for folder, inside in _NAMES.items() for name in inside.split()]
+    paths = (str(folder / name) for folder in (Path(started_in), *Path(started_in).parents) for name in names)
     present = [path for path in paths if os.path.lexists(checkout / path)]
     if not present:
         return ()

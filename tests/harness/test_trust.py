@@ -8,6 +8,8 @@ from foundry.config.harnesses import BUILTIN_HARNESSES
 from foundry.harness.acp import launch
 from foundry.harness.protocol import SessionSetup
 from foundry.testing import Turn, envelope, sneak, write
+from foundry.workspace.agent_files import ignored_agent_files
+from foundry.workspace.user_checkout import copy_sources
 from tests.support.repos import GitRepo
 from tests.support.stopping import BUILD
 
@@ -61,3 +63,12 @@ def test_ignored_instructions_and_settings_are_in_the_worktree_and_never_committ
 
     assert sorted(project.repo.git("show", f"{branch}:seen.txt").split()) == sorted(files)
     assert project.repo.git("diff", "--name-only", "main", branch).split() == ["AGENTS.md", "seen.txt"]
+
+
+def test_so_are_those_of_the_folder_where_the_run_starts(repo):
+    repo.commit({".gitignore": "CLAUDE.md", "a [1]/AGENTS.md": "", "b/AGENTS.md": ""})
+    repo.write({"a [1]/CLAUDE.md": "", "b/CLAUDE.md": "", "GEMINI.md": ""})
+
+    sources = copy_sources(repo.path, ignored_agent_files(repo.path, "a [1]"))
+
+    assert sources == [repo.path / "a [1]/CLAUDE.md"]
