@@ -71,7 +71,9 @@ class Available:
         for name, harness in sorted(self._catalog.harnesses.items()):
             default = harness == self._catalog.harness
             found = locate(harness, self._checkout or Path())
-            words = f"installed at {found}" if found else ". ".join(absence(harness))
+            words = (
+                f"installed at {found}" if found else ". ".join(absence(harness, words="is not installed"))
+            )
             if default:
                 words = f"the default; {words}"
             source = self._catalog.sources.get(("harnesses", name), "builtin")

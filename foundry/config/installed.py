@@ -27,7 +27,7 @@ def has_no_agent(harness: Harness, path: str | None = None) -> bool:
     return harness == DETECTED[0] and not _present({}, path)
 
 
-def absence(harness: Harness, path: str | None = None) -> tuple[str, str]:
+def absence(harness: Harness, path: str | None = None, words: str = "was not found") -> tuple[str, str]:
     """For a harness whose program is not on `path`: what is missing, and how to get it."""
     # Only the program is shown, since its arguments may hold a key.
     program = harness.command[0]
@@ -35,8 +35,8 @@ def absence(harness: Harness, path: str | None = None) -> tuple[str, str]:
     if "`npm " in fix and not shutil.which("npm", path=path):
         fix += f" {_GET_NODE}"
     if _lacks_only_its_adapter(harness, path):
-        return f"`{ADAPTERS[program]}` is installed, but its adapter `{program}` was not found", fix
-    return f"`{program}` was not found", fix
+        return f"`{ADAPTERS[program]}` is installed, but its adapter `{program}` {words}", fix
+    return f"`{program}` {words}", fix
 
 
 def advice(harness: Harness, path: str | None = None) -> tuple[str, str]:
