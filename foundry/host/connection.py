@@ -244,6 +244,8 @@ class Connection:
             self._calls[event.id] = event.title or event.name
         elif isinstance(event, ToolFinished):
             self._calls.pop(event.id, None)
+        elif isinstance(event, TurnEnded):
+            self._calls.clear()
         if isinstance(event, ToolStarted | ToolFinished | AgentSpoke):
             self._note_progress()
         if isinstance(event, AgentSpoke):

@@ -144,8 +144,9 @@ def last_start(topic: Topic, foundry: Foundry, catalog: Catalog) -> Finding:
         return topic.passes("no run has just failed on setup or on the base's tests")
     summary, run = newest[0], replay(foundry.events(newest[0].id)).run
     then, now, place = run.spec.plan.settings, catalog.settings, run.spec.place
-    keys = ("setup", "commands", "copy", "beside")
-    is_same = all(getattr(then, key) == getattr(now, key) for key in keys)
+    is_same = (then.setup, then.commands, then.beside) == (now.setup, now.commands, now.beside)
+    # A run also copies the agents' own ignored files.
+    is_same &= set(now.copy) <= set(then.copy)
     is_same &= Path(place.worktree).parents[1] == Path(catalog.worktrees)
     if not is_same or place.base.commit != Git(foundry.repository.checkout).commit_of(place.base.ref):
         return topic.passes(f"the settings or the base have changed since {summary.id} failed on them")
