@@ -34,32 +34,45 @@ def render_report(
 
     The trace must be `full`. Patches are shown as they come, so the caller masks them.
     """
-    lines_each = _PHASE_DIFF_LINES // max(sum(map(len, phase_patches.values())), 1)
-    calls = sum(len(turn.calls) for turn in trace.turns)
     style = (files(__name__) / "report.css").read_text(encoding="utf-8")
-    template = _environment().get_template("page.html")
-    return template.render(
-        run=run,
-        trace=trace,
-        standing=words.standing(run, now_ms()),
-        next_steps=[] if run.pending else next_steps(run),
-        started=datetime.fromtimestamp(run.started_at / 1000, UTC),
-        anchors={each.name: f"phase-{number}" for number, each in enumerate(run.phases, 1)},
-        waterfall=charts.waterfall(run, trace),
-        costs=charts.cost_shares(run.phases),
-        diff=hunks.parse(patch, _RUN_DIFF_LINES),
-        phase_diffs={
-            name: [hunks.parse(each, lines_each) for each in rounds] for name, rounds in phase_patches.items()
-        },
-        tool_limit=max(_TOOL_CHARACTERS // max(calls, 1), _LEAST_PER_TOOL),
-        style=Markup(style),
-        style_hash=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
+    return (
+        environment()
+        .get_template("page.html")
+        .render(
+            **context_of(run, trace, phase_patches),
+            diff=hunks.parse(patch, _RUN_DIFF_LINES),
+            style=Markup(style),
+            style_hash=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
+        )
     )
 
 
-def _environment() -> jinja2.Environment:
+def context_of(
+    run: RunSummary, trace: Trace, phase_patches: Mapping[str, Sequence[str | None]]
+) -> dict[str, object]:
+    """All that run.html needs, but for the `diff`."""
+    lines_each = _PHASE_DIFF_LINES // max(sum(map(len, phase_patches.values())), 1)
+    calls = sum(len(turn.calls) for turn in trace.turns)
+    return {
+        "run": run,
+        "title": text.headline(run.request.strip().partition("\n")[0], 140),
+        "trace": trace,
+        "standing": words.standing(run, now_ms()),
+        "next_steps": [] if run.pending else next_steps(run),
+        "started": datetime.fromtimestamp(run.started_at / 1000, UTC),
+        "anchors": {each.name: f"phase-{number}" for number, each in enumerate(run.phases, 1)},
+        "waterfall": charts.waterfall(run, trace),
+        "costs": charts.cost_shares(run.phases),
+        "phase_diffs": {
+            name: [hunks.parse(each, lines_each) for each in rounds] for name, rounds in phase_patches.items()
+        },
+        "tool_limit": max(_TOOL_CHARACTERS // max(calls, 1), _LEAST_PER_TOOL),
+    }
+
+
+def environment(*more: jinja2.BaseLoader) -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__name__, "."),
+        loader=jinja2.ChoiceLoader([*more, jinja2.PackageLoader(__name__, ".")]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         finalize=_plain,
