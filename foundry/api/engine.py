@@ -170,10 +170,13 @@ class Foundry(History):
         assert spec.fork
         return self._job(spec, RunStarted(spec), len(spec.fork.inherited))
 
-    def prepare_merge(self, run: str) -> Job:
-        """Readies a run to land. The summary then has `merged`, or the reason in `merge_detail`."""
+    def prepare_merge(self, run: str, *, commit: str | None = None) -> Job:
+        """Readies a run to land. The summary then has `merged`, or the reason in `merge_detail`.
+
+        With `commit`, the full id of the one that was reviewed, it lands only if its branch is still there.
+        """
         spec = self._settled(run, needs_branch=False).spec
-        return self._job(spec, MergeRequested(sandbox_today(self.repository, spec)))
+        return self._job(spec, MergeRequested(sandbox_today(self.repository, spec), commit))
 
     def prepare_discard(self, run: str) -> Job:
         """Readies the removal of a run's worktree and branch. The summary's `saved_as` keeps the work."""
@@ -196,7 +199,7 @@ class Foundry(History):
             return [
                 run
                 for run in reversed(log.runs())
-                if run in waiting and is_ready(self, self._listed(log, run))
+                if run in waiting and is_ready(self, self.listed(log, run))
             ]
 
     def queue(
@@ -305,7 +308,7 @@ class Foundry(History):
     def published(self) -> list[str]:
         """The runs whose pull request was open when it was last seen, oldest first."""
         with self._log() as log:
-            summaries = [self._listed(log, run) for run in log.published()]
+            summaries = [self.listed(log, run) for run in log.published()]
         return [
             each.id
             for each in summaries
@@ -373,7 +376,7 @@ class Foundry(History):
             run_ids = named or [*live_runs(store, log), *withdrawn]
             kill_runs(store, log, run_ids)
             self.sweep()
-            return [self._listed(log, run_id) for run_id in run_ids]
+            return [self.listed(log, run_id) for run_id in run_ids]
 
     def _requeuing(self, requeue: Callable[[], Requeued]) -> Requeued:
         store = self.repository.store

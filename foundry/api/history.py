@@ -77,9 +77,9 @@ class History:
         """Newest first. A run that cannot be read is listed as failed, with the reason."""
         with self._log() as log:
             if not live:
-                return self.with_holds([self._listed(log, run_id) for run_id in log.runs(limit)])
+                return self.with_holds([self.listed(log, run_id) for run_id in log.runs(limit)])
             # Those that are under way are never crowded out by a long queue.
-            summaries = [self._listed(log, run_id) for run_id in list(self.live_ids())[:limit]]
+            summaries = [self.listed(log, run_id) for run_id in list(self.live_ids())[:limit]]
         newest = sorted((s for s in reversed(summaries) if s.live), key=lambda s: s.started_at, reverse=True)
         return self.with_holds(newest)
 
@@ -164,7 +164,8 @@ class History:
             replace(each, held=hold.reason) if (hold := holds.get(each.id)) else each for each in summaries
         ]
 
-    def _listed(self, log: Log, run_id: str) -> RunSummary:
+    def listed(self, log: Log, run_id: str) -> RunSummary:
+        """As `runs` has it, from a log that is open already."""
         follower = Follower(self.repository.store, log, run_id)
         try:
             follower.poll()
@@ -175,10 +176,10 @@ class History:
     def compare(self, *runs: str) -> list[RunSummary]:
         """Two or more runs, in the order given. One run stands for itself and its rivals, the best first."""
         with self._log() as log:
-            found = [self._listed(log, run_id) for run_id in dict.fromkeys(_find(log, run) for run in runs)]
+            found = [self.listed(log, run_id) for run_id in dict.fromkeys(_find(log, run) for run in runs)]
             if len(runs) == 1:
                 # A rival does not exist until the plan is made, and `clean` may have dropped it since.
-                rivals = [self._listed(log, each) for each in found[0].rivals if self.has(each)]
+                rivals = [self.listed(log, each) for each in found[0].rivals if self.has(each)]
                 found = sorted(found + rivals, key=lambda run: (run.rank is None, run.rank))
         if len(found) < 2:
             raise UsageError("Name two or more different runs, or one that has rivals. See `foundry list`.")

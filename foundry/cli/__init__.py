@@ -9,14 +9,14 @@ from typing import Any
 import click
 
 from foundry import __version__
-from foundry.cli.commands import init, merge, pr, queue, replay, run, show, watch
+from foundry.cli.commands import init, merge, pr, queue, replay, run, show, watch, web
 from foundry.cli.output import exit_code_for, say
 from foundry.errors import FoundryError, describe
 
 _SECTIONS = {
     "Get started": (init.demo, init.init, init.doctor, init.catalog),
     "Run": (run.run, queue.queue, watch.watch, run.resume, run.fork, watch.answer, watch.kill),
-    "Look": (show.list_runs, show.show, show.compare, show.cost, replay.replay, replay.dump),
+    "Look": (web.web, show.list_runs, show.show, show.compare, show.cost, replay.replay, replay.dump),
     "Finish": (merge.merge, pr.pr, merge.discard, merge.clean),
 }
 

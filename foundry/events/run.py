@@ -163,9 +163,10 @@ class CheckQueued(Observation, frozen=True, tag="check_queued"):
 
 
 class MergeRequested(Event, frozen=True, tag="merge_requested"):
-    """A person asked to land a run. `sandbox` is as it is configured now."""
+    """A person asked to land a run, perhaps `only` as that commit. `sandbox` is as it is configured now."""
 
     sandbox: Sandbox | None = None
+    only: str | None = None
 
 
 class MergeProgressed(Observation, frozen=True, tag="merge_progressed"):

@@ -115,6 +115,8 @@ class Run(Value, frozen=True):
     merge: runs.Merged | runs.MergeRefused | None = None
     # What is left to do after the finish.
     pending: Literal["merge", "automatic merge", "discard", "removal", "trial"] | None = None
+    # The one commit that the pending merge may land, if a person has named it.
+    only: str | None = None
     removed: bool = False
     discarded: bool = False
 
@@ -263,7 +265,7 @@ def _apply(run: Run, event: AnyEvent) -> Run:  # noqa: C901 (a flat table, with 
         case runs.RunResumed():
             return _resumed(run, event)
         case runs.MergeRequested():
-            return replace(_with_sandbox(run, event.sandbox), pending="merge", announcements=())
+            return replace(_with_sandbox(run, event.sandbox), pending="merge", only=event.only, announcements=())
         case runs.Merged():
             return replace(run, merge=event, pending="removal" if run.finish else None)
         case runs.MergeRefused():
@@ -697,7 +699,8 @@ def _wind_down(run: Run, ending: runs.RunEnding) -> Step:
 
 def _merge(run: Run) -> steps.Merge:
     checks = work_rules.passed_checks(run.work)
-    return steps.Merge(run.work.checkpoint, checks, run.work.results, automatic=run.pending != "merge")
+    is_asked = run.pending == "merge"
+    return steps.Merge(run.work.checkpoint, checks, run.work.results, not is_asked, run.only if is_asked else None)
 
 
 def _written_artifacts(run: Run) -> list[str]:

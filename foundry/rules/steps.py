@@ -185,6 +185,7 @@ class Merge(_Effect, frozen=True):
     checks: tuple[CommandPhase, ...]
     results: Results
     automatic: bool
+    only: str | None = None
 
 
 class RemoveWorktree(_Effect, frozen=True):

@@ -19,15 +19,21 @@ Facts = dict[str, list[str]]
 
 def comparison(runs: Sequence[RunSummary], now_ms: int) -> str:
     """A column for each run where they fit, and otherwise a row."""
+    facts = facts_of(runs, now_ms)
+    tables = [_side_by_side(facts)] if _fit_side_by_side(facts) else list(_in_rows(facts))
+    legend = map(text.dim, text.prose(_LEGEND, 0)) if "NEW TESTS" in facts else ()
+    blocks = [_requests(runs), *([each] for each in tables), list(legend), _remarks(runs)]
+    return "\n\n".join("\n".join(block) for block in (*blocks, what_next(_steps(runs))) if block)
+
+
+def facts_of(runs: Sequence[RunSummary], now_ms: int) -> Facts:
+    """A cell for each run, under each label that says something."""
     columns = [_facts(run, now_ms) for run in runs]
     facts = {label: [text.one_line(each[label]) for each in columns] for label in columns[0]}
     facts = {label: cells for label, cells in facts.items() if any(cells)}
     if "MODEL" in facts and len({run.harness for run in runs}) == 1:
         facts.pop("HARNESS", None)
-    tables = [_side_by_side(facts)] if _fit_side_by_side(facts) else list(_in_rows(facts))
-    legend = map(text.dim, text.prose(_LEGEND, 0)) if "NEW TESTS" in facts else ()
-    blocks = [_requests(runs), *([each] for each in tables), list(legend), _remarks(runs)]
-    return "\n\n".join("\n".join(block) for block in (*blocks, what_next(_steps(runs))) if block)
+    return facts
 
 
 def _facts(run: RunSummary, now_ms: int) -> dict[str, str]:

@@ -30,6 +30,10 @@ class Repository:
     store: Store
     folder: str = ""
 
+    @property
+    def started_in(self) -> Path:
+        return self.checkout / self.folder
+
     @classmethod
     def discover(cls, path: Path) -> Self:
         try:

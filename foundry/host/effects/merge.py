@@ -56,6 +56,11 @@ async def _land(context: RunContext, effect: Merge, lock: locks.Lock) -> list[An
     without = [f"without {listed_paths(left_out)} (not committed)"] if left_out else []
     for _ in range(ATTEMPTS):
         base, work = await in_thread(merger.tips)
+        if effect.only not in (None, work):
+            raise CannotMerge(
+                f"its branch is at {work[:10]}, which is not the commit that was reviewed. "
+                f"To check that one and see its changes: foundry resume {context.spec.id}"
+            )
         await in_thread(_require_all_on_branch, context, accepted, work)
         # This is also how a repeat of the step finds that it had landed just before a crash.
         if await in_thread(merger.is_merged, base, work, accepted):

@@ -1,0 +1,100 @@
+"""The runs by what they need, kept up to date at a cost that does not grow with the log."""
+
+import threading
+from collections import defaultdict
+from itertools import islice
+from typing import Self, get_args
+
+from foundry.api.history import History
+from foundry.events.feed import Feed
+from foundry.projections.documents import RunSummary
+from foundry.projections.needs import Group, Listing, Need, need_of
+from foundry.system.locks import is_held
+
+LIMIT = 25
+_SETTLED_SHOWN = 5
+_SHELF_AFTER = {"run_queued": "queued", "merged": "settled", "worktree_removed": "settled"}
+
+
+class Inbox:
+    """Each run lies on a shelf: `started`, `queued`, `settled`, or that of its outcome. Any thread may ask."""
+
+    def __init__(self, history: History) -> None:
+        self._history, self._store = history, history.repository.store
+        self._lock = threading.Lock()
+        self._feed: Feed | None = None
+        self._position = 0
+        # Ordered sets, the latest last.
+        self._shelves: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        self._shelf_of: dict[str, str] = {}
+        # Those that have landed or been removed, though their finish may come after that.
+        self._settled: set[str] = set()
+        self._summaries: dict[str, tuple[int, RunSummary]] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._feed:
+            self._feed.close()
+
+    def mark(self, run: str | None = None) -> str:
+        """Changes whenever the run, or any run, may look different. A crash leaves only a free lock."""
+        with self._lock:
+            if (feed := self._catch_up()) is None:
+                return "0"
+            started = (each for each in self._shelves["started"] if run in (None, each))
+            live = sum(is_held(self._store.lock_file(each)) for each in started)
+            is_own = run and self._shelf_of.get(run) != "queued"  # What holds a queued run is in others' events.
+            return f"{feed.last_seq(run) if run and is_own else self._position}-{live}"
+
+    def listing(self, limit: int = LIMIT) -> Listing:
+        """Every run that is under way, and `limit` from each other shelf."""
+        with self._lock:
+            feed, chosen, left_out = self._catch_up(), list[str](), 0
+            for name, shelf in self._shelves.items():
+                most = len(shelf) if name == "started" else _SETTLED_SHOWN if name == "settled" else limit
+                chosen += islice(shelf if name == "queued" else reversed(shelf), most)
+                left_out += max(len(shelf) - most, 0) * (name != "settled")
+            runs = self._summarise(feed, chosen) if feed else []
+        needs = defaultdict[Need, list[RunSummary]](list)
+        for run in self._history.with_holds(runs):
+            needs[need_of(run)].append(run)
+        for need in needs.keys() - {"queued", "nothing"}:
+            needs[need].sort(key=lambda run: (-run.started_at, run.id))
+        return Listing(tuple(Group(need, tuple(needs[need])) for need in get_args(Need) if needs[need]), left_out)
+
+    def _summarise(self, feed: Feed, runs: list[str]) -> list[RunSummary]:
+        known, self._summaries = self._summaries, {}
+        for run in runs:
+            seq, summary = known.get(run, (None, None))
+            if not (now := feed.last_seq(run)):  # `clean` has dropped it.
+                del self._shelves[self._shelf_of.pop(run)][run]
+                continue
+            if summary is None or seq != now or self._shelf_of[run] == "started":
+                summary = self._history.listed(feed, run)
+            self._summaries[run] = now, summary
+        return [summary for _, summary in self._summaries.values()]
+
+    def _catch_up(self) -> Feed | None:
+        if self._feed is None and self._store.database.exists():
+            self._feed = Feed(self._store.database)
+        if self._feed and (position := self._feed.position()) > self._position:
+            for run, kind, status in self._feed.turning_points(self._position, position):
+                self._shelve(run, kind, status)
+            self._position = position
+        return self._feed
+
+    def _shelve(self, run: str, kind: str, status: str | None) -> None:
+        shelf = _SHELF_AFTER.get(kind, "started")
+        if kind == "run_finished":
+            shelf = "settled" if run in self._settled else str(status)
+        elif shelf != "settled":
+            self._settled.discard(run)
+        elif self._shelf_of.get(run) == "started":
+            self._settled.add(run)
+            return
+        if (old := self._shelf_of.get(run)) != shelf:
+            if old:
+                del self._shelves[old][run]
+            self._shelves[shelf][run], self._shelf_of[run] = None, shelf

@@ -1,0 +1,51 @@
+// Sends a form as the action that its button names.
+import { forgetComments, comments } from "./comments.js";
+import { forgetDrafts } from "./drafts.js";
+import { refresh } from "./live.js";
+
+const refusal = document.getElementById("refusal");
+// A form that got no reply is sent again under the same key, so the server knows it for a repeat.
+const keys = new WeakMap();
+let busy = false;
+
+function refuse(reason) {
+  refusal.querySelector("p").textContent = reason ?? "";
+  refusal.hidden = !reason;
+}
+
+refusal.querySelector("button").onclick = () => refuse(null);
+
+// The second click of a double click would land on whatever the first has put in the button's place.
+document.addEventListener("click", (event) => event.detail > 1 && event.target.closest("[data-do]") && event.preventDefault());
+
+document.addEventListener("submit", async (event) => {
+  event.preventDefault();
+  const { target: form, submitter: button } = event;
+  const { do: action, confirm: question, ...own } = button.dataset;
+  // Read before the question, since the page may move on while that is open.
+  const fields = Object.fromEntries([...new FormData(form)].filter(([, value]) => value !== ""));
+  if (busy || (question && !confirm(question))) return;
+  if (!keys.has(form)) keys.set(form, crypto.randomUUID());
+  const sent = action === "follow-up" ? comments() : [];
+  busy = true;
+  document.body.classList.add("busy");
+  refuse(null);
+  try {
+    const reply = await fetch(`${document.body.dataset.root}/do/${action}`, {
+      method: "POST",
+      headers: { "Content-Type": "application/json" },
+      body: JSON.stringify({ ...fields, ...own, comments: sent, key: keys.get(form) }),
+    });
+    const { error, started } = await reply.json();
+    keys.delete(form);
+    if (!error) forgetDrafts(form), forgetComments(sent);
+    if (started) return location.assign(`${document.body.dataset.root}/runs/${started}`);
+    refuse(error);
+    await refresh();
+  } catch {
+    refuse("The board did not answer, so this may not have been done. What you typed is kept. Is `foundry web` running?");
+  } finally {
+    busy = false;
+    document.body.classList.remove("busy");
+  }
+});
