@@ -26,7 +26,7 @@ SELECT ?1, seq, at, actor, type, replace(payload, run, ?1) FROM original.events 
 
 
 def commands(box: Sandbox, rounds: int) -> Iterator[Row]:
-    _make_original(box)
+    make_original(box)
     few, many = _cloned(box, 10), _cloned(box, 10_000)
     for command in ("list", "show", "--help"):
         sides = (partial(_read, box, repo, command) for repo in (many, few))
@@ -44,7 +44,7 @@ def _read(box: Sandbox, repo: Path, command: str) -> float:
     return process.seconds
 
 
-def _make_original(box: Sandbox) -> None:
+def make_original(box: Sandbox) -> None:
     looking = [say("I will read the project first."), *[read("README.md")] * 5]
     plan = write("specs/plan.md", "Add a module, and check it.\n" * 20)
     edits = [write(f"src/part{number}.py", "VALUE = 1\n" * 30) for number in range(4)]

@@ -17,7 +17,7 @@ _SHELF_AFTER = {"run_queued": "queued", "merged": "settled", "worktree_removed":
 
 
 class Inbox:
-    """Each run lies on a shelf: `started`, `queued`, `settled`, or that of its outcome. Any thread may ask."""
+    """Each run lies on a shelf: `started`, `queued`, `settled`, or its outcome's. Any thread may ask."""
 
     def __init__(self, history: History) -> None:
         self._history, self._store = history, history.repository.store
@@ -45,7 +45,9 @@ class Inbox:
                 return "0"
             started = (each for each in self._shelves["started"] if run in (None, each))
             live = sum(is_held(self._store.lock_file(each)) for each in started)
-            is_own = run and self._shelf_of.get(run) != "queued"  # What holds a queued run is in others' events.
+            is_own = (
+                run and self._shelf_of.get(run) != "queued"
+            )  # What holds a queued run is in others' events.
             return f"{feed.last_seq(run) if run and is_own else self._position}-{live}"
 
     def listing(self, limit: int = LIMIT) -> Listing:
@@ -62,7 +64,9 @@ class Inbox:
             needs[need_of(run)].append(run)
         for need in needs.keys() - {"queued", "nothing"}:
             needs[need].sort(key=lambda run: (-run.started_at, run.id))
-        return Listing(tuple(Group(need, tuple(needs[need])) for need in get_args(Need) if needs[need]), left_out)
+        return Listing(
+            tuple(Group(need, tuple(needs[need])) for need in get_args(Need) if needs[need]), left_out
+        )
 
     def _summarise(self, feed: Feed, runs: list[str]) -> list[RunSummary]:
         known, self._summaries = self._summaries, {}

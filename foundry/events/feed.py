@@ -12,7 +12,7 @@ class Feed(Log):
         return self._query("SELECT max(position) FROM events")[0][0] or 0
 
     def turning_points(self, after: int, until: int) -> list[tuple[str, str, str | None]]:
-        """The run, the type, and for a finish its status. No run is folded, so a damaged one stops nothing."""
+        """The run, the type, and for a finish its status. A damaged run stops nothing."""
         status = "CASE WHEN type = 'run_finished' AND json_valid(payload) THEN payload ->> 'status' END"
         return self._query(
             f"SELECT run, type, {status} FROM events WHERE position > ? AND position <= ? "

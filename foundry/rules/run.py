@@ -265,7 +265,9 @@ def _apply(run: Run, event: AnyEvent) -> Run:  # noqa: C901 (a flat table, with 
         case runs.RunResumed():
             return _resumed(run, event)
         case runs.MergeRequested():
-            return replace(_with_sandbox(run, event.sandbox), pending="merge", only=event.only, announcements=())
+            return replace(
+                _with_sandbox(run, event.sandbox), pending="merge", only=event.only, announcements=()
+            )
         case runs.Merged():
             return replace(run, merge=event, pending="removal" if run.finish else None)
         case runs.MergeRefused():
@@ -700,7 +702,9 @@ def _wind_down(run: Run, ending: runs.RunEnding) -> Step:
 def _merge(run: Run) -> steps.Merge:
     checks = work_rules.passed_checks(run.work)
     is_asked = run.pending == "merge"
-    return steps.Merge(run.work.checkpoint, checks, run.work.results, not is_asked, run.only if is_asked else None)
+    return steps.Merge(
+        run.work.checkpoint, checks, run.work.results, not is_asked, run.only if is_asked else None
+    )
 
 
 def _written_artifacts(run: Run) -> list[str]:

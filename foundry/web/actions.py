@@ -39,7 +39,7 @@ class LineComment(Struct):
 
 
 class Form(Struct):
-    """`key` is the same for each sending of one form. `revision` and `commit` are those that the page showed."""
+    """`key` is the same for each sending of one form. The page showed `revision` and `commit`."""
 
     key: Annotated[str, Meta(min_length=1)]
     run: str = ""
@@ -80,7 +80,9 @@ def follow_up(form: Form) -> str:
 
 
 def _resume(foundry: Foundry, form: Form, text: str = "") -> None:
-    foundry.prepare_resume(form.run, text, budget_tokens=form.budget_tokens, budget_usd=form.budget_usd).detach()
+    foundry.prepare_resume(
+        form.run, text, budget_tokens=form.budget_tokens, budget_usd=form.budget_usd
+    ).detach()
 
 
 def _follow_up(foundry: Foundry, form: Form) -> None:
@@ -150,4 +152,6 @@ class Actions:
 
     def _require_as_shown(self, form: Form) -> None:
         if revision_of(trace_of(self._foundry.events(form.run), "outline")) != form.revision:
-            raise UsageError("The run has changed since this page showed it, so nothing was done. Look at it again.")
+            raise UsageError(
+                "The run has changed since this page showed it, so nothing was done. Look at it again."
+            )

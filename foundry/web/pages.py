@@ -16,7 +16,6 @@ from foundry.errors import FoundryError, UsageError, describe
 from foundry.projections import wording
 from foundry.projections.needs import need_of
 from foundry.system.clock import now_ms
-from foundry.system.threads import in_thread
 from foundry.text import encodable, printable
 from foundry.views import board, comparison, report, spending, tables
 from foundry.views.report import hunks
@@ -43,11 +42,15 @@ class Pages:
         available, problem = None, ""
         try:
             # A page that is only being refreshed keeps its form.
-            available = None if "refresh" in request.query_params else Available(self._foundry.repository.started_in)
+            available = (
+                None if "refresh" in request.query_params else Available(self._foundry.repository.started_in)
+            )
         except UsageError as error:
             problem = str(error)
         choices = {"available": available, "problem": problem, "default_pipeline": DEFAULT_PIPELINE}
-        return self._page(request, "inbox.html", mark, listing=self._inbox.listing(limit), limit=limit, **choices)
+        return self._page(
+            request, "inbox.html", mark, listing=self._inbox.listing(limit), limit=limit, **choices
+        )
 
     def run(self, request: Request) -> Response:
         run_id = self._foundry.find(request.path_params["run"])
@@ -71,7 +74,9 @@ class Pages:
         with self._runs.using(request.path_params["run"]) as run:
             diff = run.diff if request.query_params.get("version") == run.version else None
         number = request.path_params["file"]
-        return JSONResponse(hunks.highlighted(diff.files[number]) if diff and number < len(diff.files) else [])
+        return JSONResponse(
+            hunks.highlighted(diff.files[number]) if diff and number < len(diff.files) else []
+        )
 
     def compare(self, request: Request) -> Response:
         mark = self._inbox.mark()
@@ -80,11 +85,15 @@ class Pages:
             with self._runs.using(each.id) as run:
                 diffs[each.id], versions[each.id] = run.diff if each.diffstat.files else None, run.version
         facts = comparison.facts_of(runs, now_ms())
-        return self._page(request, "compare.html", mark, runs=runs, facts=facts, diffs=diffs, versions=versions)
+        return self._page(
+            request, "compare.html", mark, runs=runs, facts=facts, diffs=diffs, versions=versions
+        )
 
     def spend(self, request: Request) -> Response:
         since = request.query_params.get("since", "7d")
-        return self._page(request, "spend.html", None, spent=self._foundry.cost(since), since=since, spans=_SPANS)
+        return self._page(
+            request, "spend.html", None, spent=self._foundry.cost(since), since=since, spans=_SPANS
+        )
 
     def style(self, _: Request) -> Response:
         return Response((files(report) / "report.css").read_bytes(), media_type="text/css")
@@ -92,7 +101,9 @@ class Pages:
     def error(self, request: Request, error: Exception) -> Response:
         is_known = isinstance(error, FoundryError | OSError)
         status = 500 if is_known and not isinstance(error, UsageError) else 404
-        page = self._page(request, "error.html", None, status=status, message=describe(error) if is_known else "")
+        page = self._page(
+            request, "error.html", None, status=status, message=describe(error) if is_known else ""
+        )
         page.status_code = status
         return page
 
@@ -103,7 +114,7 @@ class Pages:
             told = None
             while True:
                 try:
-                    mark = await in_thread(self._inbox.mark, run)
+                    mark = await trio.to_thread.run_sync(self._inbox.mark, run)
                 except FoundryError:
                     mark = "unreadable"  # The page then fetches itself, and so shows the error.
                 if mark != told:

@@ -22,7 +22,7 @@ _DECISIVE = (
 
 
 def revision_of(trace: Trace) -> int:
-    return max(map(trace.seq_of, _DECISIVE))
+    return max(trace.seq_of(kind) for kind in _DECISIVE)
 
 
 class OpenRun:

@@ -35,7 +35,11 @@ _USUAL_PORTS = range(17_000, 19_000)
 def serve(foundry: Foundry, port: int | None, announce: Callable[[str], None], *, opens: bool) -> None:
     """`announce` gets the address, with its secret, once that can be opened."""
     store = foundry.repository.store
-    with _listen(port, os.fsencode(store.root)) as listener, Inbox(foundry) as inbox, OpenRuns(foundry) as runs:
+    with (
+        _listen(port, os.fsencode(store.root)) as listener,
+        Inbox(foundry) as inbox,
+        OpenRuns(foundry) as runs,
+    ):
         port = listener.getsockname()[1]
         assert port
         secrets = Secrets(store.root / "web-secrets", port)
@@ -66,7 +70,9 @@ def _application(pages: Pages, actions: Actions) -> Starlette:
         Route("/report.css", pages.style),
         Mount("/static", StaticFiles(packages=[("foundry.web", "static")])),
     ]
-    return Starlette(routes=routes, exception_handlers={FoundryError: pages.error, OSError: pages.error, 404: pages.error})
+    return Starlette(
+        routes=routes, exception_handlers={FoundryError: pages.error, OSError: pages.error, 404: pages.error}
+    )
 
 
 async def _until_a_signal(app: Guard, config: Config, ready: Callable[[], None]) -> None:
@@ -82,12 +88,16 @@ async def _until_a_signal(app: Guard, config: Config, ready: Callable[[], None])
 def _listen(port: int | None, name: bytes) -> socket.socket:
     """A repository has a usual port, so that its pages and their unsent comments outlive the server."""
     try:
-        return socket.create_server((_LOOPBACK, _USUAL_PORTS[zlib.crc32(name) % len(_USUAL_PORTS)] if port is None else port))
+        return socket.create_server(
+            (_LOOPBACK, _USUAL_PORTS[zlib.crc32(name) % len(_USUAL_PORTS)] if port is None else port)
+        )
     except OSError as error:
         if port is None and error.errno == errno.EADDRINUSE:
             return socket.create_server((_LOOPBACK, 0))
         reason = os.strerror(error.errno or 0)
-        raise UsageError(f"Cannot listen on port {port}: {reason}. Choose another, or leave out --port.") from None
+        raise UsageError(
+            f"Cannot listen on port {port}: {reason}. Choose another, or leave out --port."
+        ) from None
 
 
 def _has_a_desktop() -> bool:

@@ -15,6 +15,8 @@ def web(port: int | None, no_open: bool) -> None:
 
     def announce(address: str) -> None:
         say(address)
-        say("Whoever has this address can start and merge runs. Ctrl-C stops the board, and no run.", err=True)
+        say(
+            "Whoever has this address can start and merge runs. Ctrl-C stops the board, and no run.", err=True
+        )
 
     serve(options.engine(), port, announce, opens=not no_open)
