@@ -13,6 +13,7 @@ from foundry.api.engine import Foundry
 from foundry.api.inbox import LIMIT, Inbox
 from foundry.config import DEFAULT_PIPELINE
 from foundry.errors import FoundryError, UsageError, describe
+from foundry.events.integrity import Damage
 from foundry.projections import wording
 from foundry.projections.needs import need_of
 from foundry.system.clock import now_ms
@@ -101,9 +102,8 @@ class Pages:
     def error(self, request: Request, error: Exception) -> Response:
         is_known = isinstance(error, FoundryError | OSError)
         status = 500 if is_known and not isinstance(error, UsageError) else 404
-        page = self._page(
-            request, "error.html", None, status=status, message=describe(error) if is_known else ""
-        )
+        message, damaged = describe(error) * is_known, isinstance(error, Damage) and request.path_params.get("run")
+        page = self._page(request, "error.html", None, status=status, message=message, damaged=damaged)
         page.status_code = status
         return page
 

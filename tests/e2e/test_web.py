@@ -128,7 +128,7 @@ def test_a_merge_lands_only_the_commit_that_was_shown(project, board):
 @pytest.mark.parametrize(
     ("action", "form", "status", "words"),
     [
-        ("start", {"text": " "}, 409, "empty"),
+        ("start", {"text": " ", "pipeline": "test"}, 409, "empty"),
         ("start", {"text": "Do it", "pipeline": "tets"}, 409, "test"),
         ("start", {"text": "Do it", "best_of": "many"}, 400, "best_of"),
         ("merge", {"run": "nope"}, 409, "no runs yet"),
