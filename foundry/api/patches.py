@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -14,6 +15,9 @@ from foundry.workspace.git import Git
 from foundry.workspace.leaks import Leaks
 from foundry.workspace.repository import Repository, place_today
 from foundry.workspace.user_checkout import run_masker
+
+if TYPE_CHECKING:
+    from foundry.views.report.hunks import Diff
 
 
 class Patches:
@@ -28,9 +32,25 @@ class Patches:
     def of(self, span: TreePair) -> str:
         return self._leaks.hidden_in(diffs.patch(self._git, span.old, span.new), self._seen)
 
-    def for_a_report(self, span: TreePair) -> str | None:
+    def diff(self, span: TreePair) -> "Diff | None":
         """Wholly masked. None if git has pruned the trees, as it may those of a discarded run."""
+        # `show --diff` can do without these.
+        from foundry.views.report.hunks import parse
+        from foundry.workspace.proof.roles import is_test_code
+
         try:
-            return self.masker.text(self.of(span))
+            patch = self.masker.text(self.of(span))
         except GitError:
             return None
+        return parse(patch, is_test_code, self._marked_generated)
+
+    def _marked_generated(self, paths: list[str]) -> dict[str, bool]:
+        """By the attributes of the user's checkout, so that an agent cannot fold its own work away."""
+        asked = "".join(f"{path}\0" for path in paths).encode()
+        try:
+            told = self._git.run("check-attr", "-z", "--stdin", "linguist-generated", stdin=asked)
+        except GitError:
+            return {}
+        fields = told.decode(errors="replace").split("\0")
+        values = zip(fields[::3], fields[2::3], strict=False)
+        return {path: value in ("set", "true") for path, value in values if value != "unspecified"}

@@ -102,7 +102,10 @@ class Pages:
     def error(self, request: Request, error: Exception) -> Response:
         is_known = isinstance(error, FoundryError | OSError)
         status = 500 if is_known and not isinstance(error, UsageError) else 404
-        message, damaged = describe(error) * is_known, isinstance(error, Damage) and request.path_params.get("run")
+        message, damaged = (
+            describe(error) * is_known,
+            isinstance(error, Damage) and request.path_params.get("run"),
+        )
         page = self._page(request, "error.html", None, status=status, message=message, damaged=damaged)
         page.status_code = status
         return page

@@ -3,6 +3,7 @@
 from foundry.projections.summary import summary_of
 from foundry.projections.trace import trace_of
 from foundry.views.report import render_report
+from foundry.views.report.hunks import parse
 
 MARKUP = "\"'></pre></title><img src=planted.png onerror=alert(1)><script>alert(2)</script>"
 
@@ -14,4 +15,5 @@ def new_file(name, *lines):
 
 def page_of(built, patch=""):
     trace = trace_of(built.records)
-    return render_report(summary_of(trace), trace, patch, {"build": [patch]})
+    diff = None if patch is None else parse(patch)
+    return render_report(summary_of(trace), trace, diff, {"build": [diff]})

@@ -1,5 +1,6 @@
 """The commands `list`, `show`, `compare` and `cost`, which only read."""
 
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -50,12 +51,12 @@ def list_runs(limit: int, live: bool, count: bool, as_json: bool) -> None:
 @click.option(
     "--html",
     metavar="FILE",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Write the whole run to FILE, as one web page.",
+    type=click.Path(dir_okay=False, allow_dash=True),
+    help="Write the whole run to FILE, as one web page. With -, print it.",
 )
 @click.option("--markdown", is_flag=True, help="Print what its pull request would say.")
 @options.as_json
-def show(run: str, phase: str | None, diff: bool, html: Path | None, markdown: bool, as_json: bool) -> None:
+def show(run: str, phase: str | None, diff: bool, html: str | None, markdown: bool, as_json: bool) -> None:
     """Show how a run came out and why, or all that one phase did."""
     from foundry.api.history import History
 
@@ -112,7 +113,7 @@ def cost(since: str, as_json: bool) -> None:
     emit(History().cost(since), show_spending, as_json)
 
 
-def _write_report(history: "History", run: str, path: Path) -> None:
+def _write_report(history: "History", run: str, path: str) -> None:
     from foundry.api.patches import Patches
     from foundry.projections.trace import trace_of
     from foundry.views.report import render_report
@@ -121,12 +122,15 @@ def _write_report(history: "History", run: str, path: Path) -> None:
     # One reading, so that every part of the page shows a live run at the same moment.
     with history.follower(run) as follower:
         records = follower.poll()
-    trace, patch = trace_of(records), Patches(history.repository, records).for_a_report
-    by_phase = {name: list(map(patch, node.changes)) for name, node in trace.phases.items()}
+    trace, diff = trace_of(records), cache(Patches(history.repository, records).diff)
+    by_phase = {name: list(map(diff, node.changes)) for name, node in trace.phases.items()}
     [summary] = history.with_holds([follower.summary])
-    page = render_report(summary, trace, patch(trace.changes), by_phase)
+    page = render_report(summary, trace, diff(trace.changes), by_phase)
+    if path == "-":
+        click.echo(page.encode(), nl=False)
+        return
     try:
-        path.write_text(page, encoding="utf-8")
+        Path(path).write_text(page, encoding="utf-8")
     except OSError as error:
         raise UsageError(f"Cannot write the report to {path}: {error.strerror}. Name another file.") from None
-    say(f"Wrote {plain(str(path))}")
+    say(f"Wrote {plain(path)}")

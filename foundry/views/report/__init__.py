@@ -17,41 +17,37 @@ from foundry.projections.wording import next_steps
 from foundry.system.clock import now_ms
 from foundry.text import counted, shortened
 from foundry.views import text, words
-from foundry.views.report import charts, hunks
+from foundry.views.report import charts, code, hunks
 
-_RUN_DIFF_LINES = 5000
-# These two are shared out, among all phases' diffs and among all tool calls.
-_PHASE_DIFF_LINES = 5000
+# Shared out among all tool calls.
 _TOOL_CHARACTERS = 2_000_000
 _LEAST_PER_TOOL = 200
 _TEXT_CHARACTERS = 40_000
 
 
-def render_report(
-    run: RunSummary, trace: Trace, patch: str | None, phase_patches: Mapping[str, Sequence[str | None]]
-) -> str:
-    """A phase has a patch for each round that changed something. None is one that git could not give.
+PhaseDiffs = Mapping[str, Sequence[hunks.Diff | None]]
 
-    The trace must be `full`. Patches are shown as they come, so the caller masks them.
+
+def render_report(run: RunSummary, trace: Trace, diff: hunks.Diff | None, phase_diffs: PhaseDiffs) -> str:
+    """A phase has a diff for each round that changed something. None is one that git could not give.
+
+    The trace must be `full`. Diffs are shown as they come, so the caller masks them.
     """
     style = (files(__name__) / "report.css").read_text(encoding="utf-8")
     return (
         environment()
         .get_template("page.html")
         .render(
-            **context_of(run, trace, phase_patches),
-            diff=hunks.parse(patch, _RUN_DIFF_LINES),
+            **context_of(run, trace, phase_diffs),
+            diff=diff,
             style=Markup(style),
             style_hash=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
         )
     )
 
 
-def context_of(
-    run: RunSummary, trace: Trace, phase_patches: Mapping[str, Sequence[str | None]]
-) -> dict[str, object]:
+def context_of(run: RunSummary, trace: Trace, phase_diffs: PhaseDiffs) -> dict[str, object]:
     """All that run.html needs, but for the `diff`."""
-    lines_each = _PHASE_DIFF_LINES // max(sum(map(len, phase_patches.values())), 1)
     calls = sum(len(turn.calls) for turn in trace.turns)
     return {
         "run": run,
@@ -63,9 +59,7 @@ def context_of(
         "anchors": {each.name: f"phase-{number}" for number, each in enumerate(run.phases, 1)},
         "waterfall": charts.waterfall(run, trace),
         "costs": charts.cost_shares(run.phases),
-        "phase_diffs": {
-            name: [hunks.parse(each, lines_each) for each in rounds] for name, rounds in phase_patches.items()
-        },
+        "phase_diffs": phase_diffs,
         "tool_limit": max(_TOOL_CHARACTERS // max(calls, 1), _LEAST_PER_TOOL),
     }
 
@@ -81,6 +75,7 @@ def environment(*more: jinja2.BaseLoader) -> jinja2.Environment:
     )
     environment.globals.update(text=text, words=words, command_line=command_line, counted=counted)
     environment.filters.update(shortened=_shortened, kind=_kind, spelled_out=_spelled_out)
+    environment.filters.update(drawn=hunks.drawn, visible=_visible)
     return environment
 
 
@@ -91,6 +86,10 @@ def _plain(value: object) -> object:
 
 def _shortened(whole: str, limit: int = _TEXT_CHARACTERS) -> str:
     return shortened(whole.strip("\n").rstrip(), limit, "\n[{:,} characters left out]\n".format)
+
+
+def _visible(name: str) -> Markup:
+    return Markup(code.visible(name).replace("\n", '<span class="unseen">U+000A</span>'))
 
 
 def _kind(step: object) -> str:
