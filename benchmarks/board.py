@@ -83,7 +83,9 @@ def _inbox(box: Sandbox, page: Page, rounds: int) -> Iterator[Row]:
         _served(box, logs["waiting"]) as (all_waiting, _),
         httpx.Client(trust_env=False) as client,
     ):
-        long, short, full = medians(5 * rounds, *(partial(fetched, client, url) for url in (many, few, all_waiting)))
+        long, short, full = medians(
+            5 * rounds, *(partial(fetched, client, url) for url in (many, few, all_waiting))
+        )
         yield times("The inbox, 10,000 runs", long, "10 runs", short, at_most=1.2)
         yield times("The inbox, 10,000 runs that all wait (25 shown)", full, "10 runs", short)
         page.goto(many)
@@ -95,7 +97,9 @@ def _inbox(box: Sandbox, page: Page, rounds: int) -> Iterator[Row]:
             return (sum(server.cpu_times()[:2]) - before) / (time.monotonic() - began)
 
         share, megabytes = median(window() for _ in range(rounds)), server.memory_info().rss / 1e6
-        yield Row("The idle board, with a page open", f"{share:.1%} of a core", target="under 1%", met=share < 0.01)
+        yield Row(
+            "The idle board, with a page open", f"{share:.1%} of a core", target="under 1%", met=share < 0.01
+        )
         yield Row("Its memory", f"{megabytes:.1f} MB", target="under 80 MB", met=megabytes < 80)
         page.goto("about:blank")
 
@@ -110,7 +114,9 @@ def _add(repo: Path, original: Path, numbers: range) -> None:
 
 
 def _diff(box: Sandbox, page: Page, rounds: int, files: int) -> Row:
-    code = "".join(f'def f{n}(x):\n    """Adds {n}."""\n    return x + {n}\n\n' for n in range(LINES // files // 4))
+    code = "".join(
+        f'def f{n}(x):\n    """Adds {n}."""\n    return x + {n}\n\n' for n in range(LINES // files // 4)
+    )
     box.script(Turn(*(write(f"part{number}.py", code) for number in range(files)), envelope()))
     box.run("build")
     require(box.history.summary().diffstat.added == LINES, "the diff has another size")

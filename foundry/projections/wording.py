@@ -174,11 +174,10 @@ def _after_a_stop(run: RunSummary) -> Advice:
 
 def _answers(run: RunSummary, question: Pending) -> list[Advice]:
     yes, why = ("--approve TEXT", "answer it") if question.kind == "question" else ("--approve", "say yes")
-    which, whose = (f" --question {question.id}", f" ({question.phase})") if run.pending[1:] else ("", "")
-    return [
-        (f"answer {run.id}{which} {yes}", why + whose),
-        (f"answer {run.id}{which} --reject", f"say no{whose}"),
-    ]
+    # By the time that it is typed, the run may be asking something else.
+    answer = f"answer {run.id} --question {question.id}"
+    whose = f" ({question.phase})" if run.pending[1:] else ""
+    return [(f"{answer} {yes}", why + whose), (f"{answer} --reject", f"say no{whose}")]
 
 
 def by_hand(session: SessionSummary, worktree: str) -> str | None:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from foundry.errors import GitError, UsageError
 from foundry.testing import Script, Turn, envelope, pause, read, say, write
+from foundry.testing.demo_runs import follow_up, one_more_test, other_turns
 
 REQUEST = "Add split(), which shares a bill between people without losing a cent"
 SPEC_PATH = "specs/split-the-bill.md"
@@ -89,6 +90,12 @@ class SplitTest(unittest.TestCase):
 """
 
 SCRIPT = Script(
+    follow_up(
+        SPLIT_TESTS_PATH,
+        "added a test of one person who pays it all",
+        {SPLIT_TESTS_PATH: SPLIT_TESTS + one_more_test("lets_one_pay_all", "bill.split(999, 1)", "[999]")},
+    ),
+    *other_turns(MODULE, TESTS),
     Turn(
         envelope(
             status="fail",

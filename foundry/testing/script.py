@@ -21,6 +21,7 @@ class StoredTurn(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
     agent: str | None = None
     if_exists: str | None = None
     repeat: bool = False
+    model: str | None = None
 
     def __post_init__(self) -> None:
         try:
@@ -28,11 +29,12 @@ class StoredTurn(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
         except re.error as error:
             raise ValueError(f"`when` is not a regular expression ({error}): {self.when!r}") from None
 
-    def fits(self, prompt: str, session: str | None, cwd: Path) -> bool:
+    def fits(self, prompt: str, session: str | None, cwd: Path, model: str) -> bool:
         return (
             self.agent in (None, session, session and session.partition("/")[0])
             and (self.when is None or re.search(self.when, prompt) is not None)
             and (self.if_exists is None or (cwd / self.if_exists).exists())
+            and self.model in (None, model)
         )
 
 
@@ -45,8 +47,9 @@ class StoredScript(Struct, frozen=True, forbid_unknown_fields=True, omit_default
 class Turn:
     """The agent's answer to one prompt. A prompt gets the first unused turn that fits.
 
-    A turn fits if the regular expression `when` is found in the prompt, `agent` is the agent's name, and
-    the path `if_exists` is in the worktree. It is used once it completed, or never with `repeat`.
+    A turn fits if the regular expression `when` is found in the prompt, `agent` is the agent's name,
+    `model` is its model, and the path `if_exists` is in the worktree. It is used once it completed, or never
+    with `repeat`.
     For one member of a group, `agent` is "AGENT/PHASE".
     """
 
@@ -57,11 +60,12 @@ class Turn:
         agent: str | None = None,
         if_exists: str | None = None,
         repeat: bool = False,
+        model: str | None = None,
     ) -> None:
         for step in steps:
             if not isinstance(step, Step):
                 raise TypeError(f"A turn is made of steps, such as say(...) or die(), not {step!r}")
-        self.stored = StoredTurn(steps, when, agent, if_exists, repeat)
+        self.stored = StoredTurn(steps, when, agent, if_exists, repeat, model)
 
 
 class Script:

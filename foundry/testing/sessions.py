@@ -70,7 +70,8 @@ class SessionStore:
         candidates = [
             key
             for key, turn in turns.items()
-            if (turn.repeat or not self.count(key)) and turn.fits(prompt, agent, Path(session.cwd))
+            if (turn.repeat or not self.count(key))
+            and turn.fits(prompt, agent, Path(session.cwd), session.settings["modelId"])
         ]
         last = session.last_turn
         if prompt.startswith(INTERRUPTED) and last is not None and last in turns:

@@ -49,13 +49,17 @@ def as_changes(found: list[Difference]) -> tuple[Change, ...]:
 
 
 def stat(git: Git, old: str, new: str) -> DiffStat:
-    numstat, large = (*_DIFF, "-z", "--no-renames", "--numstat", old, new, "--"), []
+    numstat, large = (*_DIFF, "-z", "--find-renames", "--numstat", old, new, "--"), []
     try:
         fields = git.configured(f"core.bigFileThreshold={LARGE_BYTES}").fields(*numstat)
     except GitError:  # The attribute `diff` overrides that setting.
         large = _large_files(git, old, new)
         fields = git.fields(*_without(large, *numstat))
-    rows = [row.split("\t", 2) for row in fields]
+    rows, rest = [], iter(fields)
+    for field in rest:
+        rows.append(field.split("\t", 2))
+        if not rows[-1][2]:  # A rename, whose two names follow.
+            next(rest), next(rest)
     text = [row for row in rows if row[0] != "-"]
     return DiffStat(
         len(rows) + len(large), sum(int(row[0]) for row in text), sum(int(row[1]) for row in text)

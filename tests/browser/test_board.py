@@ -94,7 +94,9 @@ def test_a_request_is_started_watched_commented_on_repaired_and_merged(project, 
 
 def test_the_inbox_queues_and_answers_and_keeps_what_is_being_typed(project, board, page):
     project.configure("jobs = 1")
-    project.script(Turn(ask("Which colour?", ["Red", "Blue"]), write("a", "a"), envelope(), when="Ask"), Turn(hang()))
+    project.script(
+        Turn(ask("Which colour?", ["Red", "Blue"]), write("a", "a"), envelope(), when="Ask"), Turn(hang())
+    )
     page.goto(board.url)
     page.get_by_text("Options").click()
     page.get_by_label("Pipeline").select_option("test")
@@ -247,7 +249,13 @@ def test_markup_stays_text_on_every_page_and_nothing_runs_off_a_phone(project, b
     requests = []
     page.on("request", lambda request: requests.append(request.url))
     page.set_viewport_size({"width": 360, "height": 700})
-    pages = {"": "question", f"runs/{run}/compare": "content", "spend": None, "runs/<img src=planted>": None, f"runs/{run}": "request"}
+    pages = {
+        "": "question",
+        f"runs/{run}/compare": "content",
+        "spend": None,
+        "runs/<img src=planted>": None,
+        f"runs/{run}": "request",
+    }
 
     for path, word in pages.items():
         page.goto(board.url + path)

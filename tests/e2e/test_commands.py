@@ -25,13 +25,37 @@ def test_the_demo_catches_a_shortcut_and_its_suggestions_work(project):
     assert "scripted" in shown and "test_rounds_to_a_cent fails as the base wrote it" in shown
     assert "\n  3 new tests fail without this change. The base's 2 tests pass as they were" in shown
     enter, *commands = (
-        shlex.split(line, comments=True) for line in shown.split("Try next\n")[1].splitlines()
+        shlex.split(line, comments=True)
+        for line in shown.split("Try next\n")[1].split("\n\n")[0].splitlines()
     )
     assert enter == ["cd", str(folder)]
     for command in commands:
         project.foundry(*command[1:], cwd=folder, exits=0)
     assert "def split" in (folder / "bill.py").read_text()
     project.foundry("demo", folder, exits=2)
+    assert shown.endswith("  foundry web\n")
+
+
+def test_the_demo_leaves_runs_to_review_and_each_takes_follow_ups(project):
+    folder = project.outside / "demo"
+    project.foundry("demo", folder, cwd=project.outside, exits=0)
+
+    runs = project.json("list", cwd=folder)
+
+    assert "split()" in runs[0]["request"]
+    assert sorted((run["status"], run["rank"] or 0) for run in runs) == [
+        *(("accepted", rank) for rank in range(3)),
+        ("rejected", 0),
+        ("unproven", 0),
+    ]
+    for run in runs:
+        exits = 4 if run["status"] == "unproven" else 0
+        after = project.json("resume", run["id"], "Rename this", cwd=folder, exits=exits)
+        assert after["commit"] != run["commit"]
+        assert any("cannot act on what you wrote" in phase["summary"] for phase in after["phases"])
+    again = project.json("resume", runs[0]["id"], "And this", cwd=folder)
+    assert any("I changed nothing" in phase["summary"] for phase in again["phases"])
+    project.foundry("merge", *(run["id"] for run in runs if run["rank"] != 2), cwd=folder, exits=0)
 
 
 def test_init_writes_what_it_detects_at_the_root_and_never_overwrites(project):

@@ -26,7 +26,9 @@ BUILD = 'name = "build"\nagent = "builder"'
 @pytest.fixture
 def board(project):
     project.pipeline(BUILD)
-    project.script(Turn(write("a.txt", "a\n"), envelope()), Turn(write("b.txt", "b\n"), envelope(), repeat=True))
+    project.script(
+        Turn(write("a.txt", "a\n"), envelope()), Turn(write("b.txt", "b\n"), envelope(), repeat=True)
+    )
     return Board(project)
 
 
@@ -107,7 +109,9 @@ def test_of_two_tabs_that_show_one_run_only_the_first_is_obeyed(project, board):
 
     assert board.do("follow-up", **shown, text="More").status_code == 200
     settle(project, [run], "accepted")
-    refusals = [board.do(action, **shown, text="More") for action in ("follow-up", "merge", "discard", "kill")]
+    refusals = [
+        board.do(action, **shown, text="More") for action in ("follow-up", "merge", "discard", "kill")
+    ]
 
     assert {(each.status_code, "has changed since" in each.text) for each in refusals} == {(409, True)}
     assert len(project.events(RunResumed)) == 1 and project.history.summary(run).has_worktree
@@ -195,7 +199,12 @@ def test_the_inbox_follows_each_run_from_need_to_need(project):
         owner = project.start("run", "Hang", "-p", "test")
         hanging = wait_until(lambda: needs(inbox).get("live"))[0]
         project.wait_for(PromptSent, hanging)
-        assert needs(inbox) == {"answer": [asking], "merge": [second], "live": [hanging], "nothing": [landed, first]}
+        assert needs(inbox) == {
+            "answer": [asking],
+            "merge": [second],
+            "live": [hanging],
+            "nothing": [landed, first],
+        }
 
         marks = inbox.mark(hanging), inbox.mark(second)
         owner.kill()

@@ -3,6 +3,7 @@
 import os
 import shlex
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,8 @@ from foundry.cli.commands.run import drive
 from foundry.cli.output import EXIT_CODES, can_draw, emit, say, say_json
 
 if TYPE_CHECKING:
+    from foundry.api.engine import Foundry
+    from foundry.events.run import RunEnding
     from foundry.system.diagnostics import Finding
 
 _CATALOGS = ("agents", "pipelines", "gates", "harnesses", "models")
@@ -23,6 +26,9 @@ _TO_TRY = {
     "show last --diff": "the change",
     "merge last": "land it on main",
 }
+_OTHERS = (
+    "The demo also left an unproven run, a rejected one and two rivals. In that folder, open them all with"
+)
 _SCRIPTED = (
     "The agent in this demo is scripted: it calls no model, and its token counts are made up. "
     "The worktree, the tests and the commit are real. Watch the builder bend a test to fit a bug, "
@@ -51,12 +57,37 @@ def demo(folder: Path | None) -> None:
     os.environ["XDG_CONFIG_HOME"] = str(folder / "no-configuration")
     os.environ.pop("FOUNDRY_SCRIPT", None)
     foundry = options.engine(str(folder))
+    _leave_other_runs(foundry)
     summary = drive(foundry, foundry.prepare(request, harness="scripted", interactive=False), draw=can_draw())
     say(f"\n{banner(summary, next_commands=False)}\n\n{text.bold('Try next')}")
     say("\n".join(text.indented(f"cd {shlex.quote(str(folder))}")))
     for command, why in _TO_TRY.items():
         say(f"  foundry {command:{max(map(len, _TO_TRY))}}  {text.dim('# ' + why)}")
+    say("\n".join(["", text.bold("Review in a browser"), *text.prose(_OTHERS), "  foundry web"]))
     sys.exit(EXIT_CODES[summary.status])
+
+
+def _leave_other_runs(foundry: "Foundry") -> None:
+    """Side by side, to be quick, and before the run that is shown, so that it is the `last`."""
+    from foundry.api.signals import killed_by_signals
+    from foundry.testing.demo_runs import OTHER_RUNS
+
+    jobs = [
+        foundry.prepare(request, pipeline="build-test", tries=tries, interactive=False)
+        for request, tries in OTHER_RUNS.items()
+    ]
+
+    def end_all(ending: "RunEnding") -> None:
+        for job in jobs:
+            job.end(ending)
+
+    say("Making a few other runs first, for you to review afterwards.\n")
+    with killed_by_signals(end_all), ExitStack() as started:
+        for job in jobs:
+            started.callback(job.start().wait)
+    if any(job.was_killed for job in jobs):
+        say("The demo was stopped.", err=True)
+        sys.exit(EXIT_CODES["killed"])
 
 
 @click.command(epilog=options.example("foundry init", "foundry init --copy builder"))

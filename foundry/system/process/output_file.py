@@ -57,7 +57,7 @@ class OutputFile:
         head = self._first[: self._excerpt // 4]
         # Only the last `tail` bytes are at hand to search.
         between = self._last[max(0, len(self._last) - self._size + len(head)) : -(self._excerpt // 2)]
-        if (start := _first_failure(between)) is not None:
+        if (start := _first_failure(between, len(head) * 2 // 3)) is not None:
             failure = between[start:][: len(head)]
             tail = self._ending(self._excerpt // 2)
             after = len(between) - start - len(failure)
@@ -90,11 +90,16 @@ class OutputFile:
             ) from error
 
 
-def _first_failure(output: bytearray) -> int | None:
-    offset = 0
+def _first_failure(output: bytearray, lead: int) -> int | None:
+    """Where it begins. A traceback comes before its error, so `lead` bytes of indented lines count too."""
+    offset = heading = 0
+    is_indented = False
     for line in output.splitlines(keepends=True):
-        if re.search(FAILURE, _plain(line[:300])):
-            return offset
+        text = _plain(line[:300])
+        if re.search(FAILURE, text):
+            return max(heading, offset - lead) if is_indented else offset
+        is_indented = text.startswith((" ", "\t", ">"))
+        heading = heading if is_indented else offset
         offset += len(line)
     return None
 
