@@ -86,7 +86,7 @@ def test_nothing_runs_off_the_side_of_a_phone(page, tmp_path, width):
     unfold(page)
     assert page.evaluate("document.documentElement.scrollWidth") == width
     # A card hides what overflows it, which the page's own width would not show.
-    cut = "[...document.querySelectorAll('.card, .file')].filter(card => card.scrollWidth > card.clientWidth).length"
+    cut = "[...document.querySelectorAll('.card, .file')].filter(e => e.scrollWidth > e.clientWidth).length"
     assert page.evaluate(cut) == 0
 
 

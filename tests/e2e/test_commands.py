@@ -40,7 +40,10 @@ def test_the_demo_leaves_runs_to_review_and_each_takes_follow_ups(project):
     folder = project.outside / "demo"
     project.foundry("demo", folder, cwd=project.outside, exits=0)
 
-    runs = project.json("list", cwd=folder)
+    def told(*arguments, exits=0):
+        return json.loads(project.foundry(*arguments, "--json", cwd=folder, exits=exits).stdout)
+
+    runs = told("list")
 
     assert "split()" in runs[0]["request"]
     assert sorted((run["status"], run["rank"] or 0) for run in runs) == [
@@ -50,10 +53,10 @@ def test_the_demo_leaves_runs_to_review_and_each_takes_follow_ups(project):
     ]
     for run in runs:
         exits = 4 if run["status"] == "unproven" else 0
-        after = project.json("resume", run["id"], "Rename this", cwd=folder, exits=exits)
+        after = told("resume", run["id"], "Rename this", exits=exits)
         assert after["commit"] != run["commit"]
         assert any("cannot act on what you wrote" in phase["summary"] for phase in after["phases"])
-    again = project.json("resume", runs[0]["id"], "And this", cwd=folder)
+    again = told("resume", runs[0]["id"], "And this")
     assert any("I changed nothing" in phase["summary"] for phase in again["phases"])
     project.foundry("merge", *(run["id"] for run in runs if run["rank"] != 2), cwd=folder, exits=0)
 

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from foundry.events import run
-from foundry.events.values import command_line
+from foundry.events.values import as_configured
 from foundry.projections.documents import RunSummary
 from foundry.projections.nodes import Round, ToolCall, Turn
 from foundry.projections.trace import Trace
@@ -38,7 +38,7 @@ def _of(round: Round, summary: RunSummary) -> Progress | None:
         doing = f"the {turn.agent}, {words.brief(turn.brief)}"
         return Progress(round.name, doing, round.said.strip(), tuple(turn.calls[-_LATEST_CALLS:]), [*written])
     if isinstance(round.doing, run.ProcessStarted):
-        return Progress(round.name, f"running `{command_line(round.doing.command)}`")
+        return Progress(round.name, f"running `{as_configured(round.doing.command)}`")
     return Progress(round.name, words.CHECK_QUEUED) if isinstance(round.doing, run.CheckQueued) else None
 
 
