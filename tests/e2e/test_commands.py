@@ -40,6 +40,8 @@ def test_the_demo_leaves_runs_to_review_and_each_takes_follow_ups(project):
     folder = project.outside / "demo"
     project.foundry("demo", folder, cwd=project.outside, exits=0)
 
+    del project.env["FOUNDRY_SCRIPT"]
+
     def told(*arguments, exits=0):
         return json.loads(project.foundry(*arguments, "--json", cwd=folder, exits=exits).stdout)
 

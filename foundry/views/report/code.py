@@ -11,7 +11,17 @@ from itertools import accumulate, pairwise
 
 from pygments.lexer import Lexer
 from pygments.lexers import find_lexer_class_for_filename, get_all_lexers
-from pygments.token import Comment, Generic, Keyword, Literal, Name, Operator, String, _TokenType
+from pygments.token import (
+    Comment,
+    Generic,
+    Keyword,
+    Literal,
+    Name,
+    Operator,
+    String,
+    _TokenType,
+    is_token_subtype,
+)
 
 # A line in pieces, each with its class in report.css, or none.
 Tokens = list[tuple[str, str]]
@@ -120,13 +130,14 @@ def _knows(lexer: Lexer, sample: str, kind: _TokenType) -> bool:
     """Whether the language reads the second line of `sample` as this kind."""
     opening = "<?php " if "PHP" in lexer.name else ""
     return any(
-        "\n" in value and each in kind for _, each, value in lexer.get_tokens_unprocessed(opening + sample)
+        "\n" in value and is_token_subtype(each, kind)
+        for _, each, value in lexer.get_tokens_unprocessed(opening + sample)
     )
 
 
 @cache
 def _look(kind: _TokenType) -> str:
-    return next((look for parent, look in _LOOKS if kind in parent), "")
+    return next((look for parent, look in _LOOKS if is_token_subtype(kind, parent)), "")
 
 
 def _pattern_of(name: str) -> str:
