@@ -8,7 +8,8 @@ from typing import Any, get_args
 from msgspec.structs import asdict, replace
 
 from foundry.config.branches import check_branch
-from foundry.config.harnesses import BUILTIN_HARNESSES, define_harness, first_installed, in_worktree
+from foundry.config.harnesses import BUILTIN_HARNESSES, define_harness, in_worktree
+from foundry.config.installed import default_harness
 from foundry.config.packages import path_in, patterns_in, run_in
 from foundry.config.schema import (
     ConfigFile,
@@ -97,7 +98,7 @@ class Layers:
         self.files |= {("prices", name): path for name in file.prices}
         if file.model:
             # A model's name means something only to the harness that was in force where it was written.
-            harness = self.values.get("harness") or first_installed(self.harnesses).name
+            harness = self.values.get("harness") or default_harness(self.harnesses).name
             self.models[harness], self.files["models", harness] = file.model, path
 
     def _from_root(self, file: ConfigFile, where: Where, package: str) -> ConfigFile:
@@ -148,7 +149,7 @@ class Layers:
     def harness(self) -> Harness:
         name = self.values.get("harness")
         if name is None:
-            return first_installed(self.harnesses)
+            return default_harness(self.harnesses)
         if name not in self.harnesses:
             raise self.origins["harness"].unknown("harness", name, self.harnesses)
         return self.harnesses[name]

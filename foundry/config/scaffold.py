@@ -6,7 +6,7 @@ from typing import get_args
 
 from foundry.config.catalog import BUILTINS, CONFIG_FILE, Kind, find_entries, load_catalog
 from foundry.config.detect import detect_project
-from foundry.config.harnesses import BUILTIN_HARNESSES
+from foundry.config.harnesses import BUILTIN_HARNESSES, locate
 from foundry.config.packages import PROJECT_FOLDER
 from foundry.config.validation import Where
 from foundry.errors import UsageError
@@ -39,11 +39,13 @@ def write_config(checkout: Path, package: str = "") -> Path | None:
     if path.exists() or path.is_symlink():
         return None
     project = detect_project(checkout, package=package, from_package=True)
-    harness = load_catalog(checkout).harness.name
+    harness = load_catalog(checkout).harness
+    # A harness from the user's own configuration would be unknown to the rest of their team.
+    is_builtin = harness.name in BUILTIN_HARNESSES
+    name = harness.name if is_builtin and locate(harness, checkout) else None
     text = _CONFIG.format(
         harnesses=", ".join(BUILTIN_HARNESSES),
-        # A harness from the user's own configuration would be unknown to the rest of their team.
-        harness=_line("harness", harness if harness in BUILTIN_HARNESSES else None, "droid"),
+        harness=_line("harness", name, harness.name if is_builtin else "droid"),
         setup=_line("setup", project.setup, "make install"),
         test=_line("test", project.test, "make test"),
     )
