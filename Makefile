@@ -56,8 +56,9 @@ test-wheel: $(VENV)/.installed-build
 pictures: $(VENV)/.installed-pictures
 	$(BIN)/python .ci/pictures.py
 
-bench: $(VENV)/.installed-bench
+bench: $(VENV)/.installed-bench $(VENV)/.installed-forge
 	$(BIN)/python tests/agents/install.py
+	$(BIN)/python -m tests.forge.install
 	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: $(VENV)/.installed-lint

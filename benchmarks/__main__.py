@@ -28,6 +28,7 @@ BENCHMARKS = {
     "kill": "kill.during_flood",
     "idle": "idle.waiting",
     "queue": "queueing.long_queue",
+    "forge": "forge.following",
     "proof-size": "proof_size.large_suite",
     "history": "history.benchmark.real_releases",
 }

@@ -32,7 +32,8 @@ from foundry.workspace.git import Git
 
 # What a person writes outside these stays.
 _BEGIN, _END = "<!-- foundry: begin -->", "<!-- foundry: end -->"
-_OURS = re.compile(f"{_BEGIN}.*{_END}", re.S)
+# Either mark may have been deleted, and a test's name may quote one within its line.
+_OURS = re.compile(rf"{_BEGIN}\r?\n(?:(?!{_BEGIN}\r?\n).)*?\n{_END}", re.S)
 
 
 class Forges:
@@ -182,6 +183,10 @@ class Publisher:
         head = connection.name_of(route.push_remote)
         pull = forge.pull(known.number) if known else forge.find_pull(head, route.branch, route.base)
         if pull and pull.state != "open":
+            if known is None and self.state.pushed:
+                # A crash came between its opening and the record of that.
+                opened = publication.seen(replace(pull, state="open"), ())
+                self.record(Published(opened, self.state.pushed[-1], doubts))
             advice = (
                 "Reopen it to go on." if pull.state == "closed" else f"Run `foundry pr {self.id} --sync`."
             )

@@ -64,9 +64,17 @@ class Sync(Publisher):
                 self._driving.sweep()
                 self.refresh()
             if self.state.published is None:
-                self.publish()
+                self._open_first()
             self._pass()
         return self._seq != before
+
+    def _open_first(self) -> None:
+        try:
+            self.publish()
+        except ForgeError:
+            # It has found one that is no longer open, which the pass will record.
+            if self.state.published is None:
+                raise
 
     def _pass(self) -> None:
         pull, checks = self._look()
@@ -79,7 +87,7 @@ class Sync(Publisher):
                 f"{self.id} is merged or discarded here, so it can no longer work on {pull.url}."
             )
         self._finish_repair()
-        if pull.head not in self.state.pushed and f"push {pull.head}" not in self.state.answered:
+        if pull.head != self.state.pushed[-1] and f"push {pull.head}" not in self.state.answered:
             self._take_in_push()
         self._hand_back()
         self._resolve_conflict(pull)
@@ -88,13 +96,18 @@ class Sync(Publisher):
                 [each.id for each in comments], publication.review_brief(comments, shortfall(self.run))
             )
         # Those of a commit that has been replaced may have been mended with it.
-        elif pull.head == self.run.work.checkpoint.head:
-            keys = {
-                publication.check_key(pull.head, each): each for each in checks if each.state == "failure"
-            }
-            if red := {key: each for key, each in keys.items() if key not in self.state.answered}:
-                logs = [(each, self.connection.forge.log(pull.head, each)) for each in red.values()]
-                self._repair(list(red), publication.checks_brief(logs))
+        if pull.head == self.run.work.checkpoint.head:
+            self._mend_checks(pull.head, checks)
+
+    def _mend_checks(self, commit: str, checks: Sequence[Check]) -> None:
+        keys = {publication.check_key(commit, each): each for each in checks if each.state == "failure"}
+        if new := [key for key in keys if key not in self.state.answered]:
+            red, most = [keys[key] for key in new], publication.MOST_LOGS
+            # Once a log is cut, the rest of a secret would not be recognised.
+            logs = [
+                (each, self.markdown.mask(self.connection.forge.log(commit, each))) for each in red[:most]
+            ]
+            self._repair(new, publication.checks_brief(logs, red[most:]))
 
     def _look(self) -> tuple[Pull, list[Check]]:
         known, forge = self.state.pull_request, self.connection.forge
@@ -126,10 +139,10 @@ class Sync(Publisher):
         return []
 
     def _finish_repair(self) -> None:
-        """A crash or a signal may have cut the last one short. Any other stop needs a person."""
+        """A crash, a signal or the budget may have cut the last one short. Any other stop needs a person."""
         finish = self.run.finish
         if finish and was_stopped(self.run):
-            if finish.cause not in INTERRUPTED:
+            if finish.cause not in (*INTERRUPTED, "budget"):
                 raise FoundryError(
                     f"{self.id} is {finish.status}. See `foundry show {self.id}`, and resume it first."
                 )
@@ -172,16 +185,16 @@ class Sync(Publisher):
         route, place = self.state.route, self.spec.place
         assert route
         theirs = self.connection.fetch(route.push_remote, f"refs/heads/{route.branch}")
-        if (
-            theirs is None
-            or f"push {theirs}" in self.state.answered
-            or self.git.contains(self.run.work.checkpoint.head, theirs)
-        ):
+        ours, shared = self.run.work.checkpoint.head, self.state.pushed[-1]
+        if theirs is None or theirs == shared or f"push {theirs}" in self.state.answered:
+            return
+        # Unless they have taken commits of ours back, the run has all that they have.
+        if ours != shared and self.git.contains(ours, theirs):
             return
         with self.locked():
             worktree = worktree_of(self.forges.history.repository, self.run)
             worktree.require_ours(branch_too=True)
-            if conflicts := worktree.take_in_commits(theirs, self.state.pushed[-1]):
+            if conflicts := worktree.take_in_commits(theirs, shared):
                 raise ForgeError(
                     f"Someone has pushed {theirs[:10]} to {route.branch}, and it conflicts with the "
                     f"run's unpushed work in {listed_paths(conflicts)}. "
@@ -301,14 +314,14 @@ def follow(
 ) -> dict[str, FoundryError]:
     """Returns once each is merged or closed, or has met the error that it gives for that run."""
     errors: dict[str, FoundryError] = {}
-    first_wait_s, paid_until = forges.settings.poll_s, clock()
+    first_wait_s, paid_until, limited_until = forges.settings.poll_s, clock(), clock()
     due = dict.fromkeys(syncs, (clock(), 0.0))
     while due:
         sync = min(due, key=lambda each: due[each][0])
         at, wait_s = due.pop(sync)
         # Each counted request is paid for with time, of which only a burst's worth is lent.
-        sleep(max(0, max(at, paid_until - BURST * 3600 / REQUESTS_PER_HOUR) - clock()))
-        counted, least_s = forges.counted, 0.0
+        sleep(max(0, max(at, limited_until, paid_until - BURST * 3600 / REQUESTS_PER_HOUR) - clock()))
+        counted = forges.counted
         try:
             wait_s = 0 if sync.once() else wait_s
         except FoundryError as error:
@@ -320,9 +333,10 @@ def follow(
                     sync.tell(describe(error))
                 continue
             sync.tell(f"{describe(error)} Still following.")
-            least_s = error.wait_s
+            # The limit is the token's, and GitHub may ban one that goes on asking.
+            limited_until = clock() + error.wait_s
         paid_until = max(paid_until, clock()) + (forges.counted - counted) * 3600 / REQUESTS_PER_HOUR
         if not sync.is_over:
             wait_s = min(max(2 * wait_s, first_wait_s), max(LONGEST_WAIT_S, first_wait_s))
-            due[sync] = clock() + max(wait_s, least_s), wait_s
+            due[sync] = clock() + wait_s, wait_s
     return errors

@@ -1,5 +1,6 @@
 """A checkout's way to its forge: which remotes, which repositories there, and git's traffic with them."""
 
+import re
 import time
 from collections.abc import Mapping
 from dataclasses import replace
@@ -15,6 +16,11 @@ from foundry.workspace.git import Git
 _TOKEN = "FOUNDRY_FORGE_TOKEN"
 _HELPER = f'!f() {{ test "$1" != get || printf "username=x-access-token\\npassword=%s\\n" "${_TOKEN}"; }}; f'
 _STALLED = ("http.lowSpeedLimit=1", "http.lowSpeedTime=120")
+# As curl and ssh word a failure that may pass.
+_OUTAGE = re.compile(
+    r"(?i)(HTTP|returned error:) (5\d\d|429)|could(n't| not) (resolve|connect)|failed to connect"
+    r"|connection (refused|reset|timed out)|empty reply|operation too slow"
+)
 # Access that is taken away must stop counting while a pull request is followed.
 _ACCESS_KNOWN_S = 600
 
@@ -99,8 +105,10 @@ class Connection:
                 raise ForgeError(
                     f"Someone pushed to {branch} just now, so nothing was pushed. Try again.", wait_s=0
                 ) from None
+            if _OUTAGE.search(said):
+                raise ForgeError(f"Cannot push to {remote} now. Try again later.\n{said}", wait_s=0) from None
             advice = (
-                "Have the forge allow pushes to it, or set `branch` to a name that it does not protect."
+                "Have the forge allow pushes to it, or set `branch` to another name for new runs."
                 if "protected" in said.lower() or "rule violation" in said.lower()
                 else f"Check that the token from {self.rest.token.source}, or your ssh key, may push there. "
                 "To push to a fork, set `git config remote.pushDefault REMOTE`."

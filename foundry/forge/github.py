@@ -23,6 +23,8 @@ _TO_DRAFT = (
 _TO_READY = (
     "mutation($id: ID!) { markPullRequestReadyForReview(input: {pullRequestId: $id}) { clientMutationId } }"
 )
+# GraphQL tells of its rate limit in a reply that has the status 200.
+_LIMITED_S = 300
 _TIMESTAMP = re.compile(r"(?m)^\d{4}-\d\d-\d\dT[\d:.]+Z ")
 
 
@@ -71,6 +73,7 @@ class _CheckRuns(Struct):
 
 class _Fault(Struct):
     message: str
+    type: str = ""
 
 
 class _Answer(Struct):
@@ -103,6 +106,9 @@ class GitHub(RestForge):
 
     def open_pull(self, head: str, branch: str, base: str, description: Description) -> Pull:
         fields = {"head": self._head(head, branch), "base": base, **description._asdict()}
+        # The owner alone does not tell a fork from its parent if one organisation has both.
+        if head != self._name and head.partition("/")[0] == self._name.partition("/")[0]:
+            fields["head_repo"] = head
         return self._rest.send("POST", f"{self._repo}/pulls", RawPull, fields).as_pull()
 
     def update_pull(self, pull: Pull, body: str, draft: bool) -> Pull:
@@ -141,7 +147,9 @@ class GitHub(RestForge):
         url = f"{self._rest.url.removesuffix('/v3')}/graphql"
         answer = self._rest.send("POST", url, _Answer, {"query": query, "variables": variables})
         if answer.errors or answer.data is None:
-            raise ForgeError(f"GitHub refused a request: {'; '.join(each.message for each in answer.errors)}")
+            said = "; ".join(each.message for each in answer.errors)
+            is_limit = any(each.type == "RATE_LIMITED" for each in answer.errors)
+            raise ForgeError(f"GitHub refused a request: {said}", wait_s=_LIMITED_S if is_limit else None)
         return answer.data
 
 

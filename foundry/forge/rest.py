@@ -83,10 +83,15 @@ class Rest:
                 return
 
     def tail(self, path: str) -> str:
-        """The end of a log. One that has expired, or that the token may not read, is empty."""
+        """The end of a log. One that has expired, or that the token may not read, is empty.
+
+        A rate limit is raised, since the log can be had after it.
+        """
         end = b""
         with suppress(httpx.HTTPError), self._client.stream("GET", self._at(path)) as reply:
             self.counted += 1
+            if reply.is_error and reply.read() and (error := self._refusal(reply.request, reply)).wait_s:
+                raise error
             for chunk in reply.iter_bytes() if reply.is_success else ():
                 end = (end + chunk)[-_LOG_TAIL_BYTES:]
         return end.decode("utf-8-sig", errors="replace")
@@ -131,19 +136,23 @@ class Rest:
         self.counted += "X-RateLimit-Limit" in reply.headers
         if reply.is_success:
             return reply
+        raise self._refusal(request, reply)
+
+    def _refusal(self, request: httpx.Request, reply: httpx.Response) -> ForgeError:
+        host = request.url.netloc.decode()
         status, said, source = reply.status_code, self._complaint(reply), self.token.source
         if (wait_s := _rate_limit(reply, said)) is not None:
             minutes = counted(max(round(wait_s / 60), 1), "minute")
-            raise ForgeError(f"The rate limit of {host} is spent. Try again in {minutes}.", status, wait_s)
+            return ForgeError(f"The rate limit of {host} is spent. Try again in {minutes}.", status, wait_s)
         if reply.is_server_error:
-            raise ForgeError(f"{host} is failing ({status}: {said}). Try again later.", status, 0)
+            return ForgeError(f"{host} is failing ({status}: {said}). Try again later.", status, 0)
         advice = {
             401: f"The token from {source} is wrong, expired or revoked. Get a new one.",
             403: f"The token from {source} lacks a permission for that.",
             404: f"It does not exist, or the token from {source} may not see it.",
         }
         asked = f"{request.method} {request.url.path}"
-        raise ForgeError(
+        return ForgeError(
             f"{host} refused {asked} ({status}: {said}). {advice.get(status, '')}".strip(), status
         )
 

@@ -22,6 +22,9 @@ from foundry.text import without_terminal_codes
 
 _MARK = "<!-- foundry"
 _HUNK_LINES = 8
+# More would leave too little of each log. The other red checks are only named.
+MOST_LOGS = 10
+_NAMES_CHARS = 1000
 
 
 class Publication(Value, frozen=True):
@@ -82,9 +85,9 @@ def is_out(run: Run, state: Publication) -> bool:
 
 
 def is_due(run: Run, state: Publication) -> bool:
-    """Whether it lacks work that may go there without a person's look."""
-    told = state.published
-    return bool(told and has_work(run) and not is_out(run, state) and set(doubts_of(run)) <= set(told.doubts))
+    """Whether it lacks work that may go there without a person's look, or the last attempt was refused."""
+    told, is_behind = state.published, state.refusal or not is_out(run, state)
+    return bool(told and has_work(run) and is_behind and set(doubts_of(run)) <= set(told.doubts))
 
 
 def is_draft(pull: Pull, state: Publication, doubts: tuple[str, ...]) -> bool:
@@ -124,8 +127,8 @@ def review_brief(comments: Sequence[Comment], shortfall: str) -> Brief:
     return Brief("follow_up", shortfall, said="\n\n".join(["Address the review", *map(_quoted, comments)]))
 
 
-def checks_brief(logs: Sequence[tuple[Check, str]]) -> Brief:
-    room = MAX_EVIDENCE_CHARS // len(logs)
+def checks_brief(logs: Sequence[tuple[Check, str]], others: Sequence[Check] = ()) -> Brief:
+    room = (MAX_EVIDENCE_CHARS - _NAMES_CHARS) // len(logs)
     told = []
     for check, log in logs:
         head = bounded(
@@ -133,6 +136,8 @@ def checks_brief(logs: Sequence[tuple[Check, str]]) -> Brief:
         )
         # A log ends on its failure.
         told.append(f"{head}\n{without_terminal_codes(log)[-(room - len(head)) + 100 :]}".rstrip())
+    if others:
+        told.append(bounded(f"These failed too: {', '.join(each.name for each in others)}", _NAMES_CHARS))
     return Brief("checks", "\n\n".join(told))
 
 

@@ -14,7 +14,9 @@ _PROSE_CHARS = 4000
 _NAME_CHARS = 200
 _LISTED = 30
 _TITLE_CHARS = 200
-_SYNTAX = re.compile(r"[\\`*_[\]<>&|~$#]|(?m:^[-+=]|(?<=\d)[.)](?= ))")
+# A forge takes 255 characters, and counts those that have no width.
+_LONGEST_TITLE = 250
+_SYNTAX = re.compile(r"[\\`*_[\]<>&|~$#]|(?m:^[-+=]|(?<=\d)[.)](?!\S))")
 # Mentions, references such as #1, !1 and GH-1, and addresses. No escape stops these, nor does a code span
 # once the body has become the message of a squashed commit.
 _ACTIVE = re.compile(r"(?i)@(?=\w)|[#!](?=\d)|\bGH(?=-\d)|:(?=//)|\bwww(?=\.)")
@@ -28,7 +30,7 @@ class Markdown:
         self.mask = mask
 
     def title(self, words: str) -> str:
-        return _inert(text.headline(self.mask(words), _TITLE_CHARS))
+        return _inert(text.headline(self.mask(words), _TITLE_CHARS))[:_LONGEST_TITLE]
 
     def prose(self, words: str, limit: int = _PROSE_CHARS) -> str:
         lines = text.plain(shortened(self.mask(words), limit, lambda _: " ... ")).strip().splitlines()
@@ -53,7 +55,9 @@ class Markdown:
             ending.append(
                 f"Closes {issue.repository * (repository not in (None, issue.repository))}#{issue.number}"
             )
-        return "\n\n".join(["\n\n".join(blocks)[:LIMIT], *ending])
+        # A cut within a line could open a code span, and set its content free.
+        fitting = "".join(f"{each}\n\n" for each in blocks)[:LIMIT].rpartition("\n")[0].rstrip()
+        return "\n\n".join([fitting, *ending])
 
     def _proof(self, run: RunSummary) -> Iterable[str]:
         proof, word = run.proof, f"**{run.status.capitalize()}.**"

@@ -125,7 +125,9 @@ def _filled(schema, given=...):
         return {name: _filled(properties[name], given.get(name, ...)) for name in names}
     if given is not ...:
         return given
-    return schema["enum"][0] if "enum" in schema else _FORMATS.get(schema.get("format"), _EMPTY[schema["type"]])
+    return (
+        schema["enum"][0] if "enum" in schema else _FORMATS.get(schema.get("format"), _EMPTY[schema["type"]])
+    )
 
 
 def execute(request, root):

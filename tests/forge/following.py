@@ -1,5 +1,8 @@
 """`pr --all --follow` in this process, on a clock that passes only when it sleeps."""
 
+import os
+import sys
+
 from foundry import Foundry
 from foundry.api import syncing
 from foundry.api.planning import Flags
@@ -30,3 +33,10 @@ class Follower:
         self.now += seconds
         if self.now > self._until:
             raise TimeIsUp
+
+
+if __name__ == "__main__":
+    if (errors := Follower(sys.argv[1], os.environ)()) is not None:
+        sys.exit(f"It stopped following: {errors}")
+    # The CPU time of this process and of its git.
+    print(sum(os.times()[:4]))

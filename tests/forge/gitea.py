@@ -71,7 +71,10 @@ class GiteaServer:
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
         (folder / "app.ini").write_text(_SETTINGS.format(folder=folder, port=port, page_size=PAGE_SIZE))
-        how, program = {"cwd": folder, "env": {"PATH": os.environ["PATH"], "HOME": str(folder)}}, install.GITEA
+        how, program = (
+            {"cwd": folder, "env": {"PATH": os.environ["PATH"], "HOME": str(folder)}},
+            install.GITEA,
+        )
         # Gitea refuses to run as root, and nobody may be able to enter the cache.
         if os.geteuid() == 0:
             nobody, program = pwd.getpwnam("nobody"), shutil.copy(program, folder)
@@ -84,7 +87,11 @@ class GiteaServer:
             subprocess.run([*gitea, "migrate"], check=True, **how)
             for user in USERS:
                 account = ("--username", user, "--password", PASSWORD, "--email", f"{user}@example.invalid")
-                subprocess.run([*gitea, "admin", "user", "create", *account, "--must-change-password=false"], check=True, **how)
+                subprocess.run(
+                    [*gitea, "admin", "user", "create", *account, "--must-change-password=false"],
+                    check=True,
+                    **how,
+                )
             self._process = subprocess.Popen([*gitea, "web"], **how)
         url = f"http://127.0.0.1:{port}"
 
@@ -100,7 +107,9 @@ class GiteaServer:
 def _new_token(url, user):
     scopes = ["write:repository", "write:issue", "write:user", "write:organization", "read:notification"]
     asked = {"name": secrets.token_hex(8), "scopes": scopes}
-    made = httpx.post(f"{url}/api/v1/users/{user}/tokens", json=asked, auth=(user, PASSWORD), timeout=60, trust_env=False)
+    made = httpx.post(
+        f"{url}/api/v1/users/{user}/tokens", json=asked, auth=(user, PASSWORD), timeout=60, trust_env=False
+    )
     return made.raise_for_status().json()
 
 
@@ -126,7 +135,9 @@ class Gitea:
 
     def _send(self, method, path, by, body):
         path = path if path.startswith("/") else f"/repos/{self.name}/{path}".rstrip("/")
-        return self._client.request(method, path, json=body or None, headers={"Authorization": f"token {self.tokens[by]}"})
+        return self._client.request(
+            method, path, json=body or None, headers={"Authorization": f"token {self.tokens[by]}"}
+        )
 
     def open_issue(self, by, title, body=""):
         return self.call("POST", "issues", by, title=title, body=body)["number"]
@@ -151,9 +162,13 @@ class Gitea:
         self.call("POST", f"issues/{number}/comments", by, body=text)
 
     def review(self, number, by, verdict, text="", lines=()):
-        event = {"comment": "COMMENT", "changes": "REQUEST_CHANGES", "approve": "APPROVED"}.get(verdict, "PENDING")
+        event = {"comment": "COMMENT", "changes": "REQUEST_CHANGES", "approve": "APPROVED"}.get(
+            verdict, "PENDING"
+        )
         comments = [{"path": path, "new_position": line, "body": words} for path, line, words in lines]
-        return self.call("POST", f"pulls/{number}/reviews", by, event=event, body=text, comments=comments)["id"]
+        return self.call("POST", f"pulls/{number}/reviews", by, event=event, body=text, comments=comments)[
+            "id"
+        ]
 
     def dismiss(self, number, review):
         self.call("POST", f"pulls/{number}/reviews/{review}/dismissals", message="")
@@ -190,16 +205,24 @@ class Gitea:
         return self.call("GET", f"issues/{number}")["state"]
 
     def comments(self, number):
-        return [(each["user"]["login"], each["body"]) for each in self.call("GET", f"issues/{number}/comments")]
+        return [
+            (each["user"]["login"], each["body"]) for each in self.call("GET", f"issues/{number}/comments")
+        ]
 
     def pulls(self):
         listed = []
-        while page := self.call("GET", f"pulls?state=all&sort=oldest&limit={PAGE_SIZE}&page={len(listed) // PAGE_SIZE + 1}"):
+        while page := self.call(
+            "GET", f"pulls?state=all&sort=oldest&limit={PAGE_SIZE}&page={len(listed) // PAGE_SIZE + 1}"
+        ):
             listed += page
             if len(page) < PAGE_SIZE:
                 break
         return [
             {name: each[name] for name in ("number", "title", "body", "state", "draft")}
-            | {"head": each["head"]["sha"], "branch": each["head"]["label"], "source": each["head"]["repo"]["full_name"]}
+            | {
+                "head": each["head"]["sha"],
+                "branch": each["head"]["label"],
+                "source": each["head"]["repo"]["full_name"],
+            }
             for each in listed
         ]

@@ -7,6 +7,7 @@ import base64
 import hashlib
 import json
 import os
+import random
 import re
 import secrets
 import subprocess
@@ -26,7 +27,10 @@ HOURLY_LIMIT, LONGEST_BODY, LONGEST_TITLE = 5000, 65_536, 256
 _JSON = {"Content-Type": "application/json; charset=utf-8"}
 _PROTECTION = """#!/bin/sh
 while read -r _ _ ref; do
-    case $ref in refs/heads/%s) echo "error: GH006: Protected branch update failed for $ref." >&2; exit 1; esac
+    case $ref in refs/heads/%s)
+        echo "error: GH006: Protected branch update failed for $ref." >&2
+        exit 1
+    esac
 done
 """
 
@@ -99,7 +103,7 @@ class GitHub:
         self.before = self.after = lambda operation: None
         self._threads, self._statuses, self._check_runs, self._logs = {}, {}, {}, {}
         self._parents, self._replies, self._ids = {self.name: None}, {}, count(1)
-        self._lock, self._stars = threading.RLock(), 0
+        self._lock, self._stars, self._chance = threading.RLock(), 0, random.Random(0)
         self._env = {"PATH": os.environ["PATH"], "HOME": str(folder), "GIT_CONFIG_NOSYSTEM": "1"}
         (folder / self.name).mkdir(parents=True)
         (folder / ".gitconfig").write_text("[user]\nname = GitHub\nemail = noreply@example.invalid\n")
@@ -133,7 +137,11 @@ class GitHub:
             self._event(number, by, "renamed", rename={"from": thread.title, "to": title})
         if body:
             thread.edited_at = self._now()
-        thread.title, thread.body, thread.state = title or thread.title, body or thread.body, state or thread.state
+        thread.title, thread.body, thread.state = (
+            title or thread.title,
+            body or thread.body,
+            state or thread.state,
+        )
 
     def await_next_second(self):
         """Everything here takes a second."""
@@ -178,7 +186,10 @@ class GitHub:
         with self._lock:
             pull = self._threads[number]
             tree = self._git("merge-tree", "--write-tree", pull.base, pull.head)
-            pull.merge_commit, pull.state = self._git("commit-tree", "-p", pull.base, "-m", pull.title, tree), "closed"
+            pull.merge_commit, pull.state = (
+                self._git("commit-tree", "-p", pull.base, "-m", pull.title, tree),
+                "closed",
+            )
             self._git("update-ref", f"refs/heads/{pull.base}", pull.merge_commit)
             self._git("update-ref", "-d", f"refs/heads/{pull.branch}", repository=pull.source)
             for closed in re.findall(r"(?i)\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?) #(\d+)", pull.body):
@@ -200,9 +211,18 @@ class GitHub:
         self._parents[name] = self.name
         return name
 
-    def star(self):
-        """A pull request's reply holds its repository, so this changes them all."""
+    def stir(self):
+        """Changes every reply about every pull request, with nothing in it that calls for a repair."""
+        # A pull request's reply holds its repository.
         self._stars += 1
+        for pull in self._threads.values():
+            if not pull.reviews:
+                self.comment(pull.number, "stranger", "")
+                self.review(pull.number, "stranger", "comment", lines=[("README.md", 1, "")])
+            for said in (*pull.comments, *pull.reviews, *pull.lines):
+                said["body"] = f"Edit {self._stars}"
+            self.status(pull.head, "status", self._chance.choice(["pending", "success"]))
+            self.check_run(pull.head, "job", "success")
 
     def spare_token(self):
         """The writer's, and the function that revokes it."""
@@ -216,7 +236,9 @@ class GitHub:
 
     def pulls(self):
         shown = ("number", "title", "body", "state", "draft", "head", "branch", "source")
-        return [{name: getattr(each, name) for name in shown} for each in self._threads.values() if each.source]
+        return [
+            {name: getattr(each, name) for name in shown} for each in self._threads.values() if each.source
+        ]
 
     def _now(self):
         return (datetime(2026, 1, 1, tzinfo=UTC) + timedelta(seconds=next(self._ids))).strftime("%FT%TZ")
@@ -274,14 +296,21 @@ class GitHub:
             if request.headers["If-None-Match"] == headers["ETag"]:
                 status, headers, content = 304, {"ETag": headers["ETag"]}, b""
         self.counted += status != 304
-        left = {"Limit": HOURLY_LIMIT, "Remaining": HOURLY_LIMIT - self.counted, "Reset": int(time.time()) + 3600}
+        left = {
+            "Limit": HOURLY_LIMIT,
+            "Remaining": HOURLY_LIMIT - self.counted,
+            "Reset": int(time.time()) + 3600,
+        }
         return status, _JSON | {f"X-RateLimit-{name}": n for name, n in left.items()} | headers, content
 
     def _rest(self, operation, request, user, body):
         asked = {name: unquote(it) if isinstance(it, str) else it for name, it in operation.arguments.items()}
         if operation.id == "meta/get":
             return 200, {}, {"verifiable_password_authentication": False}
-        name, number = f"{asked['owner']}/{asked['repo']}", asked.get("issue_number", asked.get("pull_number"))
+        name, number = (
+            f"{asked['owner']}/{asked['repo']}",
+            asked.get("issue_number", asked.get("pull_number")),
+        )
         if name not in self._parents or (number and number not in self._threads):
             raise Refusal(404, "Not Found")
         thread, headers = self._threads.get(number), {}
@@ -294,7 +323,9 @@ class GitHub:
             )
             url = f"{self.url}{request.path}"
             if pages:
-                links = (f'<{url}?{urlencode(request.query | {"page": n})}>; rel="{r}"' for r, n in pages.items())
+                links = (
+                    f'<{url}?{urlencode(request.query | {"page": n})}>; rel="{r}"' for r, n in pages.items()
+                )
                 headers["Link"] = ", ".join(links)
             return items[(at - 1) * size : at * size]
 
@@ -317,7 +348,9 @@ class GitHub:
 
     def _read(self, operation, asked, name, thread, user, page):
         newest_first = [
-            each for each in reversed(self._threads.values()) if asked.get("state", "open") in ("all", each.state)
+            each
+            for each in reversed(self._threads.values())
+            if asked.get("state", "open") in ("all", each.state)
         ]
         lists = {
             "issues/list-comments": "comments",
@@ -327,14 +360,18 @@ class GitHub:
         }
         match operation:
             case "repos/get":
-                return {"full_name": name} | ({"parent": {"full_name": self.name}} if self._parents[name] else {})
+                return {"full_name": name} | (
+                    {"parent": {"full_name": self.name}} if self._parents[name] else {}
+                )
             case "repos/get-collaborator-permission-level":
                 return self._permission(user, asked["username"])
             case "issues/get":
                 return self._issue(thread)
             case "issues/list-for-repo":
                 wanted = set(filter(None, asked.get("labels", "").lower().split(",")))
-                return page([self._issue(each) for each in newest_first if wanted <= {*map(str.lower, each.labels)}])
+                return page(
+                    [self._issue(each) for each in newest_first if wanted <= {*map(str.lower, each.labels)}]
+                )
             case "pulls/list":
                 pulls = (each for each in newest_first if each.source)
                 heads = ((each, f"{each.source.partition('/')[0]}:{each.branch}") for each in pulls)
@@ -344,7 +381,13 @@ class GitHub:
             case "repos/get-combined-status-for-ref":
                 statuses = list(self._statuses.get(asked["ref"], {}).values())
                 states = {each["state"] for each in statuses}
-                state = "failure" if states & {"failure", "error"} else "success" if states == {"success"} else "pending"
+                state = (
+                    "failure"
+                    if states & {"failure", "error"}
+                    else "success"
+                    if states == {"success"}
+                    else "pending"
+                )
                 return {"state": state, "total_count": len(statuses), "statuses": page(statuses)}
             case "checks/list-for-ref":
                 runs = list(self._check_runs.get(asked["ref"], {}).values())
@@ -391,7 +434,9 @@ class GitHub:
     def _computed(self, pull):
         """The first request after a change only starts the job that finds out."""
         if pull.mergeable is None and pull.is_computing and pull.state == "open":
-            pull.mergeable = self._git("merge-tree", "--write-tree", pull.base, pull.head, check=False) is not None
+            pull.mergeable = (
+                self._git("merge-tree", "--write-tree", pull.base, pull.head, check=False) is not None
+            )
         pull.is_computing = True
         return pull
 
@@ -400,7 +445,10 @@ class GitHub:
         source = head_repo or (f"{owner}/sample" if owner else self.name)
         if source not in self._parents or not self._tip(source, branch):
             raise Refusal(422, "Validation Failed", errors=[{"field": "head", "code": "invalid"}])
-        if any((each.source, each.branch, each.state) == (source, branch, "open") for each in self._threads.values()):
+        if any(
+            (each.source, each.branch, each.state) == (source, branch, "open")
+            for each in self._threads.values()
+        ):
             raise _invalid(f"A pull request already exists for {head}.")
         pull = self._threads[self.open_issue(by, title, body)]
         pull.source, pull.branch, pull.base, pull.draft = source, branch, base, draft
@@ -444,7 +492,9 @@ class GitHub:
         }
         try:
             self.before(operation)
-            done = subprocess.run(["git", "http-backend"], env=self._env | cgi, input=request.body, capture_output=True)
+            done = subprocess.run(
+                ["git", "http-backend"], env=self._env | cgi, input=request.body, capture_output=True
+            )
             if is_push:
                 self._pushed(name)
             self.after(operation)
@@ -464,7 +514,9 @@ class GitHub:
     def _follow_branch(self, pull):
         """The commit that it gives for the base stands still until the head moves."""
         if (tip := self._tip(pull.source, pull.branch)) not in (None, pull.head):
-            self._git("fetch", "--quiet", str(self._folder / pull.source), f"+{tip}:refs/pull/{pull.number}/head")
+            self._git(
+                "fetch", "--quiet", str(self._folder / pull.source), f"+{tip}:refs/pull/{pull.number}/head"
+            )
             pull.head, pull.base_commit = tip, self._tip(self.name, pull.base)
 
     def _tip(self, name, branch):

@@ -32,7 +32,9 @@ class Server:
 
             def do_GET(self):
                 url, body = urlsplit(self.path), self.rfile.read(int(self.headers["Content-Length"] or 0))
-                heard.append(asked := Request(self.command, url.path, dict(parse_qsl(url.query)), self.headers, body))
+                heard.append(
+                    asked := Request(self.command, url.path, dict(parse_qsl(url.query)), self.headers, body)
+                )
                 if (reply := answer(asked)) is None:
                     self.close_connection = True
                     return

@@ -68,7 +68,9 @@ class Team:
             pulls = self.forge.pulls()
             refs = self.refs()
             return all(
-                refs[f"refs/pull/{each['number']}/head"] == each["head"] == refs.get(each["branch"], each["head"])
+                refs[f"refs/pull/{each['number']}/head"]
+                == each["head"]
+                == refs.get(each["branch"], each["head"])
                 for each in pulls
                 if each["state"] == "open"
             ) and [pulls]
@@ -112,4 +114,9 @@ class Team:
         return commit
 
     def files(self, branch):
-        return set(self.colleague(branch).git("ls-files").split()) - {"README.md", "NEWS", "old.py", "test_old.py"}
+        return set(self.colleague(branch).git("ls-files").split()) - {
+            "README.md",
+            "NEWS",
+            "old.py",
+            "test_old.py",
+        }

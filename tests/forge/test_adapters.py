@@ -70,7 +70,9 @@ def test_issues_their_labels_and_comments(forge, adapter, pull):
 
 @on_both
 def test_the_last_labelling_and_the_edits_since(forge, adapter):
-    numbers = before, body, title, commented = [forge.open_issue("stranger", "Title", "Text") for _ in range(4)]
+    numbers = before, body, title, commented = [
+        forge.open_issue("stranger", "Title", "Text") for _ in range(4)
+    ]
     forge.edit(before, "stranger", title="Early", body="Early")
     assert adapter.labelling(before, "go") is None
     forge.label(title, "go", by="writer")
@@ -88,7 +90,10 @@ def test_the_last_labelling_and_the_edits_since(forge, adapter):
     added = {number: adapter.labelling(number, "go") for number in numbers}
 
     assert {each.by for each in added.values()} == {"owner"}
-    assert [number for number in numbers if adapter.is_edited_since(number, added[number].at)] == [body, title]
+    assert [number for number in numbers if adapter.is_edited_since(number, added[number].at)] == [
+        body,
+        title,
+    ]
 
 
 @on_gitea
@@ -159,7 +164,9 @@ def test_the_latest_status_of_each_name_counts(forge, adapter, pull):
     checks = {each.name: each for each in adapter.checks(pull.head)}
 
     others = {"pending": "pending", "failure": "failure", "error": "failure"}
-    assert {name: each.state for name, each in checks.items()} == dict.fromkeys(many(forge), "success") | others
+    assert {name: each.state for name, each in checks.items()} == dict.fromkeys(
+        many(forge), "success"
+    ) | others
     assert (checks["error"].summary, adapter.log(pull.head, checks["error"])) == ("It is error", "")
 
 
@@ -170,12 +177,16 @@ def test_check_runs_and_the_log_of_a_job(forge, adapter):
         forge.check_run(commit, name, "success")
     for conclusion in (None, "neutral", "skipped", "cancelled", "timed_out"):
         forge.check_run(commit, str(conclusion), conclusion)
-    forge.check_run(commit, "lint", "failure", "1 error", "\ufeff" + "".join(f"{stamp}{each}\n" for each in lines))
+    forge.check_run(
+        commit, "lint", "failure", "1 error", "\ufeff" + "".join(f"{stamp}{each}\n" for each in lines)
+    )
 
     checks = {each.name: each for each in adapter.checks(commit)}
 
     others = {"None": "pending", "cancelled": "pending", "timed_out": "failure", "lint": "failure"}
-    assert {name: each.state for name, each in checks.items()} == dict.fromkeys(many(forge), "success") | others
+    assert {name: each.state for name, each in checks.items()} == dict.fromkeys(
+        many(forge), "success"
+    ) | others
     assert (checks["lint"].summary, adapter.log(commit, checks["lint"])) == ("1 error", "\n".join(lines[:2]))
     assert adapter.log(commit, checks["timed_out"]) == ""
     assert [each.headers["Authorization"] for each in forge.storage.heard] == [None]
@@ -189,7 +200,9 @@ def test_an_unchanged_list_costs_nothing_and_a_full_page_may_gain_a_successor(fo
 
     assert (adapter.comments(number), forge.counted) == (first, counted)
     forge.comment(number, None, "From a deleted account")
-    assert [(each.author, each.text) for each in adapter.comments(number)[100:]] == [("", "From a deleted account")]
+    assert [(each.author, each.text) for each in adapter.comments(number)[100:]] == [
+        ("", "From a deleted account")
+    ]
 
 
 def test_a_fork_within_one_organisation_is_named(team, forge, adapter):
@@ -234,7 +247,9 @@ def test_a_long_rate_limit_is_named_and_is_not_taken_for_an_answer(forge, adapte
     [check] = adapter.checks("a" * 40)
     for ask in (lambda: adapter.can_write("owner"), lambda: adapter.log("a" * 40, check)):
         forge.before = refusing(spent(1800))
-        with pytest.raises(ForgeError, match=r"rate limit of 127.0.0.1:\d+ is spent. Try again in \d\d minutes"):
+        with pytest.raises(
+            ForgeError, match=r"rate limit of 127.0.0.1:\d+ is spent. Try again in \d\d minutes"
+        ):
             ask()
     assert not waits
 
@@ -255,7 +270,10 @@ def test_a_read_is_tried_again_and_a_write_is_not(forge, adapter, waits):
     forge.before = refusing(Refusal(502, "Server Error"), ConnectionError())
     assert adapter.issue(number).title == "Title"
 
-    for fault, complaint in ((Refusal(502, "Server Error"), "is failing"), (ConnectionError(), "Cannot reach")):
+    for fault, complaint in (
+        (Refusal(502, "Server Error"), "is failing"),
+        (ConnectionError(), "Cannot reach"),
+    ):
         forge.after = refusing(fault)
         with pytest.raises(ForgeError, match=complaint):
             adapter.comment(number, complaint)

@@ -123,15 +123,21 @@ def test_each_run_of_a_chain_gets_a_pull_request_and_they_merge_in_turn(team, fo
     assert team.files(pulls["Add b"]["branch"]) == {"a", "b"} and runs[0] in pulls["Add b"]["body"]
 
     forge.merge(pulls["Add a"]["number"])
-    assert [each["merged"] for each in project.json("pr", "--all", "--sync") if each["id"] == runs[0]] == [True]
+    assert [each["merged"] for each in project.json("pr", "--all", "--sync") if each["id"] == runs[0]] == [
+        True
+    ]
     forge.merge(pulls["Add b"]["number"])
 
-    assert [(each["id"], each["merged"]) for each in project.json("pr", "--all", "--sync")] == [(runs[1], True)]
+    assert [(each["id"], each["merged"]) for each in project.json("pr", "--all", "--sync")] == [
+        (runs[1], True)
+    ]
     assert (team.files("main"), len(team.prompts)) == ({"a", "b"}, 2)
 
 
 def test_only_the_winner_among_rivals_is_published(team, project, monkeypatch):
-    monkeypatch.setattr("tests.e2e.test_rivals.make_library", lambda _, settings: team.configure(settings.strip()))
+    monkeypatch.setattr(
+        "tests.e2e.test_rivals.make_library", lambda _, settings: team.configure(settings.strip())
+    )
     tries = contest(project, wordy=halves("n / 2", 3, padding=9), short=halves("n / 2", 3))
 
     winner = project.json("run", "Halve it", *PIPELINE, *tries, "--pr")
@@ -165,7 +171,7 @@ def test_outages_and_rate_limits_delay_a_pull_request_and_never_double_it(team, 
         ("before", "pulls/create", outage, "is failing (502"),
     ):
         setattr(forge, hook, refusing(fault, only=operation))
-        said = team.foundry("pr", "last", exits=3).stderr
+        said = team.foundry("pr", "last", exits=1).stderr
         assert complaint in said and "token" not in said and forge.pulls() == []
     forge.after = refusing(outage, only="pulls/create")
     run = project.json("pr", "last")

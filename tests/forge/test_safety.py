@@ -6,7 +6,6 @@ import os
 import shutil
 from contextlib import closing
 from html.parser import HTMLParser
-from pathlib import Path
 
 import httpx
 import psutil
@@ -74,7 +73,6 @@ def test_only_the_user_can_pass_the_token_on(team, project):
     assert f"GITHUB_TOKEN={team.token}" in seen and "GH_TOKEN" not in seen
     team.configure('pass_env = ["GH_TOKEN"]')
     assert "only your own config.toml" in team.foundry("run", "Look", "-p", "test", exits=2).stderr
-    Path(team.repo.path, ".foundry/config.toml").unlink()
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
@@ -127,11 +125,14 @@ def test_an_agents_words_stay_words(team, forge, project):
     own = forge.open_issue("owner", "Add a")
     address = f"{forge.url}/{forge.name}/issues/{other}"
     words = (
-        f"Fixes #{other}, closes {forge.name}#{other}, resolves {address} and `fixes #{other} `. @stranger {SECRET}\n"
+        f"Fixes #{other}, closes {forge.name}#{other}, resolves {address} and `fixes #{other} `. "
+        f"@stranger {SECRET}\n"
         f"<img src=x> ![x]({address}) [x]({address}) <details> &#64;stranger\n\n# Big\n- [ ] x\n```\n<!-- "
     )
     project.env["SERVICE_API_KEY"] = SECRET
-    project.script(Turn(envelope(summary=words), when="Why so"), writes("a", summary=words))
+    project.script(
+        Turn(envelope(summary=words, commit_message="None"), when="Why so"), writes("a", summary=words)
+    )
     number = project.json("run", "--issue", own, "-p", "test", "--pr")["pull_request"]["number"]
     forge.comment(number, "owner", "Why so?")
     team.sync()

@@ -10,7 +10,7 @@ from foundry.testing import Turn, envelope, usage, wait_for, write
 from tests.forge.following import Follower
 from tests.forge.github import Refusal, refusing, spent
 from tests.forge.team import CONFLICT, on_both, writes
-from tests.support.tasks import add, adds
+from tests.support.tasks import add, adds, feature
 from tests.support.waiting import wait_until
 
 
@@ -28,10 +28,10 @@ def test_a_rejected_repair_is_not_pushed_nor_tried_again(team, forge):
 
 
 def test_a_repair_with_a_new_doubt_waits_for_a_person(team, forge, project):
-    excuse = envelope(tests_removed=[{"test": "test_old.py", "reason": "It is slow"}])
-    project.script(Turn(write("test_old.py", ""), excuse, when="too slow"), adds("new"))
+    excuse = envelope(tests_changed=[{"test": "test_old.py", "reason": "It is two now"}])
+    project.script(Turn(*feature("old", value=2), excuse, when="not two"), adds("new"))
     run = add(project, "new", "--pr")
-    forge.status(run["commit"], "ci", "failure", "too slow")
+    forge.status(run["commit"], "ci", "failure", "not two")
 
     repaired = team.sync(exits=1)
 
@@ -59,11 +59,19 @@ def test_a_closed_pull_request_gets_nothing_until_it_is_reopened(team, forge):
     forge.edit(number, "owner", state="closed")
 
     assert team.project.json("pr", "last", "--follow", exits=1)["pull_request"]["state"] == "closed"
-    assert "is closed, so nothing was pushed. Reopen it" in team.foundry("pr", "last", exits=3).stderr
+    assert "is closed, so nothing was pushed. Reopen it" in team.foundry("pr", "last", exits=1).stderr
     assert (team.pull["head"], len(team.prompts)) == (head, 1)
 
     forge.edit(number, "owner", state="open")
     assert team.sync()["commit"] == team.pull["head"] != head
+
+
+def test_a_refusal_that_has_passed_is_forgotten(team, forge):
+    team.open()
+    forge.before = refusing(spent(1800), only="pulls/get")
+    team.foundry("pr", "last", exits=1)
+
+    assert team.sync()["publish_detail"] == ""
 
 
 @on_both
@@ -71,7 +79,7 @@ def test_a_colleagues_push_is_never_overwritten_and_is_taken_in(team, forge):
     number, branch = team.open(writes("b")), team.pull["branch"]
     theirs = team.push(branch, {"c": "c"})
 
-    assert "Someone else has pushed" in team.foundry("pr", "last", exits=3).stderr
+    assert "Someone else has pushed" in team.foundry("pr", "last", exits=1).stderr
     assert team.sync()["commit"] == team.pull["head"] == theirs
     assert (len(team.prompts), team.reports(number)) == (1, [])
 
@@ -189,6 +197,8 @@ def test_following_mends_what_comes_and_ends_with_the_merge(team, forge, project
     team.configure('[forge]\npoll = "1s"')
     number = team.open(Turn(write("a", "Both\n"), envelope(), when=CONFLICT), writes("b", when="E501"))
     forge.status(team.pull["head"], "lint", "failure", "E501")
+    if forge.kind == "github":
+        forge.before = refusing(Refusal(503, "Service Unavailable"), only="push")
     following = project.start("pr", "last", "--follow")
     wait_until(lambda: team.reports(number), every=0.2)
     team.push("main", {"a": "Theirs\n"})
@@ -250,3 +260,12 @@ def test_a_rate_limit_holds_back_every_pull_request_that_is_followed(team, forge
     assert follow() == {}
     assert len(asked_at) == 3 and min(asked_at[1:]) > 1500
     assert all(each.merged for each in project.history.runs())
+
+
+def test_an_hour_of_following_takes_under_a_tenth_of_the_limit_however_much_changes(team, forge, project):
+    team.configure('[forge]\npoll = "1s"')
+    team.open()
+    forge.before, counted = lambda operation: operation == "pulls/get" and forge.stir(), forge.counted
+
+    assert Follower(team.repo.path, os.environ | project.env)() is None
+    assert 400 < forge.counted - counted < 500 and len(team.prompts) == 1

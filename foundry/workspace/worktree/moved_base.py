@@ -51,7 +51,7 @@ def take_in(layout: Layout, message: str) -> tuple[Checkpoint, list[str]]:
 def take_in_commits(layout: Layout, theirs: str, shared: str) -> list[str]:
     git = layout.git
     tip = git.text("rev-parse", layout.branch_ref)
-    if git.contains(tip, theirs):
+    if tip != shared and git.contains(tip, theirs):
         return []
     # With nothing of ours beyond what they knew, theirs stands even if they have rewritten the history.
     if tip != shared and not git.contains(theirs, tip):
