@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from foundry.config.detect import ROOT, Project, detect_project, is_project
 from foundry.config.detect.part import all_of, in_folder
+from foundry.config.project_files import read_toml, strings, table
 from foundry.events.spec import Commands, Detectable, Package, Settings
 from foundry.events.values import Command, command_line
 
@@ -71,15 +72,17 @@ def root_commands(settings: Settings) -> Commands:
 
 
 def commands_of(tree: Path, settings: Settings, others: Sequence[str] = ()) -> Project:
-    """The commands for one tree. `others` are the other projects that the change touches."""
+    """The commands for one tree. `others` are the other projects that the change bears on."""
     root, package = root_commands(settings), settings.package
     if package is None:
         return _filled_in(root, tree, others)
     within = [folder for folder in others if folder.startswith(f"{package.folder}/")]
     own = _filled_in(package.own, tree, within, package.folder)
     if own.test and ROOT not in others:
-        setup = _filled_in(root, tree).setup if own.setup is None else own.setup
-        return Project(setup or None, own.test)
+        users = [_commands_in(tree, folder) for folder in others if folder not in within]
+        setup = _filled_in(root, tree).setup if any(each.setup is None for each in (own, *users)) else None
+        setups = (setup if each.setup is None else each.setup for each in (own, *users))
+        return Project(_in_turn(*setups), _in_turn(own.test, *(each.test for each in users)))
     # Detection knows whether the root's commands reach the package, which spares a second run of its tests.
     both = set(root.detected) & set(package.own.detected)
     whole = _filled_in(root, tree, [*others, package.folder] if "test" in both else others)
@@ -97,7 +100,24 @@ def _filled_in(commands: Commands, tree: Path, others: Sequence[str] = (), packa
     )
 
 
-def _in_turn(first: Command | None, second: Command | None) -> Command | None:
-    if not (first and second):
-        return first or second or None
-    return all_of([in_folder("", command_line(first)), command_line(second)])
+def _commands_in(tree: Path, folder: str) -> Project:
+    """Those that a run started in another package would have."""
+    found, file = (
+        detect_project(tree, package=folder),
+        read_toml(tree / folder / PROJECT_FOLDER / "config.toml"),
+    )
+
+    def chosen(written: object, detected: Command | None) -> Command | None:
+        command = written if isinstance(written, str) else tuple(strings(written))
+        return detected if written is None else command and run_in(folder, command)
+
+    return Project(
+        chosen(file.get("setup"), found.setup), chosen(table(file, "commands").get("test"), found.test)
+    )
+
+
+def _in_turn(*commands: Command | None) -> Command | None:
+    *earlier, last = list(dict.fromkeys(filter(None, commands))) or [None]
+    if not (earlier and last):
+        return last
+    return all_of([*(in_folder("", command_line(each)) for each in earlier), command_line(last)])

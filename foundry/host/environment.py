@@ -39,7 +39,7 @@ class CommandEnvironment:
         first_port: Callable[[], int],
     ) -> None:
         self.path, self.git, self.guard = git.checkout, git, GitGuard(git)
-        self.own_folders = (self.path, git.scratch, git.modules, private / "python")
+        self.own_folders = [self.path, git.scratch, git.modules, private / "python"]
         self._spec = spec
         self._private = private
         self._inherited, self._first_port = inherited, first_port
@@ -64,7 +64,7 @@ class CommandEnvironment:
 
     def _prepare(self) -> dict[str, str]:
         settings, checkout = self._spec.plan.settings, Path(self._spec.place.checkout)
-        link_neighbours(self.git.real, checkout, settings)
+        self.own_folders += link_neighbours(self.git.real, checkout, settings)
         package = settings.package.folder if settings.package else ""
         return run_environment(self._inherited, checkout, self.path, self._private, self.git.scratch, package)
 

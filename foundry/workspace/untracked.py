@@ -61,8 +61,11 @@ _BUILT = (
     *("*.log", "*.pid", "*.map", "*.d"),
 )
 _BUILT_NAME = re.compile("|".join(translate(name) for name in _BUILT))
-# How ELF and Mach-O files, static libraries, Java classes and WebAssembly begin.
-_COMPILED = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"!<arch>\n", b"\xca\xfe\xba\xbe", b"\0asm")
+# How ELF and Mach-O files and static libraries begin, and then Java classes and WebAssembly.
+_NATIVE = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"!<arch>\n")
+_COMPILED = (*_NATIVE, b"\xca\xfe\xba\xbe", b"\0asm")
+# Folders in which people keep compiled files on purpose.
+_KEEPS_BINARIES = re.compile(r"(?i)data|fixture|sample|resource|asset|vendor|third.party|prebuil")
 # Folders that a package manager or a framework fills, and files that give such a folder away.
 _MANAGED = frozenset({"Pods", ".next", ".nuxt", ".svelte-kit", ".terraform", ".dart_tool", ".pnpm-store"})
 _MANAGED_TELLTALES = ("CACHEDIR.TAG", "pyvenv.cfg", "conda-meta", "composer/installed.json")
@@ -143,11 +146,19 @@ def is_built(root: Path, path: str) -> bool:
     """Whether a file that a tool may have written is named like build output or a log, or is compiled."""
     if any(_BUILT_NAME.match(name) for name in path.split("/")):
         return True
-    file = root / path
+    return _begins(root / path, _COMPILED)
+
+
+def is_compiler_output(root: Path, path: str) -> bool:
+    """Whether a new file is a program, object or library that was built here, as by `make test`."""
+    return not _KEEPS_BINARIES.search(path.rpartition("/")[0]) and _begins(root / path, _NATIVE)
+
+
+def _begins(file: Path, starts: tuple[bytes, ...]) -> bool:
     if file.is_symlink() or not (file.is_file() and os.access(file, os.R_OK)):
         return False
     with file.open("rb") as content:
-        return content.read(8).startswith(_COMPILED)
+        return content.read(8).startswith(starts)
 
 
 def find(root: Path, entries: Iterable[str], patterns: tuple[str, ...]) -> Iterator[str]:

@@ -166,6 +166,21 @@ PROJECTS = {
         f"({OFFLINE} --no-build-isolation -e . 2>/dev/null || {PIP} -e .)",
         None,
     ),
+    "a build that writes a version file": (
+        {"pyproject.toml": PACKAGE + '[tool.hatch]\nbuild.hooks.vcs.version-file = "calc/_version.py"\n'},
+        f"({OFFLINE} --no-build-isolation -e . 2>/dev/null || {PIP} -e .)",
+        None,
+    ),
+    "a build that compiles": (
+        {"setup.py": "setup(name='calc', ext_modules=[fast])"},
+        f"({OFFLINE} --no-build-isolation -e . 2>/dev/null || {PIP} -e .)",
+        None,
+    ),
+    "a uv workspace whose members have the tests": (
+        {"pyproject.toml": '[tool.uv.workspace]\nmembers = ["p/*"]\n', "uv.lock": "x"} | at("p", API),
+        "uv sync --locked --all-packages --group test",
+        f"(cd ./p/api && uv run --no-sync {PYTEST})",
+    ),
     "an extra that includes another": (
         {"pyproject.toml": PACKAGE + '[project.optional-dependencies]\ntest = ["calc[a]"]\na = ["six"]\n'},
         f"({OFFLINE} calc 'calc[a]' six 2>/dev/null || {PIP} -e '.[test]')",
@@ -263,3 +278,59 @@ def test_a_nested_workspace_covers_its_members_once(tmp_path):
 def test_deleting_a_manifest_does_not_hide_its_project(tmp_path):
     lay_out(tmp_path, PYTHON)
     assert other_projects(tmp_path, ["web/package.json", "tests/sample/go.mod"]) == ("web",)
+
+
+def crate(name, more=""):
+    return CRATE | {"Cargo.toml": f'[package]\nname = "{name}"\n{more}'}
+
+
+def library(name, *needs):
+    manifest = f'[project]\nname = "{name}"\ndependencies = {json.dumps(needs)}\n'
+    return {"pyproject.toml": manifest, "tests/test_a.py": ""}
+
+
+def module(name, more=""):
+    return GO | {"go.mod": f"module x/{name}\n{more}"}
+
+
+# The package, one that uses it, one that does not, and the root.
+USERS = {
+    "node": (
+        {"package.json": package("jest", name="@x/a")},
+        {"package.json": package("jest", devDependencies={"@x/a": "workspace:*"})},
+        {"package.json": package("jest", description="@x/a", dependencies={"@x/ab": "1"})},
+        {"package.json": package(workspaces=["p/*"])},
+    ),
+    "python": (library("My_A"), library("b", "my-a[cli]>=1"), library("c", "my-ab"), {}),
+    "a path alone": (library("a"), library("b") | {"requirements.txt": "-e ../a\n"}, library("c"), {}),
+    "cargo": (
+        crate("a"),
+        crate("b", "[dependencies]\nalias.workspace = true"),
+        crate("c"),
+        {"Cargo.toml": '[workspace]\nmembers = ["p/*"]\ndependencies.alias = {package = "a", path = "p/a"}'},
+    ),
+    "go": (module("a"), module("b", "require x/a v0.0.0"), module("c", "require x/ab v1.0.0"), {}),
+    "go.work": (
+        module("a"),
+        module("b") | {"b.go": 'import (\n\tz "x/a/inner"\n)'},
+        module("c"),
+        {"go.work": "use (\n./p/a\n./p/b\n./p/c\n)"},
+    ),
+}
+
+
+@pytest.mark.parametrize(("own", "user", "other", "root"), USERS.values(), ids=USERS)
+def test_a_change_in_a_package_bears_on_those_that_use_it(tmp_path, own, user, other, root):
+    lay_out(tmp_path, at("p/a", own) | at("p/b", user) | at("p/c", other) | root)
+
+    assert other_projects(tmp_path, ["p/a/x"], "p/a") == ("p/b",)
+    assert other_projects(tmp_path, ["p/b/x"], "p/b") == ()
+
+
+def test_use_is_followed_through_a_package_without_tests_and_up_to_the_root(tmp_path):
+    between = {"b/pyproject.toml": library("b", "a")["pyproject.toml"]}
+    lay_out(tmp_path, at("a", library("a")) | between | at("c", library("c", "b")))
+    assert other_projects(tmp_path, ["a/x"], "a") == ("c",)
+
+    lay_out(tmp_path, library("top", "c"))
+    assert other_projects(tmp_path, ["a/x"], "a") == (".", "c")

@@ -62,6 +62,27 @@ def test_a_change_that_reaches_outside_the_package_must_pass_the_roots_tests(mon
     assert "test_top.py::Test::test_it" in run["outcome_detail"] + run["evidence"]
 
 
+@pytest.mark.parametrize("configured", [False, True])
+def test_a_change_that_breaks_a_package_which_uses_this_one_is_rejected(monorepo, configured):
+    imports = "import sys; sys.path.append('../services/api')\n"
+    files = {
+        "shop/setup.cfg": "[metadata]\n",
+        "shop/ci-requirements.txt": "-e ../services/api\n",
+        "shop/test_shop.py": imports + unit_test("rate"),
+        f"{API}/rate.py": source("rate"),
+    }
+    if configured:
+        files["shop/test_shop.py"] = unit_test("rate")
+        files["shop/.foundry/config.toml"] = 'commands.test = "sh check"\n'
+        files["shop/check"] = f"PYTHONPATH=../{API}:$PYTHONPATH python -m unittest\n"
+    monorepo.repo.commit(files)
+    builds(monorepo, write(f"{API}/rate.py", source("rate", 2)))
+
+    run = run_from(monorepo, API, status="rejected")
+
+    assert "shop/test_shop.py::Test::test_it fails" in run["outcome_detail"]
+
+
 def test_a_packages_configuration_lies_over_the_roots_and_runs_in_its_folder(monorepo):
     seen = monorepo.outside / "seen"
 

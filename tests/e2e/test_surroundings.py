@@ -10,6 +10,7 @@ import pytest
 
 from foundry.events.run import ProcessStarted
 from foundry.system.ports import PORTS, PortRange
+from foundry.testing import sneak
 from tests.support.repos import GitRepo
 from tests.support.tasks import UNITTEST, add, adds, make_library, told, unit_test
 from tests.support.waiting import wait_until
@@ -89,6 +90,18 @@ def test_tests_that_fail_for_want_of_an_ignored_file_are_warned_of_while_the_res
     assert any('copy = ["/big.csv"]' in warning for warning in add(project, "new")["warnings"])
 
 
+def test_a_suite_that_cannot_load_without_an_ignored_file_is_not_said_to_have_passed(project):
+    project.repo.commit({".gitignore": ".env\n"})
+    project.repo.write({".env": "SHOP_URL=x\n"})
+    needing(project, "true")
+    project.repo.commit({"old.py": "import os\nos.environ['SHOP_URL']\n"})
+
+    run = add(project, "new", status="failed")
+
+    assert advised(run) == 'copy = ["/.env"]'
+    assert "` passed" not in run["outcome_detail"]
+
+
 def test_a_tool_that_trusts_only_the_checkout_stops_the_run_once_and_blames_no_work(project):
     refuses = f'test "$PWD" = {project.repo.path} || {{ echo "$PWD/tool.toml is not trusted"; exit 1; }}\n'
     project.repo.commit({"check": refuses})
@@ -125,6 +138,13 @@ def test_a_tool_on_path_in_an_ignored_folder_is_used_and_doctor_agrees(project):
         project.configure(f'[commands]\ntest = "{name}"\n')
         cause = add(project, "new", status="failed")["outcome_detail"]
         assert f"`{name}` is not" in cause and cause in findings(project)["commands"]["detail"]
+
+
+def test_a_program_that_the_agents_build_left_is_not_committed_unless_it_is_test_data(project):
+    builds = "mkdir -p test/data; cp /bin/sh test/runner; cp /bin/sh test/data/sample"
+    make_library(project).script(adds("new", sneak(builds)))
+
+    assert add(project, "new")["files"] == ["new.py", "test/data/sample", "test_new.py"]
 
 
 def test_live_runs_get_ports_of_their_own(project):

@@ -25,10 +25,11 @@ UV = CACHE / "uv==0.14.0"
 MORE_TOOLS = ("pnpm@12.31.0", "husky@9.1.7")
 MORE_MODULES = CACHE / "_".join(MORE_TOOLS) / "node_modules"
 PRE_COMMIT = CACHE / "pre-commit==4.7.0"
+SETUPTOOLS = CACHE / "setuptools==80.9.0"
 
 # Links to each toolchain's own folder: a version manager's shim would not work with the tests' HOME.
 NODE, GO, RUST = CACHE / "node", CACHE / "go", CACHE / "rust"
-LFS = CACHE / "lfs"
+LFS, MISE = CACHE / "lfs", CACHE / "mise"
 
 
 def answer(*command):
@@ -71,6 +72,11 @@ def find_lfs():
     return Path(found).resolve().parents[1] if found else from_conda("git-lfs=3.7.1")
 
 
+def find_mise():
+    found = shutil.which("mise")
+    return Path(found).resolve() if found else from_conda("mise=2026.4.3") / "bin/mise"
+
+
 def install_packages(packages, modules, *flags):
     # The folder gets its name last, so that an interrupted install is never taken for a whole one.
     partial = CACHE / "partial"
@@ -90,6 +96,13 @@ def install_uv():
         sys.exit(f"pip could not install {UV.name}.")
 
 
+def download_setuptools():
+    """As a wheel, for builds that are offline."""
+    pip = [sys.executable, "-m", "pip", "download", "--quiet"]
+    if subprocess.run([*pip, "--dest", SETUPTOOLS, SETUPTOOLS.name]).returncode:
+        sys.exit(f"pip could not download {SETUPTOOLS.name}.")
+
+
 def install_pre_commit():
     """In a virtualenv, since its hook starts it as a module."""
     venv.create(PRE_COMMIT, clear=True, symlinks=True)
@@ -101,8 +114,9 @@ def install_pre_commit():
 def main():
     if not shutil.which("npm"):
         sys.exit("npm was not found. Install Node.js, then run this again.")
-    CACHE.mkdir(parents=True, exist_ok=True)
-    for link, find in ((NODE, find_node), (GO, find_go), (RUST, find_rust), (LFS, find_lfs)):
+    MISE.mkdir(parents=True, exist_ok=True)
+    finders = {NODE: find_node, GO: find_go, RUST: find_rust, LFS: find_lfs, MISE / "mise": find_mise}
+    for link, find in finders.items():
         if not link.exists():
             link.unlink(missing_ok=True)
             link.symlink_to(find())
@@ -117,6 +131,8 @@ def main():
     if not UV.exists():
         install_uv()
     print(f"{UV.name}: {UV}")
+    if not any(SETUPTOOLS.glob("*.whl")):
+        download_setuptools()
     if not (PRE_COMMIT / "bin/pre-commit").exists():
         install_pre_commit()
     print(f"{PRE_COMMIT.name}: {PRE_COMMIT}")

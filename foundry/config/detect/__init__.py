@@ -4,20 +4,22 @@ This only reads files. One that is missing or broken counts as empty: the projec
 explain the fault better when they run.
 """
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from foundry.config.detect import go, node, python, rust
+from foundry.config.detect import go, mise, node, python, rust
 from foundry.config.detect.part import Part, all_of, inside, names
-from foundry.config.project_files import VENDORED, read_text
+from foundry.config.project_files import VENDORED, files_below, read_text
 from foundry.events.values import Command, Value
 
 # Among the other projects that a change touches: it reaches outside the package that the run is about.
 ROOT = "."
 _ASIDES = {"docs", "doc", "examples", "example", *VENDORED}
 _FIXTURES = {"test", "tests", "__tests__", "testdata", "fixtures", "__fixtures__"}
+_REQUIREMENTS = ("*requirements*.txt",)
 
 
 class Project(Value, frozen=True):
@@ -32,6 +34,10 @@ class _Language(Protocol):
     def part(self, root: Path, folder: Path) -> Part: ...
 
     def has_tests(self, folder: Path) -> bool: ...
+
+    def published_as(self, folder: Path) -> str | None: ...
+
+    def depends_on(self, root: Path, folder: Path) -> set[str]: ...
 
 
 _LANGUAGES: tuple[_Language, ...] = (python, node, rust, go)
@@ -72,10 +78,43 @@ def is_project(checkout: Path, folder: Path) -> bool:
 
 
 def other_projects(checkout: Path, changed: Sequence[str], package: str = "") -> tuple[str, ...]:
-    """The folders of the projects that hold a changed path, and that the default commands do not cover."""
+    """The folders of the projects that a change bears on, and that the default commands do not cover.
+
+    Those hold a changed path, or depend on the `package`.
+    """
+    users = dependents(checkout, package) if package else []
+    if ROOT in users or not all(Path(path).is_relative_to(package) for path in changed):
+        return tuple(dict.fromkeys((ROOT, *_holding(checkout, changed, ""), *users)))
+    return (*_holding(checkout, changed, package), *users)
+
+
+def dependents(checkout: Path, package: str) -> list[str]:
+    """The projects outside `package` that have tests and use it, directly or through others."""
+    top = checkout / package
+    manifests = [name for language in _LANGUAGES for name in language.MANIFESTS]
+    folders = {file.parent for file in files_below(checkout, *manifests, *_REQUIREMENTS)}
+    reached = [top, *(folder for folder in folders if top in folder.parents)]
+    unreached = {folder: _wants(checkout, folder) for folder in folders.difference(reached)}
+    for used in reached:  # The list grows while it is read.
+        offers = {used, *((each, each.published_as(used)) for each in _LANGUAGES)}
+        for folder in [folder for folder, wants in unreached.items() if not offers.isdisjoint(wants)]:
+            del unreached[folder]
+            reached.append(folder)
+    outside = (folder.relative_to(checkout) for folder in reached if not folder.is_relative_to(top))
+    return sorted(str(folder) for folder in outside if not folder.name or is_project(checkout, folder))
+
+
+def _wants(checkout: Path, folder: Path) -> set[object]:
+    """Its dependencies by language and name, and the folders of those that are given by a path alone."""
+    files = (file for pattern in _REQUIREMENTS for file in folder.glob(pattern))
+    text = "\n".join(map(read_text, (*files, folder / "Pipfile", folder / "package.json")))
+    paths = re.findall(r"""(?:^(?:-e +)?|file:|link:|path *= *["'])(\.\.?/[\w./-]+)""", text, re.MULTILINE)
+    named = ((each, name) for each in _LANGUAGES for name in each.depends_on(checkout, folder))
+    return {*named, *(Path(os.path.normpath(folder / path)) for path in paths)}
+
+
+def _holding(checkout: Path, changed: Sequence[str], package: str) -> tuple[str, ...]:
     paths = [Path(path) for path in changed]
-    if not all(path.is_relative_to(package) for path in paths):
-        return (ROOT, *other_projects(checkout, changed))
     manifests = {name for language in _LANGUAGES for name in language.MANIFESTS}
     # Only the base can tell whether these had tests.
     gone = {path.parent for path in paths if path.name in manifests and not (checkout / path).exists()}
@@ -98,9 +137,10 @@ class _Plan:
         self._set_up = list(self._find(top)) or [found for folder in below for found in self._find(folder)]
         self._tested = [found for found in self._set_up if found.part.test]
         # A Makefile's test target is the project's own word on how to test, so it beats a guess.
-        self._make = make_command(top, "test") or (None if self._tested else make_command(top, "check"))
-        self._makefile = makefile(top) if self._make else ""
-        if self._make:
+        make = make_command(top, "test") or (None if self._tested else make_command(top, "check"))
+        self._makefile = makefile(top) if make else ""
+        self._task = mise.task_command(top, has_other=bool(make or self._tested)) or make
+        if self._task:
             self._tested = []
             for folder in filter(self._is_left_to_make, below):
                 self.add(folder)
@@ -123,7 +163,7 @@ class _Plan:
     def project(self, start: Path) -> Project:
         setups = (inside(start, found.part.home or found.folder, found.part.setup) for found in self._set_up)
         tests = (inside(start, found.folder, found.part.test) for found in self._tested)
-        return Project(all_of(setups), all_of([inside(start, self._top, self._make), *tests]))
+        return Project(all_of(setups), all_of([inside(start, self._top, self._task), *tests]))
 
     def _find(self, folder: Path) -> Iterator[_Found]:
         for language in _LANGUAGES:

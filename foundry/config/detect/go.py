@@ -9,6 +9,7 @@ from foundry.config.detect.part import Part, above
 from foundry.config.project_files import files_below, read_text
 
 MANIFESTS = ("go.mod", "go.work")
+_IMPORT = re.compile(r'^(?:import)?\s*(?:[\w.]+ +)?"([\w./~-]+)"', re.MULTILINE)
 
 
 def part(root: Path, folder: Path) -> Part:
@@ -25,6 +26,22 @@ def part(root: Path, folder: Path) -> Part:
 
 def has_tests(folder: Path) -> bool:
     return any(files_below(folder, "*_test.go"))
+
+
+def published_as(folder: Path) -> str | None:
+    found = re.search(r'^module\s+"?([^\s"]+)', read_text(folder / "go.mod"), re.MULTILINE)
+    return found[1] if found else None
+
+
+def depends_on(root: Path, folder: Path) -> set[str]:
+    required = set(read_text(folder / "go.mod").split())
+    if not required or not any(map(_modules, (folder, *above(root, folder)))):
+        return required
+    # In a workspace, a module may import another without requiring it.
+    imports = {
+        Path(path) for file in files_below(folder, "*.go") for path in _IMPORT.findall(read_text(file))
+    }
+    return required | {str(module) for path in imports for module in (path, *path.parents)}
 
 
 def _modules(folder: Path) -> list[Path]:

@@ -31,6 +31,7 @@ _INSTALL = {
     "bun": ("bun install --frozen-lockfile", "bun install --no-save"),
 }
 _TEST_EVERY_MEMBER = {"npm": "npm test --workspaces --if-present", "pnpm": "pnpm --recursive run test"}
+_BUILD_EVERY_MEMBER = {"npm": "npm run build --workspaces --if-present", "pnpm": "pnpm --recursive run build"}
 _FANS_OUT = re.compile(
     r"--workspaces|\s-ws\b|\bpnpm\b.*\s(-r|--recursive)\b|\b(workspaces|turbo|lerna|run-many)\s"
 )
@@ -41,8 +42,7 @@ def part(root: Path, folder: Path) -> Part:
     package = read_json(folder / "package.json")
     if not package:
         return Part()
-    # A member is installed with its workspace, by that one's tool.
-    home = next((parent for parent in above(root, folder) if folder in _members(parent)), folder)
+    home = _home(root, folder)
     (tool, setup), members = _installer(root, home), _members(folder)
     # `bun test` is bun's own runner, not the script.
     run = "bun run test" if tool == "bun" else f"{tool} test"
@@ -58,6 +58,38 @@ def part(root: Path, folder: Path) -> Part:
 
 def has_tests(folder: Path) -> bool:
     return any(map(_has_tests, (read_json(folder / "package.json"), *_members(folder).values())))
+
+
+def published_as(folder: Path) -> str | None:
+    name = read_json(folder / "package.json").get("name")
+    return name if isinstance(name, str) else None
+
+
+def depends_on(root: Path, folder: Path) -> set[str]:
+    package = read_json(folder / "package.json")
+    return {name for key in package if key.lower().endswith("dependencies") for name in table(package, key)}
+
+
+def build_command(root: Path, file: Path, start: Path) -> str | None:
+    """The script that may make `file`, as it is run from `start`. A workspace is built as a whole."""
+    folders = above(root, file)
+    folder = next((each for each in folders if "build" in _scripts(each)), None)
+    if folder is None:
+        return None
+    home = _home(root, folder)
+    tool, _ = _installer(root, home)
+    if "build" not in _scripts(home) and tool in _BUILD_EVERY_MEMBER:
+        return inside(start, home, _BUILD_EVERY_MEMBER[tool])
+    return inside(start, home if "build" in _scripts(home) else folder, f"{tool} run build")
+
+
+def _scripts(folder: Path) -> dict[str, Any]:
+    return table(read_json(folder / "package.json"), "scripts")
+
+
+def _home(root: Path, folder: Path) -> Path:
+    """A member is installed with its workspace, by that one's tool."""
+    return next((parent for parent in above(root, folder) if folder in _members(parent)), folder)
 
 
 def _installer(root: Path, folder: Path) -> tuple[str, str | None]:

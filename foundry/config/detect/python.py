@@ -13,7 +13,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from foundry.config.detect.part import Part, above
+from foundry.config.detect.part import Part, above, all_of, inside
 from foundry.config.project_files import (
     files_below,
     has_lock,
@@ -33,6 +33,11 @@ _REQUIREMENTS = ("requirements.txt", *_DEV_REQUIREMENTS, *_TEST_REQUIREMENTS)
 _FOR_TESTS = ("test", "tests", "testing", "dev")
 _PIP = "python -m pip install"
 _PYTEST = "python -m pytest"
+# A build that writes into the source folder: a version file, a compiled extension, or a hook's output.
+_GENERATES = re.compile(
+    r"version[-_]file|write_to\b|(ext|cffi)[-_]modules|rust_extensions|cmdclass|hatch\.build\S*\.hooks"
+    r"|build\.hooks|maturin|scikit.build|mesonpy"
+)
 
 
 def uses_python(folder: Path) -> bool:
@@ -52,6 +57,9 @@ def part(root: Path, folder: Path) -> Part:
     home = next((parent for parent in above(root, folder) if _has_member(parent, folder)), folder)
     if managed := _managed_setup(root, home):
         setup, runner = managed
+        if not test and (members := [each for each in _members(folder) if has_tests(each)]):
+            tests = (inside(folder, each, part(root, each).test) for each in members)
+            return Part(setup, all_of(tests), members.__contains__, home)
         # Only the root's .venv is on PATH.
         return Part(setup, f"{runner} {test}" if test and nested else test, collects, home)
     # The root's .venv has no pip if uv made it.
@@ -60,6 +68,33 @@ def part(root: Path, folder: Path) -> Part:
 
 def has_tests(folder: Path) -> bool:
     return any(files_below(folder, "test*.py", "*_test.py"))
+
+
+def published_as(folder: Path) -> str | None:
+    return _normalized(package_name(folder) or "") or None
+
+
+def depends_on(root: Path, folder: Path) -> set[str]:
+    pyproject = read_toml(folder / "pyproject.toml")
+    poetry = table(pyproject, "tool", "poetry")
+    lists = table(pyproject, "project", "optional-dependencies") | table(pyproject, "dependency-groups")
+    requirements = [
+        *(dependencies(folder, None) or ()),
+        *chain.from_iterable(map(strings, lists.values())),
+        *table(pyproject, "tool", "uv", "sources"),
+        *(key for each in (poetry, *table(poetry, "group").values()) for key in table(each, "dependencies")),
+    ]
+    return set(map(_normalized, requirements))
+
+
+def _normalized(requirement: str) -> str:
+    return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", requirement.strip())[0]).lower()
+
+
+def _members(folder: Path) -> list[Path]:
+    workspace = table(read_toml(folder / "pyproject.toml"), "tool", "uv", "workspace")
+    found = (file.parent for file in files_below(folder, "pyproject.toml")) if workspace else ()
+    return sorted(each for each in found if each != folder and is_member(workspace, folder, each))
 
 
 def _has_member(folder: Path, member: Path) -> bool:
@@ -77,11 +112,13 @@ def _managed_setup(root: Path, folder: Path) -> tuple[str, str] | None:
     """How a project manager installs from its lock file, and how it runs a command."""
     pyproject = read_toml(folder / "pyproject.toml")
     extra = _for_tests(table(pyproject, "project", "optional-dependencies"))
-    group = _for_tests(table(pyproject, "dependency-groups"))
     if has_lock(root, folder / "uv.lock"):
         options = " --all-packages" if "workspace" in table(pyproject, "tool", "uv") else ""
-        options += f" --extra {extra}" if extra else ""
-        options += f" --group {group}" if group and group != "dev" else ""
+        projects = [pyproject, *(read_toml(each / "pyproject.toml") for each in _members(folder))]
+        extras = {_for_tests(table(each, "project", "optional-dependencies")) for each in projects}
+        groups = {_for_tests(table(each, "dependency-groups")) for each in projects} - {"dev"}
+        options += "".join(f" --extra {each}" for each in _FOR_TESTS if each in extras)
+        options += "".join(f" --group {each}" for each in _FOR_TESTS if each in groups)
         return f"uv sync --locked{options}", "uv run --no-sync"
     poetry = table(pyproject, "tool", "poetry")
     if has_lock(root, folder / "poetry.lock") or (poetry and "project" not in pyproject):
@@ -111,13 +148,14 @@ def _pip_setup(folder: Path, *, uv: bool) -> str | None:
     )
     # A package with none of these is importable from its source folder alone.
     declared = any(project.get(key) for key in ("dependencies", "dynamic", "scripts", "entry-points"))
-    if extra or declared or re.search("install_requires|entry_points|ext_modules", legacy):
+    generates = _GENERATES.search(legacy + read_text(folder / "pyproject.toml"))
+    if extra or declared or generates or re.search("install_requires|entry_points", legacy):
         extras = f"[{extra}]" if extra else ""
         install = f"{pip} -e {shlex.quote(f'.{extras}')}"
         if not uv and (name := package_name(folder)):
             # An installed copy may be older than this tree, so its metadata cannot say what is needed.
-            needs = dependencies(folder, extra)
-            offline = ["--no-build-isolation", "-e", f".{extras}"] if needs is None else [name, *needs]
+            listed = None if generates else dependencies(folder, extra)
+            offline = ["--no-build-isolation", "-e", f".{extras}"] if listed is None else [name, *listed]
             install = f"({pip} --isolated --no-index -q {shlex.join(offline)} 2>/dev/null || {install})"
         steps.append(install)
     return " && ".join(steps) or None

@@ -27,3 +27,23 @@ def _has_member(folder: Path, crate: Path) -> bool:
 
 def has_tests(folder: Path) -> bool:
     return any(_TEST.search(read_text(file)) for file in files_below(folder, "*.rs"))
+
+
+def published_as(folder: Path) -> str | None:
+    name = table(read_toml(folder / "Cargo.toml"), "package").get("name")
+    return name if isinstance(name, str) else None
+
+
+def depends_on(root: Path, folder: Path) -> set[str]:
+    cargo = read_toml(folder / "Cargo.toml")
+    inherited = {
+        key: source
+        for parent in above(root, folder)
+        for key, source in table(read_toml(parent / "Cargo.toml"), "workspace", "dependencies").items()
+    }
+    return {
+        str((table(inherited.get(key)) | table(source)).get("package", key))
+        for section in (cargo, *table(cargo, "target").values())
+        for kind in ("dependencies", "dev-dependencies", "build-dependencies")
+        for key, source in table(section, kind).items()
+    }

@@ -70,8 +70,10 @@ def cannot_run_here(baseline: TestsRun) -> str | None:
     """A red base may be what the request is about, unless it is red for want of the user's checkout."""
     if not baseline.lack or baseline.counts.get("passed"):
         return None
+    # Not its verdict, since a runner that reports each test exits with 0.
+    printed = commands.quotation(baseline.command, baseline.excerpt, baseline.output)
     return (
-        f"the test command cannot run outside your checkout. {baseline.lack}\n{wording.report(baseline)}\n"
+        f"the test command cannot run outside your checkout. {baseline.lack}\n{printed}\n"
         "A change to the configuration needs a new run. A resume goes on even if the tests stay red."
     )
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import platformdirs
 
 from foundry.config.detect.python import uses_python
-from foundry.config.project_files import read_toml, read_yaml, table
+from foundry.config.project_files import read_toml, read_yaml, strings, table
 from foundry.workspace.environment.redirect import Redirect
 from foundry.workspace.environment.tools import managers_first, search_path
 from foundry.workspace.environment.virtualenv import find_python, make_overlay
@@ -26,6 +26,7 @@ _DROPPED = {
     *("CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"),
 }
 _DROPPED_PREFIXES = ("DIRENV_", "npm_package_", "npm_lifecycle_")
+_MISE_TRUSTS = "MISE_TRUSTED_CONFIG_PATHS"
 _CODE_PATHS = ("PYTHONPATH", "NODE_PATH")
 _FIXED = {
     # Nobody is there to page, edit or type a password.
@@ -99,10 +100,14 @@ def run_environment(
 
 def _trust(env: Mapping[str, str], tree: Path) -> dict[str, str]:
     """mise reads no configuration at a path that it has not been told to trust."""
-    if not any(any(tree.glob(f"{folder}*mise*")) for folder in ("", ".config/")):
-        return {}
-    trusted = filter(None, (env.get("MISE_TRUSTED_CONFIG_PATHS"), str(tree)))
-    return {"MISE_TRUSTED_CONFIG_PATHS": os.pathsep.join(trusted)}
+    home = Path(env.get("XDG_CONFIG_HOME") or Path(env.get("HOME") or Path.home(), ".config"))
+    file = env.get("MISE_GLOBAL_CONFIG_FILE") or Path(
+        env.get("MISE_CONFIG_DIR") or home / "mise", "config.toml"
+    )
+    # The variable takes the place of this setting.
+    configured = strings(table(read_toml(Path(file)), "settings").get("trusted_config_paths"))
+    users = [env[_MISE_TRUSTS]] if env.get(_MISE_TRUSTS) else configured
+    return {_MISE_TRUSTS: os.pathsep.join([*users, str(tree)])}
 
 
 def _is_dropped(name: str, value: str, redirect: Redirect) -> bool:

@@ -38,11 +38,23 @@ def named_outside(git: Git, checkout: Path, settings: Settings) -> set[Path]:
     return set(filter(os.path.lexists, outside))
 
 
-def link_neighbours(git: Git, checkout: Path, settings: Settings) -> None:
-    for path in named_outside(git, checkout, settings):
+def link_neighbours(git: Git, checkout: Path, settings: Settings) -> list[Path]:
+    """Returns the folders in them that an install must write to."""
+    named = named_outside(git, checkout, settings)
+    for path in named:
         if name := neighbour_name(checkout, path):
             with suppress(FileExistsError):  # Every run of the repository shares these.
                 (git.folder.parent / name).symlink_to(checkout.parent / name)
+    # An agent can edit the tree's manifests, so only those of the user's checkout open anything.
+    named &= named_outside(Git(checkout), checkout, settings) if any(map(_build_folders, named)) else set()
+    return [folder for path in named for folder in _build_folders(path)]
+
+
+def _build_folders(project: Path) -> list[Path]:
+    """setuptools builds in the source folder. These are what it made there when the user installed it."""
+    metadata = (*project.glob("*.egg-info"), *project.glob("*/*.egg-info"))
+    folders = {*metadata, *(each.parent for each in project.glob("build/bdist.*"))}
+    return [folder for folder in folders if not folder.is_symlink()]
 
 
 def unlink_neighbours(worktrees: Path) -> None:

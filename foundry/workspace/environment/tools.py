@@ -12,7 +12,7 @@ from foundry.workspace.untracked import is_remade
 
 # They make virtualenvs, and so have no need to be in one.
 _MANAGERS = ("uv", "uvx", "poetry", "pdm", "pipenv", "hatch")
-_OUTPUT = ("build", "dist", "out", "_build")
+BUILD_FOLDERS = ("build", "dist", "out", "_build")
 
 
 def search_path(users: list[str], redirect: Redirect, private: Path) -> list[str]:
@@ -46,7 +46,7 @@ def _own_tools(checkout: Path, folder: str) -> dict[str, Path]:
         return {}
     for each in (inside, *inside.parents[:-1]):
         is_python = any((checkout / each / name).exists() for name in ("pyvenv.cfg", "conda-meta"))
-        if is_python or each.name in _OUTPUT or is_remade(checkout, str(each), ()):
+        if is_python or each.name in BUILD_FOLDERS or is_remade(checkout, str(each), ()):
             return {}
     tracked = {checkout / path for path in Git(checkout).fields("ls-files", "-z", "--", str(inside))}
     return {each.name: each for each in set((checkout / inside).iterdir()) - tracked if shutil.which(each)}

@@ -17,7 +17,7 @@ from foundry.workspace.files import delete
 
 
 class Folder(NamedTuple):
-    """`default` may begin with ~, or with $XDG_ and a kind. The first of `variables` that is set moves it.
+    """`default` begins with /, ~, or $XDG_ and a kind. The first of `variables` that is set moves it.
 
     Only the `inside` names are granted. A folder's ends in a slash.
     """
@@ -29,7 +29,7 @@ class Folder(NamedTuple):
     def paths(self, environ: Mapping[str, str]) -> list[str]:
         start, _, rest = self.default.partition("/")
         home = environ.get("HOME") or str(Path.home())
-        top = home if start == "~" else environ.get(start[1:]) or Path(home, _XDG[start])
+        top = environ.get(start[1:]) or Path(home, _XDG[start]) if start in _XDG else start and home
         given = next(filter(None, map(environ.get, self.variables)), "").split(os.pathsep)[0]
         folder = given if given.startswith("/") else f"{top}/{rest}"
         return [f"{folder.rstrip('/')}/{name.lstrip('/')}" for name in self.inside]
@@ -56,6 +56,10 @@ _CACHES = {
     ("pnpm",): [Folder(f"$XDG_RUNTIME_DIR/pnpm-{kind}-locks-{os.getuid()}") for kind in _PNPM_LOCKS],
     ("just",): [Folder("$XDG_RUNTIME_DIR/just")],
     ("yarn",): [Folder("~/.yarn/berry", ("YARN_GLOBAL_FOLDER",))],
+    # Where yarn 1 keeps its cache for root, as in a container.
+    ("yarn", "yarnpkg"): [Folder("/usr/local/share/.cache/yarn")] if os.getuid() == 0 else [],
+    # Not its list of trusted files.
+    ("mise",): [Folder("$XDG_STATE_HOME/mise", ("MISE_STATE_DIR",), ("tracked-configs/",))],
     ("bun",): [Folder("~/.bun", ("BUN_INSTALL",), ("install/cache/",))],
     ("uv",): [Folder("$XDG_DATA_HOME/uv/python", ("UV_PYTHON_INSTALL_DIR",))],
     ("go",): [Folder("~/go", ("GOPATH",), ("pkg/",))],

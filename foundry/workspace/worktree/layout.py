@@ -10,7 +10,7 @@ from foundry.events.store import Store
 from foundry.rules.boundary import matches
 from foundry.workspace.files import folders_above, write_atomically
 from foundry.workspace.git import Git
-from foundry.workspace.untracked import cache_patterns, is_byproduct
+from foundry.workspace.untracked import cache_patterns, is_byproduct, is_compiler_output
 from foundry.workspace.worktree.state_file import StateFile, WorktreeState
 
 
@@ -70,6 +70,7 @@ class Layout:
             or path in self.state_file.debris
             or self.is_copy_path(path)
             or is_byproduct(self.path, path, self._base_folders)
+            or is_compiler_output(self.path, path)
         )
 
     def pin(self, **objects: str) -> None:
