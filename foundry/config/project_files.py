@@ -13,12 +13,12 @@ VENDORED = frozenset({"node_modules", "third_party", "third-party", "vendor", "v
 _LARGEST = 1_000_000
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, *, whole: bool = False) -> str:
     try:
         if not path.is_file():
             return ""
         with path.open(encoding="utf-8-sig", errors="replace") as file:
-            return file.read(_LARGEST)
+            return file.read(-1 if whole else _LARGEST)
     except OSError:
         return ""
 

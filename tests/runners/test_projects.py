@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -43,10 +44,11 @@ def crate(name, more=""):
     return f'[package]\nname = "{name}"\nedition = "2021"\n[dependencies]\n{more}\n'
 
 
+SETUPTOOLS = "[build-system]\nrequires = ['setuptools']\n[tool.setuptools]\npy-modules = ['{}']"
 SHARED = {
     "package.json": node("shared"),
     "index.js": "",
-    "pyproject.toml": python("shared", "[tool.setuptools]\npy-modules = ['shared']"),
+    "pyproject.toml": python("shared", SETUPTOOLS.format("shared")),
     "shared.py": "",
     "Cargo.toml": crate("shared"),
     "src/lib.rs": "",
@@ -98,6 +100,21 @@ def test_a_dependency_beside_the_checkout_is_used_and_its_sources_stay_closed(pr
     land(project)
 
 
+def test_yarn_gets_the_folder_beside_the_checkout_as_it_is_now(project):
+    files, installs, _ = BESIDE["yarn file"]
+    project.repo.write(below("../shared", SHARED))
+    commit_base(project, IGNORES | files, installs)
+    build(project, "test -e node_modules/shared/shared.go; echo a > a.txt")
+    shell(project, "cd ../shared; rm shared.go; echo new > index.js")
+
+    done = build(project, "(cd node_modules/shared; grep new index.js; test ! -e shared.go); echo a > a.txt")
+
+    for run in project.history.runs():
+        project.foundry("discard", run.id, exits=0)
+    assert not Path(done["worktree"]).parent.exists()
+    assert project.repo.read("../shared/index.js") == "new\n"
+
+
 def test_yarn_has_its_cache_as_whoever_runs_the_tests(project):
     project.launcher = ()
 
@@ -128,9 +145,9 @@ WORKSPACES = {
     ),
     "uv": (
         {"pyproject.toml": "[tool.uv.workspace]\nmembers = ['p/*']\n"}
-        | below("p/a", {"pyproject.toml": python("a", "[tool.uv]\npackage = true"), "a.py": source("a")})
+        | below("p/a", {"pyproject.toml": python("a", SETUPTOOLS.format("a")), "a.py": source("a")})
         | {
-            "p/a/test_a.py": unit_test("a", "a.__call__().__bool__", True),
+            "p/a/test_a.py": unit_test("os", "getpid().__bool__", True),
             "p/b/pyproject.toml": python("b", USES_A),
         }
         | {"p/b/test_b.py": f"import rates\n{unit_test('a')}"},

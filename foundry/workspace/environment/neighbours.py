@@ -5,13 +5,17 @@ A link of that name goes beside the worktrees, so that the path leads to the sam
 
 import os
 import re
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from foundry.config.project_files import read_text
+from foundry.errors import FoundryError
 from foundry.events.spec import Settings
 from foundry.events.values import command_line
 from foundry.text import printable
+from foundry.workspace.files import delete
 from foundry.workspace.git import Git
 
 _MANIFESTS = (
@@ -28,6 +32,7 @@ _MANIFESTS = (
     *("Cargo.toml", "go.mod", "go.work", "Gemfile", "mix.exs", "Package.swift", "pom.xml", "*.csproj"),
     *("settings.gradle*", "CMakeLists.txt", "[Mm]akefile", "justfile"),
 )
+_IS_COPY = ".foundry-copy"
 _UPWARD = r"""(\.\./)+[^][:space:]"'`,;:()<>&|#$=]+"""
 
 
@@ -41,13 +46,64 @@ def named_outside(git: Git, checkout: Path, settings: Settings) -> set[Path]:
 def link_neighbours(git: Git, checkout: Path, settings: Settings) -> list[Path]:
     """Returns the folders in them that an install must write to."""
     named = named_outside(git, checkout, settings)
-    for path in named:
-        if name := neighbour_name(checkout, path):
-            with suppress(FileExistsError):  # Every run of the repository shares these.
-                (git.folder.parent / name).symlink_to(checkout.parent / name)
+    copied = _copied_by_yarn(checkout, settings) if named else set()
+    for name in filter(None, {neighbour_name(checkout, path) for path in named}):
+        source, entry = checkout.parent / name, git.folder.parent / name
+        if source.is_dir() and (source in copied or (entry / _IS_COPY).exists()):
+            _keep_copy(source, entry)
+        with suppress(FileExistsError):  # Every run of the repository shares these.
+            entry.symlink_to(source)
     # An agent can edit the tree's manifests, so only those of the user's checkout open anything.
     named &= named_outside(Git(checkout), checkout, settings) if any(map(_build_folders, named)) else set()
     return [folder for path in named for folder in _build_folders(path)]
+
+
+def _copied_by_yarn(checkout: Path, settings: Settings) -> set[Path]:
+    """yarn 1 copies a `file:` folder to its cache. Given a link, it copies that, and writes through it."""
+    package = checkout / (settings.package.folder if settings.package else "")
+    locks = {checkout / "yarn.lock", package / "yarn.lock", *package.glob("*/yarn.lock")}
+    return {
+        Path(os.path.normpath(lock.parent / path))
+        for lock in locks
+        for path in re.findall(r'@(?:file:)?(\.\./[^"\s:#]+)"?[:,]', read_text(lock, whole=True))
+    }
+
+
+def _keep_copy(source: Path, copy: Path) -> None:
+    """Other runs may be reading it, so only what has changed is touched."""
+    if copy.is_symlink():
+        copy.unlink(missing_ok=True)
+    try:
+        copy.mkdir(exist_ok=True)
+        # A folder that a person has put there is theirs.
+        if not any(copy.iterdir()) or (copy / _IS_COPY).exists():
+            (copy / _IS_COPY).touch()
+            _mirror(source, copy)
+    except OSError as error:
+        raise FoundryError(
+            f"Cannot copy {source} for yarn: {error}. Check free space and permissions."
+        ) from error
+
+
+def _mirror(source: Path, copy: Path) -> None:
+    for name in {each.name for folder in (source, copy) for each in folder.iterdir()} - {".git", _IS_COPY}:
+        new, old = source / name, copy / name
+        with suppress(FileExistsError, FileNotFoundError):  # Another run is doing the same.
+            if _version(old) != _version(new):
+                delete(old)
+            if new.is_symlink():
+                old.symlink_to(new.readlink())
+            elif new.is_dir():
+                old.mkdir(exist_ok=True)
+                _mirror(new, old)
+            elif new.is_file() and not old.exists():
+                shutil.copy2(new, old)
+
+
+def _version(path: Path) -> object:
+    if path.is_symlink():
+        return path.readlink()
+    return (path.stat().st_size, path.stat().st_mtime_ns) if path.is_file() else path.is_dir()
 
 
 def _build_folders(project: Path) -> list[Path]:
@@ -58,11 +114,12 @@ def _build_folders(project: Path) -> list[Path]:
 
 
 def unlink_neighbours(worktrees: Path) -> None:
-    """Removes a repository's folder of worktrees, if nothing but those links is left in it."""
+    """Removes a repository's folder of worktrees, if nothing but those links and copies is left in it."""
     with suppress(OSError):
-        if all(entry.is_symlink() for entry in worktrees.iterdir()):
-            for link in worktrees.iterdir():
-                link.unlink()
+        entries = list(worktrees.iterdir())
+        if all(entry.is_symlink() or (entry / _IS_COPY).exists() for entry in entries):
+            for entry in entries:
+                delete(entry)
             worktrees.rmdir()
 
 
