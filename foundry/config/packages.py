@@ -117,7 +117,7 @@ def _commands_in(tree: Path, folder: str) -> Project:
 
 
 def _in_turn(*commands: Command | None) -> Command | None:
-    *earlier, last = list(dict.fromkeys(filter(None, commands))) or [None]
-    if not (earlier and last):
-        return last
-    return all_of([*(in_folder("", command_line(each)) for each in earlier), command_line(last)])
+    given = list(dict.fromkeys(filter(None, commands)))
+    if len(given) < 2:
+        return next(iter(given), None)
+    return all_of([*(in_folder("", command_line(each)) for each in given[:-1]), command_line(given[-1])])

@@ -193,7 +193,7 @@ def test_mise_gives_its_variables_to_the_agent_and_to_the_detected_test_task(pro
         {home / ".config/mise/config.toml": "settings.trusted_config_paths = ['~/mise.toml']\n"}
     )
     shell(project, "mise trust; mise run test")
-    work = 'test -z "$CI"; mise env | grep RATE; mise run test; sed s/test_it/test_too/ test_rate.py > test_too.py'
+    work = 'test -z "$CI"; mise env | grep RATE; mise run test; cp test_rate.py test_too.py'
     project.configure("proof.new_test = false")
 
     assert build(project, work, "name = 'test'\ncommand = 'test'")["proof"]["base_passed"] == 1

@@ -164,10 +164,11 @@ class _Failure:
     def _setup_that_builds(self, path: str) -> str | None:
         start, package = self.tree / self._package, self.settings.package
         build = node.build_command(self.tree, self.tree / path, start)
-        setup = self.settings.setup and inside(start, self.tree, command_line(self.settings.setup))
+        setup = inside(start, self.tree, command_line(self.settings.setup or ""))
         if package and "setup" in package.own.detected:
-            setup = detect_project(self.tree, package=package.folder, from_package=True).setup or setup
-        return all_of([setup and str(setup), build]) if build and build not in str(setup) else None
+            found = detect_project(self.tree, package=package.folder, from_package=True)
+            setup = command_line(found.setup) if found.setup else setup
+        return all_of([setup, build]) if build and build not in (setup or "") else None
 
 
 def _quoted(text: str) -> str:
