@@ -100,6 +100,20 @@ def test_a_dependency_beside_the_checkout_is_used_and_its_sources_stay_closed(pr
     land(project)
 
 
+def test_a_first_build_beside_the_checkout_gets_a_line_that_settles_it(project):
+    project.repo.write(below("../shared", SHARED))
+    commit_base(project, IGNORES | BESIDE["pip"][0])
+    project.script(Turn(envelope()))
+    line = 'writable = ["../shared"]'
+
+    assert line in project.run(pipeline="build", status="failed")["outcome_detail"]
+    assert line in project.foundry("doctor").stdout.replace("\n", "")
+
+    project.configure(line)
+    assert "the next run may too" not in project.foundry("doctor").stdout
+    build(project, f"{IMPORTS}; echo a > a.txt")
+
+
 def test_yarn_gets_the_folder_beside_the_checkout_as_it_is_now(project):
     files, installs, _ = BESIDE["yarn file"]
     project.repo.write(below("../shared", SHARED))

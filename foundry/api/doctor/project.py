@@ -147,6 +147,7 @@ def last_start(topic: Topic, foundry: Foundry, catalog: Catalog) -> Finding:
     is_same = (then.setup, then.commands, then.beside) == (now.setup, now.commands, now.beside)
     # A run also copies the agents' own ignored files.
     is_same &= set(now.copy) <= set(then.copy)
+    is_same &= (then.sandbox or Sandbox()).writable == (now.sandbox or Sandbox()).writable
     is_same &= Path(place.worktree).parents[1] == Path(catalog.worktrees)
     if not is_same or place.base.commit != Git(foundry.repository.checkout).commit_of(place.base.ref):
         return topic.passes(f"the settings or the base have changed since {summary.id} failed on them")

@@ -36,6 +36,7 @@ _NAME = re.compile(
 _PYTHON_IMPORT = re.compile(r"No module named '?([\w.]+)|cannot import name '(\w+)' from '([\w.]+)'")
 _NODE_IMPORT = re.compile(r"""(?:find (?:module|package)|resolve(?: import)?|load url) ['"]?([^\s'"]+)""")
 _DISTRUST = re.compile(r"(?i)not trusted|untrusted|is blocked\. Run")
+_DENIED_HERE = re.compile(r"(?<!\S)'[^/'][^']*': Permission denied|Permission denied: '[^/']")
 _UNSET = re.compile(r"(?i)KeyError|not (set|defined|found)|undefined|unbound|required|missing|must be|^\w+$")
 _VARIABLE = re.compile(r"^(?:export +)?([A-Z][A-Z\d_]+) *=", re.MULTILINE)
 _LOCAL_SETTINGS = re.compile(r"\.env(\..+)?|.+\.env|\.?(?P<tool>\w+)\.local\.\w+")
@@ -71,6 +72,7 @@ class _Failure:
             if self._is_lacking(path):
                 yield self._advice(path)
         yield from map(self._advice, self._local_settings(errors))
+        yield from self._closed_neighbours()
         # npm links to a folder that is not there without a word, and then only a module's name is printed.
         words = {word for line in missing for word in re.findall(r"[\w@/.-]+", line)}
         far = named_outside(Git(self.checkout), self.checkout, self.settings) if words else set()
@@ -134,11 +136,28 @@ class _Failure:
                 if complains or variables & unset:
                     yield entry
 
+    def _closed_neighbours(self) -> Iterator[str]:
+        """A build in its own folder names what it could not write by a relative path, which tells no place."""
+        if not any(map(_DENIED_HERE.search, self.lines)):
+            return
+        for path in sorted(named_outside(Git(self.checkout), self.checkout, self.settings)):
+            relative = os.path.relpath(path, self.checkout)
+            spellings = (str(path), os.path.normpath(self.tree / relative))
+            if path.is_dir() and any(each in line for each in spellings for line in self.lines):
+                yield (
+                    f"Its build writes to {printable(relative)}, which the sandbox keeps closed. "
+                    f"To allow it, set `writable = [{_quoted(relative)}]` {self._in_top_config}."
+                )
+
+    @property
+    def _in_top_config(self) -> str:
+        return "in .foundry/config.toml" + " at the top of the checkout" * bool(self._package.name)
+
     def _is_lacking(self, path: str) -> bool:
         return os.path.lexists(self.checkout / path) and not os.path.exists(self.tree / path)  # noqa: PTH110
 
     def _advice(self, path: str) -> str:
-        config = "in .foundry/config.toml" + " at the top of the checkout" * bool(self._package.name)
+        config = self._in_top_config
         if path.startswith("../"):
             outside = Path(os.path.normpath(self.checkout / path))
             if outside.is_relative_to(self.checkout):
