@@ -104,9 +104,10 @@ def test_a_first_build_beside_the_checkout_gets_a_line_that_settles_it(project):
     project.repo.write(below("../shared", SHARED))
     commit_base(project, IGNORES | BESIDE["pip"][0])
     project.script(Turn(envelope()))
+    project.pipeline("name = 'build'\nagent = 'builder'")
     line = 'writable = ["../shared"]'
 
-    assert line in project.run(pipeline="build", status="failed")["outcome_detail"]
+    assert line in project.run(pipeline="test", status="failed")["outcome_detail"]
     assert line in project.foundry("doctor").stdout.replace("\n", "")
 
     project.configure(line)

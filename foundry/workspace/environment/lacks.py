@@ -137,7 +137,7 @@ class _Failure:
                     yield entry
 
     def _closed_neighbours(self) -> Iterator[str]:
-        """A build in its own folder names what it could not write by a relative path, which tells no place."""
+        """A build in its own folder gives a refused file by a relative path, which names no place."""
         if not any(map(_DENIED_HERE.search, self.lines)):
             return
         for path in sorted(named_outside(Git(self.checkout), self.checkout, self.settings)):
