@@ -139,7 +139,10 @@ def _left_behind(checkout: Path, copy: tuple[str, ...]) -> Callable[[Path], bool
 
 def last_start(topic: Topic, foundry: Foundry, catalog: Catalog) -> Finding:
     """Some faults show only when the project's commands run, which the newest run has tried."""
-    newest = foundry.runs(1)
+    try:
+        newest = foundry.runs(1)
+    except FoundryError:
+        return topic.passes("unknown while the log cannot be read")  # The log's own check says why.
     if not newest or newest[0].cause not in ("setup", "base", "sandbox"):
         return topic.passes("no run has just failed on setup or on the base's tests")
     summary, run = newest[0], replay(foundry.events(newest[0].id)).run
