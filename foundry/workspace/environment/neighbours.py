@@ -117,7 +117,9 @@ def unlink_neighbours(worktrees: Path) -> None:
     """Removes a repository's folder of worktrees, if nothing but those links and copies is left in it."""
     with suppress(OSError):
         entries = list(worktrees.iterdir())
-        if all(entry.is_symlink() or (entry / _IS_COPY).exists() for entry in entries):
+        # An agent can put a file of that name into a worktree.
+        copies = [each for each in entries if (each / _IS_COPY).exists() and not each.name.startswith("run_")]
+        if all(entry.is_symlink() or entry in copies for entry in entries):
             for entry in entries:
                 delete(entry)
             worktrees.rmdir()
