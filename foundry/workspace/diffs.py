@@ -1,13 +1,19 @@
 """Comparing and reading trees. Only plumbing is used, which ignores the user's diff settings."""
 
+import tempfile
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from foundry.events.values import Change, DiffStat
 from foundry.text import printable
+from foundry.workspace import partial_clone
 from foundry.workspace.git import Git
 
 ABSENT = "000000"
 SUBMODULE = "160000"
+SYMLINK = "120000"
 
 Kind = Literal["added", "modified", "deleted"]
 
@@ -45,20 +51,73 @@ def as_changes(found: list[Difference]) -> tuple[Change, ...]:
 
 
 def stat(git: Git, old: str, new: str) -> DiffStat:
-    rows = [
-        row.split("\t", 2) for row in git.fields(*_DIFF, "-z", "--no-renames", "--numstat", old, new, "--")
-    ]
+    listing = git.fields(*_DIFF, "-z", "--no-renames", "--numstat", *_readable(git, old, new), "--")
+    rows = [row.split("\t", 2) for row in listing]
     text = [row for row in rows if row[0] != "-"]
     return DiffStat(len(rows), sum(int(row[0]) for row in text), sum(int(row[1]) for row in text))
 
 
 def patch(git: Git, old: str, new: str) -> str:
-    return git.run(*_DIFF, "--patch", "--find-renames", old, new, "--").decode(errors="replace")
+    return git.run(*_DIFF, "--patch", "--find-renames", *_readable(git, old, new), "--").decode(
+        errors="replace"
+    )
 
 
 def read(git: Git, tree: str, path: str) -> bytes | None:
-    """A file's content, or None if the tree has no file there."""
+    """A file as the checkout would have it. None if the tree has none there, or a partial clone lacks it."""
     if "\0" in path or {"", ".", ".."} & set(path.split("/")):
         return None
     entry = git.text("ls-tree", "-z", "--full-tree", tree, "--", path).split(maxsplit=3)
-    return git.run("cat-file", "blob", entry[2]) if entry[1:2] == ["blob"] else None
+    if entry[1:2] != ["blob"] or partial_clone.missing(git, [entry[2]]):
+        return None
+    return content(git, path, entry[2], entry[0])
+
+
+def content(git: Git, path: str, blob: str, mode: str = "") -> bytes:
+    """A blob after the filters and line endings of its path."""
+    return git.run("cat-file", *(["blob"] if mode == SYMLINK else ["--filters", f"--path={path}"]), blob)
+
+
+def edited(git: Git, tree: str, entries: Iterable[tuple[str, str, str]]) -> str:
+    """The id of a tree with each (mode, id, path) set. An absent mode removes the path."""
+    with tempfile.TemporaryDirectory(prefix="foundry-tree-") as folder:
+        git = replace(git, index=Path(folder, "index"), plain_index=True).configured(
+            "core.sparseCheckout=false", "core.ignoreCase=false"
+        )
+        records = [f"{mode} {name}\t{path}" for mode, name, path in entries]
+        if partial_clone.is_partial(git):
+            # Some versions of read-tree would fetch every blob.
+            records = [*git.fields("ls-tree", "-r", "-z", "--full-tree", tree), *records]
+        else:
+            git.run("read-tree", tree)
+        git.feed(records, "update-index", "--add", "--replace", "-z", "--index-info")
+        return git.text("write-tree", "--missing-ok")
+
+
+def searchable(git: Git, tree: str) -> str:
+    """The tree without the files that a partial clone lacks."""
+    if not partial_clone.is_partial(git):
+        return tree
+    rows = (row.split("\t", 1) for row in git.fields("ls-tree", "-r", "-z", "--full-tree", tree))
+    blobs = {path: header.split()[2] for header, path in rows}
+    lacking = partial_clone.missing(git, blobs.values())
+    return edited(git, tree, [(ABSENT, blob, path) for path, blob in blobs.items() if blob in lacking])
+
+
+def _readable(git: Git, old: str, new: str) -> tuple[str, str]:
+    """The two trees, with a note in the place of each changed file that a partial clone lacks."""
+    if not partial_clone.is_partial(git):
+        return old, new
+    found = differences(git, old, new)
+    before = [(each.old_mode, each.old_id, each.path) for each in found]
+    after = [(each.new_mode, each.new_id, each.path) for each in found]
+    blobs = (blob for mode, blob, _ in (*before, *after) if mode not in (ABSENT, SUBMODULE))
+    if not (lacking := partial_clone.missing(git, blobs)):
+        return old, new
+
+    def with_notes(tree: str, entries: list[tuple[str, str, str]], side: str) -> str:
+        text = f"(The {side} content is not in this partial clone.)\n"
+        note = git.run("hash-object", "-w", "--stdin", stdin=text.encode()).decode().strip()
+        return edited(git, tree, [(mode, note, path) for mode, blob, path in entries if blob in lacking])
+
+    return with_notes(old, before, "old"), with_notes(new, after, "new")

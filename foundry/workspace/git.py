@@ -4,7 +4,8 @@ import os
 import signal
 import subprocess
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -27,6 +28,9 @@ _NOT_INHERITED = {
 }
 
 
+SPARSE_PATTERNS = "info/sparse-checkout"
+
+
 def options(*settings: str) -> tuple[str, ...]:
     return tuple(word for setting in settings for word in ("-c", setting))
 
@@ -42,29 +46,42 @@ _EVENTS = (
 _HOOKLESS = {
     *("cat-file", "commit-tree", "config", "diff-index", "diff-tree", "for-each-ref", "hash-object", "log"),
     *("ls-files", "ls-tree", "merge-base", "merge-tree", "rev-list", "rev-parse", "var", "version"),
-    "interpret-trailers",
+    *("interpret-trailers", "check-attr"),
 }
+# In a partial clone these would fetch the ignore rules of a folder that is not checked out.
+_NEVER_FETCH = {"status", "ls-files", "update-index", "check-attr"}
 
 _PREDICTABLE = options(
     f"core.hooksPath={os.devnull}",
     # That path does not stop hooks which are defined in the configuration.
     *(f"hook.{event}.enabled=false" for event in _EVENTS),
     "color.ui=false",
+    "core.preferSymlinkRefs=false",
     "core.quotePath=false",
     "core.safecrlf=false",
     "diff.suppressBlankEmpty=false",
+    "i18n.commitEncoding=UTF-8",
+    "i18n.logOutputEncoding=UTF-8",
     "log.showSignature=false",
     "submodule.recurse=false",
+    "trailer.separators=:",
+    "worktree.useRelativePaths=false",
 )
 
 _PLAIN_INDEX = options(
     "core.checkStat=default",
     "core.ignoreStat=false",
-    "core.sparseCheckout=false",
     "core.splitIndex=false",
     "core.trustctime=true",
     "core.untrackedCache=false",
 )
+# With these, git notices a file that someone has written where the checkout leaves it out.
+_SPARSE = options(
+    "core.sparseCheckout=true", "index.sparse=false", "sparse.expectFilesOutsideOfPatterns=false"
+)
+
+# The git folders of checkouts that only GIT_DIR or core.worktree ties to one. `locate` finds them.
+_UNLINKED: dict[Path, Path] = {}
 
 
 class MergedTree(NamedTuple):
@@ -80,6 +97,7 @@ class Git:
     """Git in one folder. With the run's lock in `pass_fds`, the run is live until its git is gone too.
 
     Without `plain_index`, the index is kept as the user set it up (sparse or split, for example).
+    `inherited` is a file of settings that a linked worktree takes over from the user's checkout.
     """
 
     folder: Path
@@ -88,6 +106,26 @@ class Git:
     index: Path | None = None
     settings: tuple[str, ...] = ()
     plain_index: bool = True
+    inherited: Path | None = None
+
+    @property
+    def is_sparse(self) -> bool:
+        """For a git folder that Foundry made, which has patterns only if they apply."""
+        return bool(self.git_dir and (self.git_dir / SPARSE_PATTERNS).exists())
+
+    @property
+    def may_have_filters(self) -> bool:
+        """Besides those of LFS and git-annex. Starts no process."""
+        if not self.plain_index:
+            return True
+        return bool(self.inherited and self.inherited.exists() and b"[filter " in self.inherited.read_bytes())
+
+    @property
+    def inheritance(self) -> list[tuple[str, str]]:
+        """The setting that includes `inherited`, on a condition which keeps it from submodules."""
+        if not (self.inherited and self.git_dir):
+            return []
+        return [(f"includeIf.gitdir:**/worktrees/{self.git_dir.name}.path", str(self.inherited))]
 
     def inside(self, path: str) -> "Git":
         """Git for the submodule at `path`. It fails there rather than fall back on the parent."""
@@ -156,13 +194,17 @@ class Git:
     def _spawn(self, arguments: tuple[str, ...], stdin: bytes) -> subprocess.CompletedProcess[bytes]:
         environment = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
         environment |= {"GIT_LITERAL_PATHSPECS": "1", "GIT_TERMINAL_PROMPT": "0"}
-        if self.git_dir:
-            environment |= {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(self.folder)}
+        command = _command(arguments)
+        if git_dir := self.git_dir or _UNLINKED.get(self.folder):
+            environment |= {"GIT_DIR": str(git_dir), "GIT_WORK_TREE": str(self.folder)}
+        if command in _NEVER_FETCH:
+            environment["GIT_NO_LAZY_FETCH"] = "1"
         if self.index:
             environment["GIT_INDEX_FILE"] = str(self.index)
-        index_settings = _PLAIN_INDEX if self.plain_index else ()
-        settings = (*NO_DAEMONS, *_PREDICTABLE, *index_settings, *options(*self.settings))
-        if _command(arguments) not in _HOOKLESS and _knows_hooks_only_by_name(environment.get("PATH")):
+        inheritance = options(*map("=".join, self.inheritance))
+        own = (*NO_DAEMONS, *_PREDICTABLE, *self._index_settings(command))
+        settings = (*inheritance, *own, *options(*self.settings))
+        if command not in _HOOKLESS and _knows_hooks_only_by_name(environment.get("PATH")):
             # Unlike -c, this takes a name with "=" in it.
             environment["FOUNDRY_HOOK_ENABLED"] = "false"
             settings += tuple(f"--config-env={hook}.enabled=FOUNDRY_HOOK_ENABLED" for hook in self._hooks())
@@ -175,6 +217,15 @@ class Git:
         except FileNotFoundError as error:
             raise UsageError("git was not found on PATH. Install git 2.38 or newer.") from error
 
+    def _index_settings(self, command: str) -> tuple[str, ...]:
+        if not self.plain_index:
+            return ()
+        if not self.is_sparse:
+            return (*_PLAIN_INDEX, *options("core.sparseCheckout=false"))
+        # Cone mode is quicker to check out. But it reads no attributes outside the cone, such as a filter's.
+        cone = () if command == "read-tree" else options("core.sparseCheckoutCone=false")
+        return (*_PLAIN_INDEX, *_SPARSE, *cone)
+
     def _hooks(self) -> set[str]:
         done = self._spawn(("config", "-z", "--name-only", "--get-regexp", r"^hook\..*\.event$"), b"")
         return {key.removesuffix(".event") for key in os.fsdecode(done.stdout).split("\0")[:-1]}
@@ -182,6 +233,56 @@ class Git:
     def _failure(self, arguments: tuple[str, ...], done: subprocess.CompletedProcess[bytes]) -> GitError:
         words = (done.stderr or done.stdout).decode(errors="replace").strip() or f"status {done.returncode}"
         return GitError(f"git {_command(arguments)} failed in {printable(str(self.folder))}: {words}")
+
+
+def locate(path: Path) -> tuple[Path, Path]:
+    """The top of the checkout that git would use at `path`, and the git folder that its worktrees share.
+
+    GIT_DIR and GIT_WORK_TREE may come from a hook of another repository. So they count only where they name
+    the innermost checkout around `path`, or the only one.
+    """
+    asked = ("rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir", "--git-dir")
+    git_dir, work_tree = (os.environ.get(name) for name in ("GIT_DIR", "GIT_WORK_TREE"))
+    top, here = Path(work_tree or ".").resolve(), path.resolve()
+    named = Git(top, git_dir=Path(git_dir).resolve()) if git_dir and here.is_relative_to(top) else None
+    try:
+        found = Git(path).lines(*asked)
+    except GitError:
+        if not (named and named.git_dir):
+            raise
+        # Without GIT_WORK_TREE, git goes by core.worktree or else takes the current folder.
+        found = named.lines(*asked) if work_tree else Git(top).lines(f"--git-dir={named.git_dir}", *asked)
+    else:
+        if named and work_tree and top.is_relative_to(Path(found[0]).resolve()):
+            with suppress(GitError):
+                found = named.lines(*asked)
+    checkout, common, own = (Path(each).resolve() for each in found)
+    _UNLINKED.pop(checkout, None)
+    # A run's worktree always has its link, though that may name a throwaway folder.
+    if git_dir_of(checkout).resolve() != own:
+        _UNLINKED[checkout] = own
+    return checkout, common
+
+
+def tie(checkout: Path, git_dir: Path) -> None:
+    """For a checkout that is known from a run, and may have no `.git`."""
+    if not (checkout / ".git").exists():
+        _UNLINKED.setdefault(checkout, git_dir)
+
+
+def git_dir_of(checkout: Path) -> Path:
+    """Starts no process. A bare repository is its own git folder."""
+    link = checkout / ".git"
+    if checkout in _UNLINKED:
+        return _UNLINKED[checkout]
+    if link.is_file():
+        return checkout / os.fsdecode(link.read_bytes()).removeprefix("gitdir: ").rstrip("\r\n")
+    return link if link.is_dir() else checkout
+
+
+def common_dir_of(git_dir: Path) -> Path:
+    link = git_dir / "commondir"
+    return git_dir / os.fsdecode(link.read_bytes()).rstrip("\r\n") if link.is_file() else git_dir
 
 
 def _command(arguments: tuple[str, ...]) -> str:
@@ -192,57 +293,3 @@ def _command(arguments: tuple[str, ...]) -> str:
 def _knows_hooks_only_by_name(_search_path: str | None) -> bool:
     """Git 2.54 has hooks in the configuration, but cannot yet turn off those of a whole event."""
     return Git(Path("/")).text("version").startswith("git version 2.54.")
-
-
-class StatusEntry(NamedTuple):
-    """A tracked path that differs between HEAD, the index and the disk."""
-
-    path: str
-    states: str
-    submodule: str
-    head_mode: str
-    index_mode: str
-    disk_mode: str
-
-    @property
-    def differs_on_disk(self) -> bool:
-        """For a submodule, only being on another commit counts."""
-        return self.states[1] != "." and not (self.states[1] == "M" and self.submodule.startswith("S."))
-
-    @property
-    def has_edits_inside(self) -> bool:
-        return self.submodule[2:] != ".."
-
-
-@dataclass
-class Status:
-    """`head` is None on an unborn branch. An untracked folder is always a nested repository."""
-
-    head: str | None = None
-    branch: str = ""
-    tracked: list[StatusEntry] = field(default_factory=list)
-    untracked: list[str] = field(default_factory=list)
-    ignored: list[str] = field(default_factory=list)
-
-
-def read_status(git: Git, *, refresh_index: bool = True) -> Status:
-    """One `git status`, parsed. Paths are relative to the top folder, and a folder's ends in a slash."""
-    status = Status()
-    for record in git.fields(
-        *(() if refresh_index else ("--no-optional-locks",)),
-        *("status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames"),
-        *("--untracked-files=all", "--ignored=matching", "--ignore-submodules=none"),
-    ):
-        tag, rest = record[0], record[2:]
-        if tag == "?":
-            status.untracked.append(rest)
-        elif tag == "!":
-            status.ignored.append(rest)
-        elif tag in "1u":
-            words = rest.split(" ", 7 if tag == "1" else 9)
-            status.tracked.append(StatusEntry(words[-1], *words[:5]))
-        elif rest.startswith("branch.oid ") and not rest.endswith("(initial)"):
-            status.head = rest.removeprefix("branch.oid ")
-        elif rest.startswith("branch.head "):
-            status.branch = rest.removeprefix("branch.head ")
-    return status

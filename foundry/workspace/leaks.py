@@ -8,6 +8,7 @@ import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
@@ -18,13 +19,13 @@ from foundry.events.values import Leak
 from foundry.system import secret_confidence
 from foundry.system.masking import Masker, forms, spans
 from foundry.text import printable
-from foundry.workspace import diffs
+from foundry.workspace import diffs, encryption, partial_clone
 from foundry.workspace.git import Git
 
 MAX_LEAKS = 40
 _PATHS_PER_SEARCH = 500
 _CONTEXT_BYTES = 200
-_SYMLINK = "120000"
+_PLAIN_TEXT = "plain text that belongs in an encrypted file; see the `filter` in .gitattributes"
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\n"
 
 
@@ -39,10 +40,11 @@ class Leaks:
         self._sought = {form: (secret, reach) for secret, reach in sure for form in forms(secret.value)}
         self._names = Masker(secret.value for secret, _ in sure)
         self._held: dict[bytes, bool] = {}
+        self._encrypts = encryption.is_used(self._git)
 
     def in_tree(self, tree: str, wanted: Callable[[str], bool] = lambda path: True) -> tuple[Leak, ...]:
         """In the names and the content of the `wanted` files that differ from the base."""
-        return tuple(islice(self._in_tree(tree, wanted), MAX_LEAKS)) if self._sought else ()
+        return tuple(islice(self._in_tree(tree, wanted), MAX_LEAKS)) if self._sought or self._encrypts else ()
 
     def in_message(self, message: str, of: str = "the commit message") -> tuple[Leak, ...]:
         data = message.encode(errors="replace")
@@ -56,7 +58,7 @@ class Leaks:
     def in_commits(self, head: str) -> tuple[Leak, ...]:
         """In the run's commits up to `head`. One that a later commit took out is still in the history."""
         base = self._place.base
-        if not self._sought or head == base.commit:
+        if not (self._sought or self._encrypts) or head == base.commit:
             return ()
         known = [base.commit, *([f"refs/heads/{base.target}"] if base.target else [])]
         listing = ("log", "-z", "--format=%H %B", "--ignore-missing", head, "--not", *known, "--")
@@ -87,6 +89,12 @@ class Leaks:
     def _in_tree(self, tree: str, wanted: Callable[[str], bool]) -> Iterator[Leak]:
         changed = diffs.differences(self._git, self._place.base.commit, tree)
         files = [each for each in changed if each.kind != "deleted" and wanted(each.path)]
+        if self._encrypts:
+            exposed = encryption.exposed(self._git, self._place.base.commit, files)
+            yield from (Leak(self._shown(path), _PLAIN_TEXT) for path in exposed)
+        # What a partial clone lacks came from its remote.
+        lacking = partial_clone.missing(self._git, (each.new_id for each in files))
+        files = [each for each in files if each.new_id not in lacking]
         paths = [each.path for each in files if each.new_mode != diffs.SUBMODULE]
         suspects = set()
         for first in range(0, len(paths), _PATHS_PER_SEARCH):
@@ -97,7 +105,7 @@ class Leaks:
             for name, _, _ in self._find(os.fsencode(file.path)):
                 yield Leak(f"the name of {self._shown(file.path)}", name)
             # Git does not search the targets of links.
-            if file.path in suspects or file.new_mode == _SYMLINK:
+            if file.path in suspects or file.new_mode == diffs.SYMLINK:
                 yield from self._in_file(file.path, file.new_id)
 
     def _in_file(self, path: str, blob: str) -> Iterator[Leak]:
@@ -124,10 +132,14 @@ class Leaks:
     def _base_holds(self, form: bytes) -> bool:
         if form not in self._held:
             base = self._place.base.commit
-            self._held[form] = self._search([form], "--quiet", base, "--") is not None or form in (
-                self._git.run("ls-tree", "-r", "-z", "--name-only", base)
-            )
+            self._held[form] = self._search(
+                [form], "--quiet", self._searchable_base, "--"
+            ) is not None or form in (self._git.run("ls-tree", "-r", "-z", "--name-only", base))
         return self._held[form]
+
+    @cached_property
+    def _searchable_base(self) -> str:
+        return diffs.searchable(self._git, self._place.base.commit)
 
     def _search(self, texts: list[bytes], *arguments: str) -> str | None:
         # Any user of the machine can read a process's arguments, and nobody a file without a name.
@@ -136,7 +148,13 @@ class Leaks:
             file.seek(0)
             git = replace(self._git, pass_fds=(file.fileno(),))
             return git.lookup(
-                "grep", "--text", "--fixed-strings", "-f", f"/dev/fd/{file.fileno()}", *arguments
+                "grep",
+                "--no-color",
+                "--text",
+                "--fixed-strings",
+                "-f",
+                f"/dev/fd/{file.fileno()}",
+                *arguments,
             )
 
     def _shown(self, text: str) -> str:

@@ -8,8 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from foundry.text import printable
-from foundry.workspace.git import Git, read_status
+from foundry.workspace.git import Git
 from foundry.workspace.repository import Repository, checkouts
+from foundry.workspace.status import read_status
 from foundry.workspace.untracked import files_in, is_cache
 from foundry.workspace.worktree import ownership, snapshots
 from foundry.workspace.worktree.layout import Layout

@@ -10,8 +10,9 @@ from foundry.events.store import Store
 from foundry.system.locks import hold
 from foundry.text import listed_paths, printable
 from foundry.workspace.diffs import SUBMODULE, differences
-from foundry.workspace.git import Git, read_status
+from foundry.workspace.git import Git, git_dir_of
 from foundry.workspace.repository import checkouts
+from foundry.workspace.status import read_status
 from foundry.workspace.switch import Switch, is_unsettled
 from foundry.workspace.worktree.moved_base import marked_files
 
@@ -132,7 +133,9 @@ class Merger:
         where = printable(str(checkout.folder))
         git_dir = Path(checkout.text("rev-parse", "--absolute-git-dir"))
         for marker, operation in _UNFINISHED.items():
-            if (git_dir / marker).exists():
+            # In a reftable, those that are refs have no file.
+            is_ref = (git_dir / "reftable").is_dir() and marker.endswith("_HEAD")
+            if (git_dir / marker).exists() or (is_ref and checkout.commit_of(marker)):
                 raise CannotMerge(f"a {operation} is under way in {where}. Finish or abort it, then merge.")
         edits = [entry.path for entry in read_status(checkout, refresh_index=False).tracked]
         if edits and spotless:
@@ -200,9 +203,36 @@ class Merger:
     def _checkout_of_target(self) -> Git | None:
         with hold(self._worktrees_lock):
             listed = checkouts(self._git)
-        for folder, fields in listed.items():
-            git = Git(folder, self._git.pass_fds, plain_index=False)
-            # A copy of a repository still lists the original's worktrees.
-            if f"branch refs/heads/{self.target}" in fields and git.belongs_to(self._common_dir):
-                return git
+        for position, (folder, fields) in enumerate(listed.items()):
+            if f"branch refs/heads/{self.target}" in fields or (
+                position == 0 and self._is_bare_on_target(fields)
+            ):
+                top = self._main_checkout(folder) if position == 0 else folder
+                git = Git(top, self._git.pass_fds, plain_index=False)
+                # A copy of a repository still lists the original's worktrees.
+                if git.belongs_to(self._common_dir):
+                    return git
         return None
+
+    def _is_bare_on_target(self, fields: list[str]) -> bool:
+        """GIT_WORK_TREE can give a checkout to a repository that git lists as bare."""
+        if "bare" not in fields or not self._is_in_main_checkout():
+            return False
+        return self._git.lookup("symbolic-ref", "--quiet", "HEAD") == f"refs/heads/{self.target}"
+
+    def _is_in_main_checkout(self) -> bool:
+        folder = self._git.folder
+        return folder != self._common_dir and git_dir_of(folder).resolve() == self._common_dir
+
+    def _main_checkout(self, listed: Path) -> Path:
+        """Git lists it by its git folder, which may lie elsewhere."""
+        if self._is_in_main_checkout():
+            return self._git.folder
+        if named := self._git.lookup("config", f"--file={self._common_dir / 'config'}", "core.worktree"):
+            return (self._common_dir / named).resolve()
+        if listed == self._common_dir:
+            raise CannotMerge(
+                f"{self.target} is checked out in the main checkout, and git does not record where that is. "
+                f'Run `git config core.worktree "$PWD"` there, then merge.'
+            )
+        return listed

@@ -13,7 +13,8 @@ from foundry.errors import GitError, UsageError
 from foundry.events.spec import Base, Place
 from foundry.events.store import Store
 from foundry.text import listed_paths, printable
-from foundry.workspace.git import Git, read_status
+from foundry.workspace.git import Git, locate, tie
+from foundry.workspace.status import read_status
 from foundry.workspace.untracked import is_cache
 
 # A link in a run's folder to the checkout that it was started from, which may itself be a linked worktree.
@@ -28,17 +29,17 @@ class Repository:
     @classmethod
     def discover(cls, path: Path) -> Self:
         try:
-            top, common = Git(path).lines(
-                "rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir"
-            )
+            checkout, common = locate(path)
         except GitError as error:
             folder = "This folder" if path == Path() else printable(str(path))
             raise UsageError(
                 f"{folder} is not in a git checkout. Change to one, or run `git init`.\n{error}"
             ) from error
-        checkout, store = Path(top).resolve(), Store(Path(common).resolve() / "foundry")
+        store = Store(common / "foundry")
         link = store.run_folder(checkout.name) / CHECKOUT_LINK
-        return cls(link.resolve() if link.is_dir() else checkout, store)
+        if link.is_dir():
+            tie(checkout := link.resolve(), common)
+        return cls(checkout, store)
 
     def place(self, run_id: str, base: str | None, worktrees: str) -> Place:
         """Checks that a run can start, and creates nothing."""

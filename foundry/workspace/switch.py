@@ -7,7 +7,6 @@ journal says how to rename everything back, and the next merge reads it if this 
 
 import json
 import os
-import shlex
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
@@ -16,7 +15,9 @@ from pathlib import Path
 
 from foundry.errors import GitError
 from foundry.text import printable
-from foundry.workspace.diffs import ABSENT, SUBMODULE, Difference, differences
+from foundry.workspace import git_config
+from foundry.workspace.conversions import as_checked_out
+from foundry.workspace.diffs import ABSENT, SUBMODULE, Difference, differences, edited
 from foundry.workspace.files import (
     Stamp,
     delete,
@@ -142,21 +143,29 @@ class Switch:
         staged = git.fields("diff-index", "--cached", "--name-only", "-z", base, "--")
         if overlap := {each.path for each in changes if each.new_mode != SUBMODULE}.intersection(staged):
             raise self._in_the_way(min(overlap))
-        git.run("read-tree", "-m", "-u", "--dry-run", base, commit)
+        self._rehearse(git, base, commit, changes)
         # To git a missing file is an unchanged one, so in an empty folder it writes just what is new.
-        aside = replace(git, folder=self._new).configured(*self._filters_run_in_checkout())
+        filters = git_config.filters_in(self._root, (each[2:] for each in git_config.read(self._git)))
+        aside = replace(git, folder=self._new).configured(*(f"{key}={command}" for key, command in filters))
         aside.run("read-tree", "-m", "-u", base, commit)
         # Git rereads a file that is as young as the index, and it could not do so from the other folder.
         shutil.copystat(self._old_index, self._new_index)
 
-    def _filters_run_in_checkout(self) -> Iterator[str]:
-        """A filter's command may be a relative path, or read one."""
-        listing = self._git.lookup("config", "-z", "--get-regexp", r"^filter\..*\.(smudge|clean|process)$")
-        root = shlex.quote(str(self._root))
-        for key, command in dict(row.partition("\n")[::2] for row in (listing or "").split("\0")).items():
-            there = root if key.endswith(".process") else root.replace("%", "%%")
-            if command:
-                yield f"{key}=cd {there} || exit; GIT_WORK_TREE={there}; {command}"
+    def _rehearse(self, git: Git, base: str, commit: str, changes: list[Difference]) -> None:
+        """Fails if a person's work is in the way."""
+        dry_run = ("read-tree", "-m", "-u", "--dry-run")
+        try:
+            git.run(*dry_run, base, commit)
+        except GitError:
+            same = as_checked_out(git, {each.path: each.old_id for each in changes if each.kind != "added"})
+            if not same:
+                raise
+            # Git takes these for edits, so it is asked again as if they had been committed.
+            git = replace(git, index=shutil.copy2(self._new_index, self._private / "trial-index"))
+            git.feed(same, "update-index", "-z", "--stdin")
+            rows = (row.split("\t", 1) for row in git.fields("ls-files", "-z", "--stage"))
+            entries = [(header.split()[0], header.split()[1], path) for header, path in rows if path in same]
+            git.run(*dry_run, edited(git, base, entries), commit)
 
     def _plan(self, base: str, commit: str, changes: list[Difference]) -> _Journal:
         entries = list(_entries(self._new))

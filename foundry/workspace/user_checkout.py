@@ -13,10 +13,11 @@ from foundry.events.spec import RunSpec
 from foundry.system.masking import Masker
 from foundry.system.secret_detection import is_private_file
 from foundry.text import printable
-from foundry.workspace import untracked
+from foundry.workspace import encryption, untracked
 from foundry.workspace.diffs import differences
 from foundry.workspace.files import Stamp, copy_in, stamp
-from foundry.workspace.git import Git, read_status
+from foundry.workspace.git import Git
+from foundry.workspace.status import read_status
 
 
 @dataclass(frozen=True)
@@ -72,13 +73,16 @@ def run_masker(spec: RunSpec, environ: Mapping[str, str]) -> Masker:
     checkout = Path(spec.place.checkout)
     entries: list[str] = []
     settings: list[str] = []
+    encrypted: list[str] = []
     # Errors are masked too, so a repository that is broken or bare must leave a masker to do it.
     with suppress(GitError):
         settings = Git(checkout).fields("config", "--list", "-z")
         entries = _outside_git(checkout)
+        encrypted = encryption.encrypted_files(Git(checkout))
     sources = [checkout / path for path in untracked.find(checkout, entries, spec.plan.settings.copy)]
     # Reads are not confined, so an agent can see these though they are not copied.
     private = [checkout / path for path in entries if is_private_file(path.rpartition("/")[2])]
+    private += [checkout / path for path in encrypted]
     # The worktree keeps the copies that it was made with, though the user may have changed a key since.
     copies = [spec.place.worktree / source.relative_to(checkout) for source in sources]
     known = msgspec.json.encode(spec).decode()

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from foundry.system.process.confinement import under_seatbelt
+from foundry.workspace.git_config import config_file
 from foundry.workspace.repository import Repository
 from foundry.workspace.sandbox.refusals import refusal_in
-from foundry.workspace.sandbox.scratch_git import config_file
 from foundry.workspace.sandbox.writable import Grants
 
 

@@ -53,7 +53,7 @@ def submodules(topic: Topic, repository: Repository) -> Finding:
     paths = [entry.partition("\t")[2] for entry in entries if entry.startswith(f"{SUBMODULE} ")]
     if empty := [path for path in paths if not (repository.checkout / path / ".git").exists()]:
         return topic.warns(
-            f"not checked out, so every run must fetch them: {', '.join(empty)}",
+            f"not checked out, so they are empty in a run too: {', '.join(empty)}",
             "git submodule update --init --recursive",
         )
     return topic.passes(f"{len(paths)} checked out")

@@ -130,7 +130,7 @@ class Checkouts:
             self._open[label] = Checkout(folder, where)
             # The worktree's submodules have the base's commits, and any that the work moved them to.
             source = Path(place.checkout if self._merging else place.worktree)
-            await in_thread(folder.create, content, context.spec.plan.settings.copy, source)
+            await in_thread(folder.create, content, context.spec.plan.settings.copy, source, self.base)
         return self._open[label]
 
     async def _commands(self, checkout: Checkout) -> Project:

@@ -5,6 +5,7 @@ its owner is gone, and may remove it.
 """
 
 import os
+import shutil
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,11 +15,14 @@ from foundry.events.spec import Place
 from foundry.events.store import Store
 from foundry.events.values import Checkpoint
 from foundry.system import locks
+from foundry.workspace import tool_state
 from foundry.workspace.files import copy_in, delete, obstacle
-from foundry.workspace.git import Git, read_status
+from foundry.workspace.git import SPARSE_PATTERNS, Git, git_dir_of
 from foundry.workspace.sandbox.scratch_git import ScratchGit
+from foundry.workspace.status import read_status
 from foundry.workspace.user_checkout import copy_files
-from foundry.workspace.worktree import submodules
+from foundry.workspace.worktree import sparse, submodules
+from foundry.workspace.worktree.layout import inherited_file
 from foundry.workspace.worktree.ownership import linked_to
 
 
@@ -31,13 +35,21 @@ class CleanCheckout:
         self._store = store
         self._users = Path(place.checkout)
         self._shared = Git(self._users, (lock_fd,))
-        self._git = replace(self._shared, folder=self.path, git_dir=_git_dir(store, self.path.name))
+        self._base, run = place.base.commit, Path(place.worktree).name
+        self._git_dir, self._runs_git_dir = _git_dir(store, self.path.name), _git_dir(store, run)
+        inherited = inherited_file(store, run)
+        self._git = replace(self._shared, folder=self.path, git_dir=self._git_dir, inherited=inherited)
         self.scratch_git = ScratchGit(self._git, self.private)
         self._commit = ""
         self._lock: locks.Lock | None = None
 
-    def create(self, content: Checkpoint, copy: tuple[str, ...], submodules_from: Path) -> None:
-        """It is on a commit with that content, so git sees no change there, as in CI."""
+    def create(
+        self, content: Checkpoint, copy: tuple[str, ...], submodules_from: Path, base: str = ""
+    ) -> None:
+        """It is on a commit with that content, so git sees no change there, as in CI.
+
+        A sparse one also has the files that differ from `base`, which by default is the run's.
+        """
         note = _notes(self._store) / self.path.name
         self._lock = self._lock or locks.acquire(note)
         note.write_bytes(os.fsencode(self.path))
@@ -49,14 +61,21 @@ class CleanCheckout:
             self._commit = self._shared.text(*commit, content.tree)
         with locks.hold(self._store.lock_file("worktrees")):
             add = ("worktree", "add", "--quiet", "--force", "--no-checkout", "--detach")
-            self._shared.run(*add, str(self.path), self._commit)
-        self.restore_tracked()
+            replace(self._shared, plain_index=False).run(*add, str(self.path), self._commit)
+        tool_state.link(git_dir_of(self._users), self._git_dir)
+        if self._runs_git_dir.is_dir():
+            # Git has copied the user's patterns, which may have changed since the run began.
+            (self._git_dir / SPARSE_PATTERNS).unlink(missing_ok=True)
+            if (patterns := self._runs_git_dir / SPARSE_PATTERNS).exists():
+                (self._git_dir / "info").mkdir(exist_ok=True)
+                shutil.copyfile(patterns, self._git_dir / SPARSE_PATTERNS)
+        sparse.check_out(self._git, self._commit, base or self._base)
         submodules.fill(self._git, submodules_from)
         copy_files(self._users, copy, self.path)
 
     def restore_tracked(self) -> None:
         """What setup or an earlier command rewrote would not be committed, so it must not help a check."""
-        self._git.run("read-tree", "--reset", "-u", self._commit)
+        self._git.run("read-tree", "--reset", "-u", "--no-sparse-checkout", self._commit)
 
     def edited(self) -> list[str]:
         """The tracked files that a command changed or deleted."""

@@ -1,14 +1,11 @@
 """Two git trees side by side: what differs, what their files hold, and trees made from both."""
 
-import os
+import hashlib
 import re
-import tempfile
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 
-from foundry.workspace import diffs
+from foundry.workspace import diffs, encryption, partial_clone
 from foundry.workspace.git import Git
 
 _PLAIN_FILE = "100644"
@@ -18,6 +15,8 @@ class Tree:
     def __init__(self, git: Git, name: str) -> None:
         self.name = name
         self._git = git
+        # The digest of each file that was read. Converting that content back may give another blob.
+        self._read: dict[str, bytes] = {}
 
     @cached_property
     def entries(self) -> dict[str, tuple[str, str]]:
@@ -29,13 +28,31 @@ class Tree:
         return {path: (mode, blob) for path, mode, kind, blob in headers if kind == "blob"}
 
     def read(self, path: str) -> bytes | None:
-        return self._git.run("cat-file", "blob", self.entries[path][1]) if path in self.entries else None
+        """A file as the checkout would have it. None if there is none, or a partial clone lacks it."""
+        if path not in self.entries or partial_clone.missing(self._git, [self.entries[path][1]]):
+            return None
+        mode, blob = self.entries[path]
+        content = diffs.content(self._git, path, blob, mode)
+        self._read[path] = hashlib.sha256(content).digest()
+        return content
 
     def search(self, word: str) -> list[tuple[str, str]]:
         """Each line of a text file that has this word, after the file's path."""
         plain = ("--no-color", "--no-line-number", "--no-column", "--full-name", "-z")
-        found = self._git.lookup("grep", *plain, "-IFw", "-e", word, self.name) or ""
-        return re.findall(rf"(?m)^{re.escape(self.name)}:([^\0]*)\0(.*)", found)
+        found = self._git.lookup("grep", *plain, "-IFw", "-e", word, self._searchable) or ""
+        lines = re.findall(rf"(?m)^{re.escape(self._searchable)}:([^\0]*)\0(.*)", found)
+        whole_word = re.compile(rf"(?<!\w){re.escape(word)}(?!\w)")
+        return lines + [(path, line) for path, line in self._decrypted if whole_word.search(line)]
+
+    @cached_property
+    def _searchable(self) -> str:
+        return diffs.searchable(self._git, self.name)
+
+    @cached_property
+    def _decrypted(self) -> list[tuple[str, str]]:
+        files = ((path, self.read(path) or b"") for path in encryption.encrypted_files(self._git))
+        texts = ((path, data.decode(errors="replace")) for path, data in files if b"\0" not in data)
+        return [(path, line) for path, text in texts for line in text.splitlines()]
 
     def differences(self, other: "Tree") -> list[str]:
         found = diffs.differences(self._git, self.name, other.name)
@@ -43,20 +60,15 @@ class Tree:
 
     def edited(self, edits: Mapping[str, bytes | None], modes_from: "Tree") -> str:
         """The id of this tree with other content at some paths. None deletes a file."""
-        with tempfile.TemporaryDirectory(prefix="foundry-tree-") as folder:
-            written = [(path, content) for path, content in edits.items() if content is not None]
-            files = [Path(folder, str(number)) for number in range(len(written))]
-            for file, (_, content) in zip(files, written, strict=True):
-                file.write_bytes(content)
-            names = b"".join(os.fsencode(file) + b"\n" for file in files)
-            blobs = self._git.run("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=names).split()
-            records = [
-                f"0 {self.entries[p][1]}\t{p}" for p in edits if edits[p] is None and p in self.entries
-            ]
-            for (path, _), blob in zip(written, blobs, strict=True):
-                mode, _ = modes_from.entries.get(path) or self.entries.get(path) or (_PLAIN_FILE, "")
-                records.append(f"{mode} {blob.decode()}\t{path}")
-            git = replace(self._git, index=Path(folder, "index"))
-            git.run("read-tree", self.name)
-            git.feed(records, "update-index", "--add", "--replace", "-z", "--index-info")
-            return git.text("write-tree")
+        entries = [
+            (diffs.ABSENT, self.entries[p][1], p) for p in edits if edits[p] is None and p in self.entries
+        ]
+        for path, content in edits.items():
+            if content is None:
+                continue
+            mode, blob = modes_from.entries.get(path) or self.entries.get(path) or (_PLAIN_FILE, "")
+            if modes_from._read.get(path) != hashlib.sha256(content).digest():
+                how = "--no-filters" if mode == diffs.SYMLINK else f"--path={path}"
+                blob = self._git.run("hash-object", "-w", how, "--stdin", stdin=content).decode().strip()
+            entries.append((mode, blob, path))
+        return diffs.edited(self._git, self.name, entries)

@@ -12,7 +12,8 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from foundry.workspace.files import write_atomically
-from foundry.workspace.sandbox.scratch_git import ScratchGit, Setting, config_file
+from foundry.workspace.git_config import Setting, config_file
+from foundry.workspace.sandbox.scratch_git import ScratchGit
 
 RELAY = (sys.executable, "-I", "-S", str(Path(__file__).with_name("push_relay.py")))
 
@@ -71,7 +72,7 @@ class GitGuard:
         self._write(self._git.guard, config_file(anywhere))
 
     def lift(self) -> None:
-        self._write(self._git.guard, b"")
+        self._write(self._git.guard, config_file(self._git.inheritance))
 
     def _write(self, file: Path, content: bytes) -> None:
         if self._written.get(file) != content or not file.exists():

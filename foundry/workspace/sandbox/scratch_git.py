@@ -7,28 +7,25 @@ usual, and nothing that is done to it reaches the repository. Foundry's own git 
 import os
 import re
 import shutil
-from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from foundry.errors import GitError
+from foundry.workspace import git_config, tool_state
 from foundry.workspace.files import Stamp, delete, stamp
-from foundry.workspace.git import Git
-
-Setting = tuple[str, str | None]
+from foundry.workspace.git import SPARSE_PATTERNS, Git
+from foundry.workspace.git_config import Setting, config_file
 
 # Beside the scratch folder, a link to the git folder that it stands in for.
 REAL_LINK = "git-dir"
 # These describe how the real folder is stored, or lead back into it.
 _NOT_COPIED = re.compile(
-    r"extensions\.(refstorage|worktreeconfig|relativeworktrees)|core\.(worktree|bare|sparse\w*)"
+    r"extensions\.(refstorage|worktreeconfig|relativeworktrees)|core\.(worktree|bare)"
     r"|lfs\.storage|include(if\..*)?\.path"
 )
 _NO_DAEMONS = (("core.fsmonitor", "false"), ("gc.auto", "0"), ("maintenance.auto", "false"))
-# A worktree has every submodule, whichever of them the user has initialised.
-_ALL_SUBMODULES = ("submodule.active", ".")
 _MADE_BY_HAND = ("refs/heads/", "refs/tags/", "refs/stash", "refs/notes/")
 
 
@@ -42,6 +39,7 @@ class ScratchGit:
         # Apart from the guard, which git reads twice: it complains of a second `receivepack`.
         self.relay = private / "git-relay"
         self.checkout, self.common_dir = real.folder, real.git_dir.parent.parent
+        self.inheritance = real.inheritance
         self.modules = real.git_dir / "modules"
         self._real, self._real_dir, self._private = real, real.git_dir, private
         self._folder = self.scratch / "git"
@@ -54,11 +52,13 @@ class ScratchGit:
 
     @cached_property
     def settings(self) -> list[tuple[str, Setting]]:
-        """The repository's, each after its scope."""
-        fields = self._real.fields("config", "--list", "-z", "--show-scope")
-        pairs = (field.partition("\n") for field in fields[1::2])
-        values = ((key, value if has_value else None) for key, has_value, value in pairs)
-        return [(scope, each) for scope, each in zip(fields[::2], values, strict=True) if scope != "command"]
+        """The repository's, each after its scope. Those from the user's checkout count as the worktree's."""
+        inherited = f"file:{self._real.inherited}"
+        entries = (
+            (e._replace(scope="worktree") if e.origin == inherited else e)
+            for e in git_config.read(self._real)
+        )
+        return [(each.scope, (each.key, each.value)) for each in entries if each.scope != "command"]
 
     @property
     def is_lent(self) -> bool:
@@ -74,16 +74,17 @@ class ScratchGit:
             self._made_from, self._as_made = source, self._stamps()
         self._point_at(self._folder)
 
-    def take_back(self, *, adopt: bool = False) -> list[str]:
+    def take_back(self, *, adopt: bool = False, keep_index: bool = False) -> list[str]:
         """Returns the refs that were made here, and so are in no repository.
 
-        With `adopt`, the real folder takes over HEAD and the index.
+        With `adopt`, the real folder takes over HEAD and the index. It takes over the index alone with
+        `keep_index`, and if the checkout is sparse: only the index then says which files were deleted.
         """
         if not self.is_lent:
             return []
         made = self._new_refs() if self._stamps() != self._as_made else None
-        if made is not None and adopt:
-            self._adopt()
+        if made is not None and (adopt or keep_index or self._git.is_sparse):
+            self._adopt(head_too=adopt)
         self._point_at(self._real_dir)
         return made or []
 
@@ -101,13 +102,13 @@ class ScratchGit:
             refs = thread.submit(self._copy_refs)
             self._copy_settings()
         refs.result()
-        for name in ("shallow", "info/exclude", "info/attributes"):
+        for name in ("shallow", "info/exclude", "info/attributes", "info/grafts"):
             if (common / name).is_file():
                 shutil.copyfile(common / name, folder / name)
-        # copy2 keeps the index's own time, which git needs to notice an edit of the same size.
-        for index in self._real_dir.glob("*index*"):
-            if index.suffix != ".lock":
-                shutil.copy2(index, folder)
+        if self._real.is_sparse:
+            shutil.copyfile(self._real_dir / SPARSE_PATTERNS, folder / SPARSE_PATTERNS)
+        _copy_index(self._real_dir, folder)
+        tool_state.lend((common, self._real_dir), folder, self.scratch / "tool-state")
         # A submodule that is added here must outlast this folder.
         (modules := self.modules if self.modules.is_dir() else self.scratch / "modules").mkdir(exist_ok=True)
         (folder / "modules").symlink_to(modules)
@@ -135,8 +136,9 @@ class ScratchGit:
         (folder / "objects/info/alternates").write_bytes(os.fsencode(lenders))
         own = (each for scope, each in self.settings if scope in ("local", "worktree"))
         copied = [each for each in own if not _NOT_COPIED.fullmatch(each[0])]
-        if (self.checkout / ".gitmodules").is_file():
-            copied.insert(0, _ALL_SUBMODULES)
+        # Those that the worktree has, whichever of them the user has initialised.
+        copied += [(f"submodule.{name}.active", "true") for name in _repositories_in(self.modules)]
+        copied.append(("core.sparseCheckout", str(self._real.is_sparse)))
         included = [("include.path", str(each)) for each in (self.guard, self.relay)]
         forced = [*_NO_DAEMONS, ("lfs.storage", "lfs"), *included]
         for file in (folder / "config", self._config_given):
@@ -165,24 +167,32 @@ class ScratchGit:
             elif hook.suffix != ".sample":
                 shutil.copy(hook, hooks)
 
-    def _adopt(self) -> None:
-        head, was = self._git.commit_of("HEAD"), self._real.commit_of("HEAD")
+    def _adopt(self, *, head_too: bool) -> None:
+        was = self._real.commit_of("HEAD")
+        head = self._git.commit_of("HEAD") if head_too else was
         (self._folder / "index.lock").unlink(missing_ok=True)
         try:
-            staged = self._git.text("write-tree")
+            staged = self._git.text("write-tree") if (self._folder / "index").exists() else None
         except GitError:  # The index has conflicts. Their files are on disk all the same.
-            staged = head or ""
+            staged = None
         wanted = [*filter(None, (head, staged)), *([f"^{was}"] if was else [])]
         revisions = "".join(f"{each}\n" for each in wanted).encode()
-        pack = self._git.run("pack-objects", "--quiet", "--revs", "--local", "--stdout", stdin=revisions)
+        packing = ("pack-objects", "--quiet", "--revs", "--local", "--missing=allow-any", "--stdout")
+        pack = self._git.run(*packing, stdin=revisions)
         self._real.run("unpack-objects", "-q", stdin=pack)
         self._adopt_lfs_objects()
         if head and head != was and self._has_history_of(head, was):
             branches = {git.lookup("symbolic-ref", "--quiet", "HEAD") for git in (self._git, self._real)}
             self._real.run("update-ref", *(["--no-deref"] if len(branches) > 1 else []), "HEAD", head)
             self._made_from = None
-        if staged:
-            self._real.run("read-tree", "--reset", staged)
+        if self._git.is_sparse and (self._folder / "index").exists():
+            if not self._real.is_sparse:
+                # The files that were left out here stay so, and later checkouts have them all.
+                (self._real_dir / "info").mkdir(exist_ok=True)
+                (self._real_dir / SPARSE_PATTERNS).write_text("/*\n")
+            _copy_index(self._folder, self._real_dir)
+        if tree := staged or head:
+            self._real.run("read-tree", "--reset", tree)
 
     def _has_history_of(self, head: str, was: str | None) -> bool:
         """Not after a shallow fetch, whose commits would leave the repository with missing parents."""
@@ -233,18 +243,21 @@ def real_folder(git_dir: Path) -> Path:
     return link.resolve() if link.is_symlink() else git_dir
 
 
-def config_file(settings: Iterable[Setting]) -> bytes:
-    lines = []
-    for key, value in settings:
-        section, _, rest = key.partition(".")
-        subsection, is_nested, name = rest.rpartition(".")
-        header = f"[{section} {_quoted(subsection)}]" if is_nested else f"[{section}]"
-        lines.append(f"{header}\n\t{name}" + ("\n" if value is None else f" = {_quoted(value)}\n"))
-    return os.fsencode("".join(lines))
+def _copy_index(source: Path, target: Path) -> None:
+    for file in (*source.glob("sharedindex.*"), *source.glob("index")):
+        # copy2 keeps the index's own time, which git needs to notice an edit of the same size.
+        shutil.copy2(file, draft := target / "index.lock")
+        draft.replace(target / file.name)
 
 
-def _quoted(text: str) -> str:
-    return '"' + re.sub(r'["\\]', r"\\\g<0>", text).replace("\n", "\\n") + '"'
+def _repositories_in(modules: Path) -> list[str]:
+    """The names of submodules, which may have slashes."""
+    names = []
+    for parent, folders, files in os.walk(modules):
+        if "HEAD" in files:
+            names.append(str(Path(parent).relative_to(modules)))
+            folders.clear()
+    return names
 
 
 def _link_to(git_dir: Path) -> bytes:

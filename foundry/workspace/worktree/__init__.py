@@ -217,7 +217,8 @@ class Worktree:
     def _take_git_back(self) -> None:
         """An agent's commits become uncommitted work. Those of a command or a person stay."""
         layout = self._layout
-        if made := self.scratch_git.take_back(adopt=not layout.state.turn.open):
+        keep_index = self.scratch_git.is_lent and not layout.trusts_modes
+        if made := self.scratch_git.take_back(adopt=not layout.state.turn.open, keep_index=keep_index):
             layout.kept.mkdir(exist_ok=True)
             keep = Path(tempfile.mkdtemp(prefix="throwaway-", dir=layout.kept))
             move_out(self.scratch_git.scratch, "git", keep)
@@ -233,6 +234,7 @@ class Worktree:
             ownership.require_ours(self._layout)
             if not may_be_gone:
                 ownership.require_present(self._layout)
+            self._layout.inherit_settings()
             self._take_git_back()
             yield self._layout
         except (GitError, OSError) as error:

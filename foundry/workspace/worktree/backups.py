@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from foundry.rules.boundary import Boundary
 from foundry.workspace import untracked
 from foundry.workspace.files import digest, obstacle, stamp
-from foundry.workspace.git import Status
+from foundry.workspace.status import Status
 from foundry.workspace.worktree.layout import Layout
 from foundry.workspace.worktree.state_file import Backup
 

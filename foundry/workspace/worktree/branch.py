@@ -6,7 +6,8 @@ from pathlib import Path
 
 from foundry.errors import GitError
 from foundry.workspace.files import delete, is_folder, move_out, stamp
-from foundry.workspace.git import Status
+from foundry.workspace.status import Status
+from foundry.workspace.worktree import index_only
 from foundry.workspace.worktree.layout import Layout
 from foundry.workspace.worktree.ownership import linked_to
 
@@ -26,6 +27,9 @@ def relink(layout: Layout) -> None:
         (layout.git_dir / "commondir").write_text("../..\n")
         (layout.git_dir / "gitdir").write_bytes(os.fsencode(f"{link}\n"))
         (layout.git_dir / "HEAD").write_text(f"ref: {layout.branch_ref}\n")
+        if (layout.common_dir / "reftable").is_dir():
+            (layout.git_dir / "reftable").mkdir(exist_ok=True)
+            layout.git.run("symbolic-ref", "HEAD", layout.branch_ref)
 
 
 def is_undisturbed(layout: Layout, status: Status, head: str) -> bool:
@@ -44,8 +48,9 @@ def reattach(layout: Layout, head: str) -> None:
     layout.git.run("symbolic-ref", "HEAD", layout.branch_ref)
     updates = [f"update {layout.branch_ref} {head}", *(f"delete {name}" for name in _OPERATION_REFS)]
     layout.git.run("update-ref", "--no-deref", "--stdin", stdin="\n".join([*updates, ""]).encode())
-    layout.git.run("reflog", "expire", "--expire=all", "HEAD", layout.branch_ref)
+    _empty_reflogs(layout)
     set_index(layout, head)
+    index_only.restage(layout)
     note_clean_index(layout, head)
 
 
@@ -79,6 +84,16 @@ def note_clean_index(layout: Layout, head: str) -> None:
 def clear_locks(layout: Layout) -> None:
     for lock in _locks(layout):
         lock.unlink()
+
+
+def _empty_reflogs(layout: Layout) -> None:
+    expire, refs = ("reflog", "expire", "--expire=all"), ("HEAD", layout.branch_ref)
+    try:
+        layout.git.run(*expire, *refs)
+    except GitError:  # With core.logAllRefUpdates off, a ref may have none.
+        for ref in refs:
+            if layout.git.lookup("reflog", "exists", ref) is not None:
+                layout.git.run(*expire, ref)
 
 
 def _locks(layout: Layout) -> list[Path]:

@@ -23,7 +23,8 @@ def prepare(layout: Layout, checkpoint: Checkpoint, message: str, amend: bool) -
     text = UNSAFE.sub("", without_terminal_codes(message)).strip() or f"Apply the work of {layout.run_id}"
     message_file = layout.private / "message"
     message_file.write_bytes(os.fsencode(with_trailer(layout, text)))
-    settings = options("i18n.commitEncoding=UTF-8", *_provide_hooks(layout, checkpoint))
+    inherited = map("=".join, layout.git.inheritance)
+    settings = options(*inherited, "i18n.commitEncoding=UTF-8", *_provide_hooks(layout, checkpoint))
     command = ("commit", "--quiet", "--cleanup=verbatim", f"--file={message_file}", *["--amend"] * amend)
     return ("git", "-C", str(layout.path), *NO_DAEMONS, *settings, *command)
 

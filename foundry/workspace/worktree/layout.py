@@ -8,10 +8,16 @@ from pathlib import Path
 from foundry.events.spec import Place, Settings
 from foundry.events.store import Store
 from foundry.rules.boundary import matches
+from foundry.workspace import git_config
 from foundry.workspace.files import folders_above, write_atomically
 from foundry.workspace.git import Git
 from foundry.workspace.untracked import cache_patterns, is_byproduct
 from foundry.workspace.worktree.state_file import StateFile, WorktreeState
+
+
+def inherited_file(store: Store, run_id: str) -> Path:
+    """The settings that a run's worktree and its clean checkouts take over from the user's checkout."""
+    return store.run_folder(run_id) / "worktree" / "inherited-config"
 
 
 class Layout:
@@ -33,17 +39,47 @@ class Layout:
         self.state_file = StateFile(self.private)
         self.shared = Git(Path(place.checkout), () if lock_fd is None else (lock_fd,))
         # Naming the git folder keeps git on this repository, whatever became of the worktree's `.git`.
-        self.git = replace(self.shared, folder=self.path, git_dir=self.git_dir)
+        inherited = inherited_file(store, run_id)
+        self.git = replace(self.shared, folder=self.path, git_dir=self.git_dir, inherited=inherited)
+        self._has_inherited = False
 
     @property
     def state(self) -> WorktreeState:
         return self.state_file.state
 
+    def inherit_settings(self) -> None:
+        """Once for each launch, so a setting that the user has put right counts after a resume."""
+        if not self._has_inherited and self.private.is_dir():
+            settings = git_config.inherited(self._users_entries, self.shared.folder)
+            write_atomically(
+                inherited_file(self.store, self.run_id), os.fsdecode(git_config.config_file(settings))
+            )
+            self._has_inherited = True
+
+    @cached_property
+    def _users_entries(self) -> list[git_config.Entry]:
+        return git_config.read(self.shared)
+
+    @cached_property
+    def _users_settings(self) -> dict[str, str | None]:
+        return {each.key: each.value for each in self._users_entries}
+
+    @cached_property
+    def trusts_modes(self) -> bool:
+        return not any(
+            git_config.is_off(self._users_settings.get(key)) for key in ("core.filemode", "core.symlinks")
+        )
+
+    @property
+    def ignores_case(self) -> bool:
+        return not git_config.is_off(self._users_settings.get("core.ignorecase", "false"))
+
     @cached_property
     def snapshot_git(self) -> Git:
         """Git on the private index. It ignores tool caches too, which keeps it out of their folders."""
-        configured = self.git.lookup("config", "--type=path", "core.excludesFile")
-        users = self.path / configured if configured else _default_excludes()
+        configured = self._users_settings.get("core.excludesfile")
+        # Path's own expanduser raises on an unknown ~user.
+        users = self.shared.folder / os.path.expanduser(configured) if configured else _default_excludes()  # noqa: PTH111
         patterns = users.read_text("utf-8-sig", "surrogateescape") if users.is_file() else ""
         excludes = self.private / "excludes"
         # The user's rules come last, so that what they ignore stays ignored.

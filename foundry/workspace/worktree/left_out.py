@@ -14,7 +14,7 @@ from foundry.events.store import Store
 from foundry.events.values import Checkpoint
 from foundry.workspace import diffs, untracked
 from foundry.workspace.files import copy_in, digest, folders_above, obstacle, stamp
-from foundry.workspace.git import Status
+from foundry.workspace.status import Status
 from foundry.workspace.worktree import snapshots
 from foundry.workspace.worktree.layout import Layout
 

@@ -3,17 +3,19 @@
 import os
 import shutil
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from foundry.errors import GitError
 from foundry.events.store import Store
 from foundry.events.values import Checkpoint
 from foundry.system.locks import hold
+from foundry.workspace import partial_clone, tool_state
 from foundry.workspace.files import delete, digest, move_out
-from foundry.workspace.git import Git
+from foundry.workspace.git import Git, git_dir_of
 from foundry.workspace.repository import CHECKOUT_LINK
 from foundry.workspace.user_checkout import copy_files
-from foundry.workspace.worktree import branch, ownership, rescue, snapshots, submodules
+from foundry.workspace.worktree import branch, index_only, ownership, rescue, snapshots, sparse, submodules
 from foundry.workspace.worktree.layout import Layout
 from foundry.workspace.worktree.left_out import keep_plan, restore_plan
 from foundry.workspace.worktree.state_file import TurnStart, WorktreeState
@@ -22,6 +24,7 @@ from foundry.workspace.worktree.state_file import TurnStart, WorktreeState
 def create(layout: Layout, start: Checkpoint | None) -> Checkpoint:
     if ownership.is_present(layout):
         branch.relink(layout)
+        tool_state.link(git_dir_of(layout.shared.folder), layout.git_dir)
         return snapshots.snapshot(layout)[0]
     if not layout.state_file.exists and layout.path.exists():
         raise GitError(f"{layout.path} is in the way of this run's worktree. Move it, then try again.")
@@ -30,11 +33,14 @@ def create(layout: Layout, start: Checkpoint | None) -> Checkpoint:
     head = tip or (start.head if start else layout.place.base.commit)
     tree, conflicts = _carried_over(layout, start, head) if start else (head, [])
     _start_afresh(layout, start)
+    layout.inherit_settings()
     with hold(layout.store.lock_file("worktrees")):
         _unregister(layout)
         add = ("worktree", "add", "--quiet", "--no-checkout", "--no-track", "-B", layout.place.branch)
-        layout.shared.run(*add, str(layout.path), head)
-    layout.git.run("read-tree", "--reset", "-u", tree)
+        # With the user's own settings, git copies the patterns of a sparse checkout.
+        replace(layout.shared, plain_index=False).run(*add, str(layout.path), head)
+    tool_state.link(git_dir_of(layout.shared.folder), layout.git_dir)
+    sparse.check_out(layout.git, tree, layout.place.base.commit)
     layout.git.feed(
         conflicts, "restore", f"--source={head}", "-SW", "--pathspec-from-file=-", "--pathspec-file-nul"
     )
@@ -43,6 +49,7 @@ def create(layout: Layout, start: Checkpoint | None) -> Checkpoint:
     shutil.copy2(layout.git_dir / "index", layout.index)
     if start:
         layout.git.run("read-tree", "--reset", head)
+        index_only.restage(layout)
     _copy_files(layout)
     restore_plan(layout)
     checkpoint = snapshots.record(layout, head)
@@ -137,7 +144,8 @@ def _copy_files(layout: Layout) -> None:
         if not (file.is_file() and (size := file.stat().st_size)):
             continue
         # A .env that equals the tracked .env.example is no secret.
-        if layout.git.lookup("cat-file", "-e", layout.git.text("hash-object", "--", str(file))) is None:
+        blob = layout.git.text("hash-object", "--", str(file))
+        if partial_clone.missing(layout.git, [blob]) or layout.git.lookup("cat-file", "-e", blob) is None:
             state.secret_sizes[digest(file)] = size
 
 

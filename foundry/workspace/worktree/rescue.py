@@ -26,7 +26,8 @@ from foundry.events import run
 from foundry.events.phase import CommandFinished
 from foundry.events.record import Record
 from foundry.events.store import Store
-from foundry.workspace import untracked
+from foundry.workspace import partial_clone, untracked
+from foundry.workspace.conversions import as_checked_out
 from foundry.workspace.diffs import ABSENT, SUBMODULE
 from foundry.workspace.files import delete, folders_above, is_folder, move_out, write_atomically
 from foundry.workspace.git import Git
@@ -178,7 +179,9 @@ def _staged(layout: Layout, tree: str) -> dict[str, str]:
     git = replace(layout.git, folder=layout.git_dir)
     fields = git.fields("diff-index", "--cached", "--ita-invisible-in-index", "-z", tree, "--")
     rows = ((path, header.split()) for header, path in zip(fields[::2], fields[1::2], strict=True))
-    return {path: words[3] for path, words in rows if words[1] not in (ABSENT, SUBMODULE)}
+    blobs = {path: words[3] for path, words in rows if words[1] not in (ABSENT, SUBMODULE)}
+    lacking = partial_clone.missing(git, blobs.values())
+    return {path: blob for path, blob in blobs.items() if blob not in lacking}
 
 
 class _Search:
@@ -209,7 +212,11 @@ class _Search:
                 shutil.copy2(times, Path(scratch, "index"))
             git.run("read-tree", "--reset", tree)
             rows = [row.split("\t", 1) for row in git.fields("ls-files", "-z", "--stage")]
-            self._edited.update(prefix + path for path in git.fields("ls-files", "-z", "--modified"))
+            modified = set(git.fields("ls-files", "-z", "--modified"))
+            modified -= as_checked_out(
+                git, {path: head.split()[1] for head, path in rows if path in modified}
+            )
+            self._edited.update(prefix + path for path in modified)
         for header, path in rows:
             self._tracked.add(prefix + path)
             if header.startswith(SUBMODULE) and linked_to(git.folder / path):

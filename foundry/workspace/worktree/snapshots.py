@@ -4,14 +4,15 @@ One `git status` says what changed, and only that is hashed. So debris and copie
 objects, and an unchanged worktree costs one process.
 """
 
+import os
 from collections.abc import Collection
 
 from foundry.events.values import Checkpoint
 from foundry.system.secret_detection import TEMPLATE_FILE
-from foundry.workspace import diffs
+from foundry.workspace import diffs, partial_clone
 from foundry.workspace.files import digest, folders_above, is_folder, is_special, stamp
-from foundry.workspace.git import Status, read_status
-from foundry.workspace.worktree import backups
+from foundry.workspace.status import Status, read_status
+from foundry.workspace.worktree import backups, index_only, letter_case, sparse
 from foundry.workspace.worktree.layout import Layout
 from foundry.workspace.worktree.submodules import edits_inside
 
@@ -33,12 +34,19 @@ def catch_up(layout: Layout, status: Status, *, new_is_debris: bool = False) -> 
         layout.state.setup_edits.pop(found.path, None)
     # Files that a person or command committed are tracked from then on, even ignored ones.
     added = [found.path for found in committed if found.kind == "added" and not layout.was_copied(found.path)]
+    if layout.git.is_sparse:
+        added = [path for path in added if os.path.lexists(layout.path / path)]
     return stage(layout, status, added)
 
 
 def scan(layout: Layout) -> Status:
     layout.index.with_suffix(".lock").unlink(missing_ok=True)
-    return read_status(layout.snapshot_git)
+    index_only.follow(layout)
+    status = read_status(layout.snapshot_git)
+    if layout.ignores_case and (entries := letter_case.renames(layout, status)):
+        _set_entries(layout, entries)
+        return read_status(layout.snapshot_git)
+    return status
 
 
 def stage(layout: Layout, status: Status, wanted: Collection[str] = ()) -> Status:
@@ -94,9 +102,16 @@ def update_index(layout: Layout, records: Collection[str], *arguments: str) -> N
 
 def check_out(layout: Layout, entries: Collection[tuple[str, str, str]]) -> None:
     """Sets each (mode, id, path) in the private index and on disk. An absent mode only leaves the index."""
-    update_index(layout, [f"{mode} {name}\t{path}" for mode, name, path in entries], "-z", "--index-info")
-    files = [path for mode, _, path in entries if mode != diffs.ABSENT]
+    _set_entries(layout, entries)
+    files = {path: name for mode, name, path in entries if mode != diffs.ABSENT}
+    if layout.git.is_sparse and (lacking := partial_clone.missing(layout.git, files.values())):
+        sparse.skip(layout.snapshot_git, [path for path in files if files[path] in lacking])
+        files = {path: name for path, name in files.items() if name not in lacking}
     layout.snapshot_git.feed(files, "checkout-index", "--force", "--index", "-z", "--stdin")
+
+
+def _set_entries(layout: Layout, entries: Collection[tuple[str, str, str]]) -> None:
+    update_index(layout, [f"{mode} {name}\t{path}" for mode, name, path in entries], "-z", "--index-info")
 
 
 def current_tree(layout: Layout) -> str:

@@ -43,6 +43,7 @@ class WorktreeState:
     """`index_moved` is set while the private index may be ahead of `checkpoint`.
 
     `clean_index` is the stamp of the real index when it last equalled `clean_at`.
+    `followed_index` is its stamp when the private index last took over what only an index can hold.
     `secret_sizes` is by digest, for each copied file whose content git does not have.
     `setup_edits` are tracked files as setup left them. They are no work until something else changes them.
     `plan` are a planner's files, which stay out of the commit whoever edits them.
@@ -53,6 +54,7 @@ class WorktreeState:
     index_moved: bool = True
     clean_at: str = ""
     clean_index: Stamp | None = None
+    followed_index: Stamp | None = None
     copied: set[str] = field(default_factory=set)
     secret_sizes: dict[str, int] = field(default_factory=dict)
     submodules: list[str] = field(default_factory=list)

@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from foundry.errors import GitError
+from foundry.workspace import git_config, tool_state
 from foundry.workspace.diffs import ABSENT, SUBMODULE, differences
 from foundry.workspace.files import is_folder
-from foundry.workspace.git import Git, Status, read_status
+from foundry.workspace.git import Git, git_dir_of
+from foundry.workspace.status import Status, read_status
 
 
 class Edit(NamedTuple):
@@ -75,7 +77,10 @@ def _has_own_work(git: Git) -> bool:
 
 
 def fill(git: Git, checkout: Path) -> list[str]:
-    """Checks out the index's submodules, from the user's copy where that has the commit, and lists them."""
+    """Checks out the index's submodules, from the user's copy where that has the commit, and lists them.
+
+    One that the user has left empty stays so, as does one that a sparse checkout leaves out.
+    """
     filled: list[str] = []
     if not (git.folder / ".gitmodules").is_file():
         return filled
@@ -84,6 +89,11 @@ def fill(git: Git, checkout: Path) -> list[str]:
         key, _, path = row.partition("\n")
         entry = git.text("ls-files", "--stage", "--", path).split()
         if entry[:1] != [SUBMODULE]:
+            continue
+        if not (git.folder / path / ".git").exists() and (
+            (is_folder(checkout / path) and not (checkout / path / ".git").exists())
+            or (git.is_sparse and not is_folder(git.folder / path))
+        ):
             continue
         _fill_one(git, key.removesuffix(".path"), path, entry[1], checkout / path)
         if (git.folder / path / ".git").exists():
@@ -94,7 +104,7 @@ def fill(git: Git, checkout: Path) -> list[str]:
 
 def _fill_one(git: Git, section: str, path: str, commit: str, users_copy: Path) -> None:
     # `--init` would write these settings into the configuration that the user's checkout shares.
-    update = git.configured(f"{section}.active=true")
+    update = git.configured(f"{section}.active=true", "core.logAllRefUpdates=true")
     users = replace(git, folder=users_copy, git_dir=None, index=None)
     is_local = (users_copy / ".git").exists() and users.commit_of(commit)
     if is_local:
@@ -105,12 +115,26 @@ def _fill_one(git: Git, section: str, path: str, commit: str, users_copy: Path) 
         # One that is there already would ask its own remote, which may be offline or lack the commit.
         if is_local and not force and not (inner := git.inside(path)).commit_of(commit):
             inner.configured("protocol.file.allow=always").run("fetch", "--quiet", str(users_copy), commit)
-        update.run("submodule", "--quiet", "update", *force, "--", path)
+        update.run("submodule", "--quiet", "update", "--checkout", *force, "--", path)
     except GitError as error:
         raise GitError(
             f"Cannot get the submodule {path}. Run `git submodule update --init --recursive` in your "
             f"checkout, and Foundry will copy it from there.\n{error}"
         ) from error
-    origin = users.lookup("config", "remote.origin.url") if is_local else None
-    if origin and (git.folder / path / ".git").exists():
-        git.inside(path).run("config", "remote.origin.url", origin)
+    if is_local and (git.folder / path / ".git").exists():
+        _take_over(users, git.inside(path), is_new=bool(force))
+
+
+def _take_over(users: Git, clone: Git, *, is_new: bool) -> None:
+    """Gives a clone the remote of the user's copy, and its filters with their state."""
+    own = {each.key: each.value for each in git_config.read(users) if each.scope == "local"}
+    if origin := own.get("remote.origin.url"):
+        clone.run("config", "remote.origin.url", origin)
+    if is_new and (filters := [each for each in own.items() if each[0].startswith("filter.")]):
+        git_dir = git_dir_of(clone.folder)
+        with (git_dir / "config").open("ab") as config:
+            config.write(git_config.config_file(filters))
+        tool_state.link(git_dir_of(users.folder), git_dir)
+        # Without an index, git writes every file anew.
+        (git_dir / "index").unlink(missing_ok=True)
+        clone.run("read-tree", "--reset", "-u", "HEAD")

@@ -14,9 +14,9 @@ from foundry.text import listed_paths, printable
 from foundry.workspace import diffs
 from foundry.workspace.diffs import SUBMODULE, Difference, Kind
 from foundry.workspace.files import drop_empty_folders, is_folder, move_out, obstacle
-from foundry.workspace.git import Status
+from foundry.workspace.status import Status
 from foundry.workspace.untracked import is_cache
-from foundry.workspace.worktree import backups, branch, left_out, ownership, snapshots, submodules
+from foundry.workspace.worktree import backups, branch, index_only, left_out, ownership, snapshots, submodules
 from foundry.workspace.worktree.layout import Layout
 from foundry.workspace.worktree.state_file import TurnStart
 
@@ -139,6 +139,9 @@ class TurnEnd:
         else:
             names = listed_paths(sorted(turn.undone))
             raise GitError(f"Cannot put back {names} in {layout.path}. Is something still writing there?")
+        if index_only.matters(layout):
+            # The worktree's index must not bring back what was undone.
+            branch.reattach(layout, head)
         left_out.note(layout, status, edited)
         turn.open = False
         checkpoint = snapshots.record(layout, head, tree)

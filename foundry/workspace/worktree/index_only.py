@@ -1,0 +1,85 @@
+"""Content that the disk cannot show, and that only git's index has.
+
+A sparse checkout leaves files out, and with `core.fileMode` or `core.symlinks` off, git believes no mode on
+disk. For these the private index follows the worktree's own, which agents, commands and people change.
+"""
+
+import os
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from foundry.workspace.diffs import ABSENT, SUBMODULE
+from foundry.workspace.files import stamp
+from foundry.workspace.git import Git
+from foundry.workspace.worktree import sparse
+from foundry.workspace.worktree.layout import Layout
+
+_PLAIN_FILE = "100644"
+
+
+class _Entry(NamedTuple):
+    mode: str
+    blob: str
+    skipped: bool
+
+
+def matters(layout: Layout) -> bool:
+    return layout.git.is_sparse or not layout.trusts_modes
+
+
+def follow(layout: Layout) -> None:
+    """Takes what changed in the worktree's index into the private one."""
+    state, index = layout.state, layout.git_dir / "index"
+    if not matters(layout) or stamp(index) in (None, state.clean_index, state.followed_index):
+        return
+    ours, theirs = _entries(layout.snapshot_git), _entries(layout.git)
+    taken = _unseen(layout, theirs, ours)
+    gone = {p: e for p, e in ours.items() if e.skipped and not (p in theirs and theirs[p].skipped)}
+    if gone.keys() <= theirs.keys() and not any(each.skipped for each in theirs.values()):
+        # `git read-tree` forgets which files are left out, and has deleted none by that.
+        sparse.skip(layout.git, gone)
+    else:
+        taken = {path: entry._replace(mode=ABSENT, skipped=False) for path, entry in gone.items()} | taken
+    if taken:
+        state.index_moved = True
+        layout.state_file.save()
+        _put(layout.snapshot_git, taken)
+    state.followed_index = stamp(index)
+    layout.state_file.save()
+
+
+def restage(layout: Layout) -> None:
+    """After the worktree's index was reset, it gets back the work that would otherwise be nowhere."""
+    if matters(layout):
+        _put(layout.git, _unseen(layout, _entries(layout.snapshot_git), _entries(layout.git)))
+
+
+def _unseen(layout: Layout, new: Mapping[str, _Entry], old: Mapping[str, _Entry]) -> dict[str, _Entry]:
+    """The entries of `new` that differ in a way that the disk does not show."""
+    found = {}
+    for path, entry in new.items():
+        before = old.get(path)
+        if entry == before:
+            continue
+        modes = {entry.mode, before.mode if before else _PLAIN_FILE}
+        has_new_mode = len(modes) > 1 and SUBMODULE not in modes and not layout.trusts_modes
+        if entry.skipped or (
+            has_new_mode
+            and os.path.lexists(layout.path / path)
+            and (before or not layout.is_incidental(path))
+        ):
+            found[path] = entry
+    return found
+
+
+def _entries(git: Git) -> dict[str, _Entry]:
+    """In a sparse checkout, git lists a file as skipped only if it is not on disk."""
+    rows = (row.split("\t", 1) for row in git.fields("ls-files", "-z", "-t", "--stage"))
+    headers, is_sparse = ((path, *header.split()) for header, path in rows), git.is_sparse
+    return {path: _Entry(mode, blob, is_sparse and tag == "S") for path, tag, mode, blob, _ in headers}
+
+
+def _put(git: Git, entries: Mapping[str, _Entry]) -> None:
+    records = (f"{each.mode} {each.blob}\t{path}" for path, each in entries.items())
+    git.feed(records, "update-index", "--add", "--replace", "-z", "--index-info")
+    sparse.skip(git, [path for path, each in entries.items() if each.skipped])

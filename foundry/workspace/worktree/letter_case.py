@@ -1,0 +1,38 @@
+"""Renames that change only the case of a name, which git overlooks when `core.ignoreCase` is set."""
+
+import os
+
+from foundry.workspace.files import folders_above
+from foundry.workspace.status import Status
+from foundry.workspace.worktree.layout import Layout
+
+
+def renames(layout: Layout, status: Status) -> list[tuple[str, str, str]]:
+    """The (mode, id, path) to set in the private index for them. The mode 0 removes a path."""
+    git = layout.snapshot_git.configured("core.ignoreCase=false")
+    # The user's setting stays for `status`, since it also says what the ignore rules match.
+    overlooked = set(git.fields("ls-files", "-z", "--others", "--exclude-standard")).difference(
+        status.untracked
+    )
+    if not overlooked:
+        return []
+    rows = (row.split("\t", 1) for row in git.fields("ls-files", "-z", "--stage"))
+    tracked = {path: header.split() for header, path in rows}
+    by_folded = {path.lower(): path for path in tracked}
+    folders = {folder for path in tracked for folder in folders_above(path)}
+    entries = []
+    for new in sorted(overlooked):
+        if (old := by_folded.get(new.lower())) is None:
+            continue
+        mode, blob, _ = tracked[old]
+        is_same_file = os.path.lexists(layout.path / old) and os.path.samestat(
+            (layout.path / old).lstat(), (layout.path / new).lstat()
+        )
+        # Git may have both Docs/ and docs/, which are one folder on such a disk.
+        respelled = next((each for each in folders_above(new) if not old.startswith(each)), None)
+        if is_same_file and respelled in folders:
+            continue
+        if is_same_file or not os.path.lexists(layout.path / old):
+            entries.append(("0", blob, old))
+        entries.append((mode, blob, new))
+    return entries

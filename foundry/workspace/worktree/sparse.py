@@ -1,0 +1,28 @@
+"""Checking out as sparsely as the user does, but for the files that the run has changed."""
+
+import os
+from collections.abc import Collection
+
+from foundry.workspace import diffs, partial_clone
+from foundry.workspace.git import Git
+
+
+def check_out(git: Git, tree: str, base: str) -> None:
+    """The checks and later agents need what differs from `base`, wherever it lies."""
+    git.run("read-tree", "--reset", "-u", tree)
+    if not git.is_sparse:
+        return
+    changed = {
+        each.path: each.new_id
+        for each in diffs.differences(git, base, tree)
+        if each.new_mode not in (diffs.ABSENT, diffs.SUBMODULE)
+        and not os.path.lexists(git.folder / each.path)
+    }
+    lacking = partial_clone.missing(git, changed.values())
+    paths = [path for path, blob in changed.items() if blob not in lacking]
+    git.feed(paths, "update-index", "--no-skip-worktree", "-z", "--stdin")
+    git.feed(paths, "checkout-index", "--force", "--index", "-z", "--stdin")
+
+
+def skip(git: Git, paths: Collection[str]) -> None:
+    git.feed(paths, "update-index", "--skip-worktree", "-z", "--stdin")
