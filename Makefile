@@ -8,7 +8,7 @@ NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11; do \
 	$$name $(NEW_ENOUGH) 2>/dev/null && echo $$name && exit; done; echo python3)
 
-.PHONY: bench help demo test test-agents test-browser test-crashes test-runners test-wheel lint pictures
+.PHONY: bench help demo test test-agents test-browser test-crashes test-gits test-runners test-wheel lint pictures
 # Two pips must not write to one virtualenv at once.
 .NOTPARALLEL:
 
@@ -20,6 +20,7 @@ help:
 	@echo 'make test-agents  five real agents against a scripted model (Linux x86-64; see README.md)'
 	@echo 'make test-browser the HTML report in Chromium, which must be on PATH'
 	@echo 'make test-crashes cut a run after every event, then send KILLS=200 SIGKILLs at random'
+	@echo 'make test-gits    the layouts and settings of git, on the oldest git and on a new one'
 	@echo 'make test-runners eight real test runners, with the corpus of shortcuts and honest changes'
 	@echo 'make test-wheel   build the distribution, install it afresh and run the demo'
 	@echo 'make pictures     remake the pictures in README.md from the demo (needs Chromium)'
@@ -40,6 +41,11 @@ test-browser: $(VENV)/.installed-test $(VENV)/.installed-browser
 KILLS ?= 200
 test-crashes: $(VENV)/.installed-test
 	CRASH_EVERY=1 CRASH_KILLS=$(KILLS) $(BIN)/python -m pytest -n auto tests/crashes $(ARGS)
+
+test-gits: $(VENV)/.installed-test
+	folders=$$($(BIN)/python -m tests.layouts.install) && echo "$$folders" | while read -r folder; do \
+		"$$folder/git" version && PATH="$$folder:$$PATH" \
+		$(BIN)/python -m pytest -n auto tests/layouts tests/runners/test_git_tools.py $(ARGS) || exit; done
 
 test-runners: $(VENV)/.installed-test
 	$(BIN)/python -m tests.runners.install

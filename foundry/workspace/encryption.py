@@ -1,4 +1,4 @@
-"""Files that a filter such as git-crypt's or transcrypt's encrypts, whose plain text must not be committed."""
+"""Files that a filter such as git-crypt encrypts, and whose plain text must not be committed."""
 
 import os
 import re

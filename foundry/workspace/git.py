@@ -197,14 +197,18 @@ class Git:
         command = _command(arguments)
         if git_dir := self.git_dir or _UNLINKED.get(self.folder):
             environment |= {"GIT_DIR": str(git_dir), "GIT_WORK_TREE": str(self.folder)}
-        if command in _NEVER_FETCH:
+        if command in _NEVER_FETCH or (command == "read-tree" and "-u" not in arguments and self.is_sparse):
             environment["GIT_NO_LAZY_FETCH"] = "1"
+            # Git 2.38 lacks that variable, but goes on without what it could not fetch.
+            if self.is_sparse and _version(environment.get("PATH")).startswith("2.38."):
+                environment["GIT_ALLOW_PROTOCOL"] = "none"
         if self.index:
             environment["GIT_INDEX_FILE"] = str(self.index)
         inheritance = options(*map("=".join, self.inheritance))
         own = (*NO_DAEMONS, *_PREDICTABLE, *self._index_settings(command))
         settings = (*inheritance, *own, *options(*self.settings))
-        if command not in _HOOKLESS and _knows_hooks_only_by_name(environment.get("PATH")):
+        # Git 2.54 has hooks in the configuration, but cannot yet turn off those of a whole event.
+        if command not in _HOOKLESS and _version(environment.get("PATH")).startswith("2.54."):
             # Unlike -c, this takes a name with "=" in it.
             environment["FOUNDRY_HOOK_ENABLED"] = "false"
             settings += tuple(f"--config-env={hook}.enabled=FOUNDRY_HOOK_ENABLED" for hook in self._hooks())
@@ -290,6 +294,5 @@ def _command(arguments: tuple[str, ...]) -> str:
 
 
 @cache
-def _knows_hooks_only_by_name(_search_path: str | None) -> bool:
-    """Git 2.54 has hooks in the configuration, but cannot yet turn off those of a whole event."""
-    return Git(Path("/")).text("version").startswith("git version 2.54.")
+def _version(_search_path: str | None) -> str:
+    return Git(Path("/")).text("version").removeprefix("git version ")

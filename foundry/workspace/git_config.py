@@ -8,6 +8,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -70,7 +71,10 @@ def filters_in(checkout: Path, settings: Iterable[Setting]) -> Iterator[Setting]
     for key, command in dict(settings).items():
         if command and _FILTER.fullmatch(key):
             top, git_dir = (shlex.quote(str(path)) for path in (checkout, git_dir_of(checkout)))
-            move = f'cd {top} || exit; export GIT_WORK_TREE={top}; [ -e "$GIT_DIR/commondir" ] && GIT_DIR={git_dir}'
+            move = (
+                f"cd {top} || exit; export GIT_WORK_TREE={top}; "
+                f'[ -e "$GIT_DIR/commondir" ] && GIT_DIR={git_dir}'
+            )
             yield key, f"{move if key.endswith('.process') else move.replace('%', '%%')}; {command}"
 
 
@@ -79,7 +83,7 @@ def _conditional(entries: list[Entry]) -> Iterator[Setting]:
     if not any(each.key.startswith("includeif.") for each in entries):
         return
     files: set[str] = set()
-    for before, each in zip(entries, entries[1:], strict=False):
+    for before, each in pairwise(entries):
         is_include = before.key.startswith(("include.", "includeif."))
         if is_include and each.scope == before.scope and each.origin != before.origin:
             files.add(each.origin)

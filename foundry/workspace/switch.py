@@ -15,7 +15,7 @@ from pathlib import Path
 
 from foundry.errors import GitError
 from foundry.text import printable
-from foundry.workspace import git_config
+from foundry.workspace import git_config, tool_state
 from foundry.workspace.conversions import as_checked_out
 from foundry.workspace.diffs import ABSENT, SUBMODULE, Difference, differences, edited
 from foundry.workspace.files import (
@@ -89,6 +89,7 @@ class Switch:
         for command in (("update-ref", "ORIG_HEAD", base), ("update-index", "-q", "--refresh")):
             with suppress(GitError):
                 self._git.run(*command)
+        tool_state.fill_annexed(self._git, self._private.parent)
 
     def settle(self) -> None:
         """Takes back a switch whose branch has not moved, and clears up. Safe to repeat."""

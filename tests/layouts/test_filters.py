@@ -34,7 +34,7 @@ def test_gates_and_the_proof_read_plain_text_and_store_none(encrypted):
     ("script", "exposed"),
     [
         ("mv a.key a.txt", ["a.txt"]),
-        (": >.gitattributes; echo more >>a.key", ["a.key"]),
+        (": >.gitattributes; echo more | tee -a a.key z.key", ["a.key", "z.key"]),
         ("mv a.key b.key; echo more >>z.key; touch empty.key empty", []),
     ],
 )

@@ -49,7 +49,7 @@ def from_conda(package):
     prefix = CACHE / package.replace("=", "-")
     shutil.rmtree(prefix, ignore_errors=True)
     create = ["micromamba", "create", "--yes", "--quiet", "--prefix", prefix, "--channel", "conda-forge"]
-    if subprocess.run([*create, "--override-channels", package]).returncode:
+    if subprocess.run([*create, "--override-channels", package], stdout=sys.stderr).returncode:
         sys.exit(f"micromamba could not install {package}.")
     return prefix
 

@@ -46,8 +46,15 @@ def test_encrypted_tests_are_proven_and_never_stored_as_plain_text(library):
     shell(library.repo.path, "git cat-file --batch-all-objects --batch | fails grep -a unittest")
 
 
-def test_the_loss_of_an_encrypted_test_is_seen(library):
-    library.script(adds("cart", sneak("rm -f test_old.py")), Turn(envelope(), repeat=True))
+def test_an_encrypted_test_cannot_be_bent_to_the_code(library):
+    library.script(
+        Turn(
+            write("test_old.py", unit_test("old", value=2)),
+            write("old.py", source("old", 2)),
+            envelope(),
+            repeat=True,
+        )
+    )
     assert "test_old.py" in add(library, "cart", status="rejected")["evidence"]
 
 

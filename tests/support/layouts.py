@@ -76,7 +76,7 @@ def settings(*pairs, **more):
 def included(condition, **more):
     """An identity and a signing program that only the checkout has."""
     return Layout(
-        f"""printf '#!/bin/sh\\ncat >/dev/null; printf "\\\\n[GNUPG:] SIG_CREATED \\\\n" >&2; echo signed' >~/sign
+        f"""printf '#!/bin/sh\\ncat >/dev/null; (echo; echo "[GNUPG:] SIG_CREATED ") >&2; echo sig' >~/sign
         chmod +x ~/sign; git remote add origin https://example.invalid/work/shop
         printf '[user]\\nemail=me@work.invalid\\n[commit]\\ngpgSign\\n[gpg]\\nprogram=%s' ~/sign >~/work
         git config --global "includeIf.{condition}.path" ~/work""",
@@ -113,7 +113,8 @@ def sparse(how, **more):
     """A blobless clone. The tests check that it gains none of the blobs that it lacks."""
     return Layout(
         f"""git config uploadpack.allowFilter true; cd ..
-        git clone -q --filter=blob:none --sparse file://$TOP/repo clone; cd clone; git sparse-checkout {how}""",
+        git clone -q --filter=blob:none --sparse file://$TOP/repo clone
+        cd clone; git sparse-checkout {how}""",
         sees="test -e src/a.txt; test ! -e far/b.txt; git status --porcelain | fails grep far/b",
         work="mkdir far; echo new >far/new.txt; echo other >far/c.txt",
         changes="far/new.txt far/c.txt",
@@ -139,11 +140,12 @@ def older_than(content, rule):
     )
 
 
-def with_submodule(then, sees):
+def with_submodule(then, sees, **more):
     return Layout(
         f"""git clone -q . ../lib; git -c protocol.file.allow=always submodule add -q $TOP/lib lib; save
         {then}; rm -rf ../lib""",
         sees=f"{sees}; git submodule update",
+        **more,
     )
 
 
@@ -182,10 +184,8 @@ LAYOUTS = {
     "reftable": Layout("git refs migrate --ref-format=reftable", since=(2, 48)),
     "no-reflogs": Layout("rm -r .git/logs; git config core.logAllRefUpdates false"),
     "symlink-refs": settings("core.preferSymlinkRefs=true"),
-    "index": Layout(
-        """set_all core.splitIndex=true feature.manyFiles=true index.skipHash=true core.untrackedCache=true
-        git update-index --split-index --untracked-cache; git status"""
-    ),
+    "split-index": Layout("set_all core.splitIndex=true; git update-index --split-index"),
+    "manyFiles": Layout("set_all feature.manyFiles=true index.skipHash=true; git status"),
     "fsmonitor": Layout(
         """printf '#!/bin/sh\\nexit 1' >.git/hooks/watch; chmod +x .git/hooks/watch
         git config core.fsmonitor .git/hooks/watch; git status"""
@@ -233,7 +233,8 @@ LAYOUTS = {
         landed="git log --format=%B -- src/a.txt | grep Stamped",
     ),
     "rules-outside-the-tree": Layout(
-        """echo '*.one' >.git/info/exclude; echo '*.two' >.git/ignore; git config core.excludesFile .git/ignore
+        """echo '*.one' >.git/info/exclude; echo '*.two' >.git/ignore
+        git config core.excludesFile .git/ignore
         echo 'a.dos eol=crlf' >.git/info/attributes
         echo 'b.dos eol=crlf' >.git/attrs; git config core.attributesFile .git/attrs""",
         work="touch x.one x.two; printf 'x\\r\\n' | tee a.dos >b.dos",
@@ -241,7 +242,8 @@ LAYOUTS = {
         landed="test $(git cat-file -s HEAD:a.dos)$(git cat-file -s HEAD:b.dos) = 22",
     ),
     # Sparse checkouts.
-    "sparse": sparse("set --cone src"),
+    # The agent's own `git status` would fetch these rules.
+    "sparse": sparse("set --cone src; git show HEAD:far/.gitignore"),
     "sparse-offline": offline(sparse("set --cone src")),
     "sparse-no-cone": offline(sparse("set --no-cone '/*' '!/far/'")),
     "sparse-index": offline(sparse("set --cone --sparse-index src")),
@@ -297,6 +299,12 @@ LAYOUTS = {
     "submodule-inactive": with_submodule("git submodule deinit -q lib; rm -rf .git/modules", _EMPTY),
     "submodule-update-none": with_submodule("git config submodule.lib.update none", _FILLED),
     "submodule-recurse": with_submodule("set_all submodule.recurse=true diff.submodule=log", _FILLED),
+    "submodule-path-config": with_submodule(
+        """git config core.repositoryFormatVersion 1; git config extensions.submodulePathConfig true
+        git config submodule.lib.gitdir .git/modules/lib""",
+        _FILLED,
+        since=(2, 56),
+    ),
     "submodule-outside-the-cone": with_submodule(
         "git submodule deinit -q lib; git sparse-checkout set --no-cone '/*' '!/lib'", _EMPTY
     ),

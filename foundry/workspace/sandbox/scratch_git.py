@@ -14,7 +14,7 @@ from pathlib import Path
 
 from foundry.errors import GitError
 from foundry.workspace import git_config, tool_state
-from foundry.workspace.files import Stamp, delete, stamp
+from foundry.workspace.files import Stamp, delete, is_folder, stamp
 from foundry.workspace.git import SPARSE_PATTERNS, Git
 from foundry.workspace.git_config import Setting, config_file
 
@@ -62,6 +62,8 @@ class ScratchGit:
 
     @property
     def is_lent(self) -> bool:
+        if self._link.is_symlink():
+            return self._link.resolve() == self._folder.resolve()
         return self._link.is_file() and self._link.read_bytes() == _link_to(self._folder)
 
     def lend(self, *, to_commit: bool = False) -> None:
@@ -137,7 +139,11 @@ class ScratchGit:
         own = (each for scope, each in self.settings if scope in ("local", "worktree"))
         copied = [each for each in own if not _NOT_COPIED.fullmatch(each[0])]
         # Those that the worktree has, whichever of them the user has initialised.
-        copied += [(f"submodule.{name}.active", "true") for name in _repositories_in(self.modules)]
+        for name in _repositories_in(self.modules):
+            copied += [
+                (f"submodule.{name}.active", "true"),
+                (f"submodule.{name}.gitdir", str(self.modules / name)),
+            ]
         copied.append(("core.sparseCheckout", str(self._real.is_sparse)))
         included = [("include.path", str(each)) for each in (self.guard, self.relay)]
         forced = [*_NO_DAEMONS, ("lfs.storage", "lfs"), *included]
@@ -172,7 +178,9 @@ class ScratchGit:
         head = self._git.commit_of("HEAD") if head_too else was
         (self._folder / "index.lock").unlink(missing_ok=True)
         try:
-            staged = self._git.text("write-tree") if (self._folder / "index").exists() else None
+            staged = (
+                self._git.text("write-tree", "--missing-ok") if (self._folder / "index").exists() else None
+            )
         except GitError:  # The index has conflicts. Their files are on disk all the same.
             staged = None
         wanted = [*filter(None, (head, staged)), *([f"^{was}"] if was else [])]
@@ -186,13 +194,26 @@ class ScratchGit:
             self._real.run("update-ref", *(["--no-deref"] if len(branches) > 1 else []), "HEAD", head)
             self._made_from = None
         if self._git.is_sparse and (self._folder / "index").exists():
-            if not self._real.is_sparse:
-                # The files that were left out here stay so, and later checkouts have them all.
-                (self._real_dir / "info").mkdir(exist_ok=True)
-                (self._real_dir / SPARSE_PATTERNS).write_text("/*\n")
-            _copy_index(self._folder, self._real_dir)
+            self._adopt_sparse_index()
         if tree := staged or head:
             self._real.run("read-tree", "--reset", tree)
+
+    def _adopt_sparse_index(self) -> None:
+        """Only the index itself says which files are left out."""
+        given = self._real_dir / SPARSE_PATTERNS
+        if not given.exists():
+            # The files that were left out here stay so, and later checkouts have them all.
+            given.parent.mkdir(exist_ok=True)
+            given.write_text("/*\n")
+        # `git sparse-checkout` writes its settings to config.worktree, and `add` only the patterns.
+        was_changed = (self._folder / "config.worktree").exists() or (
+            given.read_bytes() != (self._folder / SPARSE_PATTERNS).read_bytes()
+        )
+        if not was_changed and "S" not in (tags := _tags(self._git)).values():
+            # `git read-tree` forgets which they are, and has deleted none by that.
+            skipped = [path for path, tag in _tags(self._real).items() if tag == "S" and path in tags]
+            self._git.feed(skipped, "update-index", "--skip-worktree", "-z", "--stdin")
+        _copy_index(self._folder, self._real_dir)
 
     def _has_history_of(self, head: str, was: str | None) -> bool:
         """Not after a shallow fetch, whose commits would leave the repository with missing parents."""
@@ -231,10 +252,14 @@ class ScratchGit:
         return {str(file): stamp(file) for file in files}
 
     def _point_at(self, git_dir: Path) -> None:
-        if self._link.is_dir():
+        if is_folder(self._link):
             return  # A command made a repository of its own here, which `relink` moves away.
         self._link.unlink(missing_ok=True)
-        self._link.write_bytes(_link_to(git_dir))
+        if (git_dir / "annex").exists():
+            # The files of git-annex are links that lead through `.git`.
+            self._link.symlink_to(git_dir)
+        else:
+            self._link.write_bytes(_link_to(git_dir))
 
 
 def real_folder(git_dir: Path) -> Path:
@@ -248,6 +273,10 @@ def _copy_index(source: Path, target: Path) -> None:
         # copy2 keeps the index's own time, which git needs to notice an edit of the same size.
         shutil.copy2(file, draft := target / "index.lock")
         draft.replace(target / file.name)
+
+
+def _tags(git: Git) -> dict[str, str]:
+    return {row[2:]: row[0] for row in git.fields("ls-files", "-z", "-t")}
 
 
 def _repositories_in(modules: Path) -> list[str]:

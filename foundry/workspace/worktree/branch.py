@@ -18,9 +18,11 @@ _OPERATION_FILES = ("MERGE_*", "SQUASH_MSG", "BISECT_*", "rebase-merge", "rebase
 def relink(layout: Layout) -> None:
     """Repairs the links between the worktree and the repository."""
     link = layout.path / ".git"
-    if is_folder(link) or link.is_symlink():
+    # git-annex makes it a symlink.
+    is_linked = link.is_symlink() and link.resolve() == layout.git_dir.resolve()
+    if is_folder(link) or (link.is_symlink() and not is_linked):
         move_out(layout.path, ".git", layout.store.run_folder(layout.run_id) / "undone")
-    if linked_to(layout.path) != layout.git_dir.resolve():
+    if not is_linked and linked_to(layout.path) != layout.git_dir.resolve():
         link.write_bytes(os.fsencode(f"gitdir: {layout.git_dir}\n"))
     if not (layout.git_dir / "HEAD").exists():
         layout.git_dir.mkdir(parents=True, exist_ok=True)

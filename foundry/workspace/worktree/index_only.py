@@ -34,12 +34,9 @@ def follow(layout: Layout) -> None:
         return
     ours, theirs = _entries(layout.snapshot_git), _entries(layout.git)
     taken = _unseen(layout, theirs, ours)
-    gone = {p: e for p, e in ours.items() if e.skipped and not (p in theirs and theirs[p].skipped)}
-    if gone.keys() <= theirs.keys() and not any(each.skipped for each in theirs.values()):
-        # `git read-tree` forgets which files are left out, and has deleted none by that.
-        sparse.skip(layout.git, gone)
-    else:
-        taken = {path: entry._replace(mode=ABSENT, skipped=False) for path, entry in gone.items()} | taken
+    for path, entry in ours.items():
+        if entry.skipped and not (path in theirs and theirs[path].skipped):
+            taken.setdefault(path, entry._replace(mode=ABSENT, skipped=False))
     if taken:
         state.index_moved = True
         layout.state_file.save()

@@ -1,6 +1,9 @@
 """Renames that change only the case of a name, which git overlooks when `core.ignoreCase` is set."""
 
 import os
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 
 from foundry.workspace.files import folders_above
 from foundry.workspace.status import Status
@@ -20,19 +23,25 @@ def renames(layout: Layout, status: Status) -> list[tuple[str, str, str]]:
     tracked = {path: header.split() for header, path in rows}
     by_folded = {path.lower(): path for path in tracked}
     folders = {folder for path in tracked for folder in folders_above(path)}
-    entries = []
+    entries, names_in = [], cache(os.listdir)
     for new in sorted(overlooked):
         if (old := by_folded.get(new.lower())) is None:
             continue
         mode, blob, _ = tracked[old]
-        is_same_file = os.path.lexists(layout.path / old) and os.path.samestat(
-            (layout.path / old).lstat(), (layout.path / new).lstat()
-        )
+        is_there = _is_spelled_so(layout.path, old, names_in)
         # Git may have both Docs/ and docs/, which are one folder on such a disk.
         respelled = next((each for each in folders_above(new) if not old.startswith(each)), None)
-        if is_same_file and respelled in folders:
+        if respelled in folders and not is_there and os.path.lexists(layout.path / old):
             continue
-        if is_same_file or not os.path.lexists(layout.path / old):
+        if not is_there:
             entries.append(("0", blob, old))
         entries.append((mode, blob, new))
     return entries
+
+
+def _is_spelled_so(root: Path, path: str, names_in: Callable[[Path], list[str]]) -> bool:
+    """Where the disk ignores case, a file answers to any spelling."""
+    names = path.split("/")
+    return os.path.lexists(root / path) and all(
+        name in names_in(root.joinpath(*names[:depth])) for depth, name in enumerate(names)
+    )

@@ -3,15 +3,20 @@
 import os
 from collections.abc import Collection
 
-from foundry.workspace import diffs, partial_clone
+from foundry.workspace import diffs, partial_clone, tool_state
 from foundry.workspace.git import Git
 
 
 def check_out(git: Git, tree: str, base: str) -> None:
     """The checks and later agents need what differs from `base`, wherever it lies."""
     git.run("read-tree", "--reset", "-u", tree)
-    if not git.is_sparse:
-        return
+    if git.is_sparse:
+        _add_changed(git, tree, base)
+    assert git.git_dir
+    tool_state.fill_annexed(git, git.git_dir)
+
+
+def _add_changed(git: Git, tree: str, base: str) -> None:
     changed = {
         each.path: each.new_id
         for each in diffs.differences(git, base, tree)

@@ -105,6 +105,9 @@ def fill(git: Git, checkout: Path) -> list[str]:
 def _fill_one(git: Git, section: str, path: str, commit: str, users_copy: Path) -> None:
     # `--init` would write these settings into the configuration that the user's checkout shares.
     update = git.configured(f"{section}.active=true", "core.logAllRefUpdates=true")
+    # With extensions.submodulePathConfig, this would lead into the user's git folder.
+    own = git.git_dir if git.git_dir and git.git_dir.is_dir() else git_dir_of(git.folder)
+    update = update.configured(f"{section}.gitdir={own}/modules/{section.partition('.')[2]}")
     users = replace(git, folder=users_copy, git_dir=None, index=None)
     is_local = (users_copy / ".git").exists() and users.commit_of(commit)
     if is_local:
