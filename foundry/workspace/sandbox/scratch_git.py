@@ -50,6 +50,10 @@ class ScratchGit:
         self._made_from: object = None
         self._as_made: dict[str, Stamp | None] = {}
 
+    @property
+    def real(self) -> Git:
+        return self._real
+
     @cached_property
     def settings(self) -> list[tuple[str, Setting]]:
         """The repository's, each after its scope. Those from the user's checkout count as the worktree's."""
@@ -245,7 +249,8 @@ class ScratchGit:
             return None
         given = set(os.fsdecode(self._refs_given.read_bytes()).splitlines())
         names = (row.partition(" ")[2] for row in rows if row not in given)
-        return [name for name in names if not name.startswith("refs/heads/foundry/")]
+        # The filter of git-annex keeps a log on that branch.
+        return [name for name in names if not name.startswith(("refs/heads/foundry/", "refs/heads/git-annex"))]
 
     def _stamps(self) -> dict[str, Stamp | None]:
         files = (Path(parent, name) for parent, _, names in os.walk(self._folder) for name in names)

@@ -11,6 +11,7 @@ from foundry.events.store import Store
 from foundry.events.values import Checkpoint
 from foundry.system.locks import hold
 from foundry.workspace import partial_clone, tool_state
+from foundry.workspace.environment.neighbours import unlink_neighbours
 from foundry.workspace.files import delete, digest, move_out
 from foundry.workspace.git import Git, git_dir_of
 from foundry.workspace.repository import CHECKOUT_LINK
@@ -70,8 +71,7 @@ def remove(layout: Layout, save: bool) -> str | None:
         _unregister(layout)
         if not ownership.borrower(layout):
             layout.shared.run("update-ref", "-d", layout.branch_ref)
-        with suppress(OSError):
-            layout.path.parent.rmdir()
+        unlink_neighbours(layout.path.parent)
     (layout.private.parent / CHECKOUT_LINK).unlink(missing_ok=True)
     delete(layout.private)
     return saved
