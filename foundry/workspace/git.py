@@ -56,6 +56,7 @@ _PREDICTABLE = options(
     # That path does not stop hooks which are defined in the configuration.
     *(f"hook.{event}.enabled=false" for event in _EVENTS),
     "color.ui=false",
+    "color.grep=false",
     "core.preferSymlinkRefs=false",
     "core.quotePath=false",
     "core.safecrlf=false",

@@ -149,7 +149,6 @@ class Leaks:
             git = replace(self._git, pass_fds=(file.fileno(),))
             return git.lookup(
                 "grep",
-                "--no-color",
                 "--text",
                 "--fixed-strings",
                 "-f",

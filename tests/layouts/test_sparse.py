@@ -11,6 +11,7 @@ from foundry.workspace.leaks import Leaks
 from foundry.workspace.proof.trees import Tree
 from tests.support.cycles import clean_checkout, commit, merge, missing, take_in_main, turn
 from tests.support.layouts import LAYOUTS, Layout, shell
+from tests.support.tasks import add, adds, make_library, unit_test
 from tests.support.worktrees import READ_ONLY, Bench, kinds
 
 WRITES = "mkdir far; echo new >far/new.txt"
@@ -118,3 +119,12 @@ def test_searching_and_copying_ask_the_remote_for_nothing(blobless, tmp_path, mo
     shutil.rmtree(bench.path)
     assert bench.worktree.remove(save=True)
     assert "upload-pack" not in Path(tmp_path, "trace").read_text()
+
+
+def test_the_results_of_the_base_are_not_reused_once_the_checkout_is_wider(project):
+    make_library(project).repo.commit({"far/__init__.py": "", "far/test_far.py": unit_test("old")})
+    project.script(adds("cart"))
+    project.repo.git("sparse-checkout", "set", "--cone", ".foundry")
+    assert add(project, "cart")["proof"]["base_passed"] == 1
+    project.repo.git("sparse-checkout", "add", "far")
+    assert add(project, "cart")["proof"]["base_passed"] == 2

@@ -6,7 +6,7 @@ import pytest
 
 from foundry.testing import Turn, envelope, sneak, write
 from tests.support.cycles import through_the_commands, through_the_workspace
-from tests.support.layouts import encrypted, shell
+from tests.support.layouts import Layout, encrypted, shell
 from tests.support.tasks import add, adds, make_library, source, told, unit_test
 
 GIT_CRYPT = encrypted("git-crypt init; echo '*.key filter=git-crypt diff=git-crypt' >.gitattributes")
@@ -15,8 +15,9 @@ TOKEN = "sk-ant-api03-Zk9xQ2mB7vLp4RtY8wNc1HdS6gJf3AeU"
 
 @pytest.fixture(autouse=True)
 def installed():
-    if not shutil.which("git-crypt"):
-        pytest.fail("git-crypt was not found. Install it, then run this again.")
+    for program in ("git-crypt", "git-annex"):
+        if not shutil.which(program):
+            pytest.fail(f"{program} was not found. Install it, then run this again.")
 
 
 def test_git_crypt_decrypts_in_a_run_and_encrypts_what_lands(tmp_path, monkeypatch):
@@ -26,6 +27,20 @@ def test_git_crypt_decrypts_in_a_run_and_encrypts_what_lands(tmp_path, monkeypat
 def test_it_does_so_in_the_sandbox(tmp_path, monkeypatch):
     repo = GIT_CRYPT.set_up(tmp_path.resolve(), monkeypatch)
     through_the_commands(GIT_CRYPT, repo, tmp_path.resolve() / "outside")
+
+
+def test_git_annex_has_its_content_in_the_sandbox_and_after_the_merge(tmp_path, monkeypatch):
+    layout = Layout(
+        """git annex init -q; git config annex.largefiles 'include=*.bin'; echo unlocked >a.bin; save
+        seq 300000 >large.bin; git annex add -q large.bin; git commit -qm Large""",
+        sees="grep -x unlocked a.bin; grep -x 300000 large.bin",
+        work="echo more >b.bin",
+        changes="b.bin",
+        then="grep -x more b.bin",
+        landed="grep -x more b.bin; git show HEAD:b.bin | grep /annex/",
+    )
+    repo = layout.set_up(tmp_path.resolve(), monkeypatch)
+    through_the_commands(layout, repo, tmp_path.resolve() / "outside")
 
 
 @pytest.fixture

@@ -277,7 +277,7 @@ LAYOUTS = {
     # What the file system cannot show.
     "ignoreCase": Layout(
         "git config core.ignoreCase true; echo '*.LOG' >.gitignore; save",
-        work="mv far/b.txt far/B.txt; mv far Far; touch a.log",
+        work="mv far/b.txt far/B.txt; mv far tmp; mv tmp Far; touch a.log",
         changes="far/b.txt far/c.txt far/.gitignore Far/B.txt Far/c.txt Far/.gitignore",
         then="ls | grep -x Far; ls Far | grep -x B.txt",
         landed="ls | grep -x Far; ls Far | grep -x B.txt",

@@ -113,6 +113,7 @@ class Prover:
             settings.package,
             settings.sandbox,
             effect.check.sandbox,
+            context.worktree.sparse_patterns(),
         )
         copies = await in_thread(copy_sources, self._checkouts.git.folder, settings.copy)
         baseline = await in_thread(Baseline, context.store, configuration, context.environ, copies)

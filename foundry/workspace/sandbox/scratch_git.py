@@ -250,7 +250,9 @@ class ScratchGit:
         given = set(os.fsdecode(self._refs_given.read_bytes()).splitlines())
         names = (row.partition(" ")[2] for row in rows if row not in given)
         # The filter of git-annex keeps a log on that branch.
-        return [name for name in names if not name.startswith(("refs/heads/foundry/", "refs/heads/git-annex"))]
+        return [
+            name for name in names if not name.startswith(("refs/heads/foundry/", "refs/heads/git-annex"))
+        ]
 
     def _stamps(self) -> dict[str, Stamp | None]:
         files = (Path(parent, name) for parent, _, names in os.walk(self._folder) for name in names)

@@ -17,6 +17,7 @@ from foundry.system import locks
 from foundry.text import listed_paths, printable
 from foundry.workspace import diffs
 from foundry.workspace.files import copy_in, delete, move_out
+from foundry.workspace.git import SPARSE_PATTERNS
 from foundry.workspace.sandbox.scratch_git import ScratchGit
 from foundry.workspace.worktree import (
     branch,
@@ -56,6 +57,9 @@ class Worktree:
 
     def is_present(self) -> bool:
         return ownership.is_present(self._layout)
+
+    def sparse_patterns(self) -> bytes | None:
+        return (self._layout.git_dir / SPARSE_PATTERNS).read_bytes() if self._layout.git.is_sparse else None
 
     def was_begun(self) -> bool:
         return self._layout.state_file.exists
