@@ -22,6 +22,7 @@ from foundry.workspace.files import (
     Stamp,
     delete,
     drop_empty_folders,
+    folders_above,
     is_folder,
     obstacle,
     stamp,
@@ -162,7 +163,8 @@ class Switch:
             if not same:
                 raise
             # Git takes these for edits, so it is asked again as if they had been committed.
-            git = replace(git, index=shutil.copy2(self._new_index, self._private / "trial-index"))
+            shutil.copy2(self._new_index, trial := self._private / "trial-index")
+            git = replace(git, index=trial)
             git.feed(same, "update-index", "-z", "--stdin")
             rows = (row.split("\t", 1) for row in git.fields("ls-files", "-z", "--stage"))
             entries = [(header.split()[0], header.split()[1], path) for header, path in rows if path in same]
@@ -171,7 +173,7 @@ class Switch:
     def _plan(self, base: str, commit: str, changes: list[Difference]) -> _Journal:
         entries = list(_entries(self._new))
         arriving = {path: _mark(self._new / path) for path in entries if not path.endswith("/")}
-        new_folders = [path for path in entries if path.endswith("/") and not self._has_folder(path)]
+        folders = [path for path in entries if path.endswith("/")]
         leaving = [
             each.path
             for each in changes
@@ -187,9 +189,24 @@ class Switch:
                 leaving.append(folder)
             elif folder in arriving:
                 raise self._in_the_way(staying)
+        respelled = self._respelled(folders, emptied)
+        leaving += [folder[:-1] for folder in respelled]
+        remade = tuple(folder.lower() for folder in respelled)
+        new_folders = [
+            path for path in folders if path.lower().startswith(remade) or not self._has_folder(path)
+        ]
         submodules = [f"{each.path}/" for each in changes if each.new_mode == SUBMODULE]
         index = _mark(self._new_index)
         return _Journal(self._ref, base, commit, leaving, arriving, new_folders, submodules, index)
+
+    def _respelled(self, folders: list[str], emptied: set[str]) -> list[str]:
+        """The emptied folders that come back in another case. A disk that ignores case would keep the old."""
+        folded, found = {folder.lower() for folder in folders}, list[str]()
+        for old in sorted({folder for path in emptied for folder in folders_above(path)}.difference(folders)):
+            if old.lower() in folded and not old.startswith(tuple(found)):
+                files = (path for path in _entries(self._root, old) if not path.endswith("/"))
+                found += [old] if emptied.issuperset(files) else []
+        return found
 
     def _rename(self, journal: _Journal) -> None:
         for position, path in enumerate(journal.leaving):
