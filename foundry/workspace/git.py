@@ -13,6 +13,7 @@ from typing import NamedTuple
 from foundry.errors import GitError, UsageError
 from foundry.system.process import cancellable
 from foundry.text import printable
+from foundry.workspace.spare_objects import SpareObjects
 
 # Which repository git acts on, as it sets them for hooks and aliases.
 REPOSITORY_VARIABLES = {
@@ -107,6 +108,7 @@ class Git:
     index: Path | None = None
     settings: tuple[str, ...] = ()
     plain_index: bool = True
+    spare: SpareObjects | None = None
     inherited: Path | None = None
 
     @property
@@ -214,13 +216,18 @@ class Git:
             environment["FOUNDRY_HOOK_ENABLED"] = "false"
             settings += tuple(f"--config-env={hook}.enabled=FOUNDRY_HOOK_ENABLED" for hook in self._hooks())
         argv = ("git", "-C", str(self.folder), *settings, *arguments)
+        spare = self.spare if self.spare and (self.git_dir or self.folder) in self.spare.users else None
+        environment |= spare.variables(_command(arguments)) if spare else {}
         try:
-            return cancellable.run(argv, stdin, environment, self.pass_fds)
+            done = cancellable.run(argv, stdin, environment, self.pass_fds)
         except cancellable.Stopped:
             reason = b"it was stopped while it waited, most likely for a filter or a signing program"
             return subprocess.CompletedProcess(argv, -signal.SIGTERM, b"", reason)
         except FileNotFoundError as error:
             raise UsageError("git was not found on PATH. Install git 2.38 or newer.") from error
+        if spare and spare.writes(_command(arguments)):
+            spare.restore()
+        return done
 
     def _index_settings(self, command: str) -> tuple[str, ...]:
         if not self.plain_index:

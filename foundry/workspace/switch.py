@@ -113,7 +113,8 @@ class Switch:
                 delete(self._private)
 
     def _attempt(self, base: str, commit: str, changes: list[Difference], reason: str) -> bool:
-        before = {each.path: stamp(self._root / each.path) for each in changes}
+        folders = {folder[:-1] for each in changes for folder in folders_above(each.path)}
+        before = {path: stamp(self._root / path) for path in (*folders, *(each.path for each in changes))}
         self._write_aside(base, commit, changes)
         journal = self._plan(base, commit, changes)
         if not self._take_lock():
