@@ -17,6 +17,7 @@ from foundry.system import locks
 from foundry.text import listed_paths, printable
 from foundry.workspace import diffs
 from foundry.workspace.files import copy_in, delete, move_out
+from foundry.workspace.git import SPARSE_PATTERNS
 from foundry.workspace.sandbox.scratch_git import ScratchGit
 from foundry.workspace.worktree import (
     branch,
@@ -57,6 +58,9 @@ class Worktree:
 
     def is_present(self) -> bool:
         return ownership.is_present(self._layout)
+
+    def sparse_patterns(self) -> bytes | None:
+        return (self._layout.git_dir / SPARSE_PATTERNS).read_bytes() if self._layout.git.is_sparse else None
 
     def was_begun(self) -> bool:
         return self._layout.state_file.exists
@@ -223,7 +227,8 @@ class Worktree:
     def _take_git_back(self) -> None:
         """An agent's commits become uncommitted work. Those of a command or a person stay."""
         layout = self._layout
-        if made := self.scratch_git.take_back(adopt=not layout.state.turn.open):
+        keep_index = self.scratch_git.is_lent and not layout.trusts_modes
+        if made := self.scratch_git.take_back(adopt=not layout.state.turn.open, keep_index=keep_index):
             layout.kept.mkdir(exist_ok=True)
             keep = Path(tempfile.mkdtemp(prefix="throwaway-", dir=layout.kept))
             move_out(self.scratch_git.scratch, "git", keep)
@@ -243,6 +248,7 @@ class Worktree:
             self._layout.spare.restore()
             if not may_be_gone:
                 ownership.require_present(self._layout)
+            self._layout.inherit_settings()
             self._take_git_back()
             yield self._layout
             self._layout.spare.restore()

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from foundry.errors import GitError
 from foundry.workspace.files import delete, is_folder, move_out, stamp
-from foundry.workspace.git import Status
+from foundry.workspace.status import Status
+from foundry.workspace.worktree import index_only
 from foundry.workspace.worktree.layout import Layout
 from foundry.workspace.worktree.ownership import linked_to
 
@@ -17,15 +18,20 @@ _OPERATION_FILES = ("MERGE_*", "SQUASH_MSG", "BISECT_*", "rebase-merge", "rebase
 def relink(layout: Layout) -> None:
     """Repairs the links between the worktree and the repository."""
     link = layout.path / ".git"
-    if is_folder(link) or link.is_symlink():
+    # git-annex makes it a symlink.
+    is_linked = link.is_symlink() and link.resolve() == layout.git_dir.resolve()
+    if is_folder(link) or (link.is_symlink() and not is_linked):
         move_out(layout.path, ".git", layout.store.run_folder(layout.run_id) / "undone")
-    if linked_to(layout.path) != layout.git_dir.resolve():
+    if not is_linked and linked_to(layout.path) != layout.git_dir.resolve():
         link.write_bytes(os.fsencode(f"gitdir: {layout.git_dir}\n"))
     if not (layout.git_dir / "HEAD").exists():
         layout.git_dir.mkdir(parents=True, exist_ok=True)
         (layout.git_dir / "commondir").write_text("../..\n")
         (layout.git_dir / "gitdir").write_bytes(os.fsencode(f"{link}\n"))
         (layout.git_dir / "HEAD").write_text(f"ref: {layout.branch_ref}\n")
+        if (layout.common_dir / "reftable").is_dir():
+            (layout.git_dir / "reftable").mkdir(exist_ok=True)
+            layout.git.run("symbolic-ref", "HEAD", layout.branch_ref)
 
 
 def is_undisturbed(layout: Layout, status: Status, head: str) -> bool:
@@ -44,8 +50,9 @@ def reattach(layout: Layout, head: str) -> None:
     layout.git.run("symbolic-ref", "HEAD", layout.branch_ref)
     updates = [f"update {layout.branch_ref} {head}", *(f"delete {name}" for name in _OPERATION_REFS)]
     layout.git.run("update-ref", "--no-deref", "--stdin", stdin="\n".join([*updates, ""]).encode())
-    layout.git.run("reflog", "expire", "--expire=all", "HEAD", layout.branch_ref)
+    _empty_reflogs(layout)
     set_index(layout, head)
+    index_only.restage(layout)
     note_clean_index(layout, head)
 
 
@@ -79,6 +86,16 @@ def note_clean_index(layout: Layout, head: str) -> None:
 def clear_locks(layout: Layout) -> None:
     for lock in _locks(layout):
         lock.unlink()
+
+
+def _empty_reflogs(layout: Layout) -> None:
+    expire, refs = ("reflog", "expire", "--expire=all"), ("HEAD", layout.branch_ref)
+    try:
+        layout.git.run(*expire, *refs)
+    except GitError:  # With core.logAllRefUpdates off, a ref may have none.
+        for ref in refs:
+            if layout.git.lookup("reflog", "exists", ref) is not None:
+                layout.git.run(*expire, ref)
 
 
 def _locks(layout: Layout) -> list[Path]:
