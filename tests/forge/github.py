@@ -89,7 +89,8 @@ class Thread:
 
 
 class GitHub:
-    """`before` and `after` hear the name of each operation, or "fetch", "push offer" and "push".
+    """`before` and `after` hear the name of each operation. Git's are "challenge" (it has sent no token yet),
+    "fetch", "push offer" and "push".
 
     They may raise a `Refusal`, or ConnectionError to give no answer. `violations` must stay empty.
     """
@@ -260,6 +261,8 @@ class GitHub:
                 if found := re.fullmatch(r"/([^/]+/[^/]+)\.git(/.*)", request.path):
                     return self._serve_git(request, *found.groups())
                 return 404, {"Content-Type": "text/html"}, b"Not Found"
+            except Refusal as refusal:
+                return refusal.status, refusal.headers, b""
             except ConnectionError:
                 return None
             except Exception:
@@ -473,6 +476,7 @@ class GitHub:
     def _serve_git(self, request, name, path):
         user, is_push = self._user(request), path == "/git-receive-pack"
         if user is None:
+            self.before("challenge")
             return 401, {"WWW-Authenticate": 'Basic realm="GitHub"'}, b"Invalid username or token."
         may_push = name.startswith(f"{user}/") or PERMISSIONS[user] != "read"
         is_offer = request.query.get("service") == "git-receive-pack"
@@ -490,16 +494,13 @@ class GitHub:
             "HTTP_CONTENT_ENCODING": request.headers.get("Content-Encoding", ""),
             "GIT_PROTOCOL": request.headers.get("Git-Protocol", ""),
         }
-        try:
-            self.before(operation)
-            done = subprocess.run(
-                ["git", "http-backend"], env=self._env | cgi, input=request.body, capture_output=True
-            )
-            if is_push:
-                self._pushed(name)
-            self.after(operation)
-        except Refusal as refusal:
-            return refusal.status, refusal.headers, b""
+        self.before(operation)
+        done = subprocess.run(
+            ["git", "http-backend"], env=self._env | cgi, input=request.body, capture_output=True
+        )
+        if is_push:
+            self._pushed(name)
+        self.after(operation)
         head, _, content = done.stdout.partition(b"\r\n\r\n")
         headers = dict(line.split(": ", 1) for line in head.decode().splitlines())
         return int(headers.pop("Status", "200")[:3]), headers, content

@@ -88,7 +88,7 @@ def test_a_repository_cannot_name_another_host_or_port_and_the_user_can(team, el
     assert elsewhere.heard[0].headers["Authorization"] == f"Bearer {team.token}"
 
 
-@pytest.mark.parametrize("operation", ["repos/get", "fetch"])
+@pytest.mark.parametrize("operation", ["repos/get", "challenge", "fetch"])
 def test_a_redirect_does_not_take_the_token_along(team, forge, elsewhere, operation):
     moved = {"Location": f"{elsewhere.url}/owner/sample.git/info/refs?service=git-upload-pack"}
     forge.before = refusing(Refusal(301, "Moved Permanently", moved), only=operation)
