@@ -45,7 +45,7 @@ def kind_of(*, existed: bool, exists: bool) -> Kind:
 def differences(git: Git, old: str, new: str) -> list[Difference]:
     if old == new:
         return []
-    fields = git.fields(*_DIFF, "-z", "--no-renames", old, new, "--")
+    fields = git.without_index().fields(*_DIFF, "-z", "--no-renames", old, new, "--")
     pairs = zip(fields[::2], fields[1::2], strict=True)
     return [Difference(path, *header[1:].split()[:4]) for header, path in pairs]
 
@@ -55,7 +55,7 @@ def as_changes(found: list[Difference]) -> tuple[Change, ...]:
 
 
 def stat(git: Git, old: str, new: str) -> DiffStat:
-    old, new = _readable(git, old, new)
+    (old, new), git = _readable(git, old, new), git.without_index()
     numstat, large = (*_DIFF, "-z", "--no-renames", "--numstat", old, new, "--"), []
     try:
         fields = git.configured(f"core.bigFileThreshold={LARGE_BYTES}").fields(*numstat)
@@ -71,7 +71,7 @@ def stat(git: Git, old: str, new: str) -> DiffStat:
 
 def patch(git: Git, old: str, new: str) -> str:
     """Large files are only named, at the end."""
-    old, new = _readable(git, old, new)
+    (old, new), git = _readable(git, old, new), git.without_index()
     large = _large_files(git, old, new)
     lines = git.run(*_without(large, *_DIFF, "--patch", "--find-renames", old, new, "--"))
     names = ([_quoted(f"{side}/{printable(path)}") for side in "ab"] for path in large)

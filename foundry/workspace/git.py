@@ -1,6 +1,7 @@
 """The git wrapper. It acts the same whatever the user's settings, and never runs a hook."""
 
 import os
+import re
 import signal
 import subprocess
 from collections.abc import Iterable
@@ -49,8 +50,11 @@ _HOOKLESS = {
     *("ls-files", "ls-tree", "merge-base", "merge-tree", "rev-list", "rev-parse", "var", "version"),
     *("interpret-trailers", "check-attr"),
 }
-# In a partial clone these would fetch the ignore rules of a folder that is not checked out.
-_NEVER_FETCH = {"status", "ls-files", "update-index", "check-attr"}
+# In a partial clone these would fetch the ignore rules or attributes of a folder that is not checked out.
+_NEVER_FETCH = {"status", "ls-files", "update-index", "check-attr", "write-tree", "checkout-index", "reset"}
+# Git 2.39 to 2.44 die without such a blob. So an empty one replaces it, for these commands in one worktree.
+STAND_INS = "refs/worktree/stand-ins/"
+_NOT_FETCHED = re.compile(rb"\b[0-9a-f]{40}(?:[0-9a-f]{24})?\b(?=.*promisor)", re.IGNORECASE)
 
 _PREDICTABLE = options(
     f"core.hooksPath={os.devnull}",
@@ -134,11 +138,21 @@ class Git:
         """Git for the submodule at `path`. It fails there rather than fall back on the parent."""
         return replace(self, folder=self.folder / path, git_dir=self.folder / path / ".git", index=None)
 
+    def without_index(self) -> "Git":
+        """For reading trees. Through the index, git would fetch attributes that a partial clone lacks."""
+        return replace(self, index=Path("/nonexistent/index"))
+
     def configured(self, *settings: str) -> "Git":
         return replace(self, settings=self.settings + settings)
 
     def run(self, *arguments: str, stdin: bytes = b"") -> bytes:
-        done = self._spawn(arguments, stdin)
+        done, replaced = self._spawn(arguments, stdin), set[bytes]()
+        while done.returncode != 0 and self._never_fetches(arguments):
+            if not (found := _NOT_FETCHED.search(done.stderr)) or found[0] in replaced:
+                break
+            replaced.add(found[0])
+            self.run("update-ref", STAND_INS + found[0].decode(), self.text("hash-object", "-w", "--stdin"))
+            done = self._spawn(arguments, stdin)
         if done.returncode != 0:
             raise self._failure(arguments, done)
         return done.stdout
@@ -200,10 +214,10 @@ class Git:
         command = _command(arguments)
         if git_dir := self.git_dir or _UNLINKED.get(self.folder):
             environment |= {"GIT_DIR": str(git_dir), "GIT_WORK_TREE": str(self.folder)}
-        if command in _NEVER_FETCH or (command == "read-tree" and "-u" not in arguments and self.is_sparse):
-            environment["GIT_NO_LAZY_FETCH"] = "1"
+        if self._never_fetches(arguments):
+            environment |= {"GIT_NO_LAZY_FETCH": "1", "GIT_REPLACE_REF_BASE": STAND_INS}
             # Git 2.38 lacks that variable, but goes on without what it could not fetch.
-            if self.is_sparse and _version(environment.get("PATH")).startswith("2.38."):
+            if _version(environment.get("PATH")).startswith("2.38."):
                 environment["GIT_ALLOW_PROTOCOL"] = "none"
         if self.index:
             environment["GIT_INDEX_FILE"] = str(self.index)
@@ -228,6 +242,14 @@ class Git:
         if spare and spare.writes(_command(arguments)):
             spare.restore()
         return done
+
+    def _never_fetches(self, arguments: tuple[str, ...]) -> bool:
+        command = _command(arguments)
+        # Only checking out by the patterns can need new blobs.
+        reads_known_files = command == "read-tree" and (
+            "-u" not in arguments or "--no-sparse-checkout" in arguments
+        )
+        return (command in _NEVER_FETCH or reads_known_files) and self.is_sparse
 
     def _index_settings(self, command: str) -> tuple[str, ...]:
         if not self.plain_index:

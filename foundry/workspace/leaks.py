@@ -146,7 +146,7 @@ class Leaks:
         with tempfile.TemporaryFile() as file:
             file.write(b"".join(text + b"\n" for text in texts))
             file.seek(0)
-            git = replace(self._git, pass_fds=(file.fileno(),))
+            git = replace(self._git.without_index(), pass_fds=(file.fileno(),))
             return git.lookup(
                 "grep",
                 "--text",

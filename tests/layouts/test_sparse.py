@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from foundry.errors import GitError
 from foundry.system.masking import Masker
 from foundry.workspace.git import Git
 from foundry.workspace.leaks import Leaks
@@ -128,3 +129,16 @@ def test_the_results_of_the_base_are_not_reused_once_the_checkout_is_wider(proje
     assert add(project, "cart")["proof"]["base_passed"] == 1
     project.repo.git("sparse-checkout", "add", "far")
     assert add(project, "cart")["proof"]["base_passed"] == 2
+
+
+def test_the_attributes_of_a_folder_outside_are_fetched_before_a_file_is_stored(blobless):
+    shell(
+        blobless.path,
+        """(cd ../repo; echo '*.key filter=crypt' >far/.gitattributes; save); git pull -q --no-stat
+        git config filter.crypt.clean 'tr a-z n-za-m'; mv ../repo ../gone""",
+    )
+    bench = Bench(blobless)
+    with pytest.raises(GitError, match=r"far/\.gitattributes has the rules"):
+        turn(bench, "mkdir far; echo hidden >far/a.key; echo other >far/b.txt")
+    shell(blobless.path, "mv ../gone ../repo")
+    assert blobless.git("show", f"{bench.worktree.snapshot().tree}:far/a.key") == "uvqqra"

@@ -39,7 +39,7 @@ class Tree:
     def search(self, word: str) -> list[tuple[str, str]]:
         """Each line of a text file that has this word, after the file's path."""
         plain = ("--no-color", "--no-line-number", "--no-column", "--full-name", "-z")
-        found = self._git.lookup("grep", *plain, "-IFw", "-e", word, self._searchable) or ""
+        found = self._git.without_index().lookup("grep", *plain, "-IFw", "-e", word, self._searchable) or ""
         lines = re.findall(rf"(?m)^{re.escape(self._searchable)}:([^\0]*)\0(.*)", found)
         whole_word = re.compile(rf"(?<!\w){re.escape(word)}(?!\w)")
         return lines + [(path, line) for path, line in self._decrypted if whole_word.search(line)]

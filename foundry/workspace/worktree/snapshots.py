@@ -76,6 +76,7 @@ def stage(layout: Layout, status: Status, wanted: Collection[str] = ()) -> Statu
         new = [path for path in new if path.removesuffix("/") not in wanted]
         nested = {path for path in new if path.endswith("/")}
         present = [*(changed.keys() - gone), *(path for path in new if path not in nested), *wanted]
+        sparse.fetch_attributes(layout.snapshot_git, present)
         update_index(layout, gone, "--force-remove", "-z", "--stdin")
         update_index(layout, present, "--add", "--remove", "--replace", "-z", "--stdin")
         if unopened := nested - opened:

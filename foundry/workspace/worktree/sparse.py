@@ -3,8 +3,11 @@
 import os
 from collections.abc import Collection
 
+from foundry.errors import GitError
+from foundry.text import printable
 from foundry.workspace import diffs, partial_clone, tool_state
-from foundry.workspace.git import Git
+from foundry.workspace.files import folders_above
+from foundry.workspace.git import STAND_INS, Git
 
 
 def check_out(git: Git, tree: str, base: str) -> None:
@@ -27,6 +30,24 @@ def _add_changed(git: Git, tree: str, base: str) -> None:
     paths = [path for path, blob in changed.items() if blob not in lacking]
     git.feed(paths, "update-index", "--no-skip-worktree", "-z", "--stdin")
     git.feed(paths, "checkout-index", "--force", "--index", "-z", "--stdin")
+
+
+def fetch_attributes(git: Git, paths: Collection[str]) -> None:
+    """Those of the files' folders, which say how to store them, and whether to encrypt them."""
+    if not (paths and git.is_sparse and partial_clone.is_partial(git)):
+        return
+    files = {f"{folder}.gitattributes" for path in paths for folder in ("", *folders_above(path))}
+    rows = (row.split("\t", 1) for row in git.fields("ls-files", "-z", "-t", "--stage"))
+    blobs = {header.split()[2]: path for header, path in rows if path in files and header.startswith("S")}
+    for blob in sorted(blobs):
+        try:
+            git.run("cat-file", "blob", blob)
+        except GitError as error:
+            raise GitError(
+                f"The run wrote files that {printable(blobs[blob])} has the rules for, and this partial "
+                f"clone lacks that file. Connect to the remote, then resume.\n{error}"
+            ) from error
+        git.run("update-ref", "-d", STAND_INS + blob)
 
 
 def skip(git: Git, paths: Collection[str]) -> None:
