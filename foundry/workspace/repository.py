@@ -3,6 +3,7 @@
 import os
 import re
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -207,7 +208,10 @@ def checkouts(git: Git) -> dict[Path, list[str]]:
 
 def place_today(place: Place, store: Store) -> Place:
     """The checkout that a run started from may be moved, copied or gone. Then the main one serves."""
-    common = store.root.parent
-    if Git(Path(place.checkout)).belongs_to(common):
+    common, checkout = store.root.parent, Path(place.checkout)
+    if not (checkout / ".git").exists() and "GIT_DIR" in os.environ:
+        with suppress(GitError):  # A detached process has yet to learn that the variable names it.
+            locate(checkout)
+    if Git(checkout).belongs_to(common):
         return place
     return replace(place, checkout=str(common.parent if common.name == ".git" else common))

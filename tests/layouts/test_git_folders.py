@@ -8,8 +8,10 @@ import pytest
 from foundry.workspace.merge import CannotMerge
 from foundry.workspace.repository import Repository
 from tests.support.cycles import commit, merge, turn
+from tests.support.driving import Project
 from tests.support.layouts import LAYOUTS, Layout, shell
 from tests.support.repos import GitRepo
+from tests.support.tasks import UNITTEST, adds, enqueue, settle, source
 from tests.support.worktrees import Bench
 
 
@@ -64,3 +66,14 @@ def test_a_tool_cannot_delete_the_users_state_from_a_throwaway_folder(tmp_path, 
     repo = LAYOUTS["hook-with-state"].set_up(tmp_path.resolve(), monkeypatch)
     turn(Bench(repo), 'rm "$(git rev-parse --git-dir)/tool/stamp"')
     assert repo.read(".git/tool/stamp") == "Stamped\n"
+
+
+def test_a_queued_run_finds_a_checkout_that_relative_variables_name(tmp_path, monkeypatch):
+    repo = LAYOUTS["GIT_DIR"].set_up(tmp_path.resolve(), monkeypatch)
+    with Project(repo, tmp_path.resolve() / "outside") as project:
+        project.env |= {"GIT_DIR": "../store", "GIT_WORK_TREE": "."}
+        project.configure(f'[commands]\ntest = "{UNITTEST}"\n')
+        project.script(adds("cart"))
+        settle(project, enqueue(project, "cart"), "accepted")
+        project.foundry("merge", "last", exits=0)
+    assert repo.read("cart.py") == source("cart")

@@ -128,6 +128,8 @@ class ScratchGit:
             shutil.copyfile(self._real_dir / SPARSE_PATTERNS, folder / SPARSE_PATTERNS)
         _copy_index(self._real_dir, folder)
         tool_state.lend((common, self._real_dir), folder, self.scratch / "tool-state")
+        if (self.checkout / ".gitmodules").is_file():
+            self.modules.mkdir(exist_ok=True)  # Setup may fill one that the user has left empty.
         # A submodule that is added here must outlast this folder.
         (modules := self.modules if self.modules.is_dir() else self.scratch / "modules").mkdir(exist_ok=True)
         (folder / "modules").symlink_to(modules)
