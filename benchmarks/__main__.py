@@ -29,6 +29,7 @@ BENCHMARKS = {
     "idle": "idle.waiting",
     "queue": "queueing.long_queue",
     "board": "board.in_a_browser",
+    "forge": "forge.following",
     "proof-size": "proof_size.large_suite",
     "history": "history.benchmark.real_releases",
 }

@@ -1,6 +1,7 @@
 """Putting runs in the queue, starting those whose turn has come, and taking runs out."""
 
 import json
+import os
 import subprocess
 import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -66,6 +67,7 @@ def detach(store: Store, run: str, env: Mapping[str, str], order: bytes = b"") -
 
     Returns once that is in the log, so that the run's id can be used at once.
     """
+    named = {name: os.environ[name] for name in ("GIT_DIR", "GIT_WORK_TREE") if os.environ.get(name)}
     told = subprocess.run(
         [sys.executable, "-Xutf8", "-P", "-m", "foundry.api.detached", store.root, run],
         # Unlike msgspec, json can carry a variable whose bytes are not UTF-8.
@@ -73,6 +75,8 @@ def detach(store: Store, run: str, env: Mapping[str, str], order: bytes = b"") -
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         start_new_session=True,
+        # These may be relative to this folder.
+        env=os.environ | {name: os.path.realpath(path) for name, path in named.items()},
         # The folder that the queue was filled from may be gone by morning.
         cwd=None if order else store.root,
     ).stdout

@@ -3,6 +3,7 @@
 import os
 import re
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -15,7 +16,8 @@ from foundry.events.spec import Base, Place
 from foundry.events.store import Store
 from foundry.text import listed_paths, printable
 from foundry.workspace.files import folders_above
-from foundry.workspace.git import Git, read_status
+from foundry.workspace.git import Git, locate, tie
+from foundry.workspace.status import read_status
 from foundry.workspace.untracked import is_cache
 
 # A link in a run's folder to the checkout that it was started from, which may itself be a linked worktree.
@@ -37,9 +39,7 @@ class Repository:
     @classmethod
     def discover(cls, path: Path) -> Self:
         try:
-            top, common = Git(path).lines(
-                "rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir"
-            )
+            checkout, common = locate(path)
         except GitError as error:
             if refusal := _refusal(path, error):
                 raise refusal from error
@@ -47,10 +47,12 @@ class Repository:
             raise UsageError(
                 f"{folder} is not in a git checkout. Change to one, or run `git init`.\n{error}"
             ) from error
-        checkout, store = Path(top).resolve(), Store(Path(common).resolve() / "foundry")
+        store = Store(common / "foundry")
         link = store.run_folder(checkout.name) / CHECKOUT_LINK
         folder = str(path.resolve().relative_to(checkout)) if checkout in path.resolve().parents else ""
-        return cls(link.resolve() if link.is_dir() else checkout, store, printable(folder))
+        if link.is_dir():
+            tie(checkout := link.resolve(), common)
+        return cls(checkout, store, printable(folder))
 
     def place(self, run_id: str, base: str | None, worktrees: str, branch: str) -> Place:
         """Checks that a run can start, and creates nothing."""
@@ -210,7 +212,10 @@ def checkouts(git: Git) -> dict[Path, list[str]]:
 
 def place_today(place: Place, store: Store) -> Place:
     """The checkout that a run started from may be moved, copied or gone. Then the main one serves."""
-    common = store.root.parent
-    if Git(Path(place.checkout)).belongs_to(common):
+    common, checkout = store.root.parent, Path(place.checkout)
+    if not (checkout / ".git").exists() and "GIT_DIR" in os.environ:
+        with suppress(GitError):  # A detached process has yet to learn that the variable names it.
+            locate(checkout)
+    if Git(checkout).belongs_to(common):
         return place
     return replace(place, checkout=str(common.parent if common.name == ".git" else common))
