@@ -36,12 +36,12 @@ class Address(NamedTuple):
 class Site:
     """One forge, with the token that goes to it and to no other host."""
 
-    def __init__(self, kind: ForgeKind, url: str, env: Mapping[str, str]) -> None:
+    def __init__(self, kind: ForgeKind, url: str, env: Mapping[str, str], *, is_users: bool) -> None:
         self._kind, self.url = kind, url
         api, headers = (
             (_github_api(url), github.HEADERS) if kind == "github" else (f"{url}/api/v1", gitea.HEADERS)
         )
-        self.rest = Rest(api, _token(kind, url, env), headers)
+        self.rest = Rest(api, _token(kind, url, env, is_users), headers)
 
     def repository(self, name: str) -> Forge:
         return github.GitHub(self.rest, name) if self._kind == "github" else gitea.Gitea(self.rest, name)
@@ -82,7 +82,7 @@ def site_of(address: Address, settings: ForgeSettings, env: Mapping[str, str]) -
             f"The repository's configuration names the forge {url}, but its remote is not there, so your "
             "token is not sent. If that address is right, set `url` under [forge] in your own config.toml."
         )
-    return Site(settings.kind or _kind_of(url), url, env)
+    return Site(settings.kind or _kind_of(url), url, env, is_users=settings.is_users)
 
 
 def _web_address(url: str) -> str:
@@ -132,10 +132,18 @@ def _github_api(url: str) -> str:
     return f"https://api.{host}" if host == "github.com" or host.endswith(".ghe.com") else f"{url}/api/v3"
 
 
-def _token(kind: ForgeKind, url: str, env: Mapping[str, str]) -> Token:
+def _github_variables(url: str, env: Mapping[str, str], is_users: bool) -> tuple[str, ...]:
+    """GITHUB_TOKEN is usually github.com's, and any host can answer as an Enterprise server."""
+    if not _github_api(url).startswith(url):
+        return tokens.GITHUB
+    site = httpx.URL(url)
+    is_named = is_users or env.get("GH_HOST") == site.netloc.decode() or env.get("GITHUB_SERVER_URL") == url
+    return tokens.GITHUB_ENTERPRISE + (tokens.GITHUB if is_named or _is_loopback(site.host) else ())
+
+
+def _token(kind: ForgeKind, url: str, env: Mapping[str, str], is_users: bool) -> Token:
     host = httpx.URL(url).netloc.decode()
-    enterprise = tokens.GITHUB_ENTERPRISE if _github_api(url).startswith(url) else ()
-    names = (*enterprise, *tokens.GITHUB) if kind == "github" else tokens.GITEA
+    names = _github_variables(url, env, is_users) if kind == "github" else tokens.GITEA
     token = next((Token(value, name) for name in names if (value := env.get(name, "").strip())), None)
     if token is None and kind == "github":
         with suppress(OSError, subprocess.SubprocessError):
@@ -143,8 +151,9 @@ def _token(kind: ForgeKind, url: str, env: Mapping[str, str]) -> Token:
             done = subprocess.run(asked, env=env, capture_output=True, text=True, timeout=30, check=True)
             token = Token(done.stdout.strip(), "`gh auth token`")
     if token is None or not token.value:
-        fix = "Set GITHUB_TOKEN, or run `gh auth login`" if kind == "github" else "Set GITEA_TOKEN"
-        raise UsageError(f"There is no token for {host}. {fix}.")
+        name = "GITHUB_TOKEN" if "GITHUB_TOKEN" in names else names[0]
+        login = ", or run `gh auth login`" * (kind == "github")
+        raise UsageError(f"There is no token for {host}. Set {name}{login}.")
     if not (token.value.isascii() and token.value.isprintable()):
         raise UsageError(f"The token from {token.source} holds characters that no token has. Copy it again.")
     return token

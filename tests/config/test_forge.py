@@ -96,3 +96,14 @@ def test_each_forge_has_its_own_api_and_token():
     assert api_of("git@github.com:o/r", ForgeSettings("gitea", "https://a.invalid", is_users=True)) == public
     enterprise = ForgeSettings("github", "https://a.invalid/api/v3/")
     assert api_of("git@a.invalid:o/r", enterprise) == ("https://a.invalid/api/v3", "enterprise")
+
+
+@pytest.mark.parametrize("named", [{"GH_HOST": "a.invalid"}, {"GITHUB_SERVER_URL": "https://a.invalid"}])
+def test_github_coms_token_goes_only_to_a_server_that_the_user_has_named(named):
+    address, env = parse_address("git@a.invalid:o/r"), {"GITHUB_TOKEN": "public", "PATH": "/nowhere"}
+
+    with pytest.raises(UsageError, match="Set GH_ENTERPRISE_TOKEN"):
+        site_of(address, ForgeSettings("github"), env)
+
+    with closing(site_of(address, ForgeSettings("github"), env | named).rest) as rest:
+        assert rest.token.value == "public"

@@ -16,7 +16,7 @@ BRANCH = "foundry/größe-1"
 
 
 def site_for(forge, user):
-    return Site(forge.kind, forge.url, {forge.variable: forge.tokens[user]})
+    return Site(forge.kind, forge.url, {forge.variable: forge.tokens[user]}, is_users=False)
 
 
 @pytest.fixture
