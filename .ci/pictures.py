@@ -1,4 +1,4 @@
-"""Makes the README's pictures from one run of the demo: a frame of its live view, and its report."""
+"""Makes the README's pictures from the demo: a frame of its live view, and its runs on the board."""
 
 import contextlib
 import io
@@ -68,16 +68,14 @@ def save(screenshot, name):
     print(f"Wrote docs/images/{name}")
 
 
-def photograph(chromium, frame, report):
+def photograph(chromium, frame, board):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-lcd-text"])
-        page = browser.new_page(viewport={"width": 900, "height": 700}, device_scale_factor=2, offline=True)
+        page = browser.new_page(viewport={"width": 1000, "height": 700}, device_scale_factor=2)
         page.set_content(frame)
         save(page.locator("pre").screenshot(), "terminal.png")
-        page.goto(report.as_uri())
-        phases = page.get_by_role("region", name="Phases").bounding_box()
-        top = {"x": 0, "y": 0, "width": 900, "height": phases["y"] + phases["height"] + 30}
-        save(page.screenshot(full_page=True, clip=top), "report.png")
+        page.goto(board)
+        save(page.screenshot(), "board.png")
 
 
 def main():

@@ -60,7 +60,7 @@ def test_a_request_is_started_watched_commented_on_repaired_and_merged(project, 
     )
     page.goto(board.url)
     expect(page.get_by_role("heading", name="No runs yet")).to_be_visible()
-    page.get_by_label("Request").fill("Add new")
+    page.get_by_label("Request", exact=True).fill("Add new")
     page.get_by_text("Options").click()
     page.get_by_label("Pipeline").select_option("build-test")
     button(page, "Start").dblclick()
@@ -89,7 +89,7 @@ def test_a_request_is_started_watched_commented_on_repaired_and_merged(project, 
     assert "Mended" in project.repo.read("new.py") and len(project.events(MergeRequested)) == 1
     page.get_by_role("link", name="Inbox").click()
     expect(page.get_by_role("heading", name="Nothing needs you")).to_be_visible()
-    expect(page.get_by_label("Request")).to_have_value("")
+    expect(page.get_by_label("Request", exact=True)).to_have_value("")
 
 
 def test_the_inbox_queues_and_answers_and_keeps_what_is_being_typed(project, board, page):
@@ -101,7 +101,7 @@ def test_the_inbox_queues_and_answers_and_keeps_what_is_being_typed(project, boa
     page.get_by_text("Options").click()
     page.get_by_label("Pipeline").select_option("test")
     for request in ("Ask me", "Hang on", "Wait behind"):
-        page.get_by_label("Request").fill(request)
+        page.get_by_label("Request", exact=True).fill(request)
         button(page, "Queue").click()
         expect(page.get_by_role("link", name=request)).to_be_visible()
     expect(page.locator("#live")).to_contain_text("Hang on")
@@ -242,9 +242,9 @@ def test_markup_stays_text_on_every_page_and_nothing_runs_off_a_phone(project, b
     name, wide = "<img src=planted.png>.txt", "W" * 200
     project.script(
         Turn(ask(f"question {MARKUP}", [f"option {MARKUP}"]), envelope(), when="Ask"),
-        Turn(write(name, f"content {MARKUP}{wide}\n"), envelope(summary=f"summary {MARKUP}")),
+        Turn(write(name, f"content {MARKUP}{wide}\n"), envelope(summary=f"summary {MARKUP}"), model=MARKUP),
     )
-    run = project.run("--best-of", 2, "--model", MARKUP[:40], request=f"request {MARKUP}{wide}")["id"]
+    run = project.run("--best-of", 2, request=f"request {MARKUP}{wide}")["id"]
     project.foundry("run", "Ask", "-p", "test", "--detach", exits=0)
     requests = []
     page.on("request", lambda request: requests.append(request.url))
