@@ -18,7 +18,7 @@ help:
 	@echo 'make bench        speed and memory against baselines (ARGS="run --rounds 3")'
 	@echo 'make lint         style, types and import layers'
 	@echo 'make test-agents  five real agents against a scripted model (Linux x86-64; see README.md)'
-	@echo 'make test-browser the HTML report in Chromium, which must be on PATH'
+	@echo 'make test-browser the board and the HTML report in Chromium, which must be on PATH'
 	@echo 'make test-crashes cut a run after every event, then send KILLS=200 SIGKILLs at random'
 	@echo 'make test-forge   issues and pull requests, on a real Gitea and a mock of GitHub'
 	@echo 'make test-gits    the layouts and settings of git, on the oldest git and on a new one'
@@ -37,13 +37,13 @@ test-agents: $(VENV)/.installed-test
 	tests/agents/loopback-only $(BIN)/python -m pytest -n auto tests/agents $(ARGS)
 
 test-browser: $(VENV)/.installed-test $(VENV)/.installed-browser
-	$(BIN)/python -m pytest tests/browser $(ARGS)
+	$(BIN)/python -m pytest -n auto tests/browser $(ARGS)
 
 KILLS ?= 200
 test-crashes: $(VENV)/.installed-test
 	CRASH_EVERY=1 CRASH_KILLS=$(KILLS) $(BIN)/python -m pytest -n auto tests/crashes $(ARGS)
 
-test-forge: $(VENV)/.installed-test $(VENV)/.installed-forge
+test-forge: $(VENV)/.installed-test $(VENV)/.installed-browser $(VENV)/.installed-forge
 	$(BIN)/python -m tests.forge.install
 	$(BIN)/python -m pytest -n auto tests/forge $(ARGS)
 

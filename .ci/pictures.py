@@ -1,4 +1,4 @@
-"""Makes the README's pictures from the demo: a frame of its live view, and its runs on the board."""
+"""Makes the README's pictures from the demo: a frame of its live view, a run on the board, and a report."""
 
 import contextlib
 import io
@@ -68,14 +68,29 @@ def save(screenshot, name):
     print(f"Wrote docs/images/{name}")
 
 
-def photograph(chromium, frame, board):
+def photograph(chromium, frame, report, board):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-lcd-text"])
-        page = browser.new_page(viewport={"width": 1000, "height": 700}, device_scale_factor=2)
+        page = browser.new_page(viewport={"width": 900, "height": 700}, device_scale_factor=2)
         page.set_content(frame)
         save(page.locator("pre").screenshot(), "terminal.png")
+        page.goto(report.as_uri())
+        for file in page.locator(".changes .file > summary").all():
+            file.click()
+        save(down_to(page, page.get_by_role("region", name="Phases")), "report.png")
+        page.set_viewport_size({"width": 900, "height": 1130})
         page.goto(board)
+        page.get_by_role("link", name="unproven").click()
+        page.locator(".commentable .line.added").first.click(position={"x": 8, "y": 8})
+        page.keyboard.type("Keep a test for a tip that is above the least.")
         save(page.screenshot(), "board.png")
+
+
+def down_to(page, part):
+    page.evaluate("scrollTo(0, 0)")
+    box = part.bounding_box()
+    top = {"x": 0, "y": 0, "width": 900, "height": box["y"] + box["height"] + 30}
+    return page.screenshot(full_page=True, clip=top)
 
 
 def main():
@@ -88,8 +103,13 @@ def main():
         (STAGE / "venv").symlink_to(sys.prefix)
         frame = frame_of_the_repair(demo_on_a_terminal())
         report = STAGE / "report.html"
-        subprocess.run([*FOUNDRY, "show", "--html", report], cwd=STAGE / "bill", env=ENVIRONMENT, check=True)
-        photograph(chromium, frame, report)
+        there = {"cwd": STAGE / "bill", "env": ENVIRONMENT}
+        subprocess.run([*FOUNDRY, "show", "--html", report], check=True, **there)
+        with subprocess.Popen([*FOUNDRY, "web", "--no-open"], stdout=subprocess.PIPE, **there) as server:
+            try:
+                photograph(chromium, frame, report, server.stdout.readline().decode().strip())
+            finally:
+                server.terminate()
     finally:
         shutil.rmtree(STAGE)
 

@@ -39,7 +39,7 @@ DEFAULT = [name for name in BENCHMARKS if name not in ("proof-size", "history")]
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
-        "names", nargs="*", metavar="NAME", help=f"{', '.join(BENCHMARKS)} (default: all but history)"
+        "names", nargs="*", metavar="NAME", help=f"{', '.join(BENCHMARKS)} (default: all but the last two)"
     )
     parser.add_argument("--rounds", type=int, default=7, metavar="N", help="samples per median (default: 7)")
     history = parser.add_argument_group("history")

@@ -104,18 +104,37 @@ def test_the_inbox_queues_and_answers_and_keeps_what_is_being_typed(project, boa
         page.get_by_label("Request", exact=True).fill(request)
         button(page, "Queue").click()
         expect(page.get_by_role("link", name=request)).to_be_visible()
+        page.wait_for_selector("body:not(.busy)")
     expect(page.locator("#live")).to_contain_text("Hang on")
     expect(page.locator("#queued")).to_contain_text("Wait behind")
-    page.get_by_label("Your answer").press_sequentially("Half a tho")
+    page.get_by_label("Your answer", exact=True).press_sequentially("Half a tho")
 
     project.foundry("kill", "last", exits=0)
     expect(page.locator("#repair")).to_contain_text("Wait behind")
     page.keyboard.type("ught")
-    expect(page.get_by_label("Your answer")).to_have_value("Half a thought")
+    expect(page.get_by_label("Your answer", exact=True)).to_have_value("Half a thought")
     button(page, "Blue").click()
 
     expect(page.locator("#merge")).to_contain_text("Ask me")
     assert "Blue" in (project.outside / "transcript.jsonl").read_text()
+
+
+def test_what_is_typed_while_a_request_is_being_sent_stays(project, board, page):
+    project.script(Turn(envelope()))
+    held, field = [], page.get_by_label("Request", exact=True)
+    page.route("**/do/queue", lambda route: held.append(route))
+    page.goto(board.url)
+    field.fill("The first")
+    with page.expect_request("**/do/queue"):
+        button(page, "Queue").click()
+
+    field.fill("The second")
+    held[0].continue_()
+
+    page.wait_for_selector("body:not(.busy)")
+    expect(page.get_by_role("link", name="The first")).to_be_visible()
+    expect(field).to_have_value("The second")
+    project.foundry("kill", "--all", exits=0)
 
 
 def test_a_run_is_answered_killed_resumed_and_discarded(project, board, page):
@@ -242,7 +261,8 @@ def test_markup_stays_text_on_every_page_and_nothing_runs_off_a_phone(project, b
     name, wide = "<img src=planted.png>.txt", "W" * 200
     project.script(
         Turn(ask(f"question {MARKUP}", [f"option {MARKUP}"]), envelope(), when="Ask"),
-        Turn(write(name, f"content {MARKUP}{wide}\n"), envelope(summary=f"summary {MARKUP}"), model=MARKUP),
+        Turn(write(name, f"content {MARKUP}{wide}\n"), envelope(summary=f"summary {MARKUP}")),
+        models=[MARKUP],
     )
     run = project.run("--best-of", 2, request=f"request {MARKUP}{wide}")["id"]
     project.foundry("run", "Ask", "-p", "test", "--detach", exits=0)
@@ -250,16 +270,16 @@ def test_markup_stays_text_on_every_page_and_nothing_runs_off_a_phone(project, b
     page.on("request", lambda request: requests.append(request.url))
     page.set_viewport_size({"width": 360, "height": 700})
     pages = {
-        "": "question",
-        f"runs/{run}/compare": "content",
-        "spend": None,
-        "runs/<img src=planted>": None,
-        f"runs/{run}": "request",
+        "": f"question {MARKUP}",
+        "spend": MARKUP[:20],
+        f"runs/{run}/compare": f"content {MARKUP}",
+        "runs/<img src=planted>": "<img src=planted>",
+        f"runs/{run}": f"request {MARKUP}",
     }
 
-    for path, word in pages.items():
+    for path, shown in pages.items():
         page.goto(board.url + path)
-        expect(page.locator("main")).to_contain_text(f"{word} {MARKUP}" if word else "<")
+        expect(page.locator("main")).to_contain_text(shown)
         page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
         expect(page.locator("main img, main script")).to_have_count(0)
         assert page.evaluate("document.documentElement.scrollWidth") == 360

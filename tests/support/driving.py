@@ -64,8 +64,9 @@ class Project:
         """Each phase is the TOML under one [[phase]]. `run` uses the pipeline called `test` by default."""
         self.repo.write({f".foundry/pipelines/{name}.toml": "".join(f"[[phase]]\n{p}\n" for p in phases)})
 
-    def script(self, *turns):
-        Script(*turns, transcript=self.outside / "transcript.jsonl").save(Path(self.env["FOUNDRY_SCRIPT"]))
+    def script(self, *turns, **options):
+        script = Script(*turns, transcript=self.outside / "transcript.jsonl", **options)
+        script.save(Path(self.env["FOUNDRY_SCRIPT"]))
 
     def start(self, *arguments, cwd=None, **popen):
         """The command in the background, with its output piped."""

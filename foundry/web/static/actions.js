@@ -4,8 +4,8 @@ import { forgetDrafts } from "./drafts.js";
 import { refresh } from "./live.js";
 
 const refusal = document.getElementById("refusal");
-// A form that got no reply is sent again under the same key, so the server knows it for a repeat.
-const keys = new WeakMap();
+// What got no reply is sent again under the same key, so the server knows it for a repeat.
+const keys = new Map();
 let busy = false;
 
 function refuse(reason) {
@@ -25,8 +25,10 @@ document.addEventListener("submit", async (event) => {
   // Read before the question, since the page may move on while that is open.
   const fields = Object.fromEntries([...new FormData(form)].filter(([, value]) => value !== ""));
   if (busy || (question && !confirm(question))) return;
-  if (!keys.has(form)) keys.set(form, crypto.randomUUID());
   const sent = action === "follow-up" ? comments() : [];
+  const body = { ...fields, ...own, comments: sent };
+  const asked = JSON.stringify([action, body]);
+  if (!keys.has(asked)) keys.set(asked, crypto.randomUUID());
   busy = true;
   document.body.classList.add("busy");
   refuse(null);
@@ -34,11 +36,11 @@ document.addEventListener("submit", async (event) => {
     const reply = await fetch(`${document.body.dataset.root}/do/${action}`, {
       method: "POST",
       headers: { "Content-Type": "application/json" },
-      body: JSON.stringify({ ...fields, ...own, comments: sent, key: keys.get(form) }),
+      body: JSON.stringify({ ...body, key: keys.get(asked) }),
     });
     const { error, started } = await reply.json();
-    keys.delete(form);
-    if (!error) forgetDrafts(form), forgetComments(sent);
+    keys.delete(asked);
+    if (!error) forgetDrafts(form, fields), forgetComments(sent);
     if (started) return location.assign(`${document.body.dataset.root}/runs/${started}`);
     refuse(error);
     await refresh();

@@ -15,6 +15,7 @@ document.addEventListener("input", ({ target }) => target.dataset.draft && save(
 document.addEventListener("drawn", restore);
 addEventListener("storage", restore);
 
-export function forgetDrafts(form) {
-  for (const field of fields(form)) save(name(field), (field.value = ""));
+// One that was edited while it was being sent stays.
+export function forgetDrafts(form, sent) {
+  for (const field of fields(form)) if (field.value === sent[field.name]) save(name(field), (field.value = ""));
 }
