@@ -9,7 +9,7 @@ from tests.support.board import Board
 
 def test_a_double_click_opens_one_pull_request_and_the_page_links_to_it(team, project, browser):  # noqa: F811
     project.script(writes("a"))
-    run = project.run()
+    run = project.run(request="Add a")
     with browser.new_context() as context:
         page = context.new_page()
         page.on("dialog", lambda dialog: dialog.accept())
