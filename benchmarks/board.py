@@ -31,6 +31,7 @@ from benchmarks.sandbox import FOUNDRY, REQUEST, Sandbox
 from foundry import History
 from foundry.events.session import AgentSpoke
 from foundry.testing import Turn, envelope, say, wait_for, write
+from foundry.text import counted
 
 BUILD = 'name = "build"\nagent = "builder"'
 LINES = 20_000
@@ -133,7 +134,12 @@ def _diff(box: Sandbox, page: Page, rounds: int, files: int) -> Row:
         return seconds
 
     (seconds,) = medians(rounds, sample)
-    return Row(f"A diff of 20,000 lines in {files}", duration(seconds), target="within 1 s", met=seconds <= 1)
+    return Row(
+        f"A diff of 20,000 lines in {counted(files, 'file')}",
+        duration(seconds),
+        target="within 1 s",
+        met=seconds <= 1,
+    )
 
 
 def _event(box: Sandbox, page: Page, rounds: int) -> Row:
