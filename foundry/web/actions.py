@@ -48,6 +48,7 @@ class Form(Struct):
     text: str = ""
     comments: list[LineComment] = []
     question: str = ""
+    option: str = ""
     approve: bool = False
     pipeline: str = DEFAULT_PIPELINE
     harness: str | None = None
@@ -92,7 +93,8 @@ def _follow_up(foundry: Foundry, form: Form) -> None:
 
 
 def _answer(foundry: Foundry, form: Form) -> None:
-    foundry.answer(form.run, approve=form.approve, text=form.text, question=form.question)
+    text = "\n\n".join(filter(None, (form.option, form.text.strip())))
+    foundry.answer(form.run, approve=form.approve, text=text, question=form.question)
 
 
 _Action = Callable[[Foundry, Form], object]

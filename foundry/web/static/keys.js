@@ -31,7 +31,7 @@ document.addEventListener("keydown", (event) => {
   const { target, key } = event;
   if (target.matches("textarea, input, select")) {
     if (key === "Escape") target.blur();
-    if (key === "Enter" && (event.ctrlKey || event.metaKey)) target.form?.querySelector("button[data-do]:not([data-text])").click();
+    if (key === "Enter" && (event.ctrlKey || event.metaKey)) target.form?.querySelector("button[data-do]:not([data-option])").click();
   } else if (!(event.ctrlKey || event.metaKey || event.altKey) && Object.hasOwn(KEYS, key)) {
     event.preventDefault();
     KEYS[key]();
