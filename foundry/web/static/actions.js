@@ -21,9 +21,12 @@ document.addEventListener("click", (event) => event.detail > 1 && event.target.c
 document.addEventListener("submit", async (event) => {
   event.preventDefault();
   const { target: form, submitter: button } = event;
-  const { do: action, confirm: question, ...own } = button.dataset;
+  const { do: action, confirm: doubt, ...own } = button.dataset;
+  const unsent = ["merge", "discard"].includes(action) && comments().length;
+  const question = [unsent && "Your comments have not been sent, and cannot be after this.", doubt].filter(Boolean).join("\n\n");
+  const forms = [document.getElementById(form.dataset.with), form].filter(Boolean);
   // Read before the question, since the page may move on while that is open.
-  const fields = Object.fromEntries([...new FormData(form)].filter(([, value]) => value !== ""));
+  const fields = Object.fromEntries(forms.flatMap((each) => [...new FormData(each)]).filter(([, value]) => value !== ""));
   if (busy || (question && !confirm(question))) return;
   const sent = action === "follow-up" ? comments() : [];
   const body = { ...fields, ...own, comments: sent };

@@ -6,6 +6,8 @@ const tray = () => document.getElementById("tray");
 const name = () => `comments:${diff().dataset.run}`;
 const all = () => (diff() && load(name())) || [];
 const CODE_KEPT = 200;
+// By id. A box outlives the diff that it is in, and so keeps its caret.
+const boxes = new Map();
 
 export const comments = () => all().filter((each) => each.text.trim());
 
@@ -70,7 +72,8 @@ function box(comment) {
       if (!field.value.trim()) remove(comment);
     },
   });
-  return element("div", { id: comment.id, className: "comment" }, field, removal(comment));
+  const quoted = element("p", {}, `On ${comment.path}:${comment.line}, which has changed since: `, element("code", {}, comment.code));
+  return element("div", { id: comment.id, className: "comment" }, quoted, field, removal(comment));
 }
 
 function drawTray() {
@@ -88,11 +91,18 @@ function draw() {
   if (!diff()) return;
   const known = tray() ? all() : [];
   diff().classList.toggle("commentable", Boolean(tray()));
-  for (const old of diff().querySelectorAll(".comment")) if (!known.some(({ id }) => id === old.id)) old.remove();
+  for (const [id, old] of boxes) if (!known.some((each) => each.id === id)) old.remove(), boxes.delete(id);
   for (const comment of known) {
-    if (!document.getElementById(comment.id)) lineOf(comment)?.after(box(comment));
-    const field = document.getElementById(comment.id)?.querySelector("textarea");
-    if (field && field.value !== comment.text) field.value = comment.text;
+    if (!boxes.has(comment.id)) boxes.set(comment.id, box(comment));
+    const shown = boxes.get(comment.id);
+    if (!shown.isConnected) {
+      const line = lineOf(comment);
+      shown.classList.toggle("outdated", !line);
+      if (line) line.after(shown);
+      else (diff().querySelector(".diff") ?? diff()).prepend(shown);
+    }
+    const field = shown.querySelector("textarea");
+    if (field.value !== comment.text) field.value = comment.text;
   }
   if (tray()) drawTray();
 }

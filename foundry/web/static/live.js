@@ -48,8 +48,11 @@ export async function refresh() {
     const page = new DOMParser().parseFromString(await (await fetch(address)).text(), "text/html");
     if (page.querySelector("main")) {
       document.title = page.title;
+      const focused = document.activeElement;
       morph(main(), page.querySelector("main"));
       document.dispatchEvent(new Event("drawn"));
+      // An element loses the focus when it is moved, and what is typed next would be taken for shortcuts.
+      if (focused !== document.activeElement) focused?.focus({ preventScroll: !focused.closest(".comment") });
     }
   } catch (error) {
     // The stream finds out that the server is gone, and says so.
