@@ -43,12 +43,14 @@ class Inbox:
         with self._lock:
             if (feed := self._catch_up()) is None:
                 return "0"
-            started = (each for each in self._shelves["started"] if run in (None, each))
-            live = sum(is_held(self._store.lock_file(each)) for each in started)
-            is_own = (
-                run and self._shelf_of.get(run) != "queued"
-            )  # What holds a queued run is in others' events.
-            return f"{feed.last_seq(run) if run and is_own else self._position}-{live}"
+            # What holds a queued run is in others' events.
+            if run and self._shelf_of.get(run, "queued") != "queued":
+                return f"{feed.last_seq(run)}-{self.is_driven(run):d}"
+            return f"{self._position}-{sum(map(self.is_driven, self._shelves['started']))}"
+
+    def is_driven(self, run_id: str) -> bool:
+        """Whether a process has the run, as one also does while it merges."""
+        return is_held(self._store.lock_file(run_id))
 
     def listing(self, limit: int = LIMIT) -> Listing:
         """Every run that is under way, and `limit` from each other shelf."""

@@ -5,6 +5,7 @@ from importlib.resources import files
 
 import jinja2
 import trio
+from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response, StreamingResponse
 
@@ -14,6 +15,7 @@ from foundry.api.inbox import LIMIT, Inbox
 from foundry.config import DEFAULT_PIPELINE
 from foundry.errors import FoundryError, UsageError, describe
 from foundry.events.integrity import Damage
+from foundry.events.run import MergeRequested
 from foundry.projections import wording
 from foundry.projections.needs import need_of
 from foundry.system.clock import now_ms
@@ -39,13 +41,12 @@ class Pages:
 
     def inbox(self, request: Request) -> Response:
         mark, wanted = self._inbox.mark(), request.query_params.get("limit", "")
-        limit = int(wanted) if wanted.isdecimal() and len(wanted) < 7 else LIMIT
+        limit = max(int(wanted), 1) if wanted.isdecimal() and len(wanted) < 7 else LIMIT
         available, problem = None, ""
         try:
-            # A page that is only being refreshed keeps its form.
-            available = (
-                None if "refresh" in request.query_params else Available(self._foundry.repository.started_in)
-            )
+            # A page that has its form keeps it.
+            if request.query_params.get("refresh") != "form":
+                available = Available(self._foundry.repository.started_in)
         except UsageError as error:
             problem = str(error)
         choices = {"available": available, "problem": problem, "default_pipeline": DEFAULT_PIPELINE}
@@ -55,16 +56,20 @@ class Pages:
 
     def run(self, request: Request) -> Response:
         run_id = self._foundry.find(request.path_params["run"])
-        mark = self._inbox.mark(run_id)
+        mark, was_driven = self._inbox.mark(run_id), self._inbox.is_driven(run_id)
         with self._runs.using(run_id) as run:
             is_known = request.query_params.get("refresh") == run.version
+            moved_on = replace(run.summary, duration_ms=run.summary.worked_ms(now_ms()))
             return self._page(
                 request,
                 "run-page.html",
                 mark,
-                **report.context_of(run.summary, run.trace, {}),
+                **report.context_of(moved_on, run.trace, {}),
                 watched=run_id,
                 revision=revision_of(run.trace),
+                merge_is_open=revision_of(run.trace) == run.trace.seq_of(MergeRequested),
+                # A merge that begins or ends during the read has its process on one side of it.
+                is_driven=was_driven or self._inbox.is_driven(run_id),
                 version=run.version,
                 is_known=is_known,
                 diff=None if is_known or not run.summary.diffstat.files else run.diff,

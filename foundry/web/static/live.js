@@ -1,22 +1,28 @@
 // Keeps the page as the server would draw it now, without disturbing what the reader has opened or typed.
 
 const RETRY_MS = 1000;
-// Times on the page move on, though no event comes.
+// Times, spend and the configuration move on, though no event comes.
 const TICK_MS = 5000;
+const IDLE_TICK_MS = 60_000;
 
 const main = () => document.querySelector("main");
 const toggled = new WeakSet();
 let source, fetching, again;
+let drawnAt = Date.now();
 
 export function follow() {
-  if (main().dataset.mark === undefined) return;
   document.addEventListener("click", (event) => {
     const summary = event.target.closest("summary");
     if (summary) toggled.add(summary.parentNode);
   });
-  document.addEventListener("visibilitychange", connect);
-  setInterval(() => !document.hidden && document.querySelector(".state.running, .badge.running") && refresh(), TICK_MS);
+  document.addEventListener("visibilitychange", () => (connect(), tick()));
+  setInterval(tick, TICK_MS);
   connect();
+}
+
+function tick() {
+  const isWorking = main().dataset.mark && document.querySelector(".state.running, .badge.running");
+  if (!document.hidden && (isWorking || Date.now() - drawnAt >= IDLE_TICK_MS - TICK_MS)) refresh();
 }
 
 // A browser has only six connections to a server, so a hidden tab gives up its own.
@@ -26,7 +32,8 @@ function connect() {
   const own = (source = new EventSource(`${document.body.dataset.root}/events?run=${main().dataset.run ?? ""}`));
   own.onmessage = (event) => {
     document.getElementById("offline").hidden = true;
-    if (event.data !== main().dataset.mark) refresh();
+    // A page without a mark is too costly to draw for each event.
+    if (event.data !== (main().dataset.mark ?? event.data)) refresh();
   };
   own.onerror = () => {
     own.close();
@@ -44,9 +51,10 @@ export async function refresh() {
   fetching = true;
   try {
     const address = new URL(location.href);
-    address.searchParams.set("refresh", document.getElementById("diff")?.dataset.version ?? "");
+    address.searchParams.set("refresh", document.querySelector("[data-version]")?.dataset.version ?? "");
     const page = new DOMParser().parseFromString(await (await fetch(address)).text(), "text/html");
     if (page.querySelector("main")) {
+      drawnAt = Date.now();
       document.title = page.title;
       const focused = document.activeElement;
       morph(main(), page.querySelector("main"));
