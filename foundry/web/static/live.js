@@ -87,7 +87,8 @@ function morph(old, fresh) {
   if (keep !== null) return old.replaceChildren(...fresh.childNodes);
 
   // A form's id must be read as an attribute, since a field may have that name.
-  const kind = (node) => `${node.nodeName} ${node.getAttribute?.("id") ?? ""}`;
+  // A button may have the focus, so it never becomes one that does something else.
+  const kind = (node) => `${node.nodeName} ${node.getAttribute?.("id") ?? ""} ${node.getAttribute?.("data-do") ?? ""}`;
   const unused = Map.groupBy(old.childNodes, kind);
   const wanted = [...fresh.childNodes].map((child) => {
     const match = unused.get(kind(child))?.shift();
