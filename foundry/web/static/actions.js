@@ -9,7 +9,10 @@ const keys = new Map();
 let busy = false;
 
 function refuse(reason) {
-  refusal.querySelector("p").textContent = reason ?? "";
+  // Foundry's own sentences put commands in backticks.
+  const code = (textContent) => Object.assign(document.createElement("code"), { textContent });
+  const pieces = (reason ?? "").split(/`([^`\n]+)`/);
+  refusal.querySelector("p").replaceChildren(...pieces.map((piece, at) => (at % 2 ? code(piece) : piece)));
   refusal.hidden = !reason;
 }
 
@@ -23,7 +26,7 @@ document.addEventListener("submit", async (event) => {
   const { target: form, submitter: button } = event;
   const { do: action, confirm: doubt, ...own } = button.dataset;
   const unsent = ["merge", "discard"].includes(action) && comments().length;
-  const question = [unsent && "Your comments have not been sent, and cannot be after this.", doubt].filter(Boolean).join("\n\n");
+  const question = unsent ? `Your comments have not been sent, and cannot be afterwards. ${doubt ?? "Merge all the same?"}` : doubt;
   const forms = [document.getElementById(form.dataset.with), form].filter(Boolean);
   // Read before the question, since the page may move on while that is open.
   const fields = Object.fromEntries(forms.flatMap((each) => [...new FormData(each)]).filter(([, value]) => value !== ""));
