@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from foundry.events.run import MergeRequested, RunResumed
+from foundry.events.run import MergeRequested, QuestionAnswered, QuestionAsked, RunResumed
 from foundry.testing import Turn, ask, envelope, hang, say, usage, wait_for, write
 from tests.support.board import Board
 from tests.support.reports import MARKUP
@@ -286,3 +286,106 @@ def test_markup_stays_text_on_every_page_and_nothing_runs_off_a_phone(project, b
     comment(page, name, 1, MARKUP)
     expect(page.locator("#tray")).to_contain_text(f"{name}:1{MARKUP}")
     assert all(url.startswith(board.url) and "planted.png" not in url for url in requests)
+
+
+def asking(project, request):
+    run = project.foundry("run", request, "-p", "test", "--detach", exits=0).stdout.strip()
+    project.wait_for(QuestionAsked, run)
+    return run
+
+
+def test_an_option_is_answered_as_it_reads_with_what_was_typed_beside_it(project, board, page):
+    long = [f"{'Keep going, ' * 10}and then {end}" for end in ("stop", "turn")]
+    project.script(Turn(ask("How wide?", ["2", "4", "8"]), ask("And then?", long), envelope()))
+    run = asking(project, "Indent")
+    page.goto(board.url)
+
+    page.get_by_role("button", name="4", exact=True).click()
+    assert project.wait_for(QuestionAnswered).text == "4"
+    expect(page.get_by_text("And then?", exact=True)).to_be_visible()
+    page.wait_for_selector("body:not(.busy)")
+    page.get_by_label("Your answer", exact=True).fill("Slowly")
+    button(page, "and then turn").click()
+
+    settle(project, [run], "accepted")
+    assert project.events(QuestionAnswered)[1].text == f"{long[1]}\n\nSlowly"
+
+
+def test_typing_goes_on_when_the_run_above_leaves_the_list(project, board, page):
+    project.script(Turn(ask("Well?"), envelope(), repeat=True))
+    below, above = asking(project, "First"), asking(project, "Second")
+    page.goto(board.url)
+    field = page.locator(f"#{below} textarea")
+    field.press_sequentially("Half a tho")
+
+    project.foundry("kill", above, exits=0)
+    expect(page.locator("#repair")).to_contain_text("Second")
+    page.keyboard.type("ught")
+
+    assert field.input_value() == "Half a thought"
+
+
+def test_a_comment_is_typed_on_while_its_line_changes_and_is_not_merged_away_unasked(project, board, page):
+    project.script(Turn(write("a.py", "one = 1\n"), envelope()), Turn(write("a.py", "two = 2\n"), envelope()))
+    run, asked = project.run()["id"], []
+    page.on("dialog", lambda dialog: asked.append(dialog.message))
+    page.goto(f"{board.url}runs/{run}")
+    comment(page, "a.py", 1, "Half a tho")
+
+    project.foundry("resume", run, "Make it two", exits=0)
+    expect(line(page, "a.py", 1)).to_contain_text("two = 2")
+    page.keyboard.type("ught")
+
+    assert page.locator("#tray .peek").text_content() == "Half a thought"
+    expect(page.locator(".comment")).to_contain_text("one = 1")
+    button(page, "Merge").click()
+    expect(page.locator("#merged")).to_be_visible()
+    assert ["not been sent" in each for each in asked] == [True]
+
+
+def test_a_button_with_the_focus_never_turns_into_another(project, board, page):
+    project.script(Turn(wait_for(go := project.outside / "go"), write("a", "a"), envelope()))
+    run = board.do("start", text="Do it", pipeline="test").json()["started"]
+    page.goto(f"{board.url}runs/{run}")
+    button(page, "Kill").focus()
+
+    go.touch()
+
+    expect(button(page, "Merge")).to_be_visible()
+    assert page.locator("button:focus").count() == 0
+
+
+def test_a_follow_up_takes_the_new_budget_and_needs_no_room_in_the_browser(project, board, page):
+    project.script(Turn(usage(5000, 200), envelope()), Turn(write("a", "a"), envelope(), repeat=True))
+    run = project.run("--budget-tokens", 100, status="failed")["id"]
+    page.add_init_script("Storage.prototype.setItem = () => { throw new Error('It is full.') }")
+    page.goto(f"{board.url}runs/{run}")
+
+    page.get_by_label("Follow-up").fill("Go on")
+    page.evaluate("import(`${document.body.dataset.root}/static/live.js`).then((live) => live.refresh())")
+    page.get_by_label("New token budget").fill("90000")
+    assert page.get_by_label("Follow-up").input_value() == "Go on"
+    button(page.locator("#follow-up"), "Send to the builder").click()
+
+    page.wait_for_selector("body:not(.busy)")
+    assert [(each.brief.said, each.budget.tokens) for each in project.events(RunResumed)] == [
+        ("Go on", 90000)
+    ]
+    settle(project, [run], "accepted")
+
+
+def test_what_no_event_announces_shows_within_a_minute(project, board, context):
+    project.script(Turn(usage(1000, 200), envelope()))
+    context.clock.install()
+    inbox, spend = context.new_page(), context.new_page()
+    spend.goto(f"{board.url}spend")
+    project.run()
+    project.configure("jobs = ")
+    inbox.goto(board.url)
+    expect(inbox.get_by_text("No run can start")).to_be_visible()
+    project.configure("")
+
+    context.clock.run_for(61_000)
+
+    expect(inbox.get_by_label("Request", exact=True)).to_be_visible()
+    expect(spend.get_by_text("In 1 run")).to_be_visible()

@@ -159,6 +159,47 @@ def test_a_run_outlives_the_server(project, board):
     settle(project, [run], "accepted")
 
 
+def test_a_merge_is_shown_as_under_way_only_while_its_process_lives(project, board):
+    hold, held = project.outside / "hold", project.outside / "held"
+    project.pipeline(BUILD, f'name = "check"\nrun = "while test -e {hold}; do touch {held}; sleep 0.1; done"')
+    run = project.run()["id"]
+    project.repo.commit({"moved": ""})
+    hold.touch()
+    merge = project.start("merge", run)
+    wait_until(held.exists)
+    during = board.get(f"runs/{run}").text
+
+    merge.kill()
+    merge.wait()
+    hold.unlink()
+
+    after = board.get(f"runs/{run}").text
+    assert 'id="merging"' not in after and "cut short" in after and 'data-do="merge"' in after
+    assert 'id="merging"' in during and 'data-do="merge"' not in during
+    assert len({re.search('data-mark="(.*?)"', page)[1] for page in (during, after)}) == 2
+
+
+def test_the_clock_of_a_run_goes_on_while_its_agent_is_silent(project, board):
+    project.script(Turn(hang()))
+    run = board.do("start", text="Do it", pipeline="test").json()["started"]
+    project.wait_for(PromptSent)
+
+    def times():
+        page = board.get(f"runs/{run}").text
+        return re.search(r'data-mark="(.*?)".*<dt>Time</dt><dd>(.*?)<', page, re.S).groups()
+
+    seen = {}
+    wait_until(lambda: (now := times()) and seen.setdefault(*now) != now[1], every=0.3)
+
+
+def test_a_run_without_an_agent_offers_no_comments(project, board):
+    project.pipeline('name = "format"\nrun = "echo a > a.txt"')
+
+    page = board.get(f"runs/{project.run()['id']}").text
+
+    assert 'data-path="a.txt"' in page and 'data-do="follow-up"' not in page
+
+
 def test_a_damaged_run_and_a_broken_configuration_are_shown_as_such(project, board):
     damaged, sound = project.run()["id"], project.run()["id"]
     with closing(apsw.Connection(str(project.history.repository.store.database))) as database:
