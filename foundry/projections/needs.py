@@ -26,7 +26,8 @@ def need_of(run: RunSummary) -> Need:
         return "answer" if run.pending else "queued" if run.status == "queued" else "live"
     if run.merged or run.discarded or (run.worktree_removed and (run.complete or run.commit)):
         return "nothing"
-    if not run.complete or run.merge_fault or run.publish_detail:
+    # Without `--pr` or a pull request, a run that could not be published can still be merged.
+    if not run.complete or run.merge_fault or (run.publish_detail and (run.publishes or run.pull_request)):
         return "repair"
     if pull := run.pull_request:
         if pull.state == "open" and pull.head == run.commit:

@@ -229,6 +229,7 @@ def test_the_inbox_follows_each_run_from_need_to_need(project):
     with Inbox(project.history) as inbox:
         assert needs(inbox) == {}
         first, second = project.run()["id"], project.run()["id"]
+        assert "no remote" in project.foundry("pr", first, exits=2).stderr
         assert needs(inbox) == {"merge": [second, first]}
         assert (needs(inbox, limit=1), inbox.listing(1).left_out) == ({"merge": [second]}, 1)
 
