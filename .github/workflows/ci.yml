@@ -65,4 +65,5 @@ jobs:
         with:
           go-version: "1.26"
           cache: false
+      - run: sudo apt-get install --yes git-crypt git-annex
       - run: make test-runners

@@ -128,7 +128,8 @@ def test_a_queued_contest_has_one_slot_and_a_chain_goes_on_from_its_winner(proje
     ],
 )
 def test_a_mistake_starts_no_attempt(project, arguments, words):
-    said = project.foundry("run", "Do it", "-p", "prompt", *arguments, exits=2).stderr
+    pipeline = () if "-p" in arguments else ("-p", "prompt")
+    said = project.foundry("run", "Do it", *pipeline, *arguments, exits=2).stderr
 
     assert words in said and not project.history.count()
 
