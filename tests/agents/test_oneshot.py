@@ -35,7 +35,7 @@ def test_a_writer_writes_with_a_warning(droid_project):
 
 
 def test_an_unlisted_custom_model_is_refused(droid_project):
-    run = droid_project.run(*ONESHOT, "--model", "custom:Mine", pipeline="scout", status="failed")
+    run = droid_project.run(*ONESHOT[:2], "--model", "custom:Mine", pipeline="scout", status="failed")
 
     assert "Invalid model: custom:Mine" in run["outcome_detail"]
     assert droid_project.model.requests == []
