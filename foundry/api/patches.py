@@ -46,11 +46,8 @@ class Patches:
 
     def _marked_generated(self, paths: list[str]) -> dict[str, bool]:
         """By the attributes of the user's checkout, so that an agent cannot fold its own work away."""
-        asked = "".join(f"{path}\0" for path in paths).encode()
         try:
-            told = self._git.run("check-attr", "-z", "--stdin", "linguist-generated", stdin=asked)
+            values = self._git.attribute("linguist-generated", paths)
         except GitError:
             return {}
-        fields = told.decode(errors="replace").split("\0")
-        values = zip(fields[::3], fields[2::3], strict=False)
-        return {path: value in ("set", "true") for path, value in values if value != "unspecified"}
+        return {path: value in ("set", "true") for path, value in values.items() if value != "unspecified"}

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from foundry.api.describing import markdown_for
 from foundry.api.history import History
 from foundry.api.owners import await_release
-from foundry.config.branches import slug_of
+from foundry.config.branches import branch_name, slug_of
 from foundry.config.catalog import load_catalog
 from foundry.config.schema import ForgeSettings
 from foundry.errors import ForgeError, FoundryError, GitError, UsageError, describe
@@ -215,7 +215,7 @@ class Publisher:
         readable = (
             f"foundry/{slug_of(self.markdown.mask(self.spec.request[:2000]))}-{self.id.removeprefix('run_')}"
         )
-        branch = readable if own == f"foundry/{self.id}" else own
+        branch = readable if own == branch_name(None, self.id) else own
         return Route(connection.remote, connection.base, connection.push_remote, branch)
 
     def _push(self, route: Route, commit: str) -> None:

@@ -289,14 +289,7 @@ class Sync(Publisher):
 def sync_all(forges: Forges, runs: Sequence[str], driving: Driving, follows: bool) -> list[RunSummary]:
     """One run's error does not stop the others."""
     syncs = [Sync(forges, run, driving, forges.settings.repairs if follows else None) for run in runs]
-    errors = follow(forges, syncs) if follows else {}
-    for sync in () if follows else syncs:
-        try:
-            sync.once()
-        except FoundryError as error:
-            if isinstance(error, Stopped):
-                raise
-            errors[sync.id] = error
+    errors = follow(forges, syncs) if follows else _each_once(syncs)
     if len(runs) == 1 and isinstance(only := errors.get(runs[0]), UsageError):
         raise only
     summaries = map(forges.history.summary, runs)
@@ -304,6 +297,18 @@ def sync_all(forges: Forges, runs: Sequence[str], driving: Driving, follows: boo
         replace(each, publish_detail=describe(errors[each.id])) if each.id in errors else each
         for each in summaries
     ]
+
+
+def _each_once(syncs: Sequence[Sync]) -> dict[str, FoundryError]:
+    errors: dict[str, FoundryError] = {}
+    for sync in syncs:
+        try:
+            sync.once()
+        except Stopped:
+            raise
+        except FoundryError as error:
+            errors[sync.id] = error
+    return errors
 
 
 def follow(
@@ -324,9 +329,9 @@ def follow(
         counted = forges.counted
         try:
             wait_s = 0 if sync.once() else wait_s
+        except Stopped:
+            raise
         except FoundryError as error:
-            if isinstance(error, Stopped):
-                raise
             if not isinstance(error, ForgeError) or error.wait_s is None:
                 errors[sync.id] = error
                 if due:

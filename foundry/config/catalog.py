@@ -72,7 +72,7 @@ class Catalog:
 
     def package_of(self, entry: Entry) -> str:
         """The folder that the file's commands and patterns start from."""
-        return self.settings.package.folder if self.settings.package and entry.source == "package" else ""
+        return self.settings.package_folder if entry.source == "package" else ""
 
     def entries(self, kind: Kind) -> list[Entry]:
         return sorted(self.files[kind].values(), key=lambda entry: entry.name)

@@ -193,6 +193,11 @@ class Settings(Value, frozen=True):
     beside: tuple[str, ...] = ()
     package: Package | None = None
 
+    @property
+    def package_folder(self) -> str:
+        """Empty for a run that is about the whole repository."""
+        return self.package.folder if self.package else ""
+
 
 class Plan(Value, frozen=True):
     """A pipeline with everything that it names looked up.

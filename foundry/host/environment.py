@@ -65,7 +65,7 @@ class CommandEnvironment:
     def _prepare(self) -> dict[str, str]:
         settings, checkout = self._spec.plan.settings, Path(self._spec.place.checkout)
         self.own_folders += link_neighbours(self.git.real, checkout, settings)
-        package = settings.package.folder if settings.package else ""
+        package = settings.package_folder
         return run_environment(self._inherited, checkout, self.path, self._private, self.git.scratch, package)
 
     def write_context(self, results: Results) -> None:

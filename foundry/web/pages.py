@@ -60,14 +60,15 @@ class Pages:
         with self._runs.using(run_id) as run:
             is_known = request.query_params.get("refresh") == run.version
             moved_on = replace(run.summary, duration_ms=run.summary.worked_ms(now_ms()))
+            revision = revision_of(run.trace)
             return self._page(
                 request,
                 "run-page.html",
                 mark,
                 **report.context_of(moved_on, run.trace, {}),
                 watched=run_id,
-                revision=revision_of(run.trace),
-                merge_is_open=revision_of(run.trace) == run.trace.seq_of(MergeRequested),
+                revision=revision,
+                merge_is_open=revision == run.trace.seq_of(MergeRequested),
                 # A merge that begins or ends during the read has its process on one side of it.
                 is_driven=was_driven or self._inbox.is_driven(run_id),
                 version=run.version,

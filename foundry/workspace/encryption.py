@@ -59,6 +59,4 @@ def _is_plain(git: Git, path: str, blob: str) -> bool:
 
 
 def _among(git: Git, paths: Iterable[str]) -> set[str]:
-    asked = os.fsencode("".join(f"{path}\0" for path in paths))
-    fields = os.fsdecode(git.run("check-attr", "-z", "--stdin", "filter", stdin=asked)).split("\0")
-    return {path for path, name in zip(fields[::3], fields[2::3], strict=False) if re.search(_NAME, name)}
+    return {path for path, name in git.attribute("filter", paths).items() if re.search(_NAME, name)}

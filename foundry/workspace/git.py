@@ -139,6 +139,12 @@ class Git:
         """Git for the submodule at `path`. It fails there rather than fall back on the parent."""
         return replace(self, folder=self.folder / path, git_dir=self.folder / path / ".git", index=None)
 
+    def attribute(self, name: str, paths: Iterable[str]) -> dict[str, str]:
+        """Its value for each path, or "set", "unset" or "unspecified"."""
+        asked = os.fsencode("".join(f"{path}\0" for path in paths))
+        fields = os.fsdecode(self.run("check-attr", "-z", "--stdin", name, stdin=asked)).split("\0")
+        return dict(zip(fields[::3], fields[2::3], strict=False))
+
     def without_index(self) -> "Git":
         """For reading trees. Through the index, git would fetch attributes that a partial clone lacks."""
         return replace(self, index=Path("/nonexistent/index"))
@@ -232,7 +238,7 @@ class Git:
             settings += tuple(f"--config-env={hook}.enabled=FOUNDRY_HOOK_ENABLED" for hook in self._hooks())
         argv = ("git", "-C", str(self.folder), *settings, *arguments)
         spare = self.spare if self.spare and (self.git_dir or self.folder) in self.spare.users else None
-        environment |= spare.variables(_command(arguments)) if spare else {}
+        environment |= spare.variables(command) if spare else {}
         try:
             done = cancellable.run(argv, stdin, environment, self.pass_fds)
         except cancellable.Stopped:
@@ -240,7 +246,7 @@ class Git:
             return subprocess.CompletedProcess(argv, -signal.SIGTERM, b"", reason)
         except FileNotFoundError as error:
             raise UsageError("git was not found on PATH. Install git 2.38 or newer.") from error
-        if spare and spare.writes(_command(arguments)):
+        if spare and spare.writes(command):
             spare.restore()
         return done
 

@@ -95,7 +95,7 @@ def commands(topic: Topic, repository: Repository, catalog: Catalog) -> Finding:
     named = catalog.settings.commands
     # What setup installs is known only once it has run, so with one, only its own programs are judged.
     judged = {"setup": setup} if setup else named
-    package = catalog.settings.package.folder if catalog.settings.package else ""
+    package = catalog.settings.package_folder
     with tempfile.TemporaryDirectory(prefix="foundry-doctor-") as private:
         env = (
             run_environment(os.environ, checkout, checkout, Path(private), package=package) if judged else {}

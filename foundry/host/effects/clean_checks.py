@@ -101,7 +101,7 @@ class Checkouts:
         """The folders of projects that the work touches, and that the base's commands would not cover."""
         if self._other_projects is None:
             self._other_projects = ()
-            package = self._settings.package.folder if self._settings.package else ""
+            package = self._settings.package_folder
             may_matter = package or "test" in root_commands(self._settings).detected
             if may_matter and (changed := await in_thread(self.base_tree.differences, self.work_tree)):
                 work = await self._checkout("work", self.work)

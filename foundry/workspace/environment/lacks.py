@@ -86,7 +86,7 @@ class _Failure:
 
     @cached_property
     def _package(self) -> Path:
-        return Path(self.settings.package.folder if self.settings.package else "")
+        return Path(self.settings.package_folder)
 
     @cached_property
     def _starts(self) -> list[Path]:

@@ -60,7 +60,7 @@ def link_neighbours(git: Git, checkout: Path, settings: Settings) -> list[Path]:
 
 def _copied_by_yarn(checkout: Path, settings: Settings) -> set[Path]:
     """yarn 1 copies a `file:` folder to its cache. Given a link, it copies that, and writes through it."""
-    package = checkout / (settings.package.folder if settings.package else "")
+    package = checkout / settings.package_folder
     locks = {checkout / "yarn.lock", package / "yarn.lock", *package.glob("*/yarn.lock")}
     return {
         Path(os.path.normpath(lock.parent / path))
@@ -149,7 +149,7 @@ def _mentions(git: Git, settings: Settings) -> Iterator[tuple[str, str]]:
     found = git.lookup("--no-literal-pathspecs", *grep, _UPWARD, "--", *files) or ""
     for file, path in re.findall(r"(?s)(.+?)\0([^\n]*)\n?", found):
         yield os.path.dirname(file), path  # noqa: PTH120
-    package = settings.package.folder if settings.package else ""
+    package = settings.package_folder
     for command in filter(None, (settings.setup, *settings.commands.values())):
         for path in re.findall(r"""(?<![\w./])(?:\.\./)+[^\s"'`,;:()<>&|]+""", command_line(command)):
             yield from (("", path), (package, path))

@@ -92,7 +92,7 @@ def _merge(git: Git, ours: str, theirs: str) -> MergedTree:
     merged, entries = git.merge_trees(ours, theirs), []
     ancestor = git.lookup("merge-base", ours, theirs) if merged.conflicts else None
     for path in merged.conflicts:
-        if not git.text("check-attr", "filter", "--", path).endswith((": unspecified", ": unset")):
+        if git.attribute("filter", [path])[path] not in ("unspecified", "unset"):
             mine, other = (diffs.read(git, side, path) for side in (ours, theirs))
             old = (ancestor and diffs.read(git, ancestor, path)) or b""
             if mine is not None and other is not None and (text := _merge_text(git, mine, old, other)):
