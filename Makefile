@@ -8,7 +8,7 @@ NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11; do \
 	$$name $(NEW_ENOUGH) 2>/dev/null && echo $$name && exit; done; echo python3)
 
-.PHONY: bench help demo test test-agents test-browser test-crashes test-forge test-gits test-runners test-wheel lint pictures
+.PHONY: bench help demo test test-agents test-browser test-crashes test-fleet test-forge test-gits test-runners test-wheel lint pictures
 # Two pips must not write to one virtualenv at once.
 .NOTPARALLEL:
 
@@ -20,6 +20,7 @@ help:
 	@echo 'make test-agents  five real agents against a scripted model (Linux x86-64; see README.md)'
 	@echo 'make test-browser the board and the HTML report in Chromium, which must be on PATH'
 	@echo 'make test-crashes cut a run after every event, then send KILLS=200 SIGKILLs at random'
+	@echo 'make test-fleet   a batch on three workers, with a real Temporal server'
 	@echo 'make test-forge   issues and pull requests, on a real Gitea and a mock of GitHub'
 	@echo 'make test-gits    the layouts and settings of git, on the oldest git and on a new one'
 	@echo 'make test-runners eight real test runners, with the corpus of shortcuts and honest changes'
@@ -33,7 +34,7 @@ test: $(VENV)/.installed-test
 	$(BIN)/python -m pytest -n auto $(ARGS)
 
 test-agents: $(VENV)/.installed-test
-	$(BIN)/python tests/agents/install.py
+	$(BIN)/python -m tests.agents.install
 	tests/agents/loopback-only $(BIN)/python -m pytest -n auto tests/agents $(ARGS)
 
 test-browser: $(VENV)/.installed-test $(VENV)/.installed-browser
@@ -42,6 +43,10 @@ test-browser: $(VENV)/.installed-test $(VENV)/.installed-browser
 KILLS ?= 200
 test-crashes: $(VENV)/.installed-test
 	CRASH_EVERY=1 CRASH_KILLS=$(KILLS) $(BIN)/python -m pytest -n auto tests/crashes $(ARGS)
+
+test-fleet: $(VENV)/.installed-test $(VENV)/.installed-fleet
+	$(BIN)/python -m tests.fleet.install
+	$(BIN)/python -m pytest -n 4 tests/fleet $(ARGS)
 
 test-forge: $(VENV)/.installed-test $(VENV)/.installed-browser $(VENV)/.installed-forge
 	$(BIN)/python -m tests.forge.install
@@ -62,8 +67,9 @@ test-wheel: $(VENV)/.installed-build
 pictures: $(VENV)/.installed-pictures
 	$(BIN)/python .ci/pictures.py
 
-bench: $(VENV)/.installed-bench $(VENV)/.installed-forge
-	$(BIN)/python tests/agents/install.py
+bench: $(VENV)/.installed-bench $(VENV)/.installed-fleet $(VENV)/.installed-forge
+	$(BIN)/python -m tests.fleet.install
+	$(BIN)/python -m tests.agents.install
 	$(BIN)/python -m tests.forge.install
 	$(BIN)/python -m benchmarks $(ARGS)
 

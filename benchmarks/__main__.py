@@ -30,16 +30,17 @@ BENCHMARKS = {
     "queue": "queueing.long_queue",
     "board": "board.in_a_browser",
     "forge": "forge.following",
+    "fleet": "fleet.batch",
     "proof-size": "proof_size.large_suite",
     "history": "history.benchmark.real_releases",
 }
-DEFAULT = [name for name in BENCHMARKS if name not in ("proof-size", "history")]
+DEFAULT = [name for name in BENCHMARKS if name not in ("fleet", "proof-size", "history")]
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
-        "names", nargs="*", metavar="NAME", help=f"{', '.join(BENCHMARKS)} (default: all but the last two)"
+        "names", nargs="*", metavar="NAME", help=f"{', '.join(BENCHMARKS)} (default: all but the last three)"
     )
     parser.add_argument("--rounds", type=int, default=7, metavar="N", help="samples per median (default: 7)")
     history = parser.add_argument_group("history")

@@ -29,7 +29,7 @@ REPLY = "The scripted reply"
 def one_turn(box: Sandbox, rounds: int) -> Iterator[Row]:
     droid = AGENTS["droid"]
     if sys.platform != "linux" or not droid.program.exists():
-        raise Unavailable("it needs Linux, and the droid that `python tests/agents/install.py` installs.")
+        raise Unavailable("it needs Linux, and the droid that `python -m tests.agents.install` installs.")
     inside = (sys.executable, "-m", __name__, droid.program, str(rounds))
     samples = box.process(ROOT / "tests/agents/loopback-only", *inside, cwd=ROOT).stdout
     runs, bare, imports = json.loads(samples)

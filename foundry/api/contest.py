@@ -7,10 +7,9 @@ from foundry.actors.messages import Begin
 from foundry.api.follower import POLL_S
 from foundry.api.history import History
 from foundry.api.launch import Driver, Launch, Order, Publishing
-from foundry.api.owners import await_release
+from foundry.api.owners import await_release, holding
 from foundry.api.planning import Flags, plan_rival
-from foundry.api.resuming import plan_again, worktree_of
-from foundry.errors import FoundryError
+from foundry.api.resuming import is_untouched, plan_again
 from foundry.events.phase import PhaseStarted
 from foundry.events.queue import RunDequeued
 from foundry.events.run import (
@@ -158,20 +157,8 @@ class ContestLaunch:
                     self._open(run, DiscardRequested())
 
     def _is_untouched(self, run: str) -> bool:
-        """Whether its worktree and branch are as it left them, and nobody else has either in hand."""
-        self._await_release(run)
-        if (lock := locks.claim(self._history.repository.store.lock_file(run))) is None:
-            return False
-        try:
-            state = self._state(run)
-            worktree, left = worktree_of(self._history.repository, state), state.work.checkpoint
-            worktree.require_ours(branch_too=True)
-            now = worktree.snapshot()
-            return (now.tree, now.head) == (left.tree, left.head)
-        except FoundryError:
-            return False
-        finally:
-            lock.release()
+        with holding(self._history.repository.store, run) as is_held:
+            return is_held and is_untouched(self._history.repository, self._state(run))
 
     def _state(self, run: str) -> Run:
         return replay(self._history.events(run)).run
@@ -183,19 +170,14 @@ class ContestLaunch:
             if self._history.has(each.id)
         }
 
-    def _await_release(self, run: str) -> None:
-        """A sweep or a notifier may still have it."""
-        store = self._history.repository.store
-        with store.open_log() as log:
-            await_release(store, log, run)
-
     def _open(self, run: str, opening: Opening) -> None:
         if not self._ending:
             self._launch(self._state(run).spec, opening).drive()
 
     def _launch(self, spec: RunSpec, opening: Opening) -> Launch:
-        own = self._own
-        self._await_release(spec.id)
+        own, store = self._own, self._history.repository.store
+        with store.open_log() as log:
+            await_release(store, log, spec.id)  # A sweep or a notifier may still have it.
         order = Order(spec, Begin(spec.id, opening, own.order.begin.embedded))
         self._launches.append(launch := Launch(self._history, order, own.gates, own.env))
         if self._ending:

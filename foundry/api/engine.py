@@ -1,5 +1,6 @@
 """Starting and steering a repository's runs."""
 
+import dataclasses
 import os
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -28,17 +29,18 @@ from foundry.api.planning import (
     for_review,
     plan_fork,
     plan_run,
+    plan_untrusted,
     twin_of,
     with_task,
 )
-from foundry.api.resuming import plan_repair, plan_resume, sandbox_today, worktree_of
+from foundry.api.resuming import plan_merge, plan_repair, plan_resume, worktree_of
 from foundry.config import DEFAULT_PIPELINE
 from foundry.config.catalog import load_catalog
 from foundry.config.request import Task
 from foundry.config.validation import Where, parse_duration
 from foundry.errors import UsageError
 from foundry.events.record import Record
-from foundry.events.run import DiscardRequested, MergeRequested, RunResumed, RunStarted
+from foundry.events.run import DiscardRequested, RunResumed, RunStarted
 from foundry.events.spec import RunSpec
 from foundry.host.loop import Host
 from foundry.projections.documents import Cleaning, Requeued, RunSummary
@@ -52,6 +54,7 @@ from foundry.system.threads import in_thread
 from foundry.workspace.gates import BUILTIN_GATES, GateFunction
 
 if TYPE_CHECKING:
+    from foundry.api.importing import Imported
     from foundry.api.publishing import Forges
 
 
@@ -117,6 +120,19 @@ class Foundry(History):
             spec = for_review(spec)
         return self._job(spec, RunStarted(spec), position=0)
 
+    def prepare_untrusted(
+        self, request: str, *, base: str, pipeline: str = DEFAULT_PIPELINE, folder: str = ""
+    ) -> Job:
+        """Resolves another machine's request, as if it were made in `folder` of a checkout of `base`.
+
+        The run stays in the sandbox whatever that commit's configuration says, asks nobody, and never merges.
+        """
+        if Path(folder).is_absolute() or ".." in Path(folder).parts or not folder.isprintable():
+            raise UsageError(f"{folder!r} is no folder inside the repository.")
+        repository = dataclasses.replace(self.repository, folder=folder)
+        spec = plan_untrusted(repository, self.gate_names, request, pipeline, base, Flags(self._env))
+        return self._job(spec, RunStarted(spec), position=0)
+
     def prepare_resume(
         self,
         run: str,
@@ -175,8 +191,8 @@ class Foundry(History):
 
         With `commit`, the full id of the one that was reviewed, it lands only if its branch is still there.
         """
-        spec = self._settled(run, needs_branch=False).spec
-        return self._job(spec, MergeRequested(sandbox_today(self.repository, spec), commit))
+        state = self._settled(run, needs_branch=False)
+        return self._job(state.spec, plan_merge(self.repository, state, commit))
 
     def prepare_discard(self, run: str) -> Job:
         """Readies the removal of a run's worktree and branch. The summary's `saved_as` keeps the work."""
@@ -220,7 +236,7 @@ class Foundry(History):
             raise UsageError("Give a list with at least one request to queue.")
         tasks, store = list(map(_as_task, requests)), self.repository.store
         first = self.prepare(tasks[0].request, **choices).spec
-        template = load_catalog(self.repository.checkout, self.repository.folder).branch
+        template = self.repository.catalog().branch
         specs = [first, *(twin_of(first, task.request, store, template) for task in tasks[1:])]
         specs = list(map(with_task, specs, tasks))
         self.repository.require_room_for(*(spec.place.branch for spec in specs[1:]))
@@ -268,9 +284,7 @@ class Foundry(History):
         from foundry.forge.issues import tasks_of
 
         with self._forges() as forges, self._log() as log:
-            target = self.repository.base(
-                load_catalog(self.repository.checkout, self.repository.folder).base
-            ).target
+            target = self.repository.base(self.repository.catalog().base).target
             return tasks_of(forges.to(target), numbers, label, log.issues(), tell)
 
     def publish(self, run: str) -> RunSummary:
@@ -314,6 +328,23 @@ class Foundry(History):
             for each in summaries
             if each.has_worktree and each.pull_request and each.pull_request.state == "open"
         ]
+
+    def export_run(self, run: str) -> bytes:
+        """A run that has ended, with its commits, for `import_run` in another clone."""
+        from foundry.api.exporting import export_run  # No run needs it, and it would slow every start.
+
+        run_id = self.find(run)
+        self.sweep()
+        return export_run(self.repository, run_id, self._env)
+
+    def import_run(self, export: bytes, *, name: str = "the export", onto: str | None = None) -> "Imported":
+        """Verifies an export, and gives the run a branch and a worktree here. Messages call it `name`.
+
+        It is to land `onto` that branch, by default the namesake of the one that it started from.
+        """
+        from foundry.api.importing import import_run  # The same.
+
+        return import_run(self, export, name, onto)
 
     async def follow_async(self, run: str, after: int = 0) -> AsyncGenerator[Record, None]:
         """`follow` for trio. The log is read on a thread, so the loop never waits for it."""
@@ -391,8 +422,8 @@ class Foundry(History):
         return report
 
     def _resuming(self, state: Run, resumed: RunResumed, *, takes_over: bool = False) -> Job:
-        position = state.position if refusal(state, resumed) else evolve(state, resumed).position
-        return self._job(state.spec, resumed, position, takes_over=takes_over)
+        state = state if refusal(state, resumed) else evolve(state, resumed)
+        return self._job(state.spec, resumed, state.position, takes_over=takes_over)
 
     def _job(
         self, spec: RunSpec, opening: Opening, position: int | None = None, *, takes_over: bool = False

@@ -13,7 +13,7 @@ from foundry.events.log import Log
 from foundry.events.run import RunEnding, RunFinished, RunOwned
 from foundry.events.store import Store
 from foundry.rules.machines import replay
-from foundry.system.locks import is_held
+from foundry.system.locks import claim, is_held
 from foundry.system.process import pids
 
 POLL_S = 0.05
@@ -37,6 +37,19 @@ def await_release(store: Store, log: Log, run_id: str) -> None:
         return owner is not None and not letting_go
 
     _wait(settled, RELEASE_PATIENCE_S)
+
+
+@contextlib.contextmanager
+def holding(store: Store, run_id: str) -> Iterator[bool]:
+    """Holds the lock of a run that has ended, which needs no actor. False if some process has the run."""
+    with store.open_log() as log:
+        await_release(store, log, run_id)
+    lock = claim(store.lock_file(run_id))
+    try:
+        yield lock is not None
+    finally:
+        if lock:
+            lock.release()
 
 
 def kill_runs(store: Store, log: Log, run_ids: Collection[str], ending: RunEnding = KILL) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import tempfile
 from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,11 +12,12 @@ from msgspec.structs import replace
 
 from foundry.config.branches import branch_name
 from foundry.config.catalog import Catalog, load_catalog
+from foundry.config.phases import COMMAND_GATE
 from foundry.config.request import Task, check_request, clean_text
 from foundry.config.resolve import override, resolve
 from foundry.errors import UsageError
 from foundry.events.record import Record
-from foundry.events.run import RunStarted
+from foundry.events.run import RunImported, RunStarted
 from foundry.events.spec import (
     Budget,
     Contest,
@@ -25,14 +27,17 @@ from foundry.events.spec import (
     Rival,
     RunSpec,
     Sandbox,
+    Settings,
 )
 from foundry.events.store import Store
-from foundry.rules.fork import checkpoints_of, fork_at
+from foundry.rules.fork import checkpoints_of, fork_at, with_nothing_checked
 from foundry.rules.machines import replay
 from foundry.rules.run import Run, actors_of, evolve
 from foundry.system.desktop import in_ci
 from foundry.workspace import attachments
 from foundry.workspace.agent_files import ignored_agent_files
+from foundry.workspace.gates import BUILTIN_GATES
+from foundry.workspace.git import Git
 from foundry.workspace.repository import Repository
 from foundry.workspace.sandbox import choose
 
@@ -98,9 +103,7 @@ def check_flags(repository: Repository, flags: Flags) -> None:
     flags.budget(Budget())
     attachments.examine(flags.attach)
     if flags.harness or flags.model:
-        override(
-            Plan("", ()), load_catalog(repository.checkout, repository.folder), flags.harness, flags.model
-        )
+        override(Plan("", ()), repository.catalog(), flags.harness, flags.model)
 
 
 def new_run_id() -> str:
@@ -129,13 +132,12 @@ def plan_run(
     attempts: Sequence[Attempt],
 ) -> RunSpec:
     """The run is the first of `attempts`, and a contest if there are more."""
-    run_id, own, catalog = new_run_id(), attempts[0], load_catalog(repository.checkout, repository.folder)
+    run_id, own, catalog = new_run_id(), attempts[0], repository.catalog()
     branch = branch_name(catalog.branch, run_id, request)
     # These only wait for git, so they overlap with each other and with reading the pipeline.
     with ThreadPoolExecutor() as threads:
         placing = threads.submit(repository.place, run_id, base or catalog.base, catalog.worktrees, branch)
         looking = threads.submit(repository.start_warnings)
-        listing = threads.submit(ignored_agent_files, repository.checkout, repository.folder)
         try:
             plan = resolve(catalog, pipeline, gates=gates, harness=own.harness, model=own.model)
         finally:
@@ -146,24 +148,75 @@ def plan_run(
             f"This run would be about the package {package.folder}, but {place.base.ref} has no such folder. "
             "Commit it, or start from the top of the checkout."
         )
-    sandbox = sandbox_for(repository, place, plan.settings.sandbox)
+    settings = local_settings(repository, place, plan.settings)
+    assert settings.sandbox
     spec = RunSpec(
         id=run_id,
         request=check_request(request),
-        plan=plan,
+        plan=replace(plan, settings=settings),
         place=place,
         interactive=flags.interactive,
-        warnings=(*looking.result(), *sandbox.warnings),
+        warnings=(*looking.result(), *settings.sandbox.warnings),
         attachments=attachments.examine(flags.attach),
-    ).with_settings(
-        budget=flags.budget(plan.settings.budget),
-        # The user's patterns come last, so that a `!` can leave one out.
-        copy=(*listing.result(), *plan.settings.copy),
-        sandbox=sandbox,
-        provider_wait_s=flags.provider_wait_s(catalog),
-    )
+    ).with_settings(budget=flags.budget(settings.budget), provider_wait_s=flags.provider_wait_s(catalog))
     check_budget(evolve(None, RunStarted(spec)))
     return _as_contest(spec, catalog, gates, attempts) if attempts[1:] else spec
+
+
+def plan_untrusted(
+    repository: Repository, gates: Collection[str], request: str, pipeline: str, base: str, flags: Flags
+) -> RunSpec:
+    """By the configuration that `base` holds, whatever is checked out."""
+    run_id, commit = new_run_id(), repository.base(base).commit
+    with tempfile.TemporaryDirectory(prefix="foundry-base-") as folder:
+        tree = Path(folder).resolve() / "tree"
+        tree.mkdir()
+        git = Git(tree, git_dir=repository.store.root.parent, index=tree.with_name("index"))
+        git.run("read-tree", "--reset", "-u", commit)
+        try:
+            catalog = load_catalog(repository.checkout, repository.folder, untrusted=tree)
+            plan = resolve(catalog, pipeline, gates=gates)
+        except UsageError as error:
+            raise UsageError(str(error).replace(f"{tree}/", f"{commit[:10]}:")) from error
+    place = repository.place(run_id, commit, catalog.worktrees, branch_name(catalog.branch, run_id, request))
+    settings = local_settings(repository, place, plan.settings)
+    plan = replace(plan, phases=tuple(replace(each, sandbox=True) for each in plan.phases), settings=settings)
+    spec = RunSpec(run_id, check_request(request), plan, place, interactive=False, untrusted=True)
+    spec = spec.with_settings(merge="never", provider_wait_s=flags.provider_wait_s(catalog))
+    check_budget(evolve(None, RunStarted(spec)))
+    return spec
+
+
+def local_settings(repository: Repository, place: Place, configured: Settings) -> Settings:
+    """With what only this machine can say."""
+    # The user's patterns come last, so that a `!` can leave one out.
+    copy = (*ignored_agent_files(repository.checkout, place.folder), *configured.copy)
+    return replace(configured, copy=copy, sandbox=sandbox_for(repository, place, configured.sandbox))
+
+
+def local_plan(repository: Repository, imported: RunSpec) -> Plan:
+    """What its pipeline's name means here. A job checks that its own gates are registered."""
+    gates = {*BUILTIN_GATES, COMMAND_GATE, *imported.plan.gates_from(0)}
+    try:
+        catalog = load_catalog(repository.checkout, imported.place.folder)
+        plan = resolve(catalog, imported.plan.pipeline, gates=gates)
+    except UsageError as error:
+        raise UsageError(f"{imported.id} was imported, so it needs its pipeline here: {error}") from error
+    return replace(plan, settings=local_settings(repository, imported.place, plan.settings))
+
+
+def require_same_phases(imported: RunSpec, plan: Plan, count: int | None = None) -> None:
+    """The first `count`, or all. What they run may differ."""
+    theirs, ours = (
+        [(each.name, type(each), each.group, each.optional, getattr(each, "agent", None)) for each in phases]
+        for phases in (imported.plan.phases, plan.phases)
+    )
+    if theirs[:count] != ours[:count]:
+        raise UsageError(
+            f"{imported.id} was imported, and the pipeline {plan.pipeline} has other phases or agents here "
+            f"than it had there ({', '.join(each.name for each in imported.plan.phases)}). "
+            "Make them the same, or fork the run from a phase before the difference."
+        )
 
 
 def _as_contest(
@@ -223,9 +276,15 @@ def plan_fork(
     run_id, catalog = run_id or new_run_id(), load_catalog(repository.checkout, parent.spec.place.folder)
     branch = branch_name(catalog.branch, run_id, parent.spec.request)
     place = repository.place(run_id, base.commit, catalog.worktrees, branch)
+    plan, budget = parent.spec.plan, parent.account.budget
+    if is_imported := any(isinstance(each.event, RunImported) for each in records):
+        base = replace(base, ref=parent.spec.place.base.ref, target=parent.spec.place.base.target)
+    if parent.is_foreign:
+        plan = local_plan(repository, parent.spec)
+        require_same_phases(parent.spec, plan, len(fork.inherited) + 1)
+        budget = plan.settings.budget
     place = replace(place, base=base, folder=parent.spec.place.folder)
-    plan = override(parent.spec.plan, catalog, flags.harness, flags.model)
-    budget = flags.budget(parent.account.budget)
+    plan, budget = override(plan, catalog, flags.harness, flags.model), flags.budget(budget)
     # Today's prices cover the models that the parent had none for, and under a dollar budget all of them.
     today = catalog.settings.prices
     sandbox = sandbox_for(repository, place, catalog.settings.sandbox)
@@ -248,7 +307,7 @@ def plan_fork(
         provider_wait_s=flags.provider_wait_s(catalog),
     )
     check_budget(evolve(None, RunStarted(spec)))
-    return spec
+    return with_nothing_checked(spec) if is_imported else spec
 
 
 def plan_rival(

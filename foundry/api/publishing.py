@@ -10,9 +10,8 @@ from msgspec.structs import replace
 
 from foundry.api.describing import markdown_for
 from foundry.api.history import History
-from foundry.api.owners import await_release
+from foundry.api.owners import holding
 from foundry.config.branches import branch_name, slug_of
-from foundry.config.catalog import load_catalog
 from foundry.config.schema import ForgeSettings
 from foundry.errors import ForgeError, FoundryError, GitError, UsageError, describe
 from foundry.events.forge import BranchPushed, Published, PublishRefused, Pull, Route
@@ -24,7 +23,6 @@ from foundry.forge.protocol import Description
 from foundry.rules import publication
 from foundry.rules.machines import replay
 from foundry.rules.run import SUPERVISOR, Run
-from foundry.system import locks
 from foundry.system.clock import now_ms
 from foundry.text import counted
 from foundry.views.markdown import Markdown
@@ -52,7 +50,7 @@ class Forges:
 
     @cached_property
     def settings(self) -> ForgeSettings:
-        return load_catalog(self.history.repository.checkout, self.history.repository.folder).forge
+        return self.history.repository.catalog().forge
 
     @property
     def counted(self) -> int:
@@ -129,17 +127,11 @@ class Publisher:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        with self.store.open_log() as log:
-            await_release(self.store, log, self.id)
-        lock = locks.claim(self.store.lock_file(self.id))
-        try:
+        with holding(self.store, self.id) as is_held:
             self.refresh()
-            if lock is None or self.run.finish is None:
+            if not (is_held and self.run.finish):
                 raise ForgeError(f"{self.id} has not ended. Try again when it has.", wait_s=0)
             yield
-        finally:
-            if lock:
-                lock.release()
 
     def record(self, *events: AnyEvent) -> None:
         """Only while `locked`."""

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from foundry.api.planning import Flags, check_budget, limits
 from foundry.api.resuming import plan_again, worktree_of
-from foundry.config.catalog import load_catalog
 from foundry.config.schema import MAX_JOBS
 from foundry.errors import FoundryError, UsageError, describe
 from foundry.events.log import Log
@@ -90,6 +89,12 @@ def total_of(tokens: int | None, usd: float | None) -> Budget:
     return limits(tokens, usd, "total", Budget())
 
 
+def check_jobs(given: int | None) -> int | None:
+    if given is not None and not 0 < given <= MAX_JOBS:
+        raise UsageError(f"-j takes the number of runs at a time, from 1 to {MAX_JOBS}, not {given}.")
+    return given
+
+
 def _raised(state: QueueState, terms: RunQueued, given: Budget) -> Budget:
     """A token total takes the place of a dollar total that cannot be measured."""
     is_blind = given.tokens and terms.total.usd and state.spend_of(terms.batch).unpriced
@@ -132,12 +137,8 @@ def _has_lost(repository: Repository, log: Log, run: Run) -> bool:
 
 def _jobs(repository: Repository, log: Log, given: int | None) -> int:
     """While runs are waiting, the queue keeps the number that it has."""
-    if given is not None and not 0 < given <= MAX_JOBS:
-        raise UsageError(f"-j takes the number of runs at a time, from 1 to {MAX_JOBS}, not {given}.")
     waiting = log.queued()
-    return given or (
-        waiting[-1].terms.jobs if waiting else load_catalog(repository.checkout, repository.folder).jobs
-    )
+    return check_jobs(given) or (waiting[-1].terms.jobs if waiting else repository.catalog().jobs)
 
 
 def _require_builtin_gates(spec: RunSpec) -> None:

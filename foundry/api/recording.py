@@ -32,7 +32,7 @@ class Recording:
     def load(cls, path: str | os.PathLike[str]) -> "Recording":
         """The export at `path`. If it is damaged further on, the events before that can still be had."""
         try:
-            return cls(read_export(path))
+            return cls(read_export(path).records)
         except Damage as damage:
             if not damage.before:
                 raise

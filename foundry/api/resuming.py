@@ -4,17 +4,17 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from foundry.api.planning import Flags, check_budget, sandbox_for
+from foundry.api.planning import Flags, check_budget, local_plan, require_same_phases, sandbox_for
 from foundry.config.catalog import Catalog, load_catalog
 from foundry.config.request import clean_text
 from foundry.config.resolve import override
-from foundry.errors import UsageError
+from foundry.errors import FoundryError, UsageError
 from foundry.events.log import Log
 from foundry.events.queue import RunDequeued
-from foundry.events.run import Merged, MergeRefused, RunResumed
+from foundry.events.run import Merged, MergeRefused, MergeRequested, RunResumed
 from foundry.events.spec import AgentPhase, Base, Plan, ProofSettings, RunSpec, Sandbox
 from foundry.events.store import Store
-from foundry.events.values import COMPLETE, Brief
+from foundry.events.values import COMPLETE, Brief, Checkpoint
 from foundry.queue.state import QueueState
 from foundry.rules.machines import replay
 from foundry.rules.run import Run, evolve, has_begun, shortfall, was_stopped
@@ -95,14 +95,24 @@ def plan_dequeue(store: Store, log: Log, run: Run) -> RunDequeued:
     return RunDequeued(base, sandbox_today(repository, run.spec))
 
 
+def plan_merge(repository: Repository, run: Run, only: str | None) -> MergeRequested:
+    plan = local_plan(repository, run.spec) if run.is_foreign else None
+    return MergeRequested(sandbox_today(repository, run.spec), only, plan)
+
+
 def sandbox_today(repository: Repository, spec: RunSpec) -> Sandbox:
     catalog = _readable_catalog(repository, spec)
     return sandbox_for(repository, spec.place, (catalog or spec.plan).settings.sandbox)
 
 
 def _resumed(repository: Repository, run: Run, flags: Flags) -> RunResumed:
-    plan, budget = run.spec.plan, flags.budget(run.account.budget)
-    is_needed = budget.usd or flags.harness or flags.model
+    plan, budget = run.spec.plan, run.account.budget
+    if run.is_foreign:
+        plan = local_plan(repository, run.spec)
+        require_same_phases(run.spec, plan)
+        budget = plan.settings.budget
+    budget = flags.budget(budget)
+    is_needed = budget.usd or flags.harness or flags.model or run.is_foreign
     catalog = (
         load_catalog(repository.checkout, run.spec.place.folder)
         if is_needed
@@ -119,6 +129,7 @@ def _resumed(repository: Repository, run: Run, flags: Flags) -> RunResumed:
         provider_wait_s=flags.provider_wait_s(catalog) if catalog else None,
         agents={name: agent for name, agent in agents.items() if agent != plan.agents[name]},
         attachments=attachments.examine(flags.attach, run.spec.attachments),
+        plan=plan if run.is_foreign else None,
     )
 
 
@@ -191,6 +202,19 @@ def _lags_the_forge(git: Git, log: Log, run: str, base: Base) -> bool:
 def worktree_of(repository: Repository, run: Run) -> Worktree:
     spec, store = run.spec, repository.store
     return Worktree(place_today(spec.place, store), spec.plan.settings, store, spec.id)
+
+
+def is_untouched(repository: Repository, run: Run, left: Checkpoint | None = None) -> bool:
+    """Whether nobody has changed its worktree or branch since they were `left`, by default by the run."""
+    worktree, left = worktree_of(repository, run), left or run.work.checkpoint
+    try:
+        worktree.require_ours(branch_too=True)
+        if worktree.is_present():
+            now = worktree.snapshot()
+            return (now.tree, now.head) == (left.tree, left.head)
+        return Git(repository.checkout).commit_of(f"refs/heads/{run.spec.place.branch}") in (None, left.head)
+    except FoundryError:
+        return False
 
 
 def _readable_catalog(repository: Repository, spec: RunSpec) -> Catalog | None:

@@ -3,13 +3,13 @@
 Each imports what it needs when it runs, so that `list`, `show` and `--help` never load the engine.
 """
 
-from collections import Counter
 from typing import Any
 
 import click
 
 from foundry import __version__
-from foundry.cli.commands import init, merge, pr, queue, replay, run, show, watch, web
+from foundry.cli import options
+from foundry.cli.commands import export, fleet, init, merge, pr, queue, replay, run, show, watch, web
 from foundry.cli.output import exit_code_for, say
 from foundry.errors import FoundryError, describe
 
@@ -18,10 +18,11 @@ _SECTIONS = {
     "Run": (run.run, queue.queue, watch.watch, run.resume, run.fork, watch.answer, watch.kill),
     "Look": (web.web, show.list_runs, show.show, show.compare, show.cost, replay.replay, replay.dump),
     "Finish": (merge.merge, pr.pr, merge.discard, merge.clean),
+    "Use other machines": (fleet.fleet, export.export, export.import_run),
 }
 
 
-class _Main(click.Group):
+class _Main(options.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -35,31 +36,12 @@ class _Main(click.Group):
         except KeyboardInterrupt:
             ctx.exit(130)
 
-    def resolve_command(
-        self, ctx: click.Context, args: list[str]
-    ) -> tuple[str | None, click.Command | None, list[str]]:
-        name, command, arguments = super().resolve_command(ctx, args)
-        if command and not ctx.resilient_parsing:
-            _refuse_repeats(click.Context(command, ctx, name, resilient_parsing=True), arguments)
-        return name, command, arguments
-
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, commands in _SECTIONS.items():
             with formatter.section(title):
                 formatter.write_dl(
                     [(f"{c.name:8}", c.get_short_help_str(formatter.width - 12)) for c in commands]
                 )
-
-
-def _refuse_repeats(ctx: click.Context, arguments: list[str]) -> None:
-    """Of an option that takes one value, click would silently keep the last."""
-    _, _, given = ctx.command.make_parser(ctx).parse_args(list(arguments))
-    for option, times in Counter(given).items():
-        if times > 1 and isinstance(option, click.Option) and not (option.multiple or option.is_flag):
-            raise click.UsageError(
-                f"{option.get_error_hint(ctx)} takes one value, and was given {times} times. Give it once.",
-                ctx,
-            )
 
 
 @click.group(

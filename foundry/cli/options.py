@@ -1,5 +1,6 @@
 """Arguments and options that several commands share."""
 
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -27,8 +28,45 @@ no_input = click.option(
     callback=lambda _, __, given: not given,
     help="Answer every question with no.",
 )
+base = click.option(
+    "--base", metavar="REF", help="Start from REF.  [default: the branch that is checked out]"
+)
+pipeline = click.option(
+    "-p",
+    "--pipeline",
+    metavar="NAME",
+    default=DEFAULT_PIPELINE,
+    show_default=True,
+    shell_complete=completion.pipelines,
+    help="The pipeline.",
+)
+messages = click.option(
+    "-m", "--message", "texts", metavar="TEXT", multiple=True, help="Add this request. Repeatable."
+)
+jobs = click.option("-j", "--jobs", type=int, metavar="N", help="Run N at a time.  [default: `jobs`, or 2]")
 ISSUE = click.IntRange(1, 2**31 - 1)
 run_argument = partial(click.argument, "run", shell_complete=completion.runs)
+
+
+class Group(click.Group):
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, arguments = super().resolve_command(ctx, args)
+        if command and not ctx.resilient_parsing:
+            _refuse_repeats(click.Context(command, ctx, name, resilient_parsing=True), arguments)
+        return name, command, arguments
+
+
+def _refuse_repeats(ctx: click.Context, arguments: list[str]) -> None:
+    """Of an option that takes one value, click would silently keep the last."""
+    _, _, given = ctx.command.make_parser(ctx).parse_args(list(arguments))
+    for option, times in Counter(given).items():
+        if times > 1 and isinstance(option, click.Option) and not (option.multiple or option.is_flag):
+            raise click.UsageError(
+                f"{option.get_error_hint(ctx)} takes one value, and was given {times} times. Give it once.",
+                ctx,
+            )
 
 
 def budgets(command: F) -> F:
@@ -70,18 +108,8 @@ def planning(command: F) -> F:
         attach,
         model,
         harness,
-        click.option(
-            "--base", metavar="REF", help="Start from REF.  [default: the branch that is checked out]"
-        ),
-        click.option(
-            "-p",
-            "--pipeline",
-            metavar="NAME",
-            default=DEFAULT_PIPELINE,
-            show_default=True,
-            shell_complete=completion.pipelines,
-            help="The pipeline.",
-        ),
+        base,
+        pipeline,
     ):
         command = option(command)
     return command

@@ -13,7 +13,7 @@ import platformdirs
 from foundry.config.detect import Project, detect_project
 from foundry.config.layers import Layers
 from foundry.config.packages import PROJECT_FOLDER, find_package, with_package
-from foundry.config.schema import AgentFile, ForgeSettings, PipelineFile
+from foundry.config.schema import AgentFile, FleetTable, ForgeSettings, PipelineFile
 from foundry.config.validation import Where, read_file
 from foundry.errors import UsageError
 from foundry.events.spec import Harness, Settings
@@ -62,6 +62,7 @@ class Catalog:
     provider_wait_s: float | None
     jobs: int
     forge: ForgeSettings
+    fleet: FleetTable
     settings: Settings
     harness: Harness
     harnesses: dict[str, Harness]
@@ -78,24 +79,27 @@ class Catalog:
         return sorted(self.files[kind].values(), key=lambda entry: entry.name)
 
 
-def load_catalog(checkout: Path | None, started_in: str = "") -> Catalog:
-    """Without a checkout there is no project layer, and nothing is detected."""
+def load_catalog(checkout: Path | None, started_in: str = "", *, untrusted: Path | None = None) -> Catalog:
+    """Without a checkout there is no project layer, and nothing is detected.
+
+    An `untrusted` tree is read in the checkout's place. It cannot loosen the sandbox, which it then requires.
+    """
+    tree, trusted = untrusted or checkout, untrusted is None
     folders: dict[Source, Path] = {"builtin": BUILTINS, "user": platformdirs.user_config_path("foundry")}
-    if checkout:
-        folders["project"] = checkout / PROJECT_FOLDER
-    package = find_package(checkout, started_in) if checkout else ""
-    if checkout and package:
-        folders["package"] = checkout / package / PROJECT_FOLDER
-    layers = Layers()
+    if tree:
+        folders["project"] = tree / PROJECT_FOLDER
+    package = find_package(tree, started_in) if tree else ""
+    if tree and package:
+        folders["package"] = tree / package / PROJECT_FOLDER
+    layers = Layers(values={} if trusted else {"sandbox": "require"})
     for source, folder in folders.items():
         if CONFIG_FILE in _names_in(folder):
-            layers.add(
-                folder / CONFIG_FILE, package if source == "package" else "", is_users=source == "user"
-            )
-    project = detect_project(checkout) if checkout else Project()
+            is_users, own = source == "user", package if source == "package" else ""
+            layers.add(folder / CONFIG_FILE, own, is_users=is_users, trusted=trusted or is_users)
+    project = detect_project(tree) if tree else Project()
     settings = layers.settings(setup=project.setup, test=project.test)
-    if checkout and package:
-        settings = with_package(settings, checkout, package, layers.of_package)
+    if tree and package:
+        settings = with_package(settings, tree, package, layers.of_package)
     source_of = {folder: source for source, folder in folders.items()}
     return Catalog(
         base=layers.values.get("base"),
@@ -105,6 +109,7 @@ def load_catalog(checkout: Path | None, started_in: str = "") -> Catalog:
         provider_wait_s=layers.values.get("provider_wait"),
         jobs=layers.values.get("jobs", DEFAULT_JOBS),
         forge=layers.forge,
+        fleet=FleetTable(**layers.fleet),
         settings=settings,
         harness=layers.harness(),
         harnesses=layers.harnesses,

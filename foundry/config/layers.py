@@ -13,6 +13,7 @@ from foundry.config.installed import default_harness
 from foundry.config.packages import path_in, patterns_in, run_in
 from foundry.config.schema import (
     ConfigFile,
+    FleetTable,
     ForgeSettings,
     ForgeTable,
     HarnessTable,
@@ -46,6 +47,8 @@ from foundry.events.spec import (
 from foundry.events.values import Command
 
 _PLAIN_SETTINGS = ("merge", "autonomy", "allow", "protected", "copy", "beside", "envelope_retries")
+# These reach outside the sandbox, so on a worker only its owner may set them.
+_OWNERS_KEYS = ("sandbox", "writable", "pass_env", "worktrees", "beside")
 _DURATIONS = {
     "idle_timeout": parse_timeout,
     "answer_timeout": parse_timeout,
@@ -69,15 +72,18 @@ class Layers:
     prices: dict[str, Price] = field(default_factory=dict)
     notify: dict[str, Any] = field(default_factory=dict)
     proof: dict[str, Any] = field(default_factory=dict)
+    fleet: dict[str, Any] = field(default_factory=dict)
     writable: list[str] = field(default_factory=list)
     models: dict[str, str] = field(default_factory=dict)
     files: dict[tuple[str, str], Path] = field(default_factory=dict)
     forge: ForgeSettings = field(default_factory=ForgeSettings)
     of_package: dict[Detectable, Command] = field(default_factory=dict)
 
-    def add(self, path: Path, package: str = "", *, is_users: bool = False) -> None:
+    def add(self, path: Path, package: str = "", *, is_users: bool = False, trusted: bool = True) -> None:
         """The commands, paths and patterns of a `package`'s file start from its folder."""
         file, where = read_file(path, ConfigFile), Where(str(path))
+        if not trusted:
+            file = replace(file, notify={}, **dict.fromkeys(_OWNERS_KEYS))
         _check_values(file, where)
         if file.pass_env is not None and not is_users:
             raise (where / "pass_env").mistake(
@@ -137,6 +143,8 @@ class Layers:
         if notify.command is not None:
             notifier = _optional_command(notify.command, where / "notify" / "command")
             self.notify["command"] = notifier and run_in(package, notifier)
+        read_table(file.fleet, FleetTable, where / "fleet")
+        self.fleet |= file.fleet
         proof = read_table(file.proof, ProofTable, where / "proof")
         self.proof |= {key: getattr(proof, key) for key in file.proof}
         if proof.junit and (proof.junit.startswith("/") or ".." in proof.junit.split("/")):

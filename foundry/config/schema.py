@@ -57,6 +57,7 @@ class ConfigFile(Struct):
     notify: dict[str, Any] = {}
     proof: dict[str, Any] = {}
     forge: dict[str, Any] = {}
+    fleet: dict[str, Any] = {}
 
 
 class HarnessTable(Struct):
@@ -105,6 +106,11 @@ class ForgeSettings(Struct, frozen=True):
     remote: str | None = None
     poll_s: float = 15
     repairs: int = 5
+
+
+class FleetTable(Struct):
+    remote: Name | None = None
+    queue: Name | None = None
 
 
 class AgentFile(Struct):

@@ -18,7 +18,7 @@ from foundry.errors import LogError
 from foundry.events.integrity import Integrity, damage_at
 from foundry.events.queue import RunQueued, RunWoken
 from foundry.events.record import AnyEvent, Record, tag_of
-from foundry.events.run import OWNER_GONE, Merged, QuestionAnswered, RunEnding, RunFinished
+from foundry.events.run import OWNER_GONE, Merged, QuestionAnswered, RunEnding, RunFinished, RunImported
 from foundry.events.upcast import Upcaster
 
 E = TypeVar("E", RunQueued, RunFinished)
@@ -56,8 +56,8 @@ FROM (SELECT run AS name, type AS turn, max(seq) FROM events WHERE {_LIFECYCLE} 
 JOIN events ON run = name AND seq = (SELECT max(seq) FROM events WHERE run = name)
 WHERE turn != 'run_finished'
 """
-_APPEND = "INSERT INTO events (run, seq, at, actor, type, payload) VALUES (?, ?, ?, ?, ?, ?)"
-_MUST_LAST = (RunFinished, Merged)
+_ROW = "INTO events (run, seq, at, actor, type, payload) VALUES (?, ?, ?, ?, ?, ?)"
+_MUST_LAST = (RunFinished, Merged, RunImported)
 _SHARED_MEMORY_BYTES = 32768
 
 # What another process may ask a run's owner to record: a kill, an answer, or the end of a pause.
@@ -103,10 +103,11 @@ class Log:
         with self._guarded():
             self._db.close()
 
-    def append(self, records: Sequence[Record]) -> None:
+    def append(self, records: Sequence[Record], *, replacing: bool = False) -> None:
         """Stores all of `records` or none. A finish or a merge is on disk when this returns.
 
         An event that could not be read back is its maker's bug, so it raises msgspec's error, no `LogError`.
+        `replacing` is for an import, which takes the place of the mark that an earlier one has left.
         """
         rows, must_last = [], False
         for record in records:
@@ -119,7 +120,7 @@ class Log:
             return
         run = records[0].run
         try:
-            self._write(_APPEND, *rows, sync=must_last)
+            self._write(f"{'REPLACE' if replacing else 'INSERT'} {_ROW}", *rows, sync=must_last)
         except _DiskFull:
             # A sweep that cannot even begin says nothing of why the run's owner stopped.
             if run in self._appended_to:

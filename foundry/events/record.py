@@ -8,6 +8,7 @@ from foundry.events.values import Event, Value
 AnyEvent = (
     run.RunStarted
     | run.RunResumed
+    | run.RunImported
     | run.RunOwned
     | run.RunEnding
     | run.RunHalted

@@ -10,10 +10,13 @@ from foundry.events.spec import (
     Base,
     Budget,
     Occasion,
+    Place,
+    Plan,
     Price,
     ProofSettings,
     RunSpec,
     Sandbox,
+    Settings,
 )
 from foundry.events.values import Brief, Cause, Change, Checkpoint, Event, Observation, Outcome, Value
 
@@ -36,6 +39,7 @@ class RunResumed(Event, frozen=True, tag="run_resumed"):
     `prices` add to the plan's, for earlier spend too, and `attachments` to the run's. `proof` is given to a
     run that began without one. `sandbox` and `provider_wait_s` are as they are configured now. `agents` and
     `base` take the place of those that the run had. `answers` names what it takes up from a pull request.
+    An imported run gets the `plan` that its pipeline has here.
     """
 
     budget: Budget
@@ -50,8 +54,10 @@ class RunResumed(Event, frozen=True, tag="run_resumed"):
     attachments: tuple[Attachment, ...] = ()
     base: Base | None = None
     answers: tuple[str, ...] = ()
+    plan: Plan | None = None
 
     def applied_to(self, spec: RunSpec) -> RunSpec:
+        spec = replace(spec, plan=self.plan or spec.plan)
         settings, said = spec.plan.settings, self.brief.said if self.brief else ""
         wait_s = settings.provider_wait_s if self.provider_wait_s is None else self.provider_wait_s
         spec = spec.on(self.base).with_settings(
@@ -63,6 +69,24 @@ class RunResumed(Event, frozen=True, tag="run_resumed"):
             attachments=spec.attachments + self.attachments,
             follow_ups=spec.follow_ups + (said,) * bool(said),
         )
+
+
+class RunImported(Event, frozen=True, tag="run_imported"):
+    """The events before this one were recorded in another repository.
+
+    Here the run has `place` and `settings`, and its files are in `folder`. `checkpoint` is its last, less any
+    file that held a secret, and `worktree` is what its worktree here began with.
+    """
+
+    place: Place
+    settings: Settings
+    folder: str
+    checkpoint: Checkpoint
+    worktree: Checkpoint | None
+
+    def applied_to(self, spec: RunSpec) -> RunSpec:
+        plan = replace(spec.plan, settings=self.settings)
+        return replace(spec, place=self.place, plan=plan, contest=None, publish=False, untrusted=False)
 
 
 class RunOwned(Observation, frozen=True, tag="run_owned"):
@@ -163,10 +187,14 @@ class CheckQueued(Observation, frozen=True, tag="check_queued"):
 
 
 class MergeRequested(Event, frozen=True, tag="merge_requested"):
-    """A person asked to land a run, perhaps `only` as that commit. `sandbox` is as it is configured now."""
+    """A person asked to land a run, perhaps `only` as that commit. `sandbox` is as it is configured now.
+
+    Imported work must first pass the checks of the `plan` that its pipeline has here.
+    """
 
     sandbox: Sandbox | None = None
     only: str | None = None
+    plan: Plan | None = None
 
 
 class MergeProgressed(Observation, frozen=True, tag="merge_progressed"):

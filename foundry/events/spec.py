@@ -351,7 +351,7 @@ class RunSpec(Value, frozen=True):
     """`interactive` is false under --no-input or CI, where every question is an immediate no.
 
     `follow_ups` are what a person has added to the request since. With `publish`, finished work goes to a
-    pull request.
+    pull request. An `untrusted` run is another machine's request, and nothing of it leaves the sandbox.
     """
 
     id: str
@@ -366,6 +366,7 @@ class RunSpec(Value, frozen=True):
     contest: Contest | None = None
     issue: IssueLink | None = None
     publish: bool = False
+    untrusted: bool = False
 
     def with_settings(self, **changes: object) -> "RunSpec":
         return replace(self, plan=replace(self.plan, settings=replace(self.plan.settings, **changes)))

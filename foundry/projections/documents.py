@@ -93,7 +93,7 @@ class RunSummary(Value, frozen=True):
 
     `publish_detail` says why the `pull_request` could not be opened, updated or followed. `builder` is the
     phase that does the work, whose `model` and `harness` these are. `next` is the command to type, or None
-    if the run needs nothing.
+    if the run needs nothing. An `imported` run began in another repository.
     """
 
     id: str = ""
@@ -153,6 +153,7 @@ class RunSummary(Value, frozen=True):
     harness: str | None = None
     next: str | None = None
     sessions: tuple[SessionSummary, ...] = ()
+    imported: bool = False
 
     @property
     def live(self) -> bool:

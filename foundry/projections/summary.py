@@ -88,7 +88,7 @@ def summary_of(trace: Trace) -> RunSummary:
     )
     for add in (_with_work, _with_failure, _with_rivals, _with_pull_request, _with_builder, _with_sessions):
         summary = add(summary, trace)
-    return _with_commands(summary)
+    return _with_commands(_as_imported(summary, trace))
 
 
 def _status(trace: Trace) -> RunStatus:
@@ -254,7 +254,7 @@ def _with_pull_request(summary: RunSummary, trace: Trace) -> RunSummary:
     published, seen = trace.latest(forge.Published), trace.latest(forge.PullRequestSeen)
     latest = seen if trace.seq_of(forge.PullRequestSeen) > trace.seq_of(forge.Published) else published
     refused = trace.latest(forge.PublishRefused)
-    overtaken = max(trace.seq_of(forge.Published), trace.seq_of(run.RunResumed), trace.seq_of(run.Merged))
+    overtaken = trace.seq_of(forge.Published, run.RunResumed, run.RunImported, run.Merged)
     is_stale = trace.seq_of(forge.PublishRefused) < overtaken
     return replace(
         summary,
@@ -287,6 +287,26 @@ def _with_sessions(summary: RunSummary, trace: Trace) -> RunSummary:
     # In the pipeline's order, since the members of a group open theirs in any.
     sessions.sort(key=lambda each: [trace.spec.plan.position(name) for name in each.phases[:1]])
     return replace(summary, sessions=tuple(sessions))
+
+
+def _as_imported(summary: RunSummary, trace: Trace) -> RunSummary:
+    """Its files are in its folder here, and a pull request from before is the other repository's."""
+    if (imported := trace.latest(run.RunImported)) is None:
+        return summary
+
+    def here(path: str) -> str:
+        _, is_the_runs, inside = path.partition(f"/runs/{summary.id}/")
+        return f"{imported.folder}/{inside}" if is_the_runs else ""
+
+    if trace.seq_of(forge.Published) < trace.seq_of(run.RunImported):
+        summary = replace(summary, pull_request=None)
+    return replace(
+        summary,
+        imported=True,
+        failed_output=here(summary.failed_output),
+        plan_files=tuple(map(here, summary.plan_files)),
+        phases=tuple(replace(each, failed_output=here(each.failed_output)) for each in summary.phases),
+    )
 
 
 def _with_commands(summary: RunSummary) -> RunSummary:

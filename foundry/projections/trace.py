@@ -107,9 +107,9 @@ class Trace:
     def latest(self, kind: type[E]) -> E | None:
         return cast(E, self._latest[kind].event) if kind in self._latest else None
 
-    def seq_of(self, kind: type[Event]) -> int:
+    def seq_of(self, *kinds: type[Event]) -> int:
         """That of the latest such event, or 0."""
-        return self._latest[kind].seq if kind in self._latest else 0
+        return max((self._latest[kind].seq for kind in kinds if kind in self._latest), default=0)
 
     def round_of(self, event: Event) -> Round:
         if type(event) is run.ProcessEnded:
@@ -133,12 +133,12 @@ class Trace:
 
     @property
     def is_queued(self) -> bool:
-        return self.seq_of(queue.RunQueued) > max(self.seq_of(queue.RunDequeued), self.seq_of(run.RunEnding))
+        return self.seq_of(queue.RunQueued) > self.seq_of(queue.RunDequeued, run.RunEnding)
 
     @property
     def pause(self) -> queue.RunPaused | None:
         paused = self.seq_of(queue.RunPaused)
-        is_over = self.ending or paused < max(self.seq_of(queue.RunWoken), self.seq_of(run.RunResumed))
+        is_over = self.ending or paused < self.seq_of(queue.RunWoken, run.RunResumed)
         return None if is_over else self.latest(queue.RunPaused)
 
     @property
@@ -206,6 +206,8 @@ class Trace:
                 self._stop_all()
                 self._reopen(event)
                 self._begin(record, event.sandbox)
+            case run.RunImported():
+                self.spec, self.harnesses = event.applied_to(self.spec), {}
             case run.RunEnding():
                 self._ticking = False
                 if not (self.ending and self.ending.status == "killed"):
@@ -517,7 +519,7 @@ _KINDS: dict[_Handler, tuple[type[Event], ...]] = {
     Trace._of_the_run: (
         *(run.RunStarted, run.RunResumed, run.RunEnding, run.RunFinished, run.StepFailed),
         *(run.ActorCrashed, run.Warned, run.WriteRefused, run.Notified, session.FellBack),
-        session.SessionDropped,
+        *(session.SessionDropped, run.RunImported),
     ),
     Trace._of_a_wait: (queue.RunQueued, queue.RunDequeued, queue.RunPausing, queue.RunPaused, queue.RunWoken),
     Trace._of_a_merge: (run.MergeRequested, run.MergeProgressed, run.Merged, run.MergeRefused),

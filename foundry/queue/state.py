@@ -7,7 +7,7 @@ from typing import NamedTuple
 from foundry.errors import LogError
 from foundry.events.log import Log, Queued
 from foundry.events.queue import RunDequeued, RunQueued
-from foundry.events.run import RivalsRanked, RunResumed
+from foundry.events.run import RivalsRanked, RunImported, RunResumed
 from foundry.events.store import Store
 from foundry.events.values import PASSING
 from foundry.projections.documents import RunSummary
@@ -57,7 +57,7 @@ class QueueState:
         """Whether it was the queue that last set the run going, or any attempt of its unranked contest."""
         contest = None if trace.seq_of(RivalsRanked) else trace.spec.contest
         attempts = filter(None, (self.trace(each.id) for each in contest.rivals)) if contest else [trace]
-        return any(each.seq_of(RunDequeued) > each.seq_of(RunResumed) for each in attempts)
+        return any(each.seq_of(RunDequeued) > each.seq_of(RunResumed, RunImported) for each in attempts)
 
     def next_runs(self) -> list[str]:
         """Those that may start now. A paused run that is due to go on has the first claim to a slot."""

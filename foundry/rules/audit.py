@@ -144,6 +144,8 @@ def _not_the_supervisors(run: Run, event: AnyEvent) -> str | None:
             return None
         case queue.RunQueued() if not run.ending and not run.worktree_ready:
             return None
+        case runs.RunImported() if run.finish:
+            return None
         case queue.RunDequeued():
             return supervisor.refusal(run, event)
         case _ if isinstance(event, supervisor.Opening):

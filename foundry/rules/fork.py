@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from foundry.errors import UsageError
 from foundry.events.phase import PhaseStarted
 from foundry.events.record import Record
 from foundry.events.spec import AgentPhase, Base, Fork, Inherited, RunSpec
 from foundry.events.values import Checkpoint
 from foundry.rules.machines import deliver
-from foundry.rules.work import Work
+from foundry.rules.work import Work, start, with_all_checks_due
 
 
 def fork_at(records: Sequence[Record], phase: str, note: str = "") -> tuple[Fork, Base]:
@@ -35,6 +37,13 @@ def fork_at(records: Sequence[Record], phase: str, note: str = "") -> tuple[Fork
     return Fork(
         spec.id, phase, starts[phase], inherited, note, work.checks_due, work.findings
     ), work.spec.place.base
+
+
+def with_nothing_checked(spec: RunSpec) -> RunSpec:
+    """For the fork of an imported run, whose checks ran elsewhere."""
+    assert spec.fork
+    work = with_all_checks_due(start(spec))
+    return replace(spec, fork=replace(spec.fork, checks_due=work.checks_due, findings=work.findings))
 
 
 def checkpoints_of(fork: Fork) -> set[Checkpoint]:

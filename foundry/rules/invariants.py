@@ -3,7 +3,7 @@
 Each takes the machines before an event, and says how the event breaks its rule, if it does.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from foundry.events import phase as phases
 from foundry.events import run as runs
@@ -17,7 +17,7 @@ from foundry.rules import proof
 from foundry.rules.machines import Machines
 from foundry.rules.phase import Attempt, Round
 from foundry.rules.run import Run, declined
-from foundry.rules.work import is_declined
+from foundry.rules.work import checks_in, is_declined
 
 _DECIDES_TO_GO_ON = (
     phases.PhaseStarted,
@@ -27,7 +27,7 @@ _DECIDES_TO_GO_ON = (
     runs.MergeRequested,
 )
 _MAY_FOLLOW_A_FINISH = (
-    *(Observation, runs.RunResumed, runs.DiscardRequested, runs.WorktreeRemoved),
+    *(Observation, runs.RunResumed, runs.RunImported, runs.DiscardRequested, runs.WorktreeRemoved),
     *(runs.MergeRequested, runs.Merged, runs.MergeRefused),
     *(runs.TrialRequested, runs.RivalsTried, runs.RivalsRanked),
 )
@@ -117,6 +117,8 @@ class OnlyCheckedContentLands:
             due = {check.name for check in run.spec.fork.checks_due} if run.spec.fork else set()
             self._passed_on = {each.phase: tree for each in inherited if each.phase not in due}
         match event:
+            case runs.RunImported():
+                self._passed_on = {}
             case runs.RunResumed(base=Base()) if run.rounds:
                 # The tests vouch for content on one base only.
                 self._passed_on = {
@@ -134,7 +136,7 @@ class OnlyCheckedContentLands:
                         return f"content was committed on which {check.name} had not passed"
             case runs.MergeProgressed():
                 self._merge_checks = self._merge_checks + 1 if event.stage == "checking" else 0
-            case runs.Merged(combined=True) if self._merge_checks < len(_named_checks(run)):
+            case runs.Merged(combined=True) if self._merge_checks < len(_checks_at_merge(run)):
                 return "a combined result landed before the checks had run on it"
         return None
 
@@ -149,6 +151,11 @@ class OnlyCheckedContentLands:
 
 def _is_proof(run: Run, name: str) -> bool:
     return any(check.name == name and proof.is_proven(run.spec, check) for check in _named_checks(run))
+
+
+def _checks_at_merge(run: Run) -> Sequence[CommandPhase]:
+    plan = run.merge_request.plan
+    return checks_in(plan.phases) if plan and run.is_foreign else _named_checks(run)
 
 
 def _named_checks(run: Run) -> list[CommandPhase]:

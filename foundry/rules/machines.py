@@ -49,6 +49,8 @@ def deliver(before: Run | None, event: AnyEvent) -> tuple[Run, Mail]:
         mail.append((run.rounds[event.round].actor, _round_assignment(before, run, event)))
     elif type(event) is phases.TurnRequested:
         mail.append((run.rounds[event.round].droid, _turn_assignment(before, run, event)))
+    elif type(event) is runs.RunImported:
+        mail += [(name, event) for name in run.droids]
     if run.conditions is not before.conditions:
         mail += [(name, run.conditions) for name in (*(each.actor for each in run.running), *run.droids)]
     return run, mail

@@ -190,7 +190,7 @@ def _resumed(round: Round, given: RoundAssignment) -> Round:
         round = replace(round, command=None)
     if round.verdict and round.verdict.outcome in ("unjudged", "base_red"):
         round = replace(round, verdict=None)
-    round = replace(round, work=given.work, conditions=given.conditions, loop=given.loop)
+    round = replace(round, phase=given.phase, work=given.work, conditions=given.conditions, loop=given.loop)
     return replace(round, attempt=attempt, deaths=Deaths(), dropped_after=0, question=None, finish=None)
 
 

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from foundry.events import forge
 from foundry.events.forge import Check, CheckState, Comment, Pull, PullRequest, Route
 from foundry.events.record import Record
-from foundry.events.run import RunResumed
+from foundry.events.run import RunImported, RunResumed
 from foundry.events.values import COMPLETE, Brief, Value
 from foundry.rules import proof
 from foundry.rules.prompts import MAX_EVIDENCE_CHARS, bounded
@@ -54,6 +54,8 @@ def publication_of(records: Iterable[Record]) -> Publication:
                 state = replace(state, pull_request=event.pull_request)
             case forge.RepairReported():
                 state = replace(state, unreported=None)
+            case RunImported():
+                state = Publication()
             case RunResumed(answers=()):
                 state = replace(state, refusal="")
             case RunResumed():

@@ -6,6 +6,7 @@
 - Every ending takes one path: `RunEnding`, the supervisor's halt, the wind-down, and `RunFinished`.
 - A pause halts and winds down by that same path, and then waits in place of the finish.
 - A run that has ended can be reopened. A follow-up or a repair is handed to a phase, as feedback is.
+- No command of an imported run is ever run. It merges or goes on only with a plan that was resolved here.
 - A child actor that crashes is rebuilt. Its second crash fails the run, and after its third it is lost.
 """
 
@@ -21,7 +22,7 @@ from foundry.events import run as runs
 from foundry.events import session as sessions
 from foundry.events.proof import TestsJudged, TestsRun
 from foundry.events.record import AnyEvent, tag_of
-from foundry.events.spec import DEFAULT_RETRIES, AgentPhase, Phase, RunSpec, Sandbox
+from foundry.events.spec import DEFAULT_RETRIES, AgentPhase, Phase, Plan, RunSpec, Sandbox
 from foundry.events.values import COMPLETE, Brief, Checkpoint, Outcome, Value
 from foundry.rules import commands, commit, pause, proof, steps
 from foundry.rules import work as work_rules
@@ -115,8 +116,10 @@ class Run(Value, frozen=True):
     merge: runs.Merged | runs.MergeRefused | None = None
     # What is left to do after the finish.
     pending: Literal["merge", "automatic merge", "discard", "removal", "trial"] | None = None
-    # The one commit that the pending merge may land, if a person has named it.
-    only: str | None = None
+    # The latest, which a pending "merge" carries out.
+    merge_request: runs.MergeRequested = runs.MergeRequested()
+    # Its plan is still that of the repository that it was imported from.
+    is_foreign: bool = False
     removed: bool = False
     discarded: bool = False
 
@@ -264,10 +267,10 @@ def _apply(run: Run, event: AnyEvent) -> Run:  # noqa: C901 (a flat table, with 
             return replace(run, announcements=(Announce(event.status),))
         case runs.RunResumed():
             return _resumed(run, event)
+        case runs.RunImported():
+            return _imported(run, event)
         case runs.MergeRequested():
-            return replace(
-                _with_sandbox(run, event.sandbox), pending="merge", only=event.only, announcements=()
-            )
+            return _asked_to_merge(run, event)
         case runs.Merged():
             return replace(run, merge=event, pending="removal" if run.finish else None)
         case runs.MergeRefused():
@@ -392,6 +395,8 @@ def _resumed(run: Run, event: runs.RunResumed) -> Run:
         run = _with_spec(run, run.spec.with_settings(proof=event.proof))
         work = replace(run.work, commit=CommitProgress()) if run.sealed else run.work
         run = replace(run, work=work_rules.with_unproven_tests_due(work), sealed=False)
+    if event.plan:
+        run = _on_local_plan(run, event.plan)
     account = replace(run.account, budget=event.budget, prices=run.account.prices | event.prices)
     run = replace(
         run, account=account, pauses=Pauses(), queue_state=None, vacancies=0, finish=None, pending=None
@@ -399,6 +404,27 @@ def _resumed(run: Run, event: runs.RunResumed) -> Run:
     return _going_on(
         replace(run, merge=run.merge if isinstance(run.merge, runs.Merged) else None), event.interactive
     )
+
+
+def _imported(run: Run, event: runs.RunImported) -> Run:
+    """Forgets what held only on the other machine."""
+    work = replace(run.work, spec=event.applied_to(run.spec), checkpoint=event.checkpoint)
+    run = replace(run, work=work, is_foreign=True, setup=None, baseline=None, written=(), terms=None)
+    return replace(run, owner=None, processes={}, announcements=(), pending=None, ranking=())
+
+
+def _on_local_plan(run: Run, plan: Plan) -> Run:
+    """It has the same phases. No check vouches for the work until it has passed here."""
+    rounds = {number: actors_of(plan.phase(each.phase.name)) for number, each in run.rounds.items()}
+    work = work_rules.with_all_checks_due(run.work)
+    return replace(run, rounds=rounds, work=work, sealed=False, is_foreign=False)
+
+
+def _asked_to_merge(run: Run, event: runs.MergeRequested) -> Run:
+    if event.plan:
+        # Its phases may differ, and only their checks are wanted.
+        run = _with_spec(run, replace(run.spec, plan=replace(run.spec.plan, settings=event.plan.settings)))
+    return replace(_with_sandbox(run, event.sandbox), pending="merge", merge_request=event, announcements=())
 
 
 def reopens(run: Run, event: runs.RunResumed) -> bool:
@@ -700,11 +726,11 @@ def _wind_down(run: Run, ending: runs.RunEnding) -> Step:
 
 
 def _merge(run: Run) -> steps.Merge:
-    checks = work_rules.passed_checks(run.work)
-    is_asked = run.pending == "merge"
-    return steps.Merge(
-        run.work.checkpoint, checks, run.work.results, not is_asked, run.only if is_asked else None
-    )
+    work, request = run.work, run.merge_request
+    if run.pending != "merge":
+        return steps.Merge(work.checkpoint, work_rules.passed_checks(work), work.results, automatic=True)
+    checks = work_rules.checks_in(request.plan.phases) if request.plan else work_rules.passed_checks(work)
+    return steps.Merge(work.checkpoint, checks, work.results, False, request.only, run.is_foreign)
 
 
 def _written_artifacts(run: Run) -> list[str]:

@@ -2,7 +2,7 @@
 
 - One session serves an agent for the whole run. Each member of a group has its own.
 - It opens at its first turn, and is reloaded if its process has gone. A new conversation takes its place if
-  the provider refuses the old one, or if the harness is changed.
+  the provider refuses the old one, if the harness is changed, or if the run is imported.
 - Each request of the agent is decided here, by the permission policy or by a person.
 - A turn is over when it has ended and its tool calls are closed. The phase then gets the `Reply`.
 """
@@ -12,7 +12,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from foundry.events import session as sessions
-from foundry.events.run import QuestionAnswered, QuestionAsked, RunEnding
+from foundry.events.run import QuestionAnswered, QuestionAsked, RunEnding, RunImported
 from foundry.events.session import AgentAsked, PermissionRequested, RequestDecided, TurnEnded
 from foundry.events.spec import Agent
 from foundry.events.values import Exchange, Usage, Value
@@ -98,6 +98,8 @@ def evolve(session: Session | None, news: News) -> Session:
             return replace(session, fallback=news)
         case sessions.SessionDropped():
             return replace(session, id=None, earlier=(), counted=Usage())
+        case RunImported():
+            return replace(session, id=None, open=False, counted=Usage(), fallback=None)
         case sessions.PromptSent():
             return replace(session, turn=replace(session.turn, sent=True, attached=news.attached))
         case TurnEnded():

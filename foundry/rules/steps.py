@@ -179,13 +179,14 @@ class TryRivals(_Effect, frozen=True):
 
 
 class Merge(_Effect, frozen=True):
-    """Lands the branch. Anything but `accepted` on an unmoved base must first pass `checks`."""
+    """Lands the branch. It must first pass `checks`, unless it was `accepted` here, on an unmoved base."""
 
     accepted: Checkpoint
     checks: tuple[CommandPhase, ...]
     results: Results
     automatic: bool
     only: str | None = None
+    imported: bool = False
 
 
 class RemoveWorktree(_Effect, frozen=True):

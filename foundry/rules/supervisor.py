@@ -58,7 +58,7 @@ def drives_the_queue(opening: Opening | None) -> bool:
 
 def was_cut_short(run: Run) -> bool:
     """Whether it has no verdict yet, and a resume would bring one."""
-    return was_stopped(run) and not refusal(run, RunResumed(run.account.budget, interactive=True))
+    return was_stopped(run) and not refusal(run, RunResumed(run.account.budget, True, plan=run.spec.plan))
 
 
 def refusal(run: Run, opening: Opening) -> str | None:
@@ -68,10 +68,12 @@ def refusal(run: Run, opening: Opening) -> str | None:
         queued = f"{name} is queued. See `foundry queue`, or take it out with `foundry kill {name}`."
         return queued if run.queue_state == "queued" else f"{name} is not queued."
     match opening:
+        case RunResumed(plan=None) | MergeRequested(plan=None) | TrialRequested() if run.is_foreign:
+            return f"{name} was imported, and goes on only with this repository's pipeline."
         case RunResumed() if isinstance(run.merge, Merged):
             # One that was stopped just after it had landed has only its ending left to do.
             merged = f"{name} is merged. Start a new run for what comes next."
-            return merged if reopens(run, opening) else None
+            return merged if run.is_foreign or reopens(run, opening) else None
         case RunResumed() if run.removed and (run.work.is_committed or run.discarded):
             return f"{name} was discarded. To try again from one of its phases, see `foundry fork`."
         case TrialRequested() if status not in COMPLETE or run.removed or not main_check(run.spec):
@@ -84,7 +86,7 @@ def refusal(run: Run, opening: Opening) -> str | None:
             )
         case MergeRequested() if not run.work.is_committed:
             return f"{name} changed nothing, so there is nothing to merge."
-        case MergeRequested() if run.spec.plan.settings.merge == "never":
+        case MergeRequested() if (opening.plan or run.spec.plan).settings.merge == "never":
             return f'{name} ran with merge = "never". Its work is on the branch {run.spec.place.branch}.'
         case MergeRequested() | DiscardRequested() if run.removed:
             return f"{name} has no worktree or branch any more."

@@ -6,7 +6,7 @@ A check vouches for the content that it passed on. When that changes, the check 
 made until it has passed again. The members of a group never change the content.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from msgspec.structs import replace
@@ -171,10 +171,13 @@ def handed_on(work: Work, verdict: phases.PhaseFinished, result: dict[str, Any])
 
 
 def passed_checks(work: Work) -> tuple[CommandPhase, ...]:
-    """The commands of the required phases so far that are safe to run again, those of gates included."""
     passed = set(work.passed)
-    required = (phase for phase in work.spec.plan.phases if phase.name in passed and not phase.optional)
-    return tuple(check for phase in required for check in _checks_of(phase))
+    return checks_in(phase for phase in work.spec.plan.phases if phase.name in passed)
+
+
+def checks_in(phases: Iterable[Phase]) -> tuple[CommandPhase, ...]:
+    """The commands of the required ones that are safe to run again, those of gates included."""
+    return tuple(check for phase in phases if not phase.optional for check in _checks_of(phase))
 
 
 def changed_by_a_phase(work: Work, checkpoint: Checkpoint) -> Work:
@@ -185,6 +188,11 @@ def changed_by_a_phase(work: Work, checkpoint: Checkpoint) -> Work:
 def changed_from_outside(work: Work, checkpoint: Checkpoint) -> Work:
     """A hook or a person made this change, if there is one, so every check is due."""
     return _changed(work, checkpoint, lambda _: True)
+
+
+def with_all_checks_due(work: Work) -> Work:
+    findings = replace(work.findings, verdict=None, judged="")
+    return replace(work, checks_due=passed_checks(work), findings=findings, commit=CommitProgress())
 
 
 def with_unproven_tests_due(work: Work) -> Work:

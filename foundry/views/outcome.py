@@ -135,6 +135,8 @@ def _fact(label: str, value: str) -> str:
 
 def _origin(run: RunSummary) -> list[str]:
     lines = [_fact("Request", text.headline(run.request)), _fact("Pipeline", run.pipeline)]
+    if run.imported:
+        lines.append(_fact("Origin", "imported from another repository"))
     if run.parent:
         lines.append(_fact("Fork of", run.parent))
     if run.issue:

@@ -211,6 +211,8 @@ class Timeline:
                 return Entry("worktree ready", quiet=True)
             case run.ProcessStarted(role="setup"):
                 return Entry(f"setting up the worktree: {as_configured(event.command)}", quiet=True)
+            case run.RunImported():
+                return Entry("imported into this repository")
             case run.MergeRequested():
                 return Entry("a person asked to merge")
             case run.MergeProgressed():

@@ -41,10 +41,11 @@ class Leaks:
         self._names = Masker(secret.value for secret, _ in sure)
         self._held: dict[bytes, bool] = {}
         self._encrypts = encryption.is_used(self._git)
+        self.has_secrets = bool(self._sought or self._encrypts)
 
     def in_tree(self, tree: str, wanted: Callable[[str], bool] = lambda path: True) -> tuple[Leak, ...]:
         """In the names and the content of the `wanted` files that differ from the base."""
-        return tuple(islice(self._in_tree(tree, wanted), MAX_LEAKS)) if self._sought or self._encrypts else ()
+        return tuple(islice(self._in_tree(tree, wanted), MAX_LEAKS)) if self.has_secrets else ()
 
     def in_message(self, message: str, of: str = "the commit message") -> tuple[Leak, ...]:
         data = message.encode(errors="replace")
@@ -58,7 +59,7 @@ class Leaks:
     def in_commits(self, head: str) -> tuple[Leak, ...]:
         """In the run's commits up to `head`. One that a later commit took out is still in the history."""
         base = self._place.base
-        if not (self._sought or self._encrypts) or head == base.commit:
+        if not self.has_secrets or head == base.commit:
             return ()
         known = [base.commit, *([f"refs/heads/{base.target}"] if base.target else [])]
         listing = ("log", "-z", "--format=%H %B", "--ignore-missing", head, "--not", *known, "--")

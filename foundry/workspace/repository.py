@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from msgspec.structs import replace
 
@@ -19,6 +19,9 @@ from foundry.workspace.files import folders_above
 from foundry.workspace.git import Git, locate, tie
 from foundry.workspace.status import read_status
 from foundry.workspace.untracked import is_cache
+
+if TYPE_CHECKING:
+    from foundry.config.catalog import Catalog
 
 # A link in a run's folder to the checkout that it was started from, which may itself be a linked worktree.
 CHECKOUT_LINK = "checkout"
@@ -53,6 +56,12 @@ class Repository:
         if link.is_dir():
             tie(checkout := link.resolve(), common)
         return cls(checkout, store, printable(folder))
+
+    def catalog(self) -> "Catalog":
+        """The configuration as it is now, for a run that starts in `folder`."""
+        from foundry.config.catalog import load_catalog  # It would slow the start of every reader.
+
+        return load_catalog(self.checkout, self.folder)
 
     def place(self, run_id: str, base: str | None, worktrees: str, branch: str) -> Place:
         """Checks that a run can start, and creates nothing."""

@@ -42,7 +42,7 @@ def rig(home, tmp_path_factory):
     installed = {"node": NODE} | {name: package.program for name, package in AGENTS.items()}
     for name, program in installed.items():
         if not program.exists():
-            pytest.fail(f"{program} is missing. Run: python tests/agents/install.py", pytrace=False)
+            pytest.fail(f"{program} is missing. Run: python -m tests.agents.install", pytrace=False)
         (programs / name).symlink_to(program)
     env = {
         "HOME": str(home),

@@ -15,6 +15,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from tests.support import conda
+
 CACHE = Path(os.environ.get("FOUNDRY_AGENT_CACHE") or Path(__file__).parents[2] / ".cache/agents").resolve()
 
 
@@ -76,17 +78,7 @@ def find_node():
     if (node := shutil.which("node")) and is_new_enough(node):
         # A version manager's shim would not work with the tests' own HOME and PATH.
         return subprocess.check_output([node, "--print", "process.execPath"], text=True).strip()
-    if not shutil.which("micromamba"):
-        sys.exit(
-            f"The agents need Node.js {NODE_MAJOR} or newer. Put that on your PATH, or micromamba, "
-            "which then fetches it from conda-forge, and run this again."
-        )
-    prefix = CACHE / f"nodejs-{CONDA_NODE}"
-    shutil.rmtree(prefix, ignore_errors=True)
-    create = ["micromamba", "create", "--yes", "--quiet", "--prefix", prefix, "--channel", "conda-forge"]
-    if subprocess.run([*create, "--override-channels", f"nodejs={CONDA_NODE}"]).returncode:
-        sys.exit(f"micromamba could not install Node.js {CONDA_NODE}.")
-    return prefix / "bin/node"
+    return conda.install(CACHE, f"nodejs={CONDA_NODE}") / "bin/node"
 
 
 @contextmanager

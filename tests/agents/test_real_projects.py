@@ -52,7 +52,7 @@ def project(droid_project):
 
 def check_in(project, download):
     if not download.exists():
-        pytest.fail(f"{download} is missing. Run: python tests/agents/install.py", pytrace=False)
+        pytest.fail(f"{download} is missing. Run: python -m tests.agents.install", pytrace=False)
     generated = shutil.ignore_patterns("PKG-INFO", "*.egg-info")
     project.repo.git("rm", "README.md")
     shutil.copytree(download / "source", project.repo.path, ignore=generated, dirs_exist_ok=True)

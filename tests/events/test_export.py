@@ -14,7 +14,7 @@ LINES = list(write_export(RECORDS))
 
 def read(tmp_path, content):
     (tmp_path / "run.jsonl").write_bytes(content)
-    return read_export(tmp_path / "run.jsonl")
+    return read_export(tmp_path / "run.jsonl").records
 
 
 def test_a_line_is_flat():

@@ -34,7 +34,7 @@ def runs(tmp_path_factory):
     root = tmp_path_factory.mktemp("golden").resolve() / "restored"
     shown = restore(GOLDEN / "release-0.1.0", root)
     stored = {name: History(root / "repo").events(run["id"]) for name, run in shown.items()}
-    return stored | {export.stem: read_export(export) for export in GOLDEN.glob("format-1/*.jsonl")}
+    return stored | {export.stem: read_export(export).records for export in GOLDEN.glob("format-1/*.jsonl")}
 
 
 def address(record):

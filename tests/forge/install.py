@@ -11,10 +11,12 @@ import tarfile
 import tempfile
 from pathlib import Path
 
+from tests.support import conda
+
 CACHE = Path(os.environ.get("FOUNDRY_FORGE_CACHE") or Path(__file__).parents[2] / ".cache/forge").resolve()
 
 PROGRAMS = ("gitea=1.25.5", "actionlint=1.7.12")
-PREFIX = CACHE / "_".join(PROGRAMS).replace("=", "-")
+PREFIX = conda.prefix_of(CACHE, *PROGRAMS)
 GITEA, ACTIONLINT = PREFIX / "bin/gitea", PREFIX / "bin/actionlint"
 # The packages are large, and one file of each is needed.
 OPENAPI, GRAPHQL = CACHE / "openapi-24.0.0.json", CACHE / "graphql-schema-16.0.0.json"
@@ -27,15 +29,6 @@ DESCRIPTIONS = {
 def require(program, source):
     if not shutil.which(program):
         sys.exit(f"These tests need {program}, to fetch from {source}. Put it on your PATH, and try again.")
-
-
-def install_programs():
-    require("micromamba", "conda-forge")
-    shutil.rmtree(PREFIX, ignore_errors=True)
-    create = ["micromamba", "create", "--yes", "--quiet", "--prefix", PREFIX, "--channel", "conda-forge"]
-    if subprocess.run([*create, "--override-channels", *PROGRAMS]).returncode:
-        sys.exit(f"micromamba could not install {', '.join(PROGRAMS)}.")
-    (PREFIX / "whole").touch()
 
 
 def install_description(path, package, member):
@@ -51,8 +44,7 @@ def install_description(path, package, member):
 
 def main():
     CACHE.mkdir(parents=True, exist_ok=True)
-    if not (PREFIX / "whole").exists():
-        install_programs()
+    conda.install(CACHE, *PROGRAMS)
     print(f"{', '.join(PROGRAMS)}: {PREFIX}")
     for path, (package, member) in DESCRIPTIONS.items():
         if not path.exists():

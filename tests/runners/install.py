@@ -12,6 +12,7 @@ import venv
 from pathlib import Path
 
 from tests.agents import install as agents
+from tests.support import conda
 
 CACHE = Path(os.environ.get("FOUNDRY_RUNNER_CACHE") or Path(__file__).parents[2] / ".cache/runners").resolve()
 
@@ -42,17 +43,7 @@ def has(program, option, least):
 
 
 def from_conda(package):
-    if not shutil.which("micromamba"):
-        sys.exit(
-            f"These tests need {package}. Put that on your PATH, or micromamba, "
-            "which then fetches it from conda-forge, and run this again."
-        )
-    prefix = CACHE / package.replace("=", "-")
-    shutil.rmtree(prefix, ignore_errors=True)
-    create = ["micromamba", "create", "--yes", "--quiet", "--prefix", prefix, "--channel", "conda-forge"]
-    if subprocess.run([*create, "--override-channels", package], stdout=sys.stderr).returncode:
-        sys.exit(f"micromamba could not install {package}.")
-    return prefix
+    return conda.install(CACHE, package)
 
 
 def find_node():

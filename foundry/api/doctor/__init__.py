@@ -20,9 +20,7 @@ def diagnose(path: Path) -> list[Finding]:
     repository = foundry.repository if foundry else None
     # The sweep comes first, as in any launch that is not read-only.
     log = _check(Topic("log", "Event log"), project.log, foundry)
-    catalog, no_catalog = _attempt(
-        lambda: load_catalog(repository.checkout, repository.folder) if repository else load_catalog(None)
-    )
+    catalog, no_catalog = _attempt(lambda: repository.catalog() if repository else load_catalog(None))
     if repository:
         found = repo.passes(str(repository.checkout))
     elif isinstance(no_repo, RefusedRepository):

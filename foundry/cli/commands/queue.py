@@ -28,14 +28,12 @@ _FOR_THE_WHOLE_QUEUE = ("jobs", "total_usd", "total_tokens", "as_json")
 )
 @click.argument("files", metavar="[FILE]...", nargs=-1)
 @click.option("-f", "--file", "more_files", multiple=True, hidden=True)
-@click.option(
-    "-m", "--message", "texts", metavar="TEXT", multiple=True, help="Queue this request. Repeatable."
-)
+@options.messages
 @click.option(
     "--issue", "issues", type=options.ISSUE, metavar="N...", multiple=True, help="Queue these issues."
 )
 @click.option("--label", metavar="NAME", help="Queue the open issues with this label that have had no run.")
-@click.option("-j", "--jobs", type=int, metavar="N", help="Run N at a time.  [default: `jobs`, or 2]")
+@options.jobs
 @click.option("--chain", is_flag=True, help="Start each from the work of the one before it.")
 @click.option("--total-usd", type=float, metavar="N", help="Start no more once they have spent N dollars.")
 @click.option("--total-tokens", type=int, metavar="N", help="Start no more once they have spent N tokens.")

@@ -12,7 +12,6 @@ import click
 from foundry.cli import completion, options
 from foundry.cli.output import can_draw, say, say_json
 from foundry.errors import UsageError
-from foundry.text import json_text
 
 if TYPE_CHECKING:
     from foundry.api.recording import Recording
@@ -70,7 +69,7 @@ def dump(projection: str, source: str, at: int | None) -> None:
         return say_json(recording.dump(projection, at))
     # As bytes, since an export is UTF-8 in any locale.
     for line in write_export(recording.stored[:at]):
-        click.echo(json_text(line).encode(), nl=False)
+        click.echo(line, nl=False)
     # Damage is reported last, so that what can be read is there to look into.
     recording.events(at)
     return None

@@ -147,7 +147,7 @@ async def checkouts_for(
     context: RunContext, check: CommandPhase, work: Checkpoint
 ) -> tuple[Checkouts, list[Warned]]:
     """Checks share their checkouts while the content stays the same. A member of a group has its own."""
-    lane, warnings = lane_of(context, check), list[Warned]()
+    lane, warnings = lane_of(check), list[Warned]()
     if lane not in context.checkouts or context.checkouts[lane].work.tree != work.tree:
         warnings = await close_checkouts(context, lane)
         context.checkouts[lane] = Checkouts(context, context.spec.place.base.commit, work, lane)
@@ -162,8 +162,8 @@ async def close_checkouts(context: RunContext, only: str | None = None) -> list[
     return warnings
 
 
-def lane_of(context: RunContext, check: CommandPhase) -> str:
-    return f"{context.spec.plan.position(check.name) + 1}-" if check.group else ""
+def lane_of(check: CommandPhase) -> str:
+    return f"{check.name}-" if check.group else ""
 
 
 async def run_named_command(context: RunContext, effect: RunCheck) -> list[AnyEvent]:
@@ -172,7 +172,7 @@ async def run_named_command(context: RunContext, effect: RunCheck) -> list[AnyEv
     prepared = await checkouts.prepare("work", checkpoint, effect)
     if isinstance(prepared, Ran):
         ran = prepared
-        await close_checkouts(context, lane_of(context, check))
+        await close_checkouts(context, lane_of(check))
     else:
         ran = await checkouts.run(prepared, check, effect.phase, "command")
         if check.group:

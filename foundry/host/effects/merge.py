@@ -53,7 +53,8 @@ async def _land(context: RunContext, effect: Merge, lock: locks.Lock) -> list[An
     accepted = effect.accepted.head
     # The checks passed with these files at hand, so they have yet to pass without.
     left_out = await in_thread(context.worktree.left_out)
-    without = [f"without {listed_paths(left_out)} (not committed)"] if left_out else []
+    unchecked = [f"without {listed_paths(left_out)} (not committed)"] if left_out else []
+    unchecked += ["on this machine"] * effect.imported
     for _ in range(ATTEMPTS):
         base, work = await in_thread(merger.tips)
         if effect.only not in (None, work):
@@ -73,10 +74,10 @@ async def _land(context: RunContext, effect: Merge, lock: locks.Lock) -> list[An
         if combined := result != accepted:
             await context.report(MergeProgressed("combining", merger.target))
         warnings = []
-        if combined or left_out:
+        if combined or unchecked:
             # Checks can take long, so what would refuse the result afterwards is looked for first too.
             await in_thread(merger.require_room, base, result, effect.automatic)
-            subject = ", ".join(["on the combined result", *without] if combined else without)
+            subject = ", ".join(["on the combined result", *unchecked] if combined else unchecked)
             warnings = await _check(context, effect, base, result, subject)
             if await in_thread(merger.tips) != (base, work):
                 continue
@@ -98,14 +99,14 @@ def _require_all_on_branch(context: RunContext, accepted: str, work: str) -> Non
 
 async def _check(context: RunContext, effect: Merge, base: str, commit: str, subject: str) -> list[Warned]:
     """Refuses a result that fails the pipeline's checks, each run after those before it."""
-    lanes = {lane_of(context, check) for check in effect.checks}
+    lanes = {lane_of(check) for check in effect.checks}
     result = Checkpoint(commit, commit)
     by_lane = {lane: Checkouts(context, base, result, lane, merging=True) for lane in lanes}
     doubts: list[str] = []
     try:
         for number, check in enumerate(effect.checks):
             await context.report(MergeProgressed("checking", command_line(check.command)))
-            checkouts = by_lane[lane_of(context, check)]
+            checkouts = by_lane[lane_of(check)]
             before = effect.checks[:number]
             earlier = tuple(each for each in before if each.named != "test" and not each.group)
             step = RunTests(None, check, earlier, result, effect.results, "work")

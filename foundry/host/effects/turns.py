@@ -82,10 +82,12 @@ async def open_session(context: RunContext, effect: OpenSession) -> list[AnyEven
     news: list[AnyEvent] = []
     writable = None
     if context.sandbox.confines and not context.spec.plan.is_exempt(effect.phase):
-        if has_own_sandbox(harness, environment.path, env):
+        trusts = not context.spec.untrusted
+        if trusts and has_own_sandbox(harness, environment.path, env):
             news.append(Warned(f"{agent.name} is left to the sandbox that is enabled in its own settings."))
         else:
-            writable = await in_thread(lambda: context.sandbox.writable(environment, state_of(harness, env)))
+            state = await in_thread(state_of, harness, env, trusts)
+            writable = await in_thread(context.sandbox.writable, environment, state)
             env |= context.sandbox.variables(environment)
     setup = SessionSetup(
         cwd=str(environment.path),

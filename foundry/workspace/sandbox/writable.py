@@ -169,8 +169,11 @@ _CLAUDE_SANDBOX_NEEDS = ("bwrap", "socat") if sys.platform == "linux" else ()
 _USUAL_PLACES = ("~/.", "$XDG_CONFIG_HOME/", "$XDG_DATA_HOME/", "$XDG_STATE_HOME/")
 
 
-def state_of(harness: Harness, environ: Mapping[str, str]) -> list[str]:
-    """Where an agent keeps its sessions and sign-in. For an unknown one, the folders that bear its name."""
+def state_of(harness: Harness, environ: Mapping[str, str], trusted: bool = True) -> list[str]:
+    """Where an agent keeps its sessions and sign-in. For an unknown one, the folders that bear its name.
+
+    A repository can name a harness and commit a script, so neither opens a path unless it is `trusted`.
+    """
     program = program_of(harness) or ""
     if needed := _MUST_EXIST.get(program):
         with suppress(OSError):  # The agent then says what it lacks.
@@ -179,8 +182,8 @@ def state_of(harness: Harness, environ: Mapping[str, str]) -> list[str]:
         paths = [path for folder in known for path in folder.paths(environ)]
     else:
         named = (path for place in _USUAL_PLACES for path in Folder(place + harness.name).paths(environ))
-        paths = list(filter(os.path.isdir, named))
-    return paths + _transcript(environ)
+        paths = list(filter(os.path.isdir, named)) * trusted
+    return paths + (_transcript(environ) if trusted or environ.get("FOUNDRY_SCRIPT") else [])
 
 
 def has_own_sandbox(harness: Harness, worktree: Path, environ: Mapping[str, str]) -> bool:
