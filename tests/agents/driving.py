@@ -1,7 +1,6 @@
 """Driving the installed `foundry` command on a real agent CLI, whose model is scripted."""
 
 import json
-import subprocess
 import sysconfig
 from pathlib import Path
 
@@ -17,7 +16,7 @@ class AgentProject(Project):
 
     def __init__(self, repo, outside, rig, harness, model):
         super().__init__(repo, outside)
-        self.env = dict(rig.env)
+        self.command, self.env = (FOUNDRY,), dict(rig.env)
         self.model = rig.model
         users = platformdirs.user_config_path("foundry") / "config.toml"
         users.write_text(f'model = "{model}"\n' + users.read_text().replace('"scripted"', f'"{harness}"'))
@@ -26,14 +25,9 @@ class AgentProject(Project):
         """One step for each call to the model, across all sessions. A function is called at its turn."""
         self.model.script += steps
 
-    def start(self, *arguments, cwd=None, **popen):
-        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        command = [FOUNDRY, *map(str, arguments)]
-        process = subprocess.Popen(
-            command, cwd=cwd or self.repo.path, env=self.env, text=True, **(pipes | popen)
-        )
-        self._started.append(process)
-        return process
+    @property
+    def environment(self):
+        return self.env
 
     @property
     def worktree(self):

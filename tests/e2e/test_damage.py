@@ -5,7 +5,6 @@ import os
 import re
 import shlex
 import subprocess
-import sys
 
 import apsw
 import pytest
@@ -15,6 +14,7 @@ from foundry import Foundry
 from foundry.cli import main
 from foundry.events.run import OWNER_GONE, QuestionAsked, RunFinished
 from tests.support.driving import EXITS, FOUNDRY
+from tests.support.namespaces import with_a_small_disk
 from tests.support.records import RUN, RunBuilder
 from tests.support.stopping import running
 from tests.support.waiting import wait_until
@@ -153,16 +153,13 @@ def on_a_small_disk(project, script):
     """Runs `script` with the store on a disk of its own, which `fill` fills and `free` frees again."""
     store = project.history.repository.store.root
     store.mkdir()
-    mount = f"mount -t tmpfs -o size=4m tmpfs {store}"
-    if sys.platform != "linux" or subprocess.run(["sh", "-c", f"unshare -rm {mount}"]).returncode:
-        pytest.skip("needs a mount namespace")
     project.configure(f'writable = ["{store}"]')
-    prelude = f"""{mount}
+    prelude = f"""
         foundry() {{ (cd {project.repo.path} && {shlex.join(FOUNDRY)} "$@"); }}
         fill() {{ cat /dev/zero > {store}/filler; }}
         free() {{ rm {store}/filler; }}
     """
-    command = ["unshare", "-rm", "sh", "-c", prelude + script]
+    command = [*with_a_small_disk(store), "sh", "-c", prelude + script]
     subprocess.run(command, cwd=project.outside, env=os.environ | project.env)
     return lambda name: (project.outside / name).read_text()
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 
 import pytest
@@ -15,26 +14,6 @@ from tests.support.terminal import Terminal
 
 REQUEST, NAME, MESSAGE = "Add café", "日本語 é.txt", "Ajouté 日本語 \U00020bb7"
 ASCII = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
-
-
-@pytest.fixture(params=["C", "ISO-8859-1", "ascii streams"])
-def encoding(request, project, tmp_path):
-    """Sets the environment, and gives the encoding of what is typed and that of what is shown."""
-    if request.param == "C":
-        project.env |= ASCII
-        return "utf-8", "ascii"
-    if request.param == "ascii streams":
-        project.env |= {"PYTHONIOENCODING": "ascii"}
-        return "utf-8", "ascii"
-    name = "en_US.ISO8859-1"
-    if shutil.which("localedef"):
-        subprocess.run(["localedef", "-i", "en_US", "-f", "ISO-8859-1", tmp_path / name], capture_output=True)
-        project.env["LOCPATH"] = str(tmp_path)
-    project.env["LC_ALL"] = name
-    charmap = subprocess.run(["locale", "charmap"], env=os.environ | project.env, capture_output=True)
-    if b"8859" not in charmap.stdout:
-        pytest.skip("this machine has no Latin-1 locale, and cannot make one")
-    return "latin-1", "latin-1"
 
 
 def raw(project, *arguments):
@@ -57,8 +36,9 @@ def library(project, tmp_path):
     return project
 
 
-def test_a_run_with_text_and_paths_that_the_locale_lacks(library, encoding):
-    (typed, shown), page = encoding, library.outside / "rapport é.html"
+def check_a_run(library, typed, shown):
+    """`typed` and `shown` are encodings."""
+    page = library.outside / "rapport é.html"
 
     run = json.loads(raw(library, "run", REQUEST.encode(typed), *PIPELINE, "--json").decode("ascii"))
 
@@ -76,6 +56,13 @@ def test_a_run_with_text_and_paths_that_the_locale_lacks(library, encoding):
     assert library.repo.read(NAME) == "ü 日本\n"
     subjects = library.repo.git("log", "--encoding=UTF-8", "--format=%s").split("\n")
     assert MESSAGE in subjects and f"Merge branch '{run['branch']}' into main" in subjects
+
+
+@pytest.mark.parametrize("env", [ASCII, {"PYTHONIOENCODING": "ascii"}], ids=["C", "ascii streams"])
+def test_a_run_with_text_and_paths_that_the_locale_lacks(library, env):
+    library.env |= env
+
+    check_a_run(library, "utf-8", "ascii")
 
 
 def test_a_queued_run_has_the_same_paths(library):

@@ -22,6 +22,7 @@ from foundry.system.process.children import FORCE_PORTABLE
 from foundry.testing import Turn, die, envelope, sneak, write
 from tests.support.driving import FOUNDRY
 from tests.support.leftovers import UNTRACEABLE, Leftovers
+from tests.support.namespaces import with_a_small_disk
 from tests.support.stopping import BUILD, RUN, Hold, assert_ended, crash, running, start_held, still_running
 from tests.support.waiting import wait_until
 
@@ -210,16 +211,13 @@ def test_output_that_cannot_be_stored_fails_the_run_and_ends_the_command(project
 def test_a_full_disk_is_named_and_the_run_resumes_once_there_is_room(project):
     store = project.history.repository.store.root
     store.mkdir(exist_ok=True)
-    mount = f"mount -t tmpfs -o size=4m tmpfs {store}"
-    if sys.platform != "linux" or subprocess.run(["sh", "-c", f"unshare -rm {mount}"]).returncode:
-        pytest.skip("needs a mount namespace")
     project.configure(f'writable = ["{store}"]')
     project.pipeline(running(f"mkdir {project.outside}/once || exit 0; cat /dev/zero > {store}/filler; yes"))
     foundry = shlex.join(FOUNDRY)
-    script = f"{mount}; {foundry} {shlex.join(RUN)}; echo exit $?; rm {store}/filler; {foundry} resume last"
+    script = f"{foundry} {shlex.join(RUN)}; echo exit $?; rm {store}/filler; {foundry} resume last"
 
     told = subprocess.run(
-        ["unshare", "-rm", "sh", "-c", script],
+        [*with_a_small_disk(store), "sh", "-c", script],
         cwd=project.repo.path,
         env=os.environ | project.env,
         capture_output=True,
@@ -251,9 +249,9 @@ def test_a_log_that_cannot_be_read_is_named_and_left_as_it_is(project, cause):
     store.database.unlink()  # The fixture reads the log as it cleans up.
 
 
-def test_a_locked_log_is_named_and_cannot_keep_a_run_from_being_killed(project, monkeypatch):
+def test_a_locked_log_is_named_and_cannot_keep_a_run_from_being_killed(project):
     impatient = "import foundry.events.log as log, foundry.cli as cli; log.BUSY_TIMEOUT_S = 1; cli.main()"
-    monkeypatch.setattr("tests.support.driving.FOUNDRY", (sys.executable, "-P", "-c", impatient))
+    project.command = (sys.executable, "-P", "-c", impatient)
     owner, _ = start_held(project)
     project.wait_for(ProcessStarted)
     other = apsw.Connection(str(project.history.repository.store.database))

@@ -72,7 +72,7 @@ def test_a_job_sent_to_the_background_is_not_suspended(project):
         f"{shlex.join([*FOUNDRY, *RUN])}; bg; echo moved; read line; echo got $line; wait %1; echo exit $?"
     )
 
-    with terminal(project, "bash", "--norc", "-m", "-c", shell) as tty:
+    with terminal(project, "sh", "-m", "-c", shell) as tty:
         tty.expect(PROMPT)
         tty.type(CTRL_Z)
         tty.expect("moved")

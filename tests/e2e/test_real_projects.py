@@ -2,15 +2,13 @@
 
 import json
 import shlex
-import shutil
 import sys
-from pathlib import Path
 
 import pytest
 
 from foundry.testing import Turn, envelope, write
 from tests.support.driving import Project, phase
-from tests.support.projects import CALC, editable_project, node_workspace
+from tests.support.projects import CALC, editable_project
 
 BUILD = 'name = "build"\nagent = "builder"'
 TEST = 'name = "test"\ncommand = "test"'
@@ -40,21 +38,6 @@ def test_an_editable_install_in_the_active_virtualenv_does_not_hide_a_break(tmp_
         assert f"{run['worktree']}/src/calc" in project.foundry("show", "last", "script").stdout
         assert changed(project, run) == ["src/calc/__init__.py"]
     assert virtualenv.fingerprint() == before
-
-
-@pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")
-def test_a_node_workspace_gets_its_own_dependencies_without_configuration(tmp_path):
-    repo = node_workspace(tmp_path.resolve() / "shop")
-    with Project(repo, tmp_path / "outside") as project:
-        project.pipeline(BUILD, TEST)
-        builds(project, "packages/calc/index.js", "exports.add = (a, b) => b + a;\n")
-
-        run = project.run()
-
-        worktree = Path(run["worktree"])
-        assert (worktree / "node_modules/calc").resolve() == worktree / "packages/calc"
-        assert changed(project, run) == ["packages/calc/index.js"]
-    assert not (repo.path / "node_modules").exists()
 
 
 @pytest.mark.parametrize(

@@ -2,11 +2,8 @@
 
 import json
 import re
-import shlex
-import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -18,7 +15,6 @@ from foundry.events.export import write_export
 from foundry.events.run import QuestionAsked
 from foundry.projections.dumps import NAMES
 from foundry.testing import Turn, envelope, run, say, write
-from tests.support.driving import FOUNDRY
 from tests.support.records import HOUR, RunBuilder, repaired_run
 
 # Runs the command with no way to start a process, and prints what it imported.
@@ -127,15 +123,3 @@ def test_speed_keeps_the_pace_and_skips_dead_time(tmp_path, monkeypatch):
 )
 def test_bad_usage_is_exit_2(arguments):
     assert CliRunner().invoke(main, arguments.split()).exit_code == 2
-
-
-@pytest.mark.skipif(not shutil.which("jq"), reason="the examples use jq")
-def test_the_examples_of_the_debugging_page_work(project):
-    rejected_run(project)
-    page = (Path(__file__).parents[2] / "docs" / "debugging.md").read_text()
-    examples = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).splitlines()
-    assert examples
-    for example in examples:
-        script = f'set -o pipefail; foundry() {{ {shlex.join(FOUNDRY)} "$@"; }}; {example}'
-        done = subprocess.run(["bash", "-c", script], cwd=project.repo.path, capture_output=True)
-        assert done.returncode == 0 and (done.stdout or " > " in example), (example, done.stderr)

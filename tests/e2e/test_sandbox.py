@@ -8,8 +8,9 @@ import pytest
 
 from foundry.events.run import QuestionAsked, WriteRefused
 from foundry.testing import Script, Transcript, Turn, envelope, run, sneak, write
+from tests.support.namespaces import as_a_user
 from tests.support.repos import GitRepo
-from tests.support.sandboxes import AS_A_USER, WITHOUT_LANDLOCK, bare_remote, needs_sandbox, served
+from tests.support.sandboxes import WITHOUT_LANDLOCK, bare_remote, needs_sandbox, served
 
 pytestmark = needs_sandbox
 
@@ -40,8 +41,8 @@ for victim in sys.argv[2:]:
 
 
 @pytest.fixture(autouse=True)
-def as_a_user(project):
-    project.launcher = AS_A_USER
+def without_privileges(project):
+    project.launcher = as_a_user()
 
 
 def hook(project, script):

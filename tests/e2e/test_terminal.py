@@ -68,7 +68,7 @@ def test_leaving_watch_in_any_way_spares_the_run_and_the_terminal(project):
         assert tty.wait() == -signal.SIGTERM and "\x1b]2;Foundry: 1 live\x07" in tty.raw
         assert_sane(tty)
     shell = f"{shlex.join([*FOUNDRY, 'watch', 'last'])}; echo paused; read line; fg"
-    with Terminal(["bash", "--norc", "-m", "-c", shell], project.repo.path, project.env) as tty:
+    with Terminal(["sh", "-m", "-c", shell], project.repo.path, project.env) as tty:
         tty.expect("│ 42 so far")
         tty.type(CTRL_Z)
         tty.expect("paused")

@@ -11,12 +11,11 @@ from tests.support.stopping import running
 
 
 @pytest.fixture
-def synced(project, monkeypatch):
+def synced(project):
     """Gives, for each sync so far, the commit of `main` and the events that were then on disk."""
     copies = project.outside / "synced"
     copies.mkdir()
-    command = (sys.executable, "-P", str(Path(__file__).with_name("syncs.py")), str(copies))
-    monkeypatch.setattr("tests.support.driving.FOUNDRY", command)
+    project.command = (sys.executable, "-P", str(Path(__file__).with_name("syncs.py")), str(copies))
     project.pipeline(running("echo work > work.txt"))
 
     def read(run):

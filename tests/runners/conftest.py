@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.runners import install
+from tests.runners import install, required
 from tests.runners.corpus import packages
 from tests.support.recording import Checkout, environment
 
@@ -19,8 +19,7 @@ def toolchains(monkeypatch):
         install.NODE_MODULES / ".bin",
         *(link / "bin" for link in (install.NODE, install.GO, install.RUST)),
     ]
-    if missing := [str(folder) for folder in programs if not folder.exists()]:
-        pytest.fail(f"{', '.join(missing)} not found. Run `make test-runners`, which installs the runners.")
+    required.folders(*programs)
     for name in [name for name in os.environ if name.startswith(("GO", "CARGO_", "RUST", "NODE_", "npm_"))]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("PATH", environment(Path(sys.executable).parent, *programs)["PATH"])

@@ -1,6 +1,10 @@
 """Per-test results from real runs of `cargo test`."""
 
+import subprocess
+
 import pytest
+
+from tests.workspace.test_forms import LIB, NEW_DOC, NEW_TEST, as_saved, forms
 
 
 def manifest(name, edition="2021"):
@@ -128,3 +132,17 @@ def test_a_target_without_a_harness_is_judged_by_its_exit_code(checkout):
 def test_other_subcommands_are_left_alone(checkout):
     run = checkout.write(crate("")).record("cargo test --no-run && cargo check --profile test")
     assert (run.runners, run.code) == (set(), 0)
+
+
+@as_saved
+def test_grafted_rust_compiles_and_fails_on_the_base(tmp_path, saved, toolchains):
+    new = (
+        "//! ```\n//! f();\n//! ```\n"
+        + LIB.replace("{ 1 }", "{ 2 }").replace("pub fn rate", NEW_DOC)
+        + NEW_TEST
+    )
+    (tmp_path / "lib.rs").write_bytes(
+        forms({"lib.rs": LIB}, {"lib.rs": new}, saved=saved).new_tests["lib.rs"]
+    )
+    subprocess.run(["rustc", "--test", "lib.rs"], cwd=tmp_path, check=True)
+    assert "1 passed; 1 failed" in subprocess.run([tmp_path / "lib"], capture_output=True, text=True).stdout

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import pytest
 
 from foundry.testing import Turn, envelope, sneak, wait_for, write
-from tests.runners import install
+from tests.runners import install, required
 from tests.runners.corpus import go, javascript, npm, python, rust, shell
 from tests.support.recording import environment
 from tests.support.waiting import wait_until
@@ -23,8 +23,7 @@ RUNNERS = {"pytest", "unittest", "vitest", "jest", "node:test", "mocha", "go", "
 def shop(toolchains, node_modules, project, published, home, monkeypatch):
     """`project` on a developer's machine, offline, where CI is not set."""
     tools = (install.TOOL_MODULES / ".bin", install.UV / "bin")
-    if missing := [str(folder) for folder in tools if not folder.exists()]:
-        pytest.fail(f"{', '.join(missing)} not found. Run `make test-runners`, which installs the tools.")
+    required.folders(*tools)
     (home / "uv.toml").write_text(f"offline = true\nno-index = true\nfind-links = ['{published}']\n")
     (home / "node_modules").symlink_to(install.NODE_MODULES)
     with socket.socket() as probe:

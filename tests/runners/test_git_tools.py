@@ -1,10 +1,10 @@
 """Real programs that keep their state in the git folder."""
 
-import shutil
 
 import pytest
 
 from foundry.testing import Turn, envelope, sneak, write
+from tests.runners import required
 from tests.support.cycles import through_the_commands, through_the_workspace
 from tests.support.layouts import Layout, encrypted, shell
 from tests.support.tasks import add, adds, make_library, source, told, unit_test
@@ -15,9 +15,7 @@ TOKEN = "sk-ant-api03-Zk9xQ2mB7vLp4RtY8wNc1HdS6gJf3AeU"
 
 @pytest.fixture(autouse=True)
 def installed():
-    for program in ("git-crypt", "git-annex"):
-        if not shutil.which(program):
-            pytest.fail(f"{program} was not found. Install it, then run this again.")
+    required.programs("git-crypt", "git-annex")
 
 
 def test_git_crypt_decrypts_in_a_run_and_encrypts_what_lands(tmp_path, monkeypatch):

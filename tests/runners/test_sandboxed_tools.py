@@ -10,10 +10,11 @@ from typing import NamedTuple
 import pytest
 
 from foundry.testing import Turn, envelope, sneak
-from tests.runners import install
+from tests.runners import install, required
+from tests.support.namespaces import as_a_user
 from tests.support.recording import environment
 from tests.support.repos import GitRepo
-from tests.support.sandboxes import AS_A_USER, needs_sandbox
+from tests.support.sandboxes import needs_sandbox
 
 pytestmark = needs_sandbox
 
@@ -27,8 +28,7 @@ def machine(toolchains, project, published, tmp_path, monkeypatch):
     """Offline, and with no cache moved from its default place."""
     tools = (install.MORE_MODULES / ".bin", install.UV / "bin")
     last = (install.PRE_COMMIT / "bin", install.LFS / "bin")  # These hold other programs too.
-    if missing := [str(folder) for folder in (*tools, *last) if not folder.exists()]:
-        pytest.fail(f"{', '.join(missing)} not found. Run `make test-runners`, which installs the tools.")
+    required.folders(*tools, *last)
     inherited = ("PIP_", "UV_", "PNPM_", "NPM_", "PRE_COMMIT", "GNUPG", "SSH_", "GOCACHE", "CARGO_")
     for name in ["CI", *(name for name in os.environ if name.startswith(inherited))]:
         monkeypatch.delenv(name)
@@ -49,7 +49,7 @@ def machine(toolchains, project, published, tmp_path, monkeypatch):
         "GOSUMDB": "off",
     }.items():
         monkeypatch.setenv(name, str(value))
-    project.launcher = AS_A_USER
+    project.launcher = as_a_user()
 
 
 def shell(project, command, **env):

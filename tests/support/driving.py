@@ -10,6 +10,7 @@ import platformdirs
 
 from foundry import History
 from foundry.testing import Script, Transcript
+from tests.support import fork_server
 from tests.support.replaying import assert_runs_replay
 from tests.support.waiting import wait_until
 
@@ -30,6 +31,7 @@ class Project:
         self.transcript = Transcript(outside / "transcript.jsonl")
         self.env = {"FOUNDRY_SCRIPT": str(outside / "script.json")}
         self._started = []
+        self.command = FOUNDRY
         # A command that Foundry is started through.
         self.launcher = ()
         # Set by a test that damages the log on purpose.
@@ -68,13 +70,17 @@ class Project:
         script = Script(*turns, transcript=self.outside / "transcript.jsonl", **options)
         script.save(Path(self.env["FOUNDRY_SCRIPT"]))
 
+    @property
+    def environment(self):
+        return os.environ | self.env
+
     def start(self, *arguments, cwd=None, **popen):
         """The command in the background, with its output piped."""
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         process = subprocess.Popen(
-            [*self.launcher, *FOUNDRY, *map(str, arguments)],
+            [*self.launcher, *self.command, *map(str, arguments)],
             cwd=cwd or self.repo.path,
-            env=os.environ | self.env,
+            env=self.environment,
             text=True,
             **(pipes | popen),
         )
@@ -82,12 +88,18 @@ class Project:
         return process
 
     def foundry(self, *arguments, cwd=None, input=None, exits=None):
-        process = self.start(*arguments, cwd=cwd, stdin=subprocess.PIPE)
-        stdout, stderr = process.communicate(input)
-        self._started.remove(process)
-        assert "Traceback (most recent call last):\n  File" not in stderr, stderr
-        assert exits in (None, process.returncode), f"exit {process.returncode}\n{stdout}\n{stderr}"
-        return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
+        """The command, to its end. It is forked, unless the test changes how it starts."""
+        is_usual = self.command == FOUNDRY and not self.launcher and input is None
+        if is_usual and fork_server.can_run(self.environment):
+            done = fork_server.run(list(map(str, arguments)), cwd or self.repo.path, self.environment)
+        else:
+            process = self.start(*arguments, cwd=cwd, stdin=subprocess.PIPE)
+            output = process.communicate(input)
+            self._started.remove(process)
+            done = subprocess.CompletedProcess(arguments, process.returncode, *output)
+        assert "Traceback (most recent call last):\n  File" not in done.stderr, done.stderr
+        assert exits in (None, done.returncode), f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
+        return done
 
     def json(self, *arguments, exits=0):
         return json.loads(self.foundry(*arguments, "--json", exits=exits).stdout)
@@ -101,8 +113,14 @@ class Project:
 
     def wait_for(self, kind, run="last", where=lambda event: True):
         """The first such event, once a run in the background has recorded it."""
-        wait_until(self.history.count)
-        return wait_until(lambda: next(filter(where, self.events(kind, run)), None))
+        history = self.history
+        wait_until(history.count)
+
+        def first():
+            events = (record.event for record in history.events(run))
+            return next((event for event in events if isinstance(event, kind) and where(event)), None)
+
+        return wait_until(first)
 
 
 def phase(document, name):

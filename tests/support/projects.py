@@ -11,6 +11,10 @@ from pathlib import Path
 
 from tests.support.repos import GitRepo
 
+CRATE = {
+    "Cargo.toml": '[package]\nname = "x"\nversion = "0.1.0"\n',
+    "src/main.rs": 'fn main() { print!("hi") }\n',
+}
 CALC = "def add(a, b):\n    return a + b\n\n\ndef main():\n    print(__file__)\n"
 CALC_TEST = """\
 import unittest

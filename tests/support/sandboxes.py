@@ -16,9 +16,6 @@ from tests.support.repos import GitRepo
 _WHY_NOT = obstacle([]) if sys.platform == "linux" else "it is not the default on macOS"
 needs_sandbox = pytest.mark.skipif(bool(_WHY_NOT), reason=f"needs a sandbox: {_WHY_NOT}")
 
-# For root, the same files under another id, and without root's privileges.
-AS_A_USER = ("unshare", "--user", "--map-user=1000", "--map-group=1000") if os.geteuid() == 0 else ()
-
 # Landlock nests only so deep, so what this starts can write anywhere and cannot confine anything.
 _USE_UP = """
 import contextlib, os, sys

@@ -1,16 +1,13 @@
 import os
 import shlex
-import shutil
-import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 import pytest
 
 from foundry.config.detect import detect_project
-from foundry.workspace.environment import run_environment
-from tests.support.projects import CALC, Virtualenv, editable_project, node_workspace, python_project
+from tests.support.environments import Run, write_wheel
+from tests.support.projects import CALC, Virtualenv, editable_project, python_project
 from tests.support.repos import GitRepo
 
 WHERE = "python -c 'import calc; calc.main()'"
@@ -27,40 +24,9 @@ def install():
 """
 
 
-class Run:
-    def __init__(self, repo, inherited=None, worktree=None, package=""):
-        self.worktree = worktree or repo.path.parent / "work tree"
-        self.private = repo.path / ".git/foundry/run"
-        if not self.worktree.exists():
-            repo.git("worktree", "add", "-q", "--detach", str(self.worktree))
-        self.env = run_environment(
-            {**os.environ, **(inherited or {})}, repo.path, self.worktree, self.private, package=package
-        )
-
-    def attempt(self, command):
-        return subprocess.run(
-            command, shell=True, cwd=self.worktree, env=self.env, capture_output=True, text=True
-        )
-
-    def output(self, command):
-        done = self.attempt(command)
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout.strip()
-
-
 @pytest.fixture
 def root(tmp_path):
     return tmp_path.resolve() / "café's projects"
-
-
-def write_wheel(folder, name, metadata=""):
-    path, info = folder / f"{name}-2.0-py3-none-any.whl", f"{name}-2.0.dist-info"
-    with zipfile.ZipFile(path, "w") as wheel:
-        wheel.writestr(f"{name}.py", "print('new')\n")
-        wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 2.0\n{metadata}")
-        wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
-        wheel.writestr(f"{info}/RECORD", "")
-    return shlex.quote(str(path))
 
 
 def test_variables_that_point_into_the_checkout_move_to_the_worktree(repo):
@@ -158,7 +124,6 @@ def test_without_an_environment_the_python_on_path_is_overlaid(root):
 
 
 def test_pip_changes_only_the_overlay_and_a_resume_keeps_it(root):
-    pytest.importorskip("ensurepip")
     repo, virtualenv = editable_project(root / "repo")
     virtualenv.install("dep", {"dep.py": "print('old')\n"})
     before = virtualenv.fingerprint()
@@ -173,7 +138,6 @@ def test_pip_changes_only_the_overlay_and_a_resume_keeps_it(root):
 
 
 def test_setup_installs_what_is_newly_declared_though_an_older_install_is_satisfied(root):
-    pytest.importorskip("ensurepip")
     repo, virtualenv = editable_project(root / "repo")
     write_wheel(root, "dep")
     run = Run(repo, virtualenv.activated() | {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": root.as_uri()})
@@ -206,17 +170,6 @@ def test_node_tools_come_from_the_worktree(repo):
     run = Run(repo, {"PATH": f"{repo.path}/node_modules/.bin:{os.defpath}"})
     GitRepo(run.worktree).write(tool)
     assert run.output("tool") == f"{run.worktree}/node_modules/.bin/tool"
-
-
-@pytest.mark.skipif(not shutil.which("npm"), reason="needs npm")
-def test_a_node_workspace_gets_its_own_dependencies(root):
-    repo = node_workspace(root / "repo")
-    run, project = Run(repo), detect_project(repo.path)
-    run.output(f"{project.setup} && {project.test}")
-    assert run.output("git status --porcelain") == ""
-    (run.worktree / "packages/calc/index.js").write_text("exports.add = () => 0;\n")
-    assert "AssertionError" in run.attempt(project.test).stderr
-    assert not (repo.path / "node_modules").exists()
 
 
 def test_a_wrapper_ahead_of_the_virtualenv_stays_ahead(repo, tmp_path):

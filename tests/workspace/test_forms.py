@@ -1,7 +1,6 @@
 """The base form and the new tests of a change, and what syntax says of its tests."""
 
 import json
-import shutil
 import subprocess
 import sys
 import tomllib
@@ -564,28 +563,6 @@ def test_grafted_doctests_run(tmp_path, saved):
     )
     assert ran.stdout.count("Failed example") == 2
     assert (found.rerun, found.edited) == (frozenset(), {"cart", "cart.rate"})
-
-
-@pytest.fixture(scope="module")
-def rustc():
-    """Found before a test's own home folder hides the toolchain from rustup."""
-    if not shutil.which("rustc"):
-        pytest.skip("needs rustc")
-    return subprocess.check_output(["rustc", "--print", "sysroot"], text=True).strip() + "/bin/rustc"
-
-
-@as_saved
-def test_grafted_rust_compiles_and_fails_on_the_base(tmp_path, saved, rustc):
-    new = (
-        "//! ```\n//! f();\n//! ```\n"
-        + LIB.replace("{ 1 }", "{ 2 }").replace("pub fn rate", NEW_DOC)
-        + NEW_TEST
-    )
-    (tmp_path / "lib.rs").write_bytes(
-        forms({"lib.rs": LIB}, {"lib.rs": new}, saved=saved).new_tests["lib.rs"]
-    )
-    subprocess.run([rustc, "--test", "lib.rs"], cwd=tmp_path, check=True)
-    assert "1 passed; 1 failed" in subprocess.run([tmp_path / "lib"], capture_output=True, text=True).stdout
 
 
 SHARED = """\

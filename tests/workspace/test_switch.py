@@ -1,6 +1,5 @@
 """A checkout moves to the merged commit wholly, or not at all."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -11,6 +10,7 @@ import pytest
 from foundry.errors import GitError
 from foundry.workspace.git import Git
 from foundry.workspace.switch import Switch
+from tests.support.namespaces import as_a_user, with_a_small_disk
 from tests.support.repos import GitRepo
 
 BASE = {"edited": "1", "gone/deep/a": "1", "to-folder": "1", "to-file/a": "1", "run": "1", "ro/a": "1"}
@@ -82,13 +82,6 @@ def checkout(repo):
     return Checkout(repo.path).prepare()
 
 
-def in_namespace(*flags):
-    command = ["unshare", "--user", *flags]
-    if not shutil.which("unshare") or subprocess.run([*command, "true"], capture_output=True).returncode:
-        pytest.skip("needs user namespaces")
-    return command
-
-
 @pytest.mark.parametrize("setting", ["index.version=4", "core.splitIndex=true", "core.untrackedCache=true"])
 def test_every_kind_of_change_lands_as_git_would_have_it(checkout, setting):
     checkout.git("config", *setting.split("="))
@@ -145,8 +138,9 @@ def test_a_failure_leaves_everything_as_it_was(checkout, fault):
 def test_a_read_only_folder_leaves_everything_as_it_was(checkout):
     (checkout.path / "ro").chmod(0o555)
     before = checkout.state()
-    as_user = in_namespace("--map-user=1000") if os.geteuid() == 0 else []
-    done = subprocess.run([*as_user, *checkout.command()], cwd=checkout.path, capture_output=True, text=True)
+    done = subprocess.run(
+        [*as_a_user(), *checkout.command()], cwd=checkout.path, capture_output=True, text=True
+    )
     assert "Permission denied" in done.stderr
     assert checkout.state() == before
 
@@ -155,7 +149,7 @@ def test_a_disk_that_fills_at_any_point_leaves_everything_as_it_was(checkout, tm
     """Each round has a page more to spare."""
     (tmp_path / "small").mkdir()
     script = """
-        mount -t tmpfs -o size=4m none small; cp -a repo small; cd small/repo
+        cp -a repo small; cd small/repo
         head -c 4m /dev/zero > ../filler || true
         truncate -s -290k ../filler
         until "$@"; do
@@ -163,7 +157,7 @@ def test_a_disk_that_fills_at_any_point_leaves_everything_as_it_was(checkout, tm
         done
         git status --porcelain
     """
-    command = [*in_namespace("--map-root-user", "--mount"), "sh", "-ec", script, "sh", *checkout.command()]
+    command = [*with_a_small_disk(tmp_path / "small"), "sh", "-ec", script, "sh", *checkout.command()]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout.endswith("refused\nMM mine\n?? untracked\n"), done.stdout + done.stderr
 
