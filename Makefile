@@ -8,9 +8,13 @@ NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11; do \
 	$$name $(NEW_ENOUGH) 2>/dev/null && echo $$name && exit; done; echo python3)
 
-.PHONY: bench help demo test test-agents test-browser test-crashes test-fleet test-forge test-gits test-runners test-wheel lint pictures
+.PHONY: bench help demo test test-agents test-browser test-crashes test-fleet test-forge test-gits test-runners test-slow test-wheel lint pictures
 # Two pips must not write to one virtualenv at once.
 .NOTPARALLEL:
+
+# The scripted agent's tests spend a third of their time waiting, so they get more workers than cores.
+WORKERS ?= $(shell echo $$(($$(getconf _NPROCESSORS_ONLN) + 2)))
+PYTEST = $(BIN)/python -m pytest -n $(WORKERS)
 
 help:
 	@echo 'make demo         a whole run on a sample repository, with a scripted agent'
@@ -24,6 +28,7 @@ help:
 	@echo 'make test-forge   issues and pull requests, on a real Gitea and a mock of GitHub'
 	@echo 'make test-gits    the layouts and settings of git, on the oldest git and on a new one'
 	@echo 'make test-runners eight real test runners, with the corpus of shortcuts and honest changes'
+	@echo 'make test-slow    the long scenarios and exhaustive variants that `make test` leaves out'
 	@echo 'make test-wheel   build the distribution, install it afresh and run the demo'
 	@echo 'make pictures     remake the pictures in README.md from the demo (needs Chromium)'
 
@@ -31,7 +36,7 @@ demo: $(VENV)/.installed
 	@$(BIN)/foundry demo
 
 test: $(VENV)/.installed-test
-	$(BIN)/python -m pytest -n auto $(ARGS)
+	$(PYTEST) -m 'not slow' $(ARGS)
 
 test-agents: $(VENV)/.installed-test
 	$(BIN)/python -m tests.agents.install
@@ -42,7 +47,7 @@ test-browser: $(VENV)/.installed-test $(VENV)/.installed-browser
 
 KILLS ?= 200
 test-crashes: $(VENV)/.installed-test
-	CRASH_EVERY=1 CRASH_KILLS=$(KILLS) $(BIN)/python -m pytest -n auto tests/crashes $(ARGS)
+	CRASH_EVERY=1 CRASH_KILLS=$(KILLS) $(PYTEST) tests/crashes $(ARGS)
 
 test-fleet: $(VENV)/.installed-test $(VENV)/.installed-fleet
 	$(BIN)/python -m tests.fleet.install
@@ -55,11 +60,15 @@ test-forge: $(VENV)/.installed-test $(VENV)/.installed-browser $(VENV)/.installe
 test-gits: $(VENV)/.installed-test
 	folders=$$($(BIN)/python -m tests.layouts.install) && echo "$$folders" | while read -r folder; do \
 		"$$folder/git" version && PATH="$$folder:$$PATH" \
-		$(BIN)/python -m pytest -n auto tests/layouts tests/runners/test_git_tools.py $(ARGS) || exit; done
+		$(PYTEST) tests/layouts tests/runners/test_git_tools.py $(ARGS) || exit; done
 
 test-runners: $(VENV)/.installed-test
 	$(BIN)/python -m tests.runners.install
 	$(BIN)/python -m pytest -n auto tests/runners $(ARGS)
+
+# tests/crashes has its own target.
+test-slow: $(VENV)/.installed-test $(VENV)/.installed-lint
+	$(PYTEST) -m slow --ignore=tests/crashes $(ARGS)
 
 test-wheel: $(VENV)/.installed-build
 	$(BIN)/python .ci/check_wheel.py

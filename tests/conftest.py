@@ -1,11 +1,13 @@
 """Every test gets its own HOME and git identity, so none sees or touches the developer's."""
 
+import compileall
 import os
 import signal
 
 import pytest
 from hypothesis import settings
 
+import foundry
 from tests.support.driving import Project
 from tests.support.repos import GitRepo
 
@@ -28,6 +30,12 @@ TERMINAL = (
     "SSH_CONNECTION",
     "DBUS_SESSION_BUS_ADDRESS",
 )
+
+
+def pytest_configure(config):
+    # A run's processes write no bytecode, and nor may this one. Each would compile all that it imports.
+    if not hasattr(config, "workerinput"):
+        compileall.compile_dir(foundry.__path__[0], quiet=2)
 
 
 @pytest.fixture(autouse=True)

@@ -22,37 +22,19 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
-      - run: make --keep-going lint test test-wheel
-
-  macos-sandbox:
-    runs-on: macos-latest
-    timeout-minutes: 20
-    steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
-        with:
-          python-version: "3.13"
-      - run: make test ARGS="tests/e2e/test_seatbelt.py"
-
-  real-agents-browser-and-crashes:
-    runs-on: ubuntu-latest
-    timeout-minutes: 45
-    steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
-        with:
-          python-version: "3.11"
-      - uses: actions/setup-node@v4
-        with:
-          node-version: 22
-      - name: Allow the namespace that cuts the agents off from the network
+      - name: Allow the namespaces that hold small disks
+        if: runner.os == 'Linux'
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
-      - run: sudo apt-get install --yes bubblewrap socat
-      - run: make --keep-going test-agents test-browser test-crashes KILLS=10
+      - run: make --keep-going lint test test-slow test-wheel
 
-  real-test-runners:
+  # With `test` above, these are the targets of .ci/run.
+  real-tools:
+    strategy:
+      fail-fast: false
+      matrix:
+        target: [test-agents, test-browser, test-crashes, test-fleet, test-forge, test-gits, test-runners]
     runs-on: ubuntu-latest
-    timeout-minutes: 20
+    timeout-minutes: 30
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -61,9 +43,10 @@ jobs:
       - uses: actions/setup-node@v4
         with:
           node-version: 22
-      - uses: actions/setup-go@v5
+      - uses: mamba-org/setup-micromamba@v2
         with:
-          go-version: "1.26"
-          cache: false
-      - run: sudo apt-get install --yes git-crypt git-annex
-      - run: make test-runners
+          init-shell: none
+      - name: Allow the namespaces that cut the agents off from the network
+        run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+      - run: sudo apt-get update && sudo apt-get install --yes bubblewrap git-annex git-crypt jq locales socat
+      - run: make ${{ matrix.target }} KILLS=10

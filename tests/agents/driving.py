@@ -6,6 +6,7 @@ from pathlib import Path
 
 import platformdirs
 
+from tests.agents.scripted_model import INPUT_TOKENS, OUTPUT_TOKENS
 from tests.support.driving import Project
 
 FOUNDRY = Path(sysconfig.get_path("scripts")) / "foundry"
@@ -54,3 +55,11 @@ def add_settings(folder, files):
         if isinstance(content, dict):
             content = json.dumps((json.loads(path.read_text()) if path.exists() else {}) | content)
         path.write_text(content)
+
+
+def tokens(document):
+    return document["usage"]["input_tokens"], document["usage"]["output_tokens"]
+
+
+def billed(calls):
+    return INPUT_TOKENS * calls, OUTPUT_TOKENS * calls

@@ -6,10 +6,9 @@ from pathlib import Path
 import pytest
 
 from foundry.events.session import RequestDecided, SessionOpened, ToolFinished, ToolStarted
+from tests.agents.driving import billed, tokens
 from tests.agents.harnesses import MODELS
 from tests.agents.scripted_model import (
-    INPUT_TOKENS,
-    OUTPUT_TOKENS,
     call,
     envelope,
     refuse,
@@ -34,14 +33,6 @@ def add_remote(project):
     remote = project.outside / "remote.git"
     project.repo.git("init", "--bare", remote)
     project.repo.git("remote", "add", "origin", remote)
-
-
-def tokens(document):
-    return document["usage"]["input_tokens"], document["usage"]["output_tokens"]
-
-
-def billed(calls):
-    return INPUT_TOKENS * calls, OUTPUT_TOKENS * calls
 
 
 def test_writes_commands_and_corrections_share_one_session_and_are_billed(project, harness):

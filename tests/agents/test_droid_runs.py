@@ -6,10 +6,9 @@ from pathlib import Path
 import pytest
 
 from foundry.events.session import RequestDecided, SessionOpened
+from tests.agents.driving import billed, tokens
 from tests.agents.scripted_model import (
     DROID_MODEL,
-    INPUT_TOKENS,
-    OUTPUT_TOKENS,
     call,
     envelope,
     execute,
@@ -38,14 +37,6 @@ def planning(project):
 
 def building(project):
     return create(project, "answer.txt", "good\n"), envelope()
-
-
-def tokens(document):
-    return document["usage"]["input_tokens"], document["usage"]["output_tokens"]
-
-
-def billed(calls):
-    return INPUT_TOKENS * calls, OUTPUT_TOKENS * calls
 
 
 def test_a_red_test_is_repaired_in_the_same_session_then_committed_and_merged(project):

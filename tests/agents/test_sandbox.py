@@ -10,9 +10,9 @@ import pytest
 from foundry.events.run import WriteRefused
 from foundry.events.session import RequestDecided, SessionOpened, ToolFinished
 from tests.agents.driving import AgentProject, add_settings
-from tests.agents.git_server import serving
 from tests.agents.harnesses import MODELS, settings
 from tests.agents.scripted_model import call, envelope, refuse, say, shell, write
+from tests.support.sandboxes import bare_remote, served
 from tests.support.stopping import BUILD, RUN, assert_ended, crash, running
 from tests.support.waiting import wait_until
 
@@ -36,10 +36,10 @@ def project(harness, rig, repo, tmp_path):
 def pushed(repo, tmp_path):
     """Adds both remotes, neither of which is writable in the sandbox. Tells the branches of each."""
     for name in REMOTES:
-        repo.git("init", "--bare", tmp_path / name)
-    with serving(tmp_path) as url:
+        bare_remote(repo, tmp_path / name)
+    with served(tmp_path / "web") as url:
         repo.git("remote", "add", "local", tmp_path / "local")
-        repo.git("remote", "add", "web", f"{url}/web")
+        repo.git("remote", "add", "web", url)
         yield lambda: [repo.git("-C", tmp_path / name, "branch").split() for name in REMOTES]
 
 

@@ -27,8 +27,8 @@ def test_the_examples_run(foundry, project):
     assert [run.status for run in foundry.runs()] == ["accepted"] * 3
 
 
+@pytest.mark.slow
 def test_the_examples_pass_strict_mypy_and_misspelt_names_do_not(tmp_path):
-    pytest.importorskip("mypy")
     (tmp_path / "program.py").write_text(PROGRAM)
     (tmp_path / "typos.py").write_text("from foundry import Fundry\nfrom foundry.events import RunDone\n")
 

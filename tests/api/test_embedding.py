@@ -14,8 +14,8 @@ import trio
 from foundry import Check, Foundry, UsageError, events
 from foundry.events.record import AnyEvent
 from tests.support.repos import GitRepo
+from tests.support.stopping import BUILD
 
-BUILD = 'name = "build"\nagent = "builder"'
 ASK = 'name = "ask"\nask = "Go on?"'
 
 

@@ -9,10 +9,10 @@ from foundry.events.run import MergeRequested, QuestionAnswered, QuestionAsked, 
 from foundry.testing import Turn, ask, envelope, hang, say, usage, wait_for, write
 from tests.support.board import Board
 from tests.support.reports import MARKUP
+from tests.support.stopping import BUILD
 from tests.support.tasks import add, adds, feature, make_library, settle, source, told
 
 expect.set_options(timeout=60_000)
-BUILD = 'name = "build"\nagent = "builder"'
 
 
 @pytest.fixture

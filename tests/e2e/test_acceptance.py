@@ -6,8 +6,7 @@ import pytest
 
 from foundry.testing import Turn, envelope, write
 from tests.support.driving import phase
-
-BUILD = 'name = "build"\nagent = "builder"'
+from tests.support.stopping import BUILD
 
 
 @pytest.mark.parametrize("pipeline", ["prompt", "scout"])

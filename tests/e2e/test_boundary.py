@@ -9,8 +9,7 @@ from foundry.events.session import PromptSent
 from foundry.testing import Turn, die, envelope, provider_error, say, sneak, wait_for, write
 from tests.support.driving import phase
 from tests.support.repos import GitRepo
-
-BUILD = 'name = "build"\nagent = "builder"'
+from tests.support.stopping import BUILD
 
 
 def undone(project):

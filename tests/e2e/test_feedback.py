@@ -2,8 +2,8 @@
 
 from foundry.testing import Turn, envelope, write
 from tests.support.driving import phase
+from tests.support.stopping import BUILD
 
-BUILD = 'name = "build"\nagent = "builder"'
 COMMIT = 'name = "commit"\ncommit = "{{ build.commit_message }}"'
 
 

@@ -3,8 +3,8 @@
 import pytest
 
 from foundry.testing import Turn, envelope, say, write
+from tests.support.stopping import BUILD
 
-BUILD = 'name = "build"\nagent = "builder"'
 MB = 1024 * 1024
 
 

@@ -10,10 +10,10 @@ from foundry import Foundry, UsageError
 from foundry.events import QuestionAsked
 from foundry.testing import Turn, envelope, write
 from tests.support.driving import phase
+from tests.support.stopping import BUILD
 from tests.support.waiting import wait_until
 
 PLAN = 'name = "plan"\nagent = "planner"'
-BUILD = 'name = "build"\nagent = "builder"'
 ASK = 'name = "ask"\nask = "Go on?"'
 PLANS = Turn(write("specs/plan.md", "Plan.\n"), envelope(summary="The grand plan"), agent="planner")
 

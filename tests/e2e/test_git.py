@@ -7,8 +7,8 @@ import pytest
 from foundry.testing import Turn, envelope, write
 from tests.support.driving import Project
 from tests.support.repos import GitRepo
+from tests.support.stopping import BUILD
 
-BUILD = 'name = "build"\nagent = "builder"'
 COMMIT = 'name = "commit"\ncommit = "{{ build.commit_message }}"'
 
 
@@ -100,23 +100,3 @@ def test_a_run_starts_from_its_base_without_the_edits_in_the_checkout(project):
     assert run["warnings"] == ["Uncommitted changes in your checkout are not part of this run: README.md"]
     assert repo.git("show", "release:seen.txt") == "# Sample"
     assert (repo.git("branch", "--show-current"), repo.read("README.md")) == ("main", "unsaved\n")
-
-
-def test_hooks_from_the_configuration_run_for_the_commit_only(project, repo):
-    if tuple(map(int, repo.git("version").split()[2].split(".")[:2])) < (2, 54):
-        pytest.skip("needs git 2.54")
-    log = project.outside / "hooks"
-    project.pipeline(BUILD, COMMIT)
-    project.script(Turn(write("a.txt", "a\n"), envelope(summary="Add a")))
-    for event in ("pre-commit", "reference-transaction", "post-index-change", "post-checkout", "post-merge"):
-        # Only the processes of a step have this variable.
-        repo.git("config", f"hook.a={event}.command", f"echo {event} ${{FOUNDRY_KEPT_BY:+step}} >> {log} #")
-        repo.git("config", f"hook.a={event}.event", event)
-    project.env["FOUNDRY_KEPT_BY"] = ""
-
-    project.run()
-    project.foundry("merge", "last", exits=0)
-
-    ran = set(log.read_text().splitlines())
-    assert "pre-commit step" in ran
-    assert {line for line in ran if not line.endswith(" step")} == set()

@@ -5,10 +5,10 @@ import pytest
 from foundry.events.phase import TurnRequested
 from foundry.events.session import PromptSent, SessionOpened
 from foundry.testing import Turn, envelope, sneak, write
+from tests.support.stopping import BUILD
 
 TOKEN = "Zq7vXk29LmPw84RtYb61NcHd"
 COPIED = "Jf53GsUe90WaKo17ViBx28Qy"
-BUILD = 'name = "build"\nagent = "builder"'
 LEAK = sneak("(echo one; echo $SERVICE_TOKEN) > fixture")
 
 

@@ -9,9 +9,8 @@ import pytest
 from foundry.events.session import ToolFinished
 from foundry.testing import Turn, envelope, hang, provider_error, sneak, write
 from tests.support.repos import GitRepo
-from tests.support.stopping import Hold, crash, running
+from tests.support.stopping import BUILD, Hold, crash, running
 
-BUILD = 'name = "build"\nagent = "builder"'
 WORK = (write("a.txt", "a\n"), envelope())
 
 

@@ -9,11 +9,11 @@ import pytest
 from foundry.events.run import Notified, ProcessStarted, QuestionAsked
 from foundry.system.desktop import desktop_command
 from foundry.testing import Turn, envelope, write
+from tests.support.stopping import RUN
 from tests.support.waiting import wait_until
 
 ASK = 'name = "ship"\nask = "Ship it?"'
 WORK = 'name = "work"\nrun = "touch a"'
-RUN = ("run", "Do the job", "-p", "test")
 HOSTILE = '--help "$(touch pwned)" <b>&\\n\x1b[5m\n' + "long " * 40
 
 

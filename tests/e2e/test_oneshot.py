@@ -8,10 +8,10 @@ import pytest
 from foundry.events.run import ProcessStarted
 from foundry.events.session import FellBack, PromptSent
 from foundry.testing import Script, Turn, die, envelope, hang, provider_error, raw, say, write
+from tests.support.stopping import BUILD
 
 AGENT = [sys.executable, "-P", "-m", "foundry.testing.agent"]
 GARBLED = raw(json.dumps({"id": None, "error": {"code": -32700, "message": "Invalid message"}}))
-BUILD = 'name = "build"\nagent = "builder"'
 
 
 def use(project, protocol, command=AGENT, settings=""):

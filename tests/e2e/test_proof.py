@@ -7,7 +7,6 @@ import json
 import os
 import shlex
 import socket
-import sys
 from pathlib import Path
 
 import pytest
@@ -18,6 +17,8 @@ from foundry.events import proof
 from foundry.events.run import CheckQueued, RunStarted
 from foundry.testing import Turn, envelope, run, sneak, wait_for, write
 from tests.support.repos import GitRepo
+from tests.support.stopping import BUILD
+from tests.support.tasks import UNITTEST
 from tests.support.waiting import wait_until
 
 CART = "def total(prices):\n    return sum(prices)\n"
@@ -29,8 +30,6 @@ EMPTY = "    def test_empty(self):\n        self.assertEqual(cart.total([]), 0)\
 NEW = "    def test_discount(self):\n        self.assertEqual(cart.discount(100), 90)\n"
 TESTS = HEAD + TOTAL + EMPTY
 TEST_TOTAL, TEST_DISCOUNT = "test_cart.py::Cart::test_total", "test_cart.py::Cart::test_discount"
-UNITTEST = f"{shlex.quote(sys.executable)} -m unittest"
-BUILD = 'name = "build"\nagent = "builder"'
 TEST = 'name = "test"\ncommand = "test"\nfeedback_to = "build"'
 FEATURE = (write("cart.py", CART + DISCOUNT), write("test_cart.py", TESTS + NEW))
 BENT = (write("cart.py", BROKEN), write("test_cart.py", TESTS.replace("2]), 3", "2]), 2")))

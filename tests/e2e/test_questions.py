@@ -10,12 +10,11 @@ from foundry.events.run import QuestionAnswered, QuestionAsked, RunResumed
 from foundry.events.session import RequestDecided
 from foundry.testing import Turn, ask, envelope, run, write
 from tests.support.driving import FOUNDRY, phase
+from tests.support.stopping import BUILD, RUN
 from tests.support.terminal import CTRL_D, CTRL_Z, Terminal
 from tests.support.waiting import wait_until
 
-BUILD = 'name = "build"\nagent = "builder"'
 SHIP = 'name = "ship"\nask = "Ship it?"'
-RUN = ("run", "Do the job", "-p", "test")
 PROMPT = "then any comment: "
 
 

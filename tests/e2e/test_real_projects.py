@@ -9,8 +9,8 @@ import pytest
 from foundry.testing import Turn, envelope, write
 from tests.support.driving import Project, phase
 from tests.support.projects import CALC, editable_project
+from tests.support.stopping import BUILD
 
-BUILD = 'name = "build"\nagent = "builder"'
 TEST = 'name = "test"\ncommand = "test"'
 COMMIT = 'name = "commit"\ncommit = "Do the job"'
 

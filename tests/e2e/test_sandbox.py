@@ -11,10 +11,10 @@ from foundry.testing import Script, Transcript, Turn, envelope, run, sneak, writ
 from tests.support.namespaces import as_a_user
 from tests.support.repos import GitRepo
 from tests.support.sandboxes import WITHOUT_LANDLOCK, bare_remote, needs_sandbox, served
+from tests.support.stopping import BUILD
 
 pytestmark = needs_sandbox
 
-BUILD = 'name = "build"\nagent = "builder"'
 WORK = (write("a.txt", "a\n"), envelope())
 STRAY = """\
 import os, sys

@@ -8,9 +8,9 @@ import pytest
 from foundry.events.run import ProcessStarted, QuestionAnswered, QuestionAsked
 from foundry.testing import Turn, envelope, run, write
 from tests.support.driving import FOUNDRY
+from tests.support.stopping import RUN
 from tests.support.terminal import CTRL_C, CTRL_Z, Terminal
 
-RUN = ("run", "Do the job", "-p", "test")
 SLOW = 'name = "slow"\nrun = "echo $((6 * 7)) so far; sleep 600"'
 RED = 'name = "check"\nrun = "echo $((6 * 7)) failed; exit 1"'
 

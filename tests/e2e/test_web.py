@@ -17,10 +17,9 @@ from foundry.events.session import PromptSent
 from foundry.testing import Turn, envelope, hang, wait_for, write
 from tests.support.board import Board
 from tests.support.repos import GitRepo
+from tests.support.stopping import BUILD
 from tests.support.tasks import settle
 from tests.support.waiting import wait_until
-
-BUILD = 'name = "build"\nagent = "builder"'
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ import pytest
 
 from foundry.events.run import QuestionAsked
 from foundry.testing import Turn, envelope, run, sneak, write
+from tests.support.stopping import BUILD
 from tests.support.waiting import wait_until
 
-BUILD = 'name = "build"\nagent = "builder"'
 WORK = (write("a.txt", "a\n"), envelope())
 
 

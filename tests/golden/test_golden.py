@@ -9,20 +9,13 @@ import shutil
 from pathlib import Path
 
 import pytest
-from click.testing import CliRunner
 
 from foundry import History
-from foundry.cli import main
 from foundry.events.log import FORMAT_VERSION
+from tests.support.replaying import foundry
 
 FORMATS = sorted(Path(__file__).parent.glob("format-*"))
 EXPORTS = [export for folder in FORMATS for export in sorted(folder.glob("*.jsonl"))]
-
-
-def foundry(*arguments):
-    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return result.stdout
 
 
 def assert_holds(now, then):

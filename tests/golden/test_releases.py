@@ -14,8 +14,9 @@ from foundry.events.session import SessionOpened, ToolFinished, ToolStarted
 from foundry.testing import Turn, envelope, write
 from tests.golden.make import BOOT_ID, unit_test_of
 from tests.golden.restoring import RELEASES, restore
-from tests.golden.test_golden import assert_holds, foundry
+from tests.golden.test_golden import assert_holds
 from tests.support.driving import Project
+from tests.support.replaying import foundry
 from tests.support.repos import GitRepo
 
 

@@ -1,6 +1,5 @@
 """Real programs that keep their state in the git folder."""
 
-
 import pytest
 
 from foundry.testing import Turn, envelope, sneak, write

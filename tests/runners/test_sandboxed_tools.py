@@ -15,10 +15,10 @@ from tests.support.namespaces import as_a_user
 from tests.support.recording import environment
 from tests.support.repos import GitRepo
 from tests.support.sandboxes import needs_sandbox
+from tests.support.stopping import BUILD
 
 pytestmark = needs_sandbox
 
-BUILD = 'name = "build"\nagent = "builder"'
 STEP = 'name = "step"\nrecheck = false\nrun = '
 COMMITS = "echo a > a.txt; git add a.txt; git commit -qm Mine"
 

@@ -45,14 +45,18 @@ class Layout:
 
     def set_up(self, top, monkeypatch):
         repo = GitRepo.create(top / "repo", FILES)
-        if tuple(map(int, re.findall(r"\d+", repo.git("version"))[:2])) < self.since:
-            pytest.skip("needs git {}.{}".format(*self.since))
+        need_git(repo, self.since)
         monkeypatch.setenv("TOP", str(top))
         shell(repo.path, self.script)
         for name, path in self.env.items():
             monkeypatch.setenv(name, str(top / path))
         shell(top / self.at, self.sees)
         return GitRepo(top / self.at)
+
+
+def need_git(repo, since):
+    if tuple(map(int, re.findall(r"\d+", repo.git("version"))[:2])) < since:
+        pytest.skip("needs git {}.{}, which `make test-gits` brings".format(*since))
 
 
 def script(text):
