@@ -1,8 +1,9 @@
-"""Every test gets its own HOME and git identity, so none sees or touches the developer's."""
+"""Every test gets its own HOME, git identity and Python, so none sees or touches the developer's."""
 
 import compileall
 import os
 import signal
+import venv
 
 import pytest
 from hypothesis import settings
@@ -38,13 +39,22 @@ def pytest_configure(config):
         compileall.compile_dir(foundry.__path__[0], quiet=2)
 
 
+@pytest.fixture(scope="session")
+def empty_python(tmp_path_factory):
+    """A run links every package of the Python on PATH into each of its trees, which takes time."""
+    folder = tmp_path_factory.mktemp("python").resolve()
+    venv.create(folder, symlinks=True)
+    return folder / "bin"
+
+
 @pytest.fixture(autouse=True)
-def home(tmp_path_factory, monkeypatch):
+def home(tmp_path_factory, monkeypatch, empty_python):
     home = tmp_path_factory.mktemp("home").resolve()
     for name in list(os.environ):
         if name.startswith(INHERITED) or name in TERMINAL:
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("PATH", str(empty_python), prepend=os.pathsep)
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     (home / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.invalid\n")
     return home
