@@ -69,6 +69,8 @@ def turn_down(kind: str, resets_at: int | None = None, status: int | None = None
 class ScriptedModel:
     def __init__(self, script: Iterable[Step] = ()) -> None:
         self.script = list(script)
+        # Answers the calls that come after the script.
+        self.respond: Callable[[Json], Json] = lambda _: say("The script has ended.")
         self.requests: list[Json] = []
         self.authorizations: set[str | None] = set()
         # With OpenAI as its provider, Codex tries a WebSocket first. This status makes it post at once.
@@ -90,7 +92,7 @@ class ScriptedModel:
         if not request.get("tools"):
             return say("title", usage=False)
         self.requests.append(request)
-        step = self.script.pop(0) if self.script else say("The script has ended.")
+        step = self.script.pop(0) if self.script else self.respond(request)
         return translate(step() if callable(step) else step, request)
 
     def images(self, call: int) -> list[bytes]:

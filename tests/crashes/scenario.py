@@ -13,18 +13,13 @@ import sys
 import time
 from pathlib import Path
 
-import apsw
-import psutil
-
 from foundry.events.phase import FeedbackSent, PhaseFinished
 from foundry.events.run import BaseTakenIn, Merged, QuestionAnswered, QuestionAsked
 from foundry.testing import Turn, envelope, provider_error, say, sneak, write
-from foundry.testing.sessions import read_session
+from tests.crashes.aftermath import Aftermath
 from tests.support.driving import FOUNDRY
-from tests.support.waiting import wait_until
 
 RUN = ("run", "Write the answer", "-p", "test", "--base", "origin/main")
-LEFTOVER_GRACE_S = 3
 
 
 def cut_at(point):
@@ -45,12 +40,9 @@ class Scenario:
     def __init__(self, project):
         self.project, repo = project, project.repo
         self.history = project.history
-        self.sessions = project.outside / "sessions"
-        self.sessions.mkdir()
+        self.aftermath = Aftermath(project)
         # While this file exists, the notifier keeps the run's process alive, for a kill that comes late.
         self.linger = project.outside / "linger"
-        # Every process of the run inherits this, so survivors can be found without trusting the log.
-        project.env["CRASH_SCENARIO"] = str(project.outside)
 
         repo.commit({"ci/deploy": "safe\n"}, "Protect")
         repo.git("remote", "add", "origin", ".")
@@ -58,10 +50,8 @@ class Scenario:
         repo.git("branch", "-q", "--set-upstream-to=origin/main")
         repo.commit({"other.txt": "moved\n"}, "Move the base")
         repo.write({".git/hooks/pre-commit": "#!/bin/sh\ntouch hook.log\n"})
-        # The agent's own count of its spend would otherwise go with the worktree.
-        keep_sessions = f'ln -sfn "{self.sessions}" "$FOUNDRY_SCRATCH/scripted-agent"'
         project.configure(
-            f"merge = '{self.MERGE}'\nprotected = ['ci/']\nsetup = '{keep_sessions}'\n"
+            f"merge = '{self.MERGE}'\nprotected = ['ci/']\nsetup = '{self.aftermath.keep_sessions}'\n"
             "[commands]\nlint = 'grep -x good answer.txt'\ntypes = 'true'\n"
             "test = 'touch report.txt; sleep 60 & grep -x good answer.txt'\n"
             f"[notify]\nneeds_input = false\ncommand = 'while test -e \"{self.linger}\"; do sleep 0.1; done'"
@@ -109,14 +99,9 @@ class Scenario:
                 answered.add(question)
             time.sleep(0.01)
 
-    def survivors(self):
-        mark = self.project.env["CRASH_SCENARIO"]
-        found = psutil.process_iter(["environ", "cmdline"])
-        return [p.info["cmdline"] for p in found if (p.info["environ"] or {}).get("CRASH_SCENARIO") == mark]
-
     def recover(self):
         """Checks what the crash left, then resumes as a user would, and checks the result."""
-        wait_until(lambda: not self.survivors(), LEFTOVER_GRACE_S)
+        self.aftermath.check_no_survivor()
         if not self.history.count():
             self.attend(self.start(*RUN))
         elif (status := self.history.summary().status) != "accepted":
@@ -142,19 +127,7 @@ class Scenario:
         } == self.VERDICTS
         assert len(self.project.events(FeedbackSent)) == len(self.project.events(Merged)) == 1
         assert len(self.project.events(QuestionAnswered)) == ("approve" in self.VERDICTS)
-        self.check_nothing_is_left(run)
-
-    def check_nothing_is_left(self, run):
-        repo = self.project.repo
-        assert len(repo.git("worktree", "list").splitlines()) == 1
-        assert repo.git("branch", "--list", "foundry/*") == ""
-        billed = [each.tokens for each in map(read_session, self.sessions.glob("*.jsonl")) if each]
-        assert run.usage.input_tokens == sum(tokens["inputTokens"] for tokens in billed)
-
-        database = apsw.Connection(str(self.history.repository.store.database))
-        assert database.pragma("integrity_check") == "ok"
-        database.close()
-        wait_until(lambda: not self.survivors(), LEFTOVER_GRACE_S)
+        self.aftermath.check_all()
 
 
 class GroupScenario(Scenario):
@@ -213,7 +186,7 @@ class RepairScenario(Scenario):
         return False
 
     def recover(self):
-        wait_until(lambda: not self.survivors(), LEFTOVER_GRACE_S)
+        self.aftermath.check_no_survivor()
         foundry, summary = self.project.foundry, self.history.summary
         if (status := summary().status) != "accepted":
             assert status == "failed"
@@ -246,4 +219,4 @@ class RepairScenario(Scenario):
 
         assert [each.conflicts for each in self.project.events(BaseTakenIn)] == [("other.txt",)]
         assert len(self.project.events(Merged)) == 1
-        self.check_nothing_is_left(run)
+        self.aftermath.check_all()
