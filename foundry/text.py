@@ -18,10 +18,10 @@ def without_terminal_codes(text: str) -> str:
     return _TERMINAL_CODES.sub("", text)
 
 
-def listed(names: Sequence[str], most: int = 10) -> str:
-    """As in "a, b and 3 more"."""
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
+def listed(names: Sequence[str], most: int = 10, total: int = 0) -> str:
+    """As in "a, b and 3 more". Give the `total` if `names` are only some."""
+    more = (total or len(names)) - len(names[:most])
+    return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def listed_paths(paths: Sequence[str], most: int = 10) -> str:

@@ -161,7 +161,7 @@ class Foundry(History):
         )
 
     def prepare_repair(self, run: str, *, interactive: bool = True) -> Job:
-        """Readies the builder to mend a merge that met a conflict or a red check, on today's base."""
+        """Readies the builder to repair a merge that met a conflict or a red check, on today's base."""
         state = self._settled(run, needs_branch=True)
         return self._resuming(state, plan_repair(self.repository, state, Flags(self._env, interactive)))
 
@@ -306,7 +306,7 @@ class Foundry(History):
         drive: Callable[[Job], object] = Job.run,
         tell: Callable[[str, str], None] = lambda run, news: None,
     ) -> list[RunSummary]:
-        """Has the builder mend what each pull request's checks and reviews find, and records a merge.
+        """Has the builder repair what each pull request's checks and reviews find, and records a merge.
 
         With `follow`, it goes on until each is merged or closed. `publish_detail` says what stopped one.
         `drive` runs each repair, and `tell` hears the news.

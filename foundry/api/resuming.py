@@ -82,7 +82,7 @@ def plan_answer(
     """For what a pull request calls for. Without a brief, the branch is only proven again."""
     builder = run.spec.plan.builder
     if brief and builder is None:
-        raise UsageError(f"No agent of {run.spec.id} may write, so its pull request cannot be mended.")
+        raise UsageError(f"No agent of {run.spec.id} may write, so its pull request cannot be repaired.")
     to = builder.name if builder and brief else None
     resumed = replace(_resumed(repository, run, flags), to=to, brief=brief, base=base, answers=answers)
     check_budget(evolve(run, resumed))

@@ -95,7 +95,7 @@ class Sync(Publisher):
             self._repair(
                 [each.id for each in comments], publication.review_brief(comments, shortfall(self.run))
             )
-        # Those of a commit that has been replaced may have been mended with it.
+        # Those of a commit that has been replaced may have been repaired with it.
         if pull.head == self.run.work.checkpoint.head:
             self._mend_checks(pull.head, checks)
 

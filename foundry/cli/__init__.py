@@ -14,11 +14,13 @@ from foundry.cli.output import exit_code_for, say
 from foundry.errors import FoundryError, describe
 
 _SECTIONS = {
-    "Get started": (init.demo, init.init, init.doctor, init.catalog),
-    "Run": (run.run, queue.queue, watch.watch, run.resume, run.fork, watch.answer, watch.kill),
-    "Look": (web.web, show.list_runs, show.show, show.compare, show.cost, replay.replay, replay.dump),
-    "Finish": (merge.merge, pr.pr, merge.discard, merge.clean),
+    "Set up": (init.demo, init.init, init.doctor, init.catalog),
+    "Start work": (run.run, queue.queue, run.resume, run.fork),
+    "Follow it": (show.list_runs, watch.watch, web.web, watch.answer, watch.kill),
+    "Review it": (show.show, show.compare, show.cost),
+    "Finish it": (merge.merge, pr.pr, merge.discard, merge.clean),
     "Use other machines": (fleet.fleet, export.export, export.import_run),
+    "Debug a run": (replay.replay, replay.dump),
 }
 
 
@@ -48,7 +50,8 @@ class _Main(options.Group):
     cls=_Main,
     commands=[command for commands in _SECTIONS.values() for command in commands],
     context_settings={"help_option_names": ["-h", "--help"]},
-    epilog="RUN is an id, a unique prefix of one, or `last`.",
+    epilog="RUN is an id, a unique prefix of one, or `last`. For a command's options and examples, see "
+    "`foundry COMMAND --help`.",
 )
 @click.version_option(__version__, message="foundry %(version)s")
 def main() -> None:

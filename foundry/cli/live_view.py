@@ -11,8 +11,8 @@ from foundry.cli.screen import Screen
 from foundry.projections.documents import Pending, RunSummary
 from foundry.system.clock import now_ms
 from foundry.views import text, words
-from foundry.views.board import place
 from foundry.views.live.frame import Scene
+from foundry.views.live_runs import place
 
 _TICK_S = 1.0
 _TAIL_BYTES = 4096

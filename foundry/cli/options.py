@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Callable[..., Any])
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
-harness = click.option("--harness", metavar="NAME", help="Use this agent program for every phase.")
-model = click.option("--model", metavar="NAME", help="Use this model for every phase.")
+harness = click.option("--harness", metavar="NAME", help="Use this agent program in every phase.")
+model = click.option("--model", metavar="NAME", help="Use this model in every phase.")
 attach = click.option(
     "--attach", metavar="FILE", multiple=True, help="Show the agents this image or document. Repeatable."
 )
@@ -38,14 +38,27 @@ pipeline = click.option(
     default=DEFAULT_PIPELINE,
     show_default=True,
     shell_complete=completion.pipelines,
-    help="The pipeline.",
+    help="Run this pipeline.",
 )
 messages = click.option(
-    "-m", "--message", "texts", metavar="TEXT", multiple=True, help="Add this request. Repeatable."
+    "-m",
+    "--message",
+    "texts",
+    metavar="TEXT",
+    multiple=True,
+    help="Add a task with this request. Repeatable.",
 )
-jobs = click.option("-j", "--jobs", type=int, metavar="N", help="Run N at a time.  [default: `jobs`, or 2]")
-ISSUE = click.IntRange(1, 2**31 - 1)
+jobs = click.option(
+    "-j", "--jobs", type=int, metavar="N", help="Work on N tasks at a time.  [default: `jobs`, or 2]"
+)
 run_argument = partial(click.argument, "run", shell_complete=completion.runs)
+
+
+def number(given: str | int) -> int:
+    """An option's type. `click.IntRange` would print the bounds in the help."""
+    if not (str(given).isdecimal() and 0 < int(given) < 2**31):
+        raise click.BadParameter(f"{given!r} is not a whole number from 1 to {2**31 - 1}.")
+    return int(given)
 
 
 class Group(click.Group):
@@ -83,7 +96,7 @@ def launching(command: F) -> F:
     for option in (
         as_json,
         no_input,
-        click.option("--detach", is_flag=True, help="Run in the background, and print only the id."),
+        click.option("--detach", is_flag=True, help="Go on in the background, and print only the id."),
         budgets,
     ):
         command = option(command)
@@ -117,7 +130,7 @@ def planning(command: F) -> F:
 
 def example(*lines: str) -> str:
     # click rewraps every paragraph that does not begin with \b.
-    return "\b\nExample:\n" + "\n".join(f"  {line}" for line in lines)
+    return "\b\nExamples:\n" + "\n".join(f"  {line}" for line in lines)
 
 
 def engine(path: str = ".") -> "Foundry":

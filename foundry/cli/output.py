@@ -42,6 +42,12 @@ def say(text: str = "", *, err: bool = False, nl: bool = True) -> None:
     write(f"{text}\n" if nl else text, err=err)
 
 
+def warn(text: str) -> None:
+    from foundry.views.text import plain
+
+    say(f"{click.style('Warning:', fg='yellow', bold=True)} {plain(text)}\n", err=True)
+
+
 def write(text: str, *, err: bool = False, escapes: bool = False) -> bool:
     """False if the reader has just gone, such as `head` or a closed terminal. That must not stop a run."""
     try:

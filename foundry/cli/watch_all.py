@@ -14,7 +14,7 @@ from foundry.projections.documents import RunSummary
 from foundry.projections.summary import unreadable
 from foundry.system.clock import now_ms
 from foundry.text import counted
-from foundry.views.board import by_need, news, tally
+from foundry.views.live_runs import by_need, news, tally
 from foundry.views.text import one_line
 
 if TYPE_CHECKING:
@@ -86,14 +86,14 @@ def _polls(history: History) -> Generator[list[RunSummary], None, None]:
 
 
 def _draw(polls: Iterator[list[RunSummary]]) -> None:
-    from foundry.views.live.overview import board
+    from foundry.views.live.overview import overview
 
     lines: list[str] = []
     try:
         with Screen() as screen:
             for runs in polls:
                 if screen.ours:
-                    lines = board(runs, now_ms(), *screen.size)
+                    lines = overview(runs, now_ms(), *screen.size)
                     screen.draw(lines, f"Foundry: {tally(runs)}")
     except KeyboardInterrupt:
         say("\n".join([*lines, "", "Stopped watching. Live runs keep going."]))

@@ -135,7 +135,7 @@ def _to_publish(run: RunSummary) -> Advice | None:
     if not run.has_committed_work or (pull and pull.state != "open"):
         return None
     if pull and pull.head == run.commit:
-        return f"pr {run.id} --follow", "mend what its checks and reviews find, until it is merged"
+        return f"pr {run.id} --follow", "repair what its checks and reviews find, until it is merged"
     if pull or run.publishes or run.publish_detail:
         return f"pr {run.id}", "update its pull request" if pull else "open its pull request"
     return None

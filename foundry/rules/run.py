@@ -617,7 +617,7 @@ def _failures(run: Run) -> list[phases.PhaseFinished]:
 
 def _after_failures(run: Run) -> Step | None:
     to_repair, details, target = [], [], ""
-    # For each required failure that no feedback can mend, any advice about a refused write.
+    # For each required failure that no feedback can repair, any advice about a refused write.
     final = []
     for failure in _failures(run):
         phase, loop = run.spec.plan.phase(failure.phase), loop_of(run, failure.phase)

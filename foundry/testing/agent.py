@@ -29,7 +29,7 @@ SETTINGS = ("modelId", "reasoningEffort", "autonomyLevel", "interactionMode")
 CONTEXT_LIMIT = 250_000
 
 
-class Refusal(Exception):
+class RequestError(Exception):
     """A request that gets an error response. The arguments are its code and message."""
 
 
@@ -83,12 +83,12 @@ class Agent:
         method = str(request.get("method"))
         try:
             if method not in handlers:
-                raise Refusal(transport.UNKNOWN_METHOD, f"Unknown method: {method}")
+                raise RequestError(transport.UNKNOWN_METHOD, f"Unknown method: {method}")
             if not isinstance(request.get("params"), dict):
                 raise _invalid(request, "params: Required")
             handlers[method](request)
-        except Refusal as refusal:
-            self._wire.refuse(request["id"], *refusal.args)
+        except RequestError as error:
+            self._wire.refuse(request["id"], *error.args)
 
     def _initialize(self, request: Json) -> None:
         _required(request, "machineId")
@@ -105,7 +105,7 @@ class Agent:
         session_id = _required(request, "sessionId")
         session = self._store.load(session_id)
         if session is None:
-            raise Refusal(transport.NOT_FOUND, f"Session not found: {session_id}")
+            raise RequestError(transport.NOT_FOUND, f"Session not found: {session_id}")
         self._open(
             request, session, cwd=session.cwd, tokenUsage=session.tokens, inclusiveTokenUsage=session.tokens
         )
@@ -153,7 +153,7 @@ class Agent:
 
     def _current(self) -> Session:
         if self._session is None:
-            raise Refusal(transport.INVALID_REQUEST, "No active session")
+            raise RequestError(transport.INVALID_REQUEST, "No active session")
         return self._session
 
 
@@ -190,8 +190,8 @@ def _images(request: Json) -> tuple[PromptImage, ...]:
         raise _invalid(request, "params.images: Invalid input") from None
 
 
-def _invalid(request: Json, fault: str) -> Refusal:
-    return Refusal(transport.INVALID_PARAMS, f"Invalid request for {request['method']}: {fault}")
+def _invalid(request: Json, fault: str) -> RequestError:
+    return RequestError(transport.INVALID_PARAMS, f"Invalid request for {request['method']}: {fault}")
 
 
 def _describe(model: str) -> Json:

@@ -1,4 +1,4 @@
-"""The board: what is said of several runs at once, on a terminal or down a pipe."""
+"""What is said of several live runs at once, on a terminal or down a pipe."""
 
 from foundry.projections.documents import Pending, RunSummary
 from foundry.views import text, words

@@ -57,7 +57,7 @@ def show_preview(run: Preview) -> str:
     lines = [
         f"{text.bold(text.one_line(run.pipeline))}, from {text.one_line(run.base)}. Nothing was started."
     ]
-    lines += [line for warning in run.warnings for line in text.prose(f"warning: {warning}")]
+    lines += [line for warning in run.warnings for line in text.prose(f"Warning: {warning}")]
     lines += text.indented(f"setup: {run.setup or 'none'}")
     for number, phase in enumerate(run.phases, 1):
         title = text.bold(f"{number}. {text.one_line(phase.name)}")

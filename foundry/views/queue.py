@@ -26,7 +26,7 @@ def show_queue(runs: list[RunSummary], requeued: Requeued) -> str:
     return "\n".join([run_table(shown, now_ms()), *holds, "", *back, f"{tally}."])
 
 
-def notices(count: int, first: RunSummary) -> str:
+def queued(count: int, first: RunSummary) -> str:
     warnings = (f"Warning: {text.plain(each)}" for each in first.warnings)
     return "\n".join(
         [

@@ -5,7 +5,7 @@ import shutil
 import sys
 import textwrap
 import time
-import unicodedata
+from bisect import bisect_right
 
 import click
 
@@ -94,7 +94,11 @@ def _telling(lines: list[str], room: int) -> list[int]:
 
 def width(text: str) -> int:
     """The columns that a plain line takes."""
-    return len(text) if text.isascii() else sum(map(_columns, text))
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
 
 
 def clip(text: str, limit: int) -> str:
@@ -102,16 +106,8 @@ def clip(text: str, limit: int) -> str:
     if width(text) <= limit:
         return text
     mark = _ELLIPSIS if limit > len(_ELLIPSIS) else ""
-    room, end = limit - len(mark), 0
-    while (room := room - _columns(text[end])) >= 0:
-        end += 1
+    end = bisect_right(range(1, len(text) + 1), limit - len(mark), key=lambda end: width(text[:end]))
     return text[:end].rstrip() + mark
-
-
-def _columns(char: str) -> int:
-    if unicodedata.category(char) in ("Mn", "Me", "Cf"):
-        return 0
-    return 2 if unicodedata.east_asian_width(char) in "WF" else 1
 
 
 def terminal_width() -> int | None:

@@ -20,7 +20,7 @@ from foundry.projections import wording
 from foundry.projections.needs import need_of
 from foundry.system.clock import now_ms
 from foundry.text import encodable, printable
-from foundry.views import board, comparison, report, spending, tables
+from foundry.views import comparison, live_runs, report, spending, tables
 from foundry.views.report import hunks
 from foundry.web.runs import OpenRuns, revision_of
 
@@ -35,7 +35,7 @@ class Pages:
         self._foundry, self._inbox, self._runs = foundry, inbox, runs
         self._templates = report.environment(jinja2.PackageLoader("foundry.web"))
         self._templates.globals.update(
-            board=board, tables=tables, wording=wording, spending=spending, need_of=need_of,
+            live_runs=live_runs, tables=tables, wording=wording, spending=spending, need_of=need_of,
             project=printable(foundry.repository.checkout.name), repository=foundry.repository.store.digest,
         )  # fmt: skip
 

@@ -22,7 +22,7 @@ _DECISIVE = (
 
 
 def revision_of(trace: Trace) -> int:
-    return max(trace.seq_of(kind) for kind in _DECISIVE)
+    return trace.seq_of(*_DECISIVE)
 
 
 class OpenRun:

@@ -9,6 +9,11 @@ from pathlib import Path, PurePosixPath
 from foundry.events.values import Change
 from foundry.rules.boundary import matches
 
+
+def _any_of(globs: Iterable[str]) -> re.Pattern[str]:
+    return re.compile("|".join(map(translate, globs)))
+
+
 # Names that only tools write. Folders like `build` and `vendor` are not here, since people write those too.
 _CACHES = (
     "__pycache__",
@@ -36,7 +41,7 @@ _CACHES = (
     ".gradle",
     ".DS_Store",
 )
-_CACHE_NAME = re.compile("|".join(translate(name) for name in _CACHES))
+_CACHE_NAME = _any_of(_CACHES)
 # Names that test tools write, but that people give to fixtures too.
 _REPORTS = (
     *("junit.xml", "junit-*.xml", "*.junit.xml", "TEST-*.xml", "nosetests.xml", "test-results.xml"),
@@ -44,7 +49,7 @@ _REPORTS = (
     *("lcov.info", "*.lcov", "cover.out", "coverage.out", "*.coverprofile", "*.profraw"),
     *("test-results", "playwright-report"),
 )
-_REPORT_NAME = re.compile("|".join(translate(name) for name in _REPORTS))
+_REPORT_NAME = _any_of(_REPORTS)
 _FIXTURES = re.compile(r"(__)?(tests?|specs?|(test[-_]?)?data|fixtures?|examples?|samples?|snapshots)(__)?")
 # Source folders have these names too, so one of these files must give the tool away.
 _TELLTALES = {
@@ -60,7 +65,7 @@ _BUILT = (
     *("out", "obj", "_build", "_site", "deps", "log", "logs", "coverage", ".*cache"),
     *("*.log", "*.pid", "*.map", "*.d"),
 )
-_BUILT_NAME = re.compile("|".join(translate(name) for name in _BUILT))
+_BUILT_NAME = _any_of(_BUILT)
 # How ELF and Mach-O files and static libraries begin, and then Java classes and WebAssembly.
 _NATIVE = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"!<arch>\n")
 _COMPILED = (*_NATIVE, b"\xca\xfe\xba\xbe", b"\0asm")
@@ -74,7 +79,7 @@ _OUTPUT = (
     *(".git", "tmp", "*reports", "*results", "*.out", "*.tmp", "*.lock", "*.info", "*.xml"),
     *("report.*", "*-report*"),
 )
-_OUTPUT_NAME = re.compile("|".join(translate(name) for name in _OUTPUT))
+_OUTPUT_NAME = _any_of(_OUTPUT)
 
 _MANIFEST_OF_LOCK = {
     **dict.fromkeys(("package-lock.json", "yarn.lock", "pnpm-lock.yaml", "bun.lock"), "package.json"),

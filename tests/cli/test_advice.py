@@ -6,7 +6,7 @@ import sys
 
 from foundry.events.session import SessionOpened
 from foundry.testing import Turn, envelope, provider_error, write
-from foundry.views.board import by_need
+from foundry.views.live_runs import by_need
 from tests.support.waiting import wait_until
 
 
@@ -82,7 +82,7 @@ def test_show_opens_the_session_of_a_droid_harness_while_there_is_a_worktree(pro
     assert "--resume" not in project.foundry("show").stdout
 
 
-def test_a_paused_run_leads_the_board_and_the_queue_follows_in_its_order(project):
+def test_a_paused_run_leads_the_overview_and_the_queue_follows_in_its_order(project):
     project.configure('provider_wait = "12h"')
     project.script(Turn(provider_error("Retry after 7500s", "model_rate_limited")))
     project.foundry("queue", "-p", "scout", "-j", "1", *(f"-mTask {n}" for n in range(9)), exits=0)

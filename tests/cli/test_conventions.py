@@ -16,7 +16,7 @@ def offered(line):
 
 @pytest.mark.parametrize("name", main.commands)
 def test_every_command_has_examples_that_parse(name):
-    _, _, examples = CliRunner().invoke(main, [name, "--help"]).output.partition("Example:\n")
+    _, _, examples = CliRunner().invoke(main, [name, "--help"]).output.partition("Examples:\n")
     assert examples.strip()
     for example in examples.strip().splitlines():
         program, command, *arguments = shlex.split(example.partition(" > ")[0])

@@ -10,9 +10,9 @@ from foundry.events.spec import Plan
 from foundry.events.values import Action
 from foundry.projections.summary import summary_of
 from foundry.projections.trace import trace_of
-from foundry.views.board import news
 from foundry.views.live.frame import Scene
-from foundry.views.live.overview import board
+from foundry.views.live.overview import overview
+from foundry.views.live_runs import news
 from foundry.views.outcome import show
 from foundry.views.preview import preview, show_preview
 from foundry.views.retelling import Retelling
@@ -127,7 +127,7 @@ def test_the_report_draws_every_open_member_as_under_way_and_one_as_waiting():
 def test_every_question_is_shown_with_the_command_that_answers_it():
     built, _, _, style, _ = busy()
     asking = summary(built.add(*style.does(run.QuestionAsked("q2", "style", "question", "Tabs?"))))
-    drawn = click.unstyle("\n".join(board([asking], START, 100, 20)))
+    drawn = click.unstyle("\n".join(overview([asking], START, 100, 20)))
     for screen in (news(asking), drawn, show(asking), page_of(built)):
         assert "--question q1 --approve" in screen and "--question q2 --approve TEXT" in screen
     assert "checks 2-5/6" in drawn and "style asks: Tabs?" in drawn

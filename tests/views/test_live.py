@@ -10,7 +10,7 @@ from foundry.projections import fold
 from foundry.projections.summary import Summary, abandoned
 from foundry.views import text
 from foundry.views.live.frame import Scene
-from foundry.views.live.overview import board
+from foundry.views.live.overview import overview
 from tests.support.records import HOUR, START, RunBuilder, repaired_run
 
 
@@ -37,7 +37,7 @@ def test_every_frame_fits_and_hostile_text_stays_text(columns, rows):
         live = scene.frame(
             summary, columns, rows, outputs={"test": "\x1b]0;x\x07" * (cut % 2)}, hint="Ctrl-C"
         )
-        listed = board([summary] * 3, START, columns, rows)
+        listed = overview([summary] * 3, START, columns, rows)
         assert len(live) <= rows and len(listed) <= rows
         for line in live + listed + scene.final(summary, columns):
             assert text.width(click.unstyle(line)) <= columns
@@ -101,8 +101,8 @@ def test_the_board_leads_with_who_needs_a_person_and_never_clips_a_question():
             "asks": RunBuilder().start("build").add(asked),
         }.items()
     ]
-    shown = bare(board(runs, START, 79, 23))
+    shown = bare(overview(runs, START, 79, 23))
     assert re.search(r"2 live, 1 needs you.*END.*foundry answer asks.*busy.*tests are red", shown, re.DOTALL)
     assert shown.count("x") == 300
-    cramped = bare(board(runs, START, 39, 9))
+    cramped = bare(overview(runs, START, 39, 9))
     assert "foundry watch asks" in cramped and "Run:" not in cramped

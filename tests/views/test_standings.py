@@ -12,10 +12,10 @@ from foundry.events.proof import Proof
 from foundry.projections import fold
 from foundry.projections.summary import Summary
 from foundry.views import outcome, report, text
-from foundry.views.board import news
 from foundry.views.comparison import comparison
 from foundry.views.live.frame import Scene
-from foundry.views.live.overview import board
+from foundry.views.live.overview import overview
+from foundry.views.live_runs import news
 from foundry.views.retelling import Retelling, closing
 from foundry.views.tables import proof_in_brief, run_table
 from foundry.views.timeline import Timeline
@@ -74,7 +74,7 @@ def test_a_paused_run_says_why_and_until_when_and_its_phase_has_not_failed():
     detailed = [outcome.show(summary), frame(built), page_of(built).partition("<body>")[2]]
     for screen in map(bare, [*detailed, outcome.banner(summary)]):
         assert WHEN in screen and "You have used your quota." in screen and f"foundry resume {RUN}" in screen
-    for screen in map(bare, [run_table([summary], NOW), board([summary], NOW, 100, 20)]):
+    for screen in map(bare, [run_table([summary], NOW), overview([summary], NOW, 100, 20)]):
         assert WHEN in screen and "quota" in screen
     assert re.search(r"build +paused", bare(detailed[0])) and "‖ build" in detailed[1]
     assert 'class="state paused"' in detailed[2] and "still working" not in detailed[2]
@@ -98,7 +98,7 @@ def test_a_queued_run_has_not_begun_and_says_what_holds_it():
     assert not re.search("Worktree|Spend|Branch|unreported", shown + page_of(built).partition("<body>")[2])
     assert re.search(r"setup +·+ +queued", frame(built))
     held = summarised(built, held=HELD)
-    for screen in (outcome.show(held), frame(built, held), board([held], NOW, 100, 20)):
+    for screen in (outcome.show(held), frame(built, held), overview([held], NOW, 100, 20)):
         assert HELD in bare(screen)
 
 
@@ -115,7 +115,7 @@ def test_a_long_queue_is_counted_on_the_board_and_hides_no_other_run(rows):
     waiting = summarised(queued())
     runs = [replace(waiting, id=f"run_q{n}", started_at=START + n) for n in reversed(range(1000))]
     runs += [summarised(failed("auth"), id="run_over"), summarised(begun(), id="run_busy")]
-    shown = bare(board(runs, NOW, 80, rows))
+    shown = bare(overview(runs, NOW, 80, rows))
     assert "1,001 live, 1,000 queued" in shown and len(shown.splitlines()) <= rows
     listed = re.findall(r"run_\w+", shown)
     assert listed[:2] == ["run_busy", "run_q0"]
@@ -175,7 +175,7 @@ def test_hostile_text_stays_text_at_every_point():
         summary = replace(summary, held="\x1b]0;x\x07\r" * (summary.status == "queued"))
         screens += [outcome.show(summary), news(summary), run_table([summary], NOW)]
         screens += [comparison([summary] * 2, NOW), comparison([summary] * 5, NOW)]
-        screens += [*scene.frame(summary, 80, 24, hint="Ctrl-C"), *board([summary], NOW, 80, 24)]
+        screens += [*scene.frame(summary, 80, 24, hint="Ctrl-C"), *overview([summary], NOW, 80, 24)]
     assert "\x1b[5m" not in "".join(screens) and not set(bare(screens)) & set("\x1b\x07\u202e\r")
     assert "<script>" not in page_of(built) and "&lt;script&gt;" in page_of(built)
 

@@ -39,7 +39,9 @@ def export(run: str, file: str) -> None:
 
 @click.command("import", epilog=options.example("foundry import run.jsonl"))
 @click.argument("file", type=_FILE)
-@click.option("--onto", metavar="BRANCH", help="Land it on BRANCH.  [default: the one that it started from]")
+@click.option(
+    "--onto", metavar="BRANCH", help="Make BRANCH its base.  [default: the one that it started from]"
+)
 @options.as_json
 def import_run(file: str, onto: str | None, as_json: bool) -> None:
     """Verify an exported run, and add it to this repository.

@@ -25,7 +25,10 @@ _remote = click.option(
 _batches = click.argument("batches", metavar="[BATCH]...", nargs=-1)
 
 
-@click.group(cls=options.Group)
+@click.group(
+    cls=options.Group,
+    epilog=options.example("foundry fleet worker", "foundry fleet run tasks/*.md --remote origin"),
+)
 def fleet() -> None:
     """Spread a batch of tasks over many machines.
 

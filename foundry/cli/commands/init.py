@@ -11,7 +11,7 @@ import click
 
 from foundry.cli import options
 from foundry.cli.commands.run import drive
-from foundry.cli.output import EXIT_CODES, can_draw, emit, say, say_json
+from foundry.cli.output import EXIT_CODES, can_draw, emit, say, say_json, warn
 
 if TYPE_CHECKING:
     from foundry.api.engine import Foundry
@@ -24,7 +24,7 @@ _TO_TRY = {
     "show last build": "both attempts, with prompts and tool calls",
     "show last test": "every test run of the proof",
     "show last --diff": "the change",
-    "merge last": "land it on main",
+    "merge last": "merge it into main",
 }
 _OTHERS = (
     "The demo also left an unproven run, a rejected one and two rivals. In that folder, open them all with"
@@ -93,7 +93,7 @@ def _leave_other_runs(foundry: "Foundry") -> None:
 @click.command(epilog=options.example("foundry init", "foundry init --copy builder"))
 @click.option("--copy", metavar="NAME", help="Write an editable copy of a builtin agent or pipeline.")
 def init(copy: str | None) -> None:
-    """Write .foundry/config.toml from what the project shows.
+    """Write .foundry/config.toml, with the commands it detects.
 
     It then runs the checks of `foundry doctor`. One that fails does not change the exit code.
     """
@@ -107,7 +107,8 @@ def init(copy: str | None) -> None:
     checkout, package = repository.checkout, find_package(repository.checkout, repository.folder)
     written = copy_builtin(checkout / package, copy) if copy else write_config(checkout, package)
     if written:
-        say(f"Wrote {plain(os.path.relpath(written))}")
+        where = f", for the package in {plain(package)}/" if package else ""
+        say(f"Wrote {plain(os.path.relpath(written))}{where}")
     else:
         say(".foundry/config.toml exists, and was left as it is.")
     say(f"\n{_shown(diagnose(Path()))}")
@@ -138,14 +139,13 @@ def catalog(kind: str | None, as_json: bool) -> None:
     """List the agents, pipelines, gates, harnesses and models."""
     from foundry.api.catalog import Available
     from foundry.views.tables import show_catalog
-    from foundry.views.text import plain
 
     available = Available(Path())
     # A model's name means something only to a harness, so the two are shown together.
     kinds = ("harnesses", kind) if kind == "models" and not as_json else (kind,) if kind else _CATALOGS
     lists = {each: getattr(available, each)() for each in kinds}
     for warning in available.warnings:
-        say(f"warning: {plain(warning)}", err=True)
+        warn(warning)
     if as_json:
         say_json(lists[kind] if kind else lists)
     else:

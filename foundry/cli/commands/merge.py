@@ -18,14 +18,14 @@ if TYPE_CHECKING:
 
 @click.command(epilog=options.example("foundry merge last", "foundry merge --all --repair"))
 @click.argument("runs", metavar="[RUN]...", nargs=-1, shell_complete=completion.runs)
-@click.option("--all", "everything", is_flag=True, help="Every accepted run, oldest first.")
+@click.option("--all", "everything", is_flag=True, help="Merge every accepted run, oldest first.")
 @click.option(
-    "--repair", is_flag=True, help="Send a conflict or a red result to the builder, then try again."
+    "--repair", is_flag=True, help="Have the builder repair a conflict or a red check, then try again."
 )
 @options.no_input
 @options.as_json
 def merge(runs: tuple[str, ...], everything: bool, repair: bool, interactive: bool, as_json: bool) -> None:
-    """Land accepted or unproven runs on their base, in turn.
+    """Merge accepted or unproven runs into their base, in turn.
 
     If the base has moved since, the two are combined first, and the pipeline's commands check the result.
     """
@@ -63,7 +63,8 @@ def merge(runs: tuple[str, ...], everything: bool, repair: bool, interactive: bo
 
 @click.command(epilog=options.example("foundry discard last"))
 @options.run_argument()
-def discard(run: str) -> None:
+@options.as_json
+def discard(run: str, as_json: bool) -> None:
     """Remove a run's worktree and branch, keeping a way back."""
     from foundry.views.maintenance import discard_warnings
 
@@ -72,15 +73,18 @@ def discard(run: str) -> None:
     if not summary.worktree_removed:
         raise FoundryError(f"{summary.id} could not be discarded. {summary.warnings[-1]}")
     warnings = discard_warnings(foundry.events(summary.id))
-    say("\n".join([f"Discarded {summary.id}.", *warnings]))
+    lines = [f"Discarded {summary.id}.", *warnings]
     if summary.saved_as:
-        say(f"To get its work back: git branch {shlex.quote(summary.branch)} {summary.saved_as}")
+        lines.append(f"To get its work back: git branch {shlex.quote(summary.branch)} {summary.saved_as}")
     elif not (summary.merged or warnings):
-        say("It had no changes to keep.")
+        lines.append("It had no changes to keep.")
+    say("\n".join(lines), err=as_json)
+    if as_json:
+        say_json(summary)
 
 
 @click.command(epilog=options.example("foundry clean --dry-run", "foundry clean --older-than 30d"))
-@click.option("--older-than", metavar="AGE", help="Also drop finished runs older than this, such as 30d.")
+@click.option("--older-than", metavar="AGE", help="Also remove finished runs older than this, such as 30d.")
 @click.option("--dry-run", is_flag=True, help="Say what would happen, and change nothing.")
 @options.as_json
 def clean(older_than: str | None, dry_run: bool, as_json: bool) -> None:

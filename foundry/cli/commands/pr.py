@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     epilog=options.example("foundry pr last", "foundry pr last --sync", "foundry pr --all --follow")
 )
 @click.argument("runs", metavar="[RUN]...", nargs=-1, shell_complete=completion.runs)
-@click.option("--sync", is_flag=True, help="Have red checks, reviews and conflicts mended, once.")
+@click.option("--sync", is_flag=True, help="Have the builder repair red checks, reviews and conflicts, once.")
 @click.option("--follow", is_flag=True, help="Keep doing that until it is merged or closed.")
 @click.option("--all", "everything", is_flag=True, help="Sync or follow every open pull request.")
 @options.budgets

@@ -30,7 +30,7 @@ _FOR_THE_WHOLE_QUEUE = ("jobs", "total_usd", "total_tokens", "as_json")
 @click.option("-f", "--file", "more_files", multiple=True, hidden=True)
 @options.messages
 @click.option(
-    "--issue", "issues", type=options.ISSUE, metavar="N...", multiple=True, help="Queue these issues."
+    "--issue", "issues", type=options.number, metavar="N...", multiple=True, help="Queue these issues."
 )
 @click.option("--label", metavar="NAME", help="Queue the open issues with this label that have had no run.")
 @options.jobs
@@ -56,10 +56,10 @@ def queue(
 ) -> None:
     """Queue a run for each task, and print their ids.
 
-    With no task, show the queue and set it going again, as after a reboot.
+    Each FILE is a task. With no task, show the queue and set it going again, as after a reboot.
     """
     from foundry.config.request import Task, read_request
-    from foundry.views.queue import notices, show_queue
+    from foundry.views.queue import queued, show_queue
     from foundry.views.text import plain
 
     foundry = options.engine()
@@ -92,7 +92,7 @@ def queue(
             requests, jobs=jobs, chain=chain, total_tokens=total_tokens, total_usd=total_usd, **choices
         )
         say_json([foundry.summary(run) for run in ids]) if as_json else say("\n".join(ids))
-        say(notices(len(ids), foundry.summary(ids[0])), err=True)
+        say(queued(len(ids), foundry.summary(ids[0])), err=True)
 
 
 def tell_requeued(foundry: "Foundry", requeued: "Requeued", as_json: bool) -> None:

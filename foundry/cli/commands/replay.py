@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 # A longer wait between two events is dead time, which a paced replay skips.
 LONGEST_PAUSE_MS = 5000
 _FRAME_S = 0.08
-_SEQ = click.IntRange(1, 2**62)
 _source = click.argument(
     "source", metavar="[RUN|FILE]", default="last", shell_complete=completion.runs_or_files
 )
@@ -29,15 +28,18 @@ _source = click.argument(
 
 @click.command(epilog=options.example("foundry replay last", "foundry replay run.jsonl --verify"))
 @_source
-@click.option("--all", "everything", is_flag=True, help="Tell every event, the smallest too.")
-@click.option("--until", type=_SEQ, metavar="SEQ", help="Stop after this event.")
+@click.option("--all", "everything", is_flag=True, help="Show every event, the smallest too.")
+@click.option("--until", type=options.number, metavar="SEQ", help="Stop after this event.")
 @click.option("--speed", type=float, metavar="X", help="Play at X times the recorded pace, less dead time.")
 @click.option("--verify", is_flag=True, help="Check that the events follow from the rules.")
 @options.as_json
 def replay(
     source: str, everything: bool, until: int | None, speed: float | None, verify: bool, as_json: bool
 ) -> None:
-    """Retell a run from its events alone. FILE is an export, or - for stdin."""
+    """Retell a run from its events alone.
+
+    FILE comes from `foundry export` or `foundry dump events`. With -, it is read from stdin.
+    """
     if speed is not None and not 0.001 <= speed < math.inf:
         raise UsageError("--speed takes a number from 0.001 up, such as 1 for the recorded pace, or 10.")
     recording = _open(source)
@@ -52,9 +54,9 @@ def replay(
 @click.command(epilog=options.example("foundry dump cost", "foundry dump events last > run.jsonl"))
 @click.argument("projection")
 @_source
-@click.option("--at", type=_SEQ, metavar="SEQ", help="As it stood after this event.")
+@click.option("--at", type=options.number, metavar="SEQ", help="Print it as it stood after this event.")
 def dump(projection: str, source: str, at: int | None) -> None:
-    """Print a projection as JSON, or export a run's events.
+    """Print a run's events, or a projection of them, as JSON.
 
     PROJECTION is run, phases, cost, tools, gates, sessions, processes or actors. Or it is events, which
     prints JSON Lines that `replay` and `dump` read as FILE.

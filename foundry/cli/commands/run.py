@@ -8,7 +8,7 @@ import click
 
 from foundry.cli import completion, options
 from foundry.cli.commands.queue import tell_requeued
-from foundry.cli.output import EXIT_CODES, can_draw, emit, say, say_json
+from foundry.cli.output import EXIT_CODES, can_draw, emit, say, say_json, warn
 from foundry.errors import UsageError
 
 if TYPE_CHECKING:
@@ -40,7 +40,10 @@ class _Limits(TypedDict):
 @click.argument("request", required=False)
 @click.option("-f", "--file", metavar="FILE", help="Read the request from FILE, or from stdin with -.")
 @click.option(
-    "--issue", type=options.ISSUE, metavar="N", help="Take the request from this issue. REQUEST adds to it."
+    "--issue",
+    type=options.number,
+    metavar="N",
+    help="Take the request from this issue. REQUEST adds to it.",
 )
 @click.option(
     "--label", metavar="NAME", help="Take a stranger's issue only if a maintainer gave it this label."
@@ -135,7 +138,10 @@ def resume(
 @options.model
 @options.launching
 def fork(run: str, phase: str, note: str, detach: bool, as_json: bool, **choices: Unpack[_Limits]) -> None:
-    """Try again from one phase, reusing the results before it."""
+    """Start a new run from one phase of an earlier one.
+
+    The results of the phases before it are reused.
+    """
     foundry = options.engine()
     job = foundry.prepare_fork(run, phase, note=note, **choices)
     _warn_of_drift(foundry, job)
@@ -144,10 +150,9 @@ def fork(run: str, phase: str, note: str, detach: bool, as_json: bool, **choices
 
 def _warn_of_drift(foundry: "Foundry", job: "Job") -> None:
     from foundry.config.drift import describe_drift
-    from foundry.views.text import plain
 
     if drift := describe_drift(job.spec, foundry.repository.checkout, foundry.gate_names):
-        say(f"{click.style('Warning:', fg='yellow', bold=True)} {plain(drift)}\n", err=True)
+        warn(drift)
 
 
 def _run_and_exit(foundry: "Foundry", job: "Job", detach: bool, as_json: bool) -> NoReturn:

@@ -18,14 +18,14 @@ if TYPE_CHECKING:
 @click.command("list", epilog=options.example("foundry list --live --count"))
 @click.option(
     "-n",
-    "limit",
-    type=click.IntRange(1, 2**31),
+    "--limit",
+    type=options.number,
     default=20,
     show_default=True,
     metavar="N",
-    help="At most N runs.",
+    help="List at most N runs.",
 )
-@click.option("--live", is_flag=True, help="Only those that are running, waiting, queued or paused.")
+@click.option("--live", is_flag=True, help="List only those that are running, waiting, queued or paused.")
 @click.option("--count", is_flag=True, help="Print only how many there are.")
 @options.as_json
 def list_runs(limit: int, live: bool, count: bool, as_json: bool) -> None:
@@ -103,7 +103,7 @@ def compare(runs: tuple[str, ...], as_json: bool) -> None:
 
 
 @click.command(epilog=options.example("foundry cost", "foundry cost --since 12h"))
-@click.option("--since", metavar="AGE", default="7d", show_default=True, help="How far back to count.")
+@click.option("--since", metavar="AGE", default="7d", show_default=True, help="Count this far back.")
 @options.as_json
 def cost(since: str, as_json: bool) -> None:
     """Show the spend by day, model and outcome."""

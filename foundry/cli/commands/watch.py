@@ -4,7 +4,7 @@ import click
 
 from foundry.cli import options
 from foundry.cli.commands.run import conclude
-from foundry.cli.output import can_draw, say
+from foundry.cli.output import can_draw, say, say_json
 from foundry.errors import UsageError
 
 
@@ -64,8 +64,9 @@ def answer(run: str, text: str, approve: bool, reject: bool, question: str | Non
 
 @click.command(epilog=options.example("foundry kill last", "foundry kill --all"))
 @options.run_argument(required=False)
-@click.option("--all", "everything", is_flag=True, help="Every live run of this repository.")
-def kill(run: str | None, everything: bool) -> None:
+@click.option("--all", "everything", is_flag=True, help="Stop every live run of this repository.")
+@options.as_json
+def kill(run: str | None, everything: bool, as_json: bool) -> None:
     """Stop a run and every process that it started."""
     if (run is None) != everything:
         raise UsageError("Give either a run or --all.")
@@ -73,6 +74,8 @@ def kill(run: str | None, everything: bool) -> None:
     runs = foundry.kill_all() if run is None else [foundry.kill(run)]
     for summary in runs:
         state = "is killed" if summary.status == "killed" else f"has ended as {summary.status}"
-        say(f"{summary.id} {state}." + (f" Next: {summary.next}" if summary.next else ""))
+        say(f"{summary.id} {state}." + (f" Next: {summary.next}" if summary.next else ""), err=as_json)
     if not runs:
-        say("No live runs.")
+        say("No live runs.", err=as_json)
+    if as_json:
+        say_json(runs if everything else runs[0])

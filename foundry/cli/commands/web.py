@@ -10,7 +10,7 @@ from foundry.cli.output import say
 @click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="Listen on this port of 127.0.0.1.")
 @click.option("--no-open", is_flag=True, help="Only print the address.")
 def web(port: int | None, no_open: bool) -> None:
-    """Review, steer and land runs in a browser."""
+    """Open the board, to review and merge runs in a browser."""
     from foundry.web.server import serve
 
     def announce(address: str) -> None:

@@ -12,6 +12,7 @@ from foundry.config.sign_in import SIGN_INS
 from foundry.harness.acp.frames import dig
 from foundry.harness.acp.settings_files import parse, reading, saved, text_of
 from foundry.harness.jsonrpc import Json
+from foundry.system.home import home_of
 
 _VARIABLE = "CODEX_CONFIG"
 # Codex writes a key to auth.json or the keychain unless it is started with this option. The adapter passes
@@ -25,7 +26,7 @@ exec {codex} "$@" -c 'cli_auth_credentials_store="ephemeral"'
 
 def trust(environ: Mapping[str, str], checkout: Path, worktree: Path) -> dict[str, str]:
     """Left alone, the adapter trusts the worktree, and Codex adds that to the user's config.toml."""
-    home = Path(environ.get("CODEX_HOME") or Path(environ.get("HOME") or Path.home(), ".codex"))
+    home = Path(environ.get("CODEX_HOME") or home_of(environ) / ".codex")
     layers = []
     for path in (Path("/etc/codex/config.toml"), home / "config.toml"):
         with reading(path, "Codex"):

@@ -13,6 +13,7 @@ from foundry.harness.acp import codex, failures, gemini, opencode
 from foundry.harness.acp.settings_files import text_of
 from foundry.harness.agent_output import bounded
 from foundry.harness.jsonrpc import Json
+from foundry.system.home import home_of
 
 SIGN_IN_CODES = (-32000, 401)
 # OpenCode drops the status, and calls every refusal by a provider an APIError.
@@ -76,7 +77,7 @@ def _claude_environment(environ: Mapping[str, str], cwd: Path) -> dict[str, str]
 def _claude_instructions(environ: Mapping[str, str], checkout: Path, cwd: Path) -> list[str]:
     """Alone of the agents, it reads them in every folder above its own."""
     folders = [folder for folder in reversed(checkout.parents) if folder not in cwd.parents]
-    users = Path(environ.get("HOME") or Path.home(), ".claude/CLAUDE.md")
+    users = home_of(environ) / ".claude/CLAUDE.md"
     found = []
     for path in (
         each / name for each in folders for name in ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from foundry.harness.acp.frames import dig
 from foundry.harness.acp.settings_files import parse, reading, saved, text_of
+from foundry.system.home import home_of
 
 _ASKING = Path(__file__).with_name("gemini-policy.toml")
 _TRUST = "GEMINI_CLI_TRUST_WORKSPACE"
@@ -94,7 +95,7 @@ def _is_trusted(folder: Path, rules: dict[str, str]) -> bool | None:
 
 def _places(environ: Mapping[str, str]) -> tuple[Path, Path, Path]:
     """Its home folder, the system's defaults, and the system's settings, which overrule the user's."""
-    home = Path(environ.get("GEMINI_CLI_HOME") or environ.get("HOME") or Path.home())
+    home = Path(environ.get("GEMINI_CLI_HOME") or home_of(environ))
     system = Path(environ.get("GEMINI_CLI_SYSTEM_SETTINGS_PATH") or f"{_SYSTEM}/settings.json")
     defaults = Path(environ.get("GEMINI_CLI_SYSTEM_DEFAULTS_PATH") or system.parent / "system-defaults.json")
     return home, defaults, system

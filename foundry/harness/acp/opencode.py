@@ -11,6 +11,7 @@ from msgspec import convert
 from foundry.harness.acp.frames import dig
 from foundry.harness.acp.settings_files import STRING, parse, reading, text_of
 from foundry.harness.jsonrpc import Json
+from foundry.system.home import home_of
 
 AGENT = "build"
 _NAMES = ("opencode.json", "opencode.jsonc")
@@ -66,7 +67,7 @@ def blind_models(environ: Mapping[str, str], cwd: Path) -> dict[str, str]:
 
 def _files(environ: Mapping[str, str], cwd: Path) -> Iterator[Path]:
     """In the order in which OpenCode merges them."""
-    home = Path(environ.get("HOME") or Path.home())
+    home = home_of(environ)
     users = Path(environ.get("XDG_CONFIG_HOME") or home / ".config", "opencode")
     project = [] if environ.get("OPENCODE_DISABLE_PROJECT_CONFIG", "").lower() in ("1", "true") else [cwd]
     yield from (users / name for name in ("config.json", *_NAMES))
@@ -91,7 +92,7 @@ def _load(path: Path, environ: Mapping[str, str]) -> Json:
 
 
 def _front_matter(text: str) -> Json:
-    """Its nested `key: word` lines, which is all that rules are made of."""
+    """Its nested `key: word` lines, which is all that rules are made of. OpenCode takes more than YAML."""
     head = _FRONT_MATTER.match(text)
     tables: list[tuple[int, Json]] = [(-1, {})]
     for indent, _, key, word in _ENTRY.findall(head[1] if head else ""):

@@ -44,4 +44,4 @@ def reading(source: object, agent: str) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError, TypeError, AttributeError) as error:
-        raise FoundryError(f"{source} is no {agent} configuration ({error}). Mend or remove it.") from None
+        raise FoundryError(f"{source} is no {agent} configuration ({error}). Correct or remove it.") from None

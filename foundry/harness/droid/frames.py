@@ -14,7 +14,7 @@ class Part(msgspec.Struct, frozen=True, rename="camel"):
     """Some of a frame."""
 
 
-class Refusal(Part, frozen=True):
+class RequestError(Part, frozen=True):
     code: int
     message: str = ""
 

@@ -9,7 +9,7 @@ from foundry.events.record import AnyEvent
 from foundry.events.session import AgentAsked, PermissionRequested, RequestDecided
 from foundry.events.values import Action
 from foundry.harness.agent_output import bounded, patched_paths
-from foundry.harness.droid import frames as frames
+from foundry.harness.droid import frames
 from foundry.harness.jsonrpc import Json
 
 NOBODY = "Nobody is available to answer. Use your own judgement."

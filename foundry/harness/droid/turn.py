@@ -197,7 +197,7 @@ class DroidTurn:
     def _explain(self, reason: str) -> str:
         detail = f"{self._name} ended the turn ({reason})"
         detail += f": {self._complaint}" if self._complaint else "."
-        # A custom model has its own key, which no Factory login would mend.
+        # A custom model has its own key, which no Factory login would replace.
         if reason == "model_authentication_failed" and not is_custom(self.model):
             return f"{detail}\n{SIGN_INS['droid'].fix}"
         return detail

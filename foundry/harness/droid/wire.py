@@ -97,7 +97,7 @@ class DroidWire(RpcWire):
             case {"id": str(id)} if id in self._awaited:
                 return self._awaited.pop(id)(frame)
             case {"id": None, "error": error}:
-                words = convert(error, frames.Refusal).message
+                words = convert(error, frames.RequestError).message
                 return self._fail("died", f"{self._name} could not read Foundry's request: {words}")
         return []
 
@@ -131,7 +131,7 @@ class DroidWire(RpcWire):
     def _on_loaded(self, response: Json) -> list[AnyEvent]:
         if self._closing:
             return self._fail("interrupted", "")
-        if refusal := _passable_refusal(response):
+        if refusal := _passable_error(response):
             return self._start_afresh(refusal)
         loaded = convert(self._result(response, "reload the session") or {}, frames.Loaded)
         settings = loaded.settings or frames.Settings()
@@ -158,13 +158,13 @@ class DroidWire(RpcWire):
 
     def _on_updated(self, loaded: frames.Settings, response: Json) -> list[AnyEvent]:
         asks = loaded.autonomy_level == "off" and loaded.interaction_mode in (None, "auto")
-        if (refusal := _passable_refusal(response)) is None:
+        if (refusal := _passable_error(response)) is None:
             self._result(response, "set up the reloaded session")
         elif not asks or loaded.model_id != self._model:
             return self._start_afresh(refusal)
         return [self._open(reloaded=True)]
 
-    def _start_afresh(self, refusal: frames.Refusal) -> list[AnyEvent]:
+    def _start_afresh(self, refusal: frames.RequestError) -> list[AnyEvent]:
         self._meter = UsageMeter()
         self._start_session()
         warning = f"{self._name} could not reload session {self._session_id}, so the agent starts afresh"
@@ -256,15 +256,15 @@ class DroidWire(RpcWire):
 
     def _result(self, response: Json, purpose: str) -> object:
         if error := response.get("error"):
-            failure = convert(error, frames.Refusal)
+            failure = convert(error, frames.RequestError)
             refusal = refusal_in(failure.message, known="auth" if failure.code == NOT_SIGNED_IN else None)
             raise Refused(f"{self._name} refused to {purpose}: {failure.message}", refusal)
         return response.get("result")
 
 
-def _passable_refusal(response: Json) -> frames.Refusal | None:
+def _passable_error(response: Json) -> frames.RequestError | None:
     """The response's refusal, if a fresh session could get past it."""
-    refusal = convert(response.get("error") or None, frames.Refusal | None)
+    refusal = convert(response.get("error") or None, frames.RequestError | None)
     return refusal if refusal and refusal.code != NOT_SIGNED_IN else None
 
 

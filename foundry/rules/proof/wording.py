@@ -7,7 +7,7 @@ from foundry.events.proof import RED, Doubt, Group, Proof, TestsRun
 from foundry.events.values import command_line
 from foundry.rules import commands
 from foundry.rules.proof.tally import FAULTS, Tally, count, names, telling, tests_first
-from foundry.text import counted, shortened
+from foundry.text import counted, listed, shortened
 
 TESTS_LISTED = 20
 DOUBTS_LISTED = 10
@@ -101,10 +101,10 @@ def doubts(tally: Tally) -> Iterator[Doubt]:
     yield from flakiness(tally)
     reading, work = tally.reading, tally.first_run("work")
     if reading.unmovable:
-        edited = _listed(reading.unmovable, len(reading.unmovable))
+        edited = listed(reading.unmovable, 3)
         yield Doubt("unmovable", f"{edited} was edited inside a source file, and could not be run as it was.")
     if reading.gutted:
-        weakened = _listed(reading.gutted, len(reading.gutted))
+        weakened = listed(reading.gutted, 3)
         yield Doubt("gutted", f"A repair deleted or weakened {weakened}, which this run wrote and saw fail.")
     red = count(group for group in tally.groups("already_failing") if group.row.kind != "command")
     if red > tally.base_passed:
@@ -217,12 +217,7 @@ def _listing(groups: list[Group], run: TestsRun) -> Iterator[str]:
 
 
 def _some(groups: list[Group], most: int = 3) -> str:
-    return _listed(names(groups), count(groups), most)
-
-
-def _listed(tests: tuple[str, ...], total: int, most: int = 3) -> str:
-    more = total - len(tests[:most])
-    return ", ".join(tests[:most]) + (f" and {more:,} more" if more > 0 else "")
+    return listed(names(groups), most, count(groups))
 
 
 def _one_line(words: str) -> str:

@@ -1,18 +1,18 @@
-"""The board, drawn: a repository's runs on one screen."""
+"""A repository's live runs, drawn on one screen."""
 
 from rich.text import Text
 
 from foundry.projections.documents import Pending, RunSummary
 from foundry.views import text, words
-from foundry.views.board import by_need, place, question_lines, tally
 from foundry.views.live.lines import MARKS, fitted, folded, rendered, style_of, styled
+from foundry.views.live_runs import by_need, place, question_lines, tally
 
 _WIDEST_PLACE = 20
 _QUEUED_SHOWN = 3
 _REASON_ROWS, _ROWS_PER_REASON = 3, 8
 
 
-def board(runs: list[RunSummary], now_ms: int, columns: int, rows: int) -> list[str]:
+def overview(runs: list[RunSummary], now_ms: int, columns: int, rows: int) -> list[str]:
     """At most `rows` lines. A question is shown whole or not at all, since a part could mislead."""
     lines = [Text.assemble(("Foundry", "bold"), "  ", tally(runs))]
     for reason in list(dict.fromkeys(run.held for run in runs if run.held))[: rows // _ROWS_PER_REASON]:

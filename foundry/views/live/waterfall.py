@@ -42,7 +42,7 @@ def waterfall(
     def bar_width() -> int:
         return columns - name_width - 4 - sum(each + 2 for each in widths.values())
 
-    for spare in ("MODEL", "COST", "TRIES"):
+    for spare in ("MODEL", "COST", "ATTEMPTS"):
         if bar_width() < (_NARROWEST_BAR if spare == "MODEL" else _NARROWEST_BAR // 2):
             widths.pop(spare, None)
     cells = max(bar_width(), 1)
@@ -52,8 +52,8 @@ def waterfall(
         for title, room in widths.items():
             padding = " " * (room - text.width(values[title]))
             cell = values[title] + padding if title == "MODEL" else padding + values[title]
-            retried = title == "TRIES" and values[title] not in ("", "1", title)
-            line.append(f"  {cell}", "yellow" if retried else "dim" if title in ("MODEL", "TRIES") else "")
+            retried = title == "ATTEMPTS" and values[title] not in ("", "1", title)
+            line.append(f"  {cell}", "yellow" if retried else "dim" if title in ("MODEL", "ATTEMPTS") else "")
         return line
 
     lines = []
@@ -116,7 +116,7 @@ def _facts(lane: _Lane, ms: int) -> dict[str, str]:
     spent = phase.agent and phase.attempts and (phase.usage or phase.status != "running")
     return {
         "TIME": text.duration(took) if lane.spans else "reused" if phase.reused else lane.status,
-        "TRIES": str(phase.attempts or ""),
+        "ATTEMPTS": str(phase.attempts or ""),
         "MODEL": text.headline(phase.model or "", _WIDEST_MODEL),
         "COST": text.cost(phase.usage, phase.partial_usd) if spent else "",
     }

@@ -9,6 +9,7 @@ import platformdirs
 
 from foundry.config.detect.python import uses_python
 from foundry.config.project_files import read_toml, read_yaml, strings, table
+from foundry.system.home import home_of
 from foundry.workspace.environment.redirect import Redirect
 from foundry.workspace.environment.tools import managers_first, search_path
 from foundry.workspace.environment.virtualenv import find_python, make_overlay
@@ -73,7 +74,7 @@ def run_environment(
     Any caches of its own go to `scratch`. A `package`'s virtualenv comes before the root's.
     """
     checkout, worktree, private = checkout.resolve(), worktree.resolve(), private.resolve()
-    holds_home = Path(inherited.get("HOME") or Path.home()).resolve().is_relative_to(checkout)
+    holds_home = home_of(inherited).resolve().is_relative_to(checkout)
     redirect = Redirect(checkout, worktree, holds_home, spared=(worktree, private, checkout / ".git"))
 
     env = {
@@ -100,7 +101,7 @@ def run_environment(
 
 def _trust(env: Mapping[str, str], tree: Path) -> dict[str, str]:
     """mise reads no configuration at a path that it has not been told to trust."""
-    home = Path(env.get("XDG_CONFIG_HOME") or Path(env.get("HOME") or Path.home(), ".config"))
+    home = Path(env.get("XDG_CONFIG_HOME") or home_of(env) / ".config")
     file = env.get("MISE_GLOBAL_CONFIG_FILE") or Path(
         env.get("MISE_CONFIG_DIR") or home / "mise", "config.toml"
     )
@@ -154,7 +155,7 @@ def _private_caches(env: Mapping[str, str], tree: Path, private: Path) -> dict[s
 
 def _cargo_folders(env: Mapping[str, str], tree: Path) -> dict[str, str]:
     """Nothing unless a setting leads out of the tree, since no variable can say "the default"."""
-    home = Path(env.get("CARGO_HOME") or Path(env.get("HOME") or Path.home(), ".cargo"))
+    home = Path(env.get("CARGO_HOME") or home_of(env) / ".cargo")
     places = (*(folder / ".cargo" for folder in (tree, *tree.parents)), home)
     settings = [
         (place.parent, table(read_toml(place / name), "build"))

@@ -13,6 +13,7 @@ from foundry.config.harnesses import program_of
 from foundry.errors import FoundryError
 from foundry.events.spec import Harness, Place
 from foundry.events.store import Store
+from foundry.system.home import home_of
 from foundry.workspace.files import delete
 
 
@@ -28,7 +29,7 @@ class Folder(NamedTuple):
 
     def paths(self, environ: Mapping[str, str]) -> list[str]:
         start, _, rest = self.default.partition("/")
-        home = environ.get("HOME") or str(Path.home())
+        home = home_of(environ)
         top = environ.get(start[1:]) or Path(home, _XDG[start]) if start in _XDG else start and home
         given = next(filter(None, map(environ.get, self.variables)), "").split(os.pathsep)[0]
         folder = given if given.startswith("/") else f"{top}/{rest}"

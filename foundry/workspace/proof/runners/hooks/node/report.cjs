@@ -1,4 +1,4 @@
-// The writing of one runner's report. Foundry's `reports.py` gives the format.
+// The writing of one runner's report. Foundry's `readers.py` gives the format.
 "use strict";
 
 // Taken now, since tests may replace them.
