@@ -17,7 +17,7 @@ help:
 	@echo 'make test         the tests (ARGS="-k merge" goes to pytest)'
 	@echo 'make bench        speed and memory against baselines (ARGS="run --rounds 3")'
 	@echo 'make lint         style, types and import layers'
-	@echo 'make test-agents  five real agents against a scripted model (Linux x86-64; see README.md)'
+	@echo 'make test-agents  five real agents against a scripted model (Linux x86-64; see CONTRIBUTING.md)'
 	@echo 'make test-browser the board and the HTML report in Chromium, which must be on PATH'
 	@echo 'make test-crashes cut a run after every event, then send KILLS=200 SIGKILLs at random'
 	@echo 'make test-fleet   a batch on three workers, with a real Temporal server'

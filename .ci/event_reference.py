@@ -1,4 +1,4 @@
-"""Rewrites the reference at the end of docs/events.md from the structs: python .ci/event_reference.py"""
+"""Rewrites the end of docs/reference/events.md from the structs: python .ci/event_reference.py"""
 
 import inspect
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from msgspec import inspect as types
 from foundry.events.record import AnyEvent
 from foundry.events.values import Addressed
 
-PAGE = Path(__file__).parents[1] / "docs" / "events.md"
+PAGE = Path(__file__).parents[1] / "docs" / "reference" / "events.md"
 MARK = "<!-- The rest is written by .ci/event_reference.py. -->\n"
 _SIMPLE = {
     types.StrType: "string",

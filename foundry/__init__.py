@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from foundry.projections.documents import RunSummary as RunSummary
     from foundry.workspace.gates import GateContext as GateContext
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "Check": "events.values",

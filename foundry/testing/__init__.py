@@ -1,4 +1,7 @@
-"""Scripts for the `scripted` harness, to test a pipeline without a model. See docs/testing.md."""
+"""Scripts for the `scripted` harness, to test a pipeline without a model.
+
+See docs/reference/scripted-agent.md.
+"""
 
 from foundry.testing.script import Script, Transcript, Turn
 from foundry.testing.steps import (

@@ -1,4 +1,4 @@
-"""The examples in docs/embedding.md are one program, which must run and type-check."""
+"""The examples in docs/reference/python-api.md are one program, which must run and type-check."""
 
 import os
 import re
@@ -9,7 +9,9 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PROGRAM = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/embedding.md").read_text(), re.DOTALL))
+PROGRAM = "\n".join(
+    re.findall(r"```python\n(.*?)```", (ROOT / "docs/reference/python-api.md").read_text(), re.DOTALL)
+)
 
 
 def test_the_examples_run(foundry, project):

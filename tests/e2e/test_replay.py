@@ -132,7 +132,7 @@ def test_bad_usage_is_exit_2(arguments):
 @pytest.mark.skipif(not shutil.which("jq"), reason="the examples use jq")
 def test_the_examples_of_the_debugging_page_work(project):
     rejected_run(project)
-    page = (Path(__file__).parents[2] / "docs" / "debugging.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/debugging.md").read_text()
     examples = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).splitlines()
     assert examples
     for example in examples:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tests.forge import install
 
-GUIDE = Path(__file__).parents[2] / "docs/pull-requests.md"
+GUIDE = Path(__file__).parents[2] / "docs/guides/ci.md"
 
 
 def complaints(workflow):

@@ -11,7 +11,7 @@ from foundry.harness.droid.wire import DroidWire
 from foundry.harness.protocol import Image, SessionSetup
 from foundry.testing import Transcript, Turn, provider_error, say
 
-DOCS = (Path(__file__).parents[2] / "docs/testing.md").read_text()
+DOCS = (Path(__file__).parents[2] / "docs/reference/scripted-agent.md").read_text()
 
 
 def play(agent, text="go", images=()):
