@@ -27,7 +27,7 @@ def test_a_run_with_text_and_paths_that_latin_1_lacks(library, tmp_path):  # noq
 def test_the_examples_of_the_debugging_page_work(project):
     required.programs("bash", "jq")
     rejected_run(project)
-    page = (Path(__file__).parents[2] / "docs" / "debugging.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/debugging.md").read_text()
     examples = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).splitlines()
     assert examples
     for example in examples:
