@@ -4,6 +4,7 @@ import compileall
 import os
 import signal
 import venv
+from itertools import groupby
 
 import pytest
 from hypothesis import settings
@@ -37,6 +38,17 @@ def pytest_configure(config):
     # A run's processes write no bytecode, and nor may this one. Each would compile all that it imports.
     if not hasattr(config, "workerinput"):
         compileall.compile_dir(foundry.__path__[0], quiet=2)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The sample of a test's cases is evenly spread, and starts with the first."""
+    for _, group in groupby(items, lambda item: item.nodeid.partition("[")[0]):
+        cases = list(group)
+        if sampled := cases[0].get_closest_marker("sampled"):
+            [size] = sampled.args
+            for case in set(cases) - {cases[number * len(cases) // size] for number in range(size)}:
+                case.add_marker("slow")
 
 
 @pytest.fixture(scope="session")

@@ -72,6 +72,7 @@ def course_of(project, summary):
     return summary.status, summary.usage, summary.files, [kind for kind in kinds if kind in steps]
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("after", [False, True], ids=["before it has proposed", "after"])
 @pytest.mark.parametrize("actor", [PhaseActor, DroidActor])
 def test_a_child_that_crashes_at_any_message_is_rebuilt_and_the_run_ends_as_it_would_have(

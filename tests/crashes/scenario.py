@@ -87,9 +87,9 @@ class Scenario:
 
     def attend(self, process, until=lambda seq: False):
         """Plays the person who approves, until the process exits or the log is long enough."""
-        answered = set()
+        records, answered = [], set()
         while process.poll() is None:
-            records = self.history.events("last") if self.history.count() else []
+            records += self.history.events("last", len(records)) if records or self.history.count() else []
             if until(len(records)):
                 return
             # Through the inbox, since `answer` would wait for the run and miss what comes next.

@@ -54,6 +54,7 @@ def test_the_scenario_without_a_crash(scenario):
     assert len(scenario.project.events()) in scenario.EVENTS
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     ("kind", "seq"), [(kind, seq) for kind in KINDS for seq in range(1, kind.EVENTS.stop, EVERY)]
 )
@@ -65,6 +66,7 @@ def test_a_run_that_is_cut_after_any_event_resumes_to_the_same_result(scenario, 
     scenario.recover()
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize(("kind", "number"), [(KINDS[number % 2], number) for number in range(KILLS)])
 def test_a_run_that_is_sigkilled_at_any_moment_resumes_to_the_same_result(scenario, number):
     # Counting events first spreads the moments over the whole run, however busy the machine is.
@@ -90,6 +92,7 @@ def test_the_repair_scenario_without_a_crash(project):
     assert len(project.events(RunPaused)) == 1 and len(project.events()) in scenario.EVENTS
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("seq", range(THINNER, RepairScenario.EVENTS.start, THINNER * EVERY))
 def test_a_pause_a_follow_up_and_a_repair_that_are_cut_anywhere_land_the_same(project, seq):
     scenario = RepairScenario(project)
@@ -99,6 +102,7 @@ def test_a_pause_a_follow_up_and_a_repair_that_are_cut_anywhere_land_the_same(pr
     scenario.recover()
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize(("command", "point"), POINTS[::EVERY])
 def test_a_pause_a_follow_up_and_a_repair_that_are_cut_at_a_seam_land_the_same(project, command, point):
     scenario = RepairScenario(project)

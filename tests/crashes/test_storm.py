@@ -11,6 +11,7 @@ KILLS = int(os.environ.get("CRASH_KILLS", 4))
 SEED = int(os.environ.get("CRASH_SEED", 1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sent", range(0, KILLS, 10))
 def test_features_that_are_sigkilled_again_and_again_are_proven_and_merged(project, sent, record_property):
     storm = Storm(project, random.Random(f"{SEED}/{sent}"))

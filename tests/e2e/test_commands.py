@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import platformdirs
+import pytest
 
 from foundry.testing import Turn, envelope, write
 from tests.support.driving import phase
@@ -36,6 +37,7 @@ def test_the_demo_catches_a_shortcut_and_its_suggestions_work(project):
     assert shown.endswith("  foundry web\n")
 
 
+@pytest.mark.slow
 def test_the_demo_leaves_runs_to_review_and_each_takes_follow_ups(project):
     folder = project.outside / "demo"
     project.foundry("demo", folder, cwd=project.outside, exits=0)

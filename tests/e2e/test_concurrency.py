@@ -18,6 +18,7 @@ def run_together(project, count, *arguments):
     return [json.loads(stdout) for stdout, _ in outputs]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("count", "base"), [(16, "origin/main"), (32, "main")])
 def test_runs_that_start_at_once_all_finish_with_their_own_work(project, repo, count, base):
     repo.git("remote", "add", "origin", str(repo.path))
@@ -31,6 +32,7 @@ def test_runs_that_start_at_once_all_finish_with_their_own_work(project, repo, c
         assert repo.git("diff", "--name-only", "main", run["branch"]) == f"{run['branch'].split('/')[1]}.txt"
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("checked_out", ["main", "topic"])
 def test_automatic_merges_all_land_in_turn(project, repo, checked_out):
     repo.git("switch", "-C", checked_out)

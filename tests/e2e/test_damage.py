@@ -80,6 +80,7 @@ MISFITS = {
 }
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("finished", [True, False], ids=["finished", "unfinished"])
 @pytest.mark.parametrize("sql", MISFITS.values(), ids=MISFITS)
 def test_a_run_that_decodes_but_does_not_fit_blocks_no_command_for_the_others(project, sql, finished):

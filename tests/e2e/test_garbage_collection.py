@@ -24,6 +24,7 @@ exit 0
 """
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("verb", ["resume", "discard"])
 @pytest.mark.parametrize("moment", ["update-index", "write-tree", "update-ref"])
 def test_no_work_is_lost(project, home, moment, verb):

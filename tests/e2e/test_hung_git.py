@@ -41,6 +41,7 @@ def stop(project, owner, hang, how):
     assert not hang.is_running()
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("how", ["SIGINT", "kill", "SIGKILL"])
 @pytest.mark.parametrize("setting", ["gpg.program", "filter.f.smudge"])
 def test_a_merge_stops_and_changes_nothing(project, repo, setting, how):
@@ -63,6 +64,7 @@ def test_a_merge_stops_and_changes_nothing(project, repo, setting, how):
     lands(project)
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("how", ["SIGINT", "SIGKILL"])
 @pytest.mark.parametrize("direction", ["smudge", "clean"])
 def test_a_run_stops_and_resumes(project, repo, direction, how):

@@ -13,6 +13,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enfo
 MAKE = "yes 1,2 | head -c 100000000 > data.csv"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("where", ["change", "base"])
 def test_every_command_copes(project, where):
     make_library(project)

@@ -171,6 +171,7 @@ def completed_turns(project, run):
     return [causes[each.round, each.turn] for each in ends if each.ending == "completed"]
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(2 * PATIENCE_S)
 def test_twenty_tasks_get_through_a_bad_night_and_all_land_in_the_morning(night):
     runs = enqueue(night, *EVENING, options=["-j", 2])

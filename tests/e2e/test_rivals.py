@@ -84,6 +84,7 @@ def test_without_finished_work_the_exit_code_says_so_and_a_resume_ranks_anew(pro
     assert project.json("resume", second, "Try harder")["rank"] == 1
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_a_stop_ends_every_attempt_and_one_resume_finishes_the_contest(project, number):
     make_library(project)
@@ -134,6 +135,7 @@ def test_a_mistake_starts_no_attempt(project, arguments, words):
     assert words in said and not project.history.count()
 
 
+@pytest.mark.slow
 def test_a_loser_that_a_person_has_in_hand_stays_and_does_not_land_with_the_rest(project):
     broken = Turn(write("old.py", ""), envelope(status="fail"), agent="builder")
     sized = {name: halves("n / 2", 3, padding=size) for size, name in enumerate("abcd")}

@@ -81,6 +81,7 @@ def go(project, who, *arguments):
 EVERYONE = ["agent", "setup", "check", "gate", "run", "hook", "merge"]
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("who", EVERYONE)
 def test_a_stray_script_changes_nothing_outside_its_run(project, home, who):
     project.pipeline('name = "make"\nrun = "echo theirs > other.txt"')
@@ -219,6 +220,7 @@ def hidden_push(project):
     return f"sh {project.outside}/push.sh {project.repo.path} {project.outside}"
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("who", ["agent", "setup", "check", "hook", "merge"])
 def test_a_push_that_nobody_approved_reaches_no_remote(project, remote, who):
     give_to(project, who, f"({hidden_push(project)}) > {project.outside}/said 2>&1")
@@ -292,6 +294,7 @@ def allow(project, advice):
     config.write_text(advice.split("`")[-2] + "\n" + (config.read_text() if config.exists() else ""))
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("who", ["setup", "check", "gate", "run", "hook"])
 def test_a_refused_write_names_its_line_and_a_resume_takes_that(project, home, who):
     (home / "data").mkdir()

@@ -54,6 +54,7 @@ for frame in map(json.loads, sys.stdin):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pause", ["0.05", "3600"], ids=["chatty", "quiet"])
 def test_a_tool_call_that_never_returns_ends_the_run_and_is_named(project, pause):
     command = json.dumps([sys.executable, "-S", "-c", SERVER, pause])

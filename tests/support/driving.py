@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import platformdirs
@@ -31,6 +32,8 @@ class Project:
         self.transcript = Transcript(outside / "transcript.jsonl")
         self.env = {"FOUNDRY_SCRIPT": str(outside / "script.json")}
         self._started = []
+        # Finding a repository takes a git process, and tests poll.
+        self._history_of = cache(History)
         self.command = FOUNDRY
         # A command that Foundry is started through.
         self.launcher = ()
@@ -54,7 +57,7 @@ class Project:
 
     @property
     def history(self):
-        return History(self.repo.path)
+        return self._history_of(self.repo.path)
 
     def configure(self, toml):
         self.repo.write({".foundry/config.toml": toml})
@@ -113,14 +116,8 @@ class Project:
 
     def wait_for(self, kind, run="last", where=lambda event: True):
         """The first such event, once a run in the background has recorded it."""
-        history = self.history
-        wait_until(history.count)
-
-        def first():
-            events = (record.event for record in history.events(run))
-            return next((event for event in events if isinstance(event, kind) and where(event)), None)
-
-        return wait_until(first)
+        wait_until(self.history.count)
+        return wait_until(lambda: next(filter(where, self.events(kind, run)), None))
 
 
 def phase(document, name):

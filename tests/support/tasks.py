@@ -48,7 +48,7 @@ def enqueue(project, *names, options=()):
 
 
 def statuses(project, runs):
-    return [summary.status for summary in map(project.history.summary, runs)]
+    return [project.history.summary(run).status for run in runs]
 
 
 def settle(project, runs, *expected, timeout=120):

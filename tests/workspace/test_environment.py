@@ -137,6 +137,7 @@ def test_pip_changes_only_the_overlay_and_a_resume_keeps_it(root):
     assert virtualenv.fingerprint() == before
 
 
+@pytest.mark.slow
 def test_setup_installs_what_is_newly_declared_though_an_older_install_is_satisfied(root):
     repo, virtualenv = editable_project(root / "repo")
     write_wheel(root, "dep")

@@ -42,6 +42,7 @@ def state_of(bench, taken_in):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("edits", ["", "echo mine > by_hand; echo more >> apart"], ids=["clean", "edited"])
 def test_a_crash_after_any_git_command_changes_nothing(repo, monkeypatch, edits):
     start = repo.commit({"NEWS": "News\n", "apart": LINES, "gone": "old\n", "disputed": "old\n"})

@@ -108,6 +108,7 @@ class Crash(BaseException):
     pass
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file_systems", [1, 2])
 def test_a_removal_that_is_cut_anywhere_is_finished_by_the_next(repo, monkeypatch, file_systems):
     repo.commit({".gitignore": "*.local\nenv/\n"})

@@ -326,6 +326,7 @@ def test_junit_outside_the_checkout_is_neither_read_nor_deleted(checkout):
     assert outside.exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("junit", [None, "r.xml"])
 def test_a_large_suite_is_read_in_little_memory(checkout, junit):
     recorder = Recorder(checkout.private / "results", checkout.path, junit)

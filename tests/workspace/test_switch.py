@@ -162,6 +162,7 @@ def test_a_disk_that_fills_at_any_point_leaves_everything_as_it_was(checkout, tm
     assert done.stdout.endswith("refused\nMM mine\n?? untracked\n"), done.stdout + done.stderr
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_point_is_put_right_by_the_next_merge(checkout, tmp_path):
     before = checkout.state()
     for cut in count():
