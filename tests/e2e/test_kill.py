@@ -137,3 +137,13 @@ def test_an_owner_that_is_suspended_while_it_winds_down_is_woken_again(project):
 
     wait_until(lambda: killer.poll() is not None)
     assert (killer.returncode, owner.wait()) == (0, 130)
+
+
+def test_kill_and_discard_print_the_run_as_json(project):
+    start_held(project)
+
+    [killed] = project.json("kill", "--all")
+    discarded = project.json("discard", "last")
+
+    assert (killed["status"], killed["worktree_removed"]) == ("killed", False)
+    assert (discarded["id"], discarded["worktree_removed"]) == (killed["id"], True)

@@ -103,7 +103,7 @@ def test_a_file_that_may_hold_denials_and_cannot_be_read_is_named(tmp_path, harn
     (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
     (tmp_path / name).write_text("{")
 
-    with pytest.raises(FoundryError, match=f"{name} is no .* Mend"):
+    with pytest.raises(FoundryError, match=f"{name} is no .* Correct"):
         launch(BUILTIN_HARNESSES[harness], SessionSetup(str(tmp_path)), {})
 
 
