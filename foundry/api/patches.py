@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from foundry.errors import GitError
 from foundry.events.record import Record
-from foundry.events.run import RunStarted
+from foundry.events.run import RunImported, RunStarted
 from foundry.projections.nodes import TreePair
 from foundry.workspace import diffs
 from foundry.workspace.git import Git
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 class Patches:
     def __init__(self, repository: Repository, records: Sequence[Record]) -> None:
         spec = next(record.event.spec for record in records if isinstance(record.event, RunStarted))
+        for imported in (record.event for record in records if isinstance(record.event, RunImported)):
+            spec = imported.applied_to(spec)
         spec = replace(spec, place=place_today(spec.place, repository.store))
         self.masker = run_masker(spec, os.environ)
         self._git = Git(repository.checkout)

@@ -172,7 +172,8 @@ def plan_untrusted(
         tree = Path(folder).resolve() / "tree"
         tree.mkdir()
         git = Git(tree, git_dir=repository.store.root.parent, index=tree.with_name("index"))
-        git.run("read-tree", "--reset", "-u", commit)
+        # A sparse clone's patterns would leave the configuration out.
+        git.configured("core.sparseCheckout=false").run("read-tree", "--reset", "-u", commit)
         try:
             catalog = load_catalog(repository.checkout, repository.folder, untrusted=tree)
             plan = resolve(catalog, pipeline, gates=gates)

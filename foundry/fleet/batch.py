@@ -11,6 +11,9 @@ from msgspec import Struct
 from foundry import FoundryError, UsageError
 from foundry.fleet.remote import Clone
 
+# A task that has ended has yet to be imported.
+OPEN = ("queued", "running", "ended")
+
 
 class Requests(Struct, forbid_unknown_fields=True):
     """All that a batch can say to a worker. It names a pipeline, and brings no command or setting."""
@@ -22,7 +25,7 @@ class Requests(Struct, forbid_unknown_fields=True):
 
 
 class Task(Struct):
-    """Its `status` is queued, running or ended (and not yet imported), or else final.
+    """Its `status` is one of `OPEN`, or else final.
 
     A final one is that of its `run` when that was imported, or without a run, failed or cancelled.
     """
@@ -34,10 +37,6 @@ class Task(Struct):
     worker: str | None = None
     attempt: int = 1
     detail: str = ""
-
-    @property
-    def is_open(self) -> bool:
-        return self.status in ("queued", "running", "ended")
 
 
 class Batch(Struct):
@@ -51,6 +50,9 @@ class Batch(Struct):
     tasks: list[Task]
     is_cancelled: bool = False
     is_over: bool = False
+
+    def numbers(self, *statuses: str) -> set[int]:
+        return {task.number for task in self.tasks if task.status in statuses}
 
 
 class Batches:

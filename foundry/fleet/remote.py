@@ -14,6 +14,7 @@ from foundry import FoundryError, UsageError
 
 REQUESTS, RESULT, ERROR = "requests.json", "run.jsonl", "error.txt"
 _PATIENCE_S = 600
+_NO_UPKEEP = ("-c", "maintenance.auto=false", "-c", "gc.auto=0")
 _FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap=")
 _PUSH = ("push", "--quiet", "--atomic", "--no-verify", "--no-follow-tags", "--recurse-submodules=no")
 
@@ -34,16 +35,7 @@ class Clone:
         self._env = os.environ | ({} if may_prompt else {"GIT_TERMINAL_PROMPT": "0"})
 
     def git(self, *arguments: str, stdin: bytes = b"") -> bytes:
-        argv = (
-            "git",
-            "-C",
-            str(self._checkout),
-            "-c",
-            "maintenance.auto=false",
-            "-c",
-            "gc.auto=0",
-            *arguments,
-        )
+        argv = ("git", "-C", str(self._checkout), *_NO_UPKEEP, *arguments)
         try:
             done = subprocess.run(argv, input=stdin, capture_output=True, env=self._env, timeout=_PATIENCE_S)
         except subprocess.TimeoutExpired:

@@ -16,7 +16,7 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from foundry import Foundry, FoundryError, UsageError
-from foundry.fleet.batch import Batch, Batches, Requests, Task
+from foundry.fleet.batch import OPEN, Batch, Batches, Requests, Task
 from foundry.fleet.remote import REQUESTS, RESULT, Clone, Remote, RemoteError, ref_of
 from foundry.fleet.temporal import (
     MAX_ATTEMPTS,
@@ -32,6 +32,10 @@ POLL_S = 0.5
 # A worker's poll lasts a minute, and the server goes on listing one that has died.
 _POLLER_GONE_S = 75
 _CANCEL_PATIENCE_S = 60
+_NO_RESULT = (
+    f"No result came. The remote refused it, {MAX_ATTEMPTS} attempts were lost, "
+    "or it was stopped in Temporal. See the workers' output."
+)
 _AT_WORK = (
     PendingActivityState.PENDING_ACTIVITY_STATE_STARTED,
     PendingActivityState.PENDING_ACTIVITY_STATE_CANCEL_REQUESTED,
@@ -44,9 +48,14 @@ class Schedule(msgspec.Struct):
     status: WorkflowExecutionStatus | None
     pending: dict[int, PendingActivityInfo] = {}
 
+    def has_dropped(self, number: int) -> bool:
+        """Whether that task will never be tried again."""
+        is_closed = self.status not in (None, WorkflowExecutionStatus.RUNNING)
+        return is_closed or bool(self.pending and number not in self.pending)
+
     @property
-    def is_closed(self) -> bool:
-        return self.status not in (None, WorkflowExecutionStatus.RUNNING)
+    def is_at_work(self) -> bool:
+        return any(each.state in _AT_WORK for each in self.pending.values())
 
     def outline(self) -> object:
         return self.status, {number: (each.state, each.attempt) for number, each in self.pending.items()}
@@ -84,10 +93,16 @@ class Submitter:
             self._batches.save(batch)
             try:
                 through.swap({ref_of(batch.id, task.number): "" for task in batch.tasks}, commit)
+                await self._start(batch)
             except RemoteError:
                 self._batches.drop(batch)
                 raise
-            await self._start(batch)
+            except BaseException:
+                self._tell(
+                    f"{batch.id} may not have reached Temporal. "
+                    "`foundry fleet collect` sends it again, and `foundry fleet cancel` drops it."
+                )
+                raise
         return batch
 
     async def follow(self, name: str) -> AsyncIterator[Batch]:
@@ -100,11 +115,11 @@ class Submitter:
                 schedule = await self._schedule(name)
                 if schedule.outline() != seen or schedule.status is None:
                     yield (batch := await self.collect(name))
-                    if not any(each.status in ("queued", "running") for each in batch.tasks):
+                    if not batch.numbers("queued", "running"):
                         return
                     seen = schedule.outline()
-                is_idle = not any(each.state in _AT_WORK for each in schedule.pending.values())
-                trouble = _no_worker(batch) if is_idle and not await self._has_worker(batch.queue) else ""
+                is_attended = schedule.is_at_work or await self._has_worker(batch.queue)
+                trouble = "" if is_attended else _no_worker(batch)
             except (ServerError, RemoteError) as error:
                 trouble = f"{error}\nStill trying."
             if trouble and trouble.partition("\n")[0] != before.partition("\n")[0]:
@@ -123,51 +138,45 @@ class Submitter:
         with self._batches.locked():
             if (batch := self._batches.load(name)).is_over:
                 return batch
-            remote, schedule = Remote(self._clone, batch.remote), await self._schedule(name)
+            schedule = await self._schedule(name)
             _update(batch, schedule, refs := self._refs(batch))
-            ended = [task for task in batch.tasks if task.status == "ended"]
-            remote.fetch([ref_of(name, task.number) for task in ended])
-            for task in ended:
-                self._import(batch, task, refs[task.number])
-                self._batches.save(batch)
-            is_open = any(task.is_open for task in batch.tasks)
-            if is_open and schedule.status is None:
+            closed = refs.keys() - batch.numbers(*OPEN)
+            delivered = {number for number, commit in refs.items() if commit != batch.commit}
+            # A task is saved as given up only once no worker can deliver it.
+            self._delete(batch, dict.fromkeys(closed - delivered, batch.commit))
+            self._import_all(batch, refs)
+            self._batches.save(batch)
+
+            still_open = batch.numbers(*OPEN)
+            if schedule.status is None and batch.numbers("queued"):
                 await self._start(batch)
-            elif schedule.pending and not is_open:
+            elif schedule.pending and not still_open:
                 await self._terminate(name)
-            # A task that Temporal will try again must find its result there. And one that has been given up
-            # is saved as such only once its ref is gone, after which no worker can deliver it.
-            spent = (
-                each
-                for each in batch.tasks
-                if not (each.is_open or (is_open and each.number in schedule.pending))
-            )
-            remote.swap(
-                {ref_of(name, each.number): refs[each.number] for each in spent if each.number in refs}, ""
-            )
-            batch.is_over = not is_open
+            # A task that Temporal will try again must find its result there.
+            needed = still_open and still_open.union(schedule.pending)
+            self._delete(batch, {number: refs[number] for number in delivered - needed})
+            batch.is_over = not still_open
             self._batches.save(batch)
         return batch
 
     async def cancel(self, name: str) -> Batch:
         """Stops the runs on the workers, and imports them as they are."""
-        with self._server():
-            await self._client.get_workflow_handle(name).cancel(rpc_timeout=RPC_TIMEOUT)
+        # First, or a `fleet run` that follows the batch would take its tasks for failed.
         with self._batches.locked():
             batch = self._batches.load(name)
             batch.is_cancelled = True
             self._batches.save(batch)
+        with self._server():
+            await self._client.get_workflow_handle(name).cancel(rpc_timeout=RPC_TIMEOUT)
         deadline = time.monotonic() + _CANCEL_PATIENCE_S
-        while any(each.state in _AT_WORK for each in (await self._schedule(name)).pending.values()):
-            if time.monotonic() > deadline:
-                break
+        while (await self._schedule(name)).is_at_work and time.monotonic() < deadline:
             await asyncio.sleep(POLL_S)
         # Only a worker can close a cancelled workflow, and there may be none.
         await self._terminate(name)
         return await self.collect(name)
 
     async def warn_if_unattended(self, batch: Batch) -> None:
-        if any(task.status == "queued" for task in batch.tasks) and not await self._has_worker(batch.queue):
+        if batch.numbers("queued") and not await self._has_worker(batch.queue):
             self._tell(_no_worker(batch))
 
     async def _has_worker(self, queue: str) -> bool:
@@ -179,6 +188,13 @@ class Submitter:
         with self._server(may_be_gone=False):
             found = await self._client.workflow_service.describe_task_queue(asked, timeout=RPC_TIMEOUT)
         return any(time.time() - each.last_access_time.seconds < _POLLER_GONE_S for each in found.pollers)
+
+    def _import_all(self, batch: Batch, refs: dict[int, str]) -> None:
+        """Importing twice changes nothing, so this may be cut short."""
+        ended = [task for task in batch.tasks if task.status == "ended"]
+        Remote(self._clone, batch.remote).fetch([ref_of(batch.id, task.number) for task in ended])
+        for task in ended:
+            self._import(batch, task, refs[task.number])
 
     def _import(self, batch: Batch, task: Task, commit: str) -> None:
         kind, content = self._clone.read(commit)
@@ -209,11 +225,14 @@ class Submitter:
             task.number: found[ref] for task in batch.tasks if (ref := ref_of(batch.id, task.number)) in found
         }
 
+    def _delete(self, batch: Batch, refs: dict[int, str]) -> None:
+        """It fails if one has moved on."""
+        expected = {ref_of(batch.id, number): commit for number, commit in refs.items()}
+        Remote(self._clone, batch.remote).swap(expected, "")
+
     async def _start(self, batch: Batch) -> None:
         """Also for a server that has lost the batch, or never heard of it because the submitter died."""
-        tasks = Tasks(
-            batch.id, batch.commit, [task.number for task in batch.tasks if task.status == "queued"]
-        )
+        tasks = Tasks(batch.id, batch.commit, sorted(batch.numbers("queued")))
         with self._server(may_be_gone=False), suppress(WorkflowAlreadyStartedError):
             await self._client.start_workflow(
                 BatchWorkflow.run, tasks, id=batch.id, task_queue=batch.queue, rpc_timeout=RPC_TIMEOUT
@@ -249,16 +268,14 @@ def _no_worker(batch: Batch) -> str:
 
 def _update(batch: Batch, schedule: Schedule, refs: dict[int, str]) -> None:
     """`refs` must be no older than `schedule`, or a task that has just ended would seem given up."""
-    for task in filter(lambda task: task.is_open, batch.tasks):
+    for task in (task for task in batch.tasks if task.status in OPEN):
         activity = schedule.pending.get(task.number)
         task.status, task.detail = "queued", ""
         if activity:
             task.attempt, task.worker = activity.attempt, activity.last_worker_identity or None
         if task.number not in refs:
-            task.status, task.detail = (
-                "failed",
-                f"Its request is not on the remote {batch.remote}. Submit it again.",
-            )
+            task.status = "cancelled" if batch.is_cancelled else "failed"
+            task.detail = f"Its request is not on the remote {batch.remote}. Submit it again."
         elif refs[task.number] != batch.commit:
             task.status = "ended"
         elif activity and activity.state in _AT_WORK:
@@ -266,10 +283,7 @@ def _update(batch: Batch, schedule: Schedule, refs: dict[int, str]) -> None:
         elif activity and activity.last_failure.message:
             is_lost = activity.last_failure.HasField("timeout_failure_info")
             task.detail = "Its worker was lost." if is_lost else activity.last_failure.message
-        elif batch.is_cancelled and (schedule.is_closed or schedule.status is None):
+        elif batch.is_cancelled and (schedule.has_dropped(task.number) or schedule.status is None):
             task.status = "cancelled"
-        elif schedule.is_closed:
-            task.status = "failed"
-            task.detail = (
-                f"No worker gave a result in {MAX_ATTEMPTS} attempts, or it was stopped in Temporal."
-            )
+        elif schedule.has_dropped(task.number):
+            task.status, task.detail = "failed", _NO_RESULT

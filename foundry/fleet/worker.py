@@ -29,8 +29,10 @@ from foundry.fleet.temporal import ACTIVITY, RPC_TIMEOUT, BatchWorkflow, ServerE
 _HEARTBEAT_S = 1
 _SERVER_CHECK_S = 10
 _DELIVERY_RETRY_S = 10
-# These are faults of this machine, which would fail every task that it took.
-_UNFIT = ("auth", "billing", "program")
+
+
+class _Refused(FoundryError):
+    """The remote is there, and will not take what this worker pushes."""
 
 
 class FleetWorker:
@@ -40,7 +42,7 @@ class FleetWorker:
         self.foundry, self.tell = Foundry(checkout, env=env), tell
         self.remote = Remote(Clone(checkout, may_prompt=False), remote)
         self._stopping = asyncio.Event()
-        self._unfit: RunSummary | None = None
+        self._unfit = ""
 
     async def serve(self, client: Client, queue: str, jobs: int) -> None:
         """Until a signal comes. Its runs are then stopped, and their tasks go to other workers."""
@@ -71,8 +73,8 @@ class FleetWorker:
                 watching.cancel()
         if self._unfit:
             raise FoundryError(
-                f"This worker has stopped, since it would fail every task as it failed {self._unfit.id}. "
-                f"Put this right, then start it again.\n{self._unfit.outcome_detail}"
+                "This worker has stopped, since it would fail every task. "
+                f"Put this right, then start it again.\n{self._unfit}"
             )
 
     @activity.defn(name=ACTIVITY)
@@ -90,16 +92,23 @@ class FleetWorker:
             except asyncio.CancelledError:
                 why = activity.cancellation_details()
                 attempt.stop(is_cancelled=bool(why and why.cancel_requested))
-        if (error := work.exception()) and not isinstance(error, ApplicationError):
+        if isinstance(error := work.exception(), _Refused):
+            self._retire(f"{attempt.name}: {error}")
+            # Another attempt would pay for the same work again.
+            raise ApplicationError("The remote refused its result.", non_retryable=True)
+        if error and not isinstance(error, ApplicationError):
             # Its words may quote the repository, or an address with a password, so they stay here.
             self.tell(f"{attempt.name}: {error}")
             wait = timedelta(seconds=min(2 ** activity.info().attempt * 5, 600))
             raise ApplicationError(
                 "A worker could not run it. See that worker's output.", next_retry_delay=wait
             )
-        if (run := work.result()) and run.cause in _UNFIT:
-            self._unfit = run
-            self._stopping.set()
+        if (run := work.result()) and _blames_the_machine(run):
+            self._retire(f"{run.id}: {run.outcome_detail}")
+
+    def _retire(self, reason: str) -> None:
+        self._unfit = reason
+        self._stopping.set()
 
     async def _watch(self, client: Client) -> None:
         """The SDK waits for a server by itself, without a word."""
@@ -148,7 +157,7 @@ class _Attempt:
             raise ApplicationError("Its worker was stopped.")
         try:
             self._deliver(RESULT, self._foundry.export_run(run.id))
-        except FoundryError as error:
+        except (FoundryError, OSError) as error:
             self._deliver_error(f"{run.id} is {run.status}, and stays on its worker. {error}")
         else:
             self._discard(run)
@@ -183,19 +192,20 @@ class _Attempt:
         result, told = self._remote.clone.write(name, content, self._commit), ""
         while True:
             try:
-                if self._remote.refs(self._ref).get(self._ref) == self._commit:
+                if self._is_awaited():
                     self._remote.swap({self._ref: self._commit}, result)
                 return
             except RemoteError as error:
-                if (
-                    "[remote rejected]" in str(error)
-                    and self._remote.refs(self._ref).get(self._ref) == self._commit
-                ):
-                    raise
+                # A remote also rejects the loser of a race between two attempts.
+                if "[remote rejected]" in str(error) and self._is_awaited():
+                    raise _Refused(str(error)) from None
                 if str(error) != told:
                     self._tell(f"{self.name}: {(told := str(error))}\nStill trying.")
             if self._stopped.wait(_DELIVERY_RETRY_S):
                 raise ApplicationError("Its worker could not push the result.")
+
+    def _is_awaited(self) -> bool:
+        return self._remote.refs(self._ref).get(self._ref) == self._commit
 
     def _discard(self, run: RunSummary) -> None:
         """Its log stays, and names a commit with its work."""
@@ -204,6 +214,11 @@ class _Attempt:
                 self._foundry.prepare_discard(run.id).run()
             except FoundryError as error:
                 self._tell(f"{self.name}: the worktree of {run.id} stays. {error}")
+
+
+def _blames_the_machine(run: RunSummary) -> bool:
+    """A program that is missed only after a change may be that change's fault."""
+    return run.cause in ("auth", "billing") or (run.cause == "program" and not run.files)
 
 
 async def _check(client: Client) -> None:

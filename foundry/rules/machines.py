@@ -50,7 +50,8 @@ def deliver(before: Run | None, event: AnyEvent) -> tuple[Run, Mail]:
     elif type(event) is phases.TurnRequested:
         mail.append((run.rounds[event.round].droid, _turn_assignment(before, run, event)))
     elif type(event) is runs.RunImported:
-        mail += [(name, event) for name in run.droids]
+        rounds = (run.rounds[each.number].actor for each in run.stage.values())
+        mail += [(name, event) for name in (*rounds, *run.droids)]
     if run.conditions is not before.conditions:
         mail += [(name, run.conditions) for name in (*(each.actor for each in run.running), *run.droids)]
     return run, mail

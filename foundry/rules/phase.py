@@ -22,7 +22,7 @@ from foundry.events.phase import PhaseFinished
 from foundry.events.proof import TestsJudged, TestsRun
 from foundry.events.queue import RunPausing
 from foundry.events.record import AnyEvent
-from foundry.events.run import QuestionAnswered, QuestionAsked, RunEnding
+from foundry.events.run import QuestionAnswered, QuestionAsked, RunEnding, RunImported
 from foundry.events.session import FellBack, SessionDropped, TurnEnded, UsageReported
 from foundry.events.spec import AgentPhase, AskPhase, CommandPhase, CommitPhase, Phase, WireProtocol
 from foundry.events.values import PASSING, Brief, Checkpoint, GateResult, Usage, Value
@@ -119,6 +119,8 @@ def evolve(round: Round | None, news: News) -> Round:
             return replace(round, question=None, answer=news)
         case PhaseFinished():
             return replace(round, finish=news)
+        case RunImported():
+            return _unchecked(round)
         case phases.CommandFinished():
             return replace(round, work=work_rules.evolve(round.work, news), command=news)
         case TestsJudged():
@@ -170,6 +172,13 @@ def _after(deaths: Deaths, end: TurnEnded) -> Deaths:
     died = end.ending == "died"
     first = "" if end.ending == "completed" else deaths.first or (end.detail if died else "")
     return Deaths(deaths.count + died, deaths.protocol_faults + end.protocol_fault, first)
+
+
+def _unchecked(round: Round) -> Round:
+    """What another machine's checks said does not count here."""
+    if isinstance(round.phase, CommandPhase) and round.phase.recheck:
+        return replace(round, command=None, verdict=None)
+    return replace(round, attempt=round.attempt and replace(round.attempt, gates=None))
 
 
 def _resumed(round: Round, given: RoundAssignment) -> Round:

@@ -2,14 +2,19 @@
 
 import json
 import os
+import signal
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
+import apsw
 import msgspec
 import pytest
 
 from foundry import Foundry, UsageError
 from foundry.events.export import parse_export, write_export
+from foundry.events.phase import CommandFinished, GatesRun
+from foundry.events.places import PlacesLog
 from foundry.events.run import ProcessStarted, RunImported
 from foundry.events.session import SessionOpened
 from foundry.testing import Turn, envelope, write
@@ -263,3 +268,78 @@ def test_without_the_extra_fleet_says_how_to_install_it(project):
     project.env["PYTHONPATH"] = str(project.outside)
     for command in ("worker", "run", "collect", "status", "cancel"):
         assert "foundry-pipelines[fleet]" in project.foundry("fleet", command, exits=2).stderr
+
+
+def test_clean_goes_by_the_place_that_an_imported_run_has_here(there, here):
+    there.script(adds("cart"))
+    theirs = add(there, "cart")
+    ours = here.json("import", exported(there))
+    with PlacesLog(here.history.repository.store.database) as log:
+        assert log.places()[ours["id"]].worktree == ours["worktree"]
+
+    here.repo.git("merge", "--ff-only", ours["branch"])
+    here.foundry("clean", exits=0)
+    assert here.history.summary().merged and Path(theirs["worktree"]).exists()
+
+
+def test_a_diff_hides_the_secrets_of_this_repository(there, here):
+    there.script(adds("cart", write("key.py", f"KEY = '{SECRET}'\n")))
+    add(there, "cart")
+    here.configure('copy = ["local.cfg"]\n' + here.repo.read(".foundry/config.toml"))
+    here.repo.write({"local.cfg": f"API_TOKEN={SECRET}\n", ".git/info/exclude": "local.cfg\n"})
+    here.foundry("import", exported(there), exits=0)
+    assert "def cart" in (diff := here.history.diff("last")) and SECRET not in diff
+
+
+@pytest.mark.parametrize("last", [GatesRun, CommandFinished])
+def test_a_check_that_passed_there_just_before_a_crash_is_run_again_here(there, here, last):
+    def configure(project, command):
+        gate, check = (command, "true") if last is GatesRun else ("true", command)
+        gates = f'gates = [{{gate = "command_passes", run = "{gate}"}}]\nretries = 0'
+        project.pipeline(f'name = "build"\nagent = "builder"\n{gates}', 'name = "lint"\ncommand = "lint"')
+        project.configure(f'[commands]\nlint = "{check}"\n')
+
+    configure(there, "true")
+    configure(here, "false")
+    there.script(adds("cart"))
+    there.run(request="Add cart")
+    seq = next(each.seq for each in there.history.events("last") if isinstance(each.event, last))
+    with closing(apsw.Connection(str(there.history.repository.store.database))) as log:
+        log.execute("DELETE FROM events WHERE seq > ?", (seq,))
+    here.foundry("import", exported(there), exits=0)
+    assert here.json("resume", "last", exits=1)["status"] == "rejected"
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_an_import_that_is_stopped_midway_can_be_repeated(there, here, number):
+    def stopped_midway(file):
+        (here.outside / "sitecustomize.py").write_text(
+            "import os\nfrom foundry.events.log import Log\n"
+            f"Log.append = lambda *_, **__: os.kill(os.getpid(), {int(number)})\n"
+        )
+        here.env["PYTHONPATH"] = str(here.outside)
+        before = traces(here)
+        assert here.foundry("import", file).returncode in (130, -signal.SIGKILL)
+        del here.env["PYTHONPATH"]
+        return before
+
+    there.script(adds("cart"))
+    theirs = GitRepo(Path(add(there, "cart")["worktree"]))
+    before = stopped_midway(file := exported(there))
+    assert number == signal.SIGKILL or traces(here) == before
+    run = here.json("import", file)
+
+    commit = theirs.commit({"NEWS": "By hand\n"})
+    stopped_midway(file := exported(there))
+    assert number == signal.SIGKILL or GitRepo(Path(run["worktree"])).git("rev-parse", "@") == run["commit"]
+    here.foundry("import", file, exits=0)
+    assert here.repo.git("rev-parse", run["branch"]) == commit
+
+
+def test_another_machines_request_has_the_committed_configuration_in_a_sparse_clone(there, here):
+    here.pipeline('name = "look"\nrun = "true"', name="ours")
+    here.repo.git("add", "--all")
+    here.repo.git("commit", "--quiet", "--message=Add a pipeline")
+    here.repo.git("sparse-checkout", "set", "elsewhere")
+    spec = Foundry(here.repo.path).prepare_untrusted("Look", base="HEAD", pipeline="ours").spec
+    assert spec.plan.settings.commands["test"] == UNITTEST

@@ -167,3 +167,42 @@ def test_a_result_that_cannot_be_imported_stays_on_the_remote(fleet):
     assert len(fleet.refs()) == 1 and fleet.home.history.count() == 0
     fleet.home.repo.git("checkout", ".")
     assert fleet.statuses("collect") == ["accepted"] and fleet.refs() == []
+
+
+def test_a_result_that_the_remote_refuses_is_not_made_again(fleet):
+    hook = '#!/bin/sh\n[ -z "$MACHINE" ] || { echo "No machines" >&2; exit 1; }\n'
+    fleet.remote.write({"hooks/pre-receive": hook})
+    fleet.home.script(adds("cart"))
+    worker = fleet.worker()
+    fleet.submit("cart")
+    assert worker.process.wait() == 1 and "No machines" in worker.log.read_text()
+    worker.serve()
+    assert "The remote refused it" in fleet.collect_all()[0]["detail"]
+    assert [run.has_worktree for run in worker.history.runs()] == [True] and fleet.refs() == []
+
+
+def test_a_change_that_calls_a_missing_program_does_not_stop_its_worker(fleet):
+    fleet.home.pipeline(
+        'name = "build"\nagent = "builder"', 'name = "try"\nrun = "sh try"', name="build-test"
+    )
+    fleet.publish()
+    fleet.home.script(adds("typo", write("try", "no-such-program\n")), adds("cart", write("try", "true\n")))
+    worker = fleet.worker("-j", "1")
+    for name, exits in (("typo", 1), ("cart", 0)):
+        fleet.home.foundry(*fleet.arguments(name), exits=exits)
+        assert "would fail every task" not in worker.log.read_text()
+    assert [run.cause for run in fleet.home.history.runs()] == [None, "program"]
+
+
+def test_collects_that_race_or_are_killed_import_each_run_once(fleet):
+    home, names = fleet.home, ("cart", "tax", "stock")
+    home.script(*map(adds, names))
+    fleet.worker("-j", "3")
+    fleet.submit(*names)
+    wait_until(lambda: fleet.statuses() == ["ended"] * 3, every=1)
+    killed = home.start("fleet", "collect")
+    wait_until(home.history.count)
+    killed.kill()
+    assert [each.wait() for each in [home.start("fleet", "collect") for _ in range(2)]] == [0, 0]
+    assert fleet.statuses() == ["accepted"] * 3 and fleet.refs() == []
+    assert [len(home.events(RunImported, run.id)) for run in home.history.runs()] == [1] * 3

@@ -119,7 +119,7 @@ def run(
 def collect(batches: tuple[str, ...], as_json: bool) -> None:
     """Import the runs that have ended since."""
     found = _for_each(batches, lambda submitter, name: submitter.collect(name), as_json)
-    sys.exit(1 if any(task.status == "ended" for batch in found for task in batch.tasks) else 0)
+    sys.exit(1 if any(batch.numbers("ended") for batch in found) else 0)
 
 
 @fleet.command(epilog=options.example("foundry fleet status"))
