@@ -23,6 +23,10 @@ class RemoteError(FoundryError):
     """The remote cannot be reached, or has refused."""
 
 
+class Refused(RemoteError):
+    """The remote is there, and its rules forbid the push. Waiting would not help."""
+
+
 def ref_of(batch: str, number: int | str) -> str:
     return f"refs/foundry/{batch}/{number}"
 
@@ -88,8 +92,14 @@ class Remote:
     def swap(self, expected: Mapping[str, str], commit: str) -> None:
         """Moves all these refs from the commits that they are `expected` at, or none. "" is for no ref."""
         leases = (f"--force-with-lease={ref}:{old}" for ref, old in expected.items())
-        if expected:
-            self._ask(*_PUSH, *leases, "--", self.name, *(f"{commit}:{ref}" for ref in expected))
+        try:
+            if expected:
+                self._ask(*_PUSH, *leases, "--", self.name, *(f"{commit}:{ref}" for ref in expected))
+        except RemoteError as error:
+            # A remote also rejects the loser of a race.
+            if "[remote rejected]" in str(error) and self.refs(*expected) == expected:
+                raise Refused(str(error)) from None
+            raise
 
     def require_access(self) -> None:
         """Git signs in to push, even when it only pretends to."""

@@ -17,7 +17,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from foundry import Foundry, FoundryError, UsageError
 from foundry.fleet.batch import OPEN, Batch, Batches, Requests, Task
-from foundry.fleet.remote import REQUESTS, RESULT, Clone, Remote, RemoteError, ref_of
+from foundry.fleet.remote import REQUESTS, RESULT, Clone, Refused, Remote, RemoteError, ref_of
 from foundry.fleet.temporal import (
     MAX_ATTEMPTS,
     MAX_TASKS,
@@ -68,6 +68,7 @@ class Submitter:
         self._foundry, self._client, self._tell = foundry, client, tell
         self._clone = Clone(foundry.repository.checkout)
         self._batches = Batches(self._clone)
+        self._undeletable: set[str] = set()
 
     async def submit(
         self, tasks: Sequence[tuple[str, str]], pipeline: str, base: str | None, remote: str, queue: str
@@ -228,7 +229,15 @@ class Submitter:
     def _delete(self, batch: Batch, refs: dict[int, str]) -> None:
         """It fails if one has moved on."""
         expected = {ref_of(batch.id, number): commit for number, commit in refs.items()}
-        Remote(self._clone, batch.remote).swap(expected, "")
+        try:
+            Remote(self._clone, batch.remote).swap(expected, "")
+        except Refused as error:
+            if batch.id not in self._undeletable:
+                self._undeletable.add(batch.id)
+                self._tell(
+                    f"Warning: the requests and transcripts in {ref_of(batch.id, '*')} stay on the remote, "
+                    f"which will not delete them. Ask its owner to.\n{error}"
+                )
 
     async def _start(self, batch: Batch) -> None:
         """Also for a server that has lost the batch, or never heard of it because the submitter died."""

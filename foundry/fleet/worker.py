@@ -23,16 +23,12 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from foundry import Foundry, FoundryError, Job, RunSummary, UsageError
 from foundry.fleet.batch import Requests
-from foundry.fleet.remote import ERROR, RESULT, Clone, Remote, RemoteError, ref_of
+from foundry.fleet.remote import ERROR, RESULT, Clone, Refused, Remote, RemoteError, ref_of
 from foundry.fleet.temporal import ACTIVITY, RPC_TIMEOUT, BatchWorkflow, ServerError, unreachable
 
 _HEARTBEAT_S = 1
 _SERVER_CHECK_S = 10
 _DELIVERY_RETRY_S = 10
-
-
-class _Refused(FoundryError):
-    """The remote is there, and will not take what this worker pushes."""
 
 
 class FleetWorker:
@@ -92,7 +88,7 @@ class FleetWorker:
             except asyncio.CancelledError:
                 why = activity.cancellation_details()
                 attempt.stop(is_cancelled=bool(why and why.cancel_requested))
-        if isinstance(error := work.exception(), _Refused):
+        if isinstance(error := work.exception(), Refused):
             self._retire(f"{attempt.name}: {error}")
             # Another attempt would pay for the same work again.
             raise ApplicationError("The remote refused its result.", non_retryable=True)
@@ -192,20 +188,16 @@ class _Attempt:
         result, told = self._remote.clone.write(name, content, self._commit), ""
         while True:
             try:
-                if self._is_awaited():
+                if self._remote.refs(self._ref).get(self._ref) == self._commit:
                     self._remote.swap({self._ref: self._commit}, result)
                 return
+            except Refused:
+                raise
             except RemoteError as error:
-                # A remote also rejects the loser of a race between two attempts.
-                if "[remote rejected]" in str(error) and self._is_awaited():
-                    raise _Refused(str(error)) from None
                 if str(error) != told:
                     self._tell(f"{self.name}: {(told := str(error))}\nStill trying.")
             if self._stopped.wait(_DELIVERY_RETRY_S):
                 raise ApplicationError("Its worker could not push the result.")
-
-    def _is_awaited(self) -> bool:
-        return self._remote.refs(self._ref).get(self._ref) == self._commit
 
     def _discard(self, run: RunSummary) -> None:
         """Its log stays, and names a commit with its work."""

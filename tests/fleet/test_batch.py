@@ -206,3 +206,11 @@ def test_collects_that_race_or_are_killed_import_each_run_once(fleet):
     assert [each.wait() for each in [home.start("fleet", "collect") for _ in range(2)]] == [0, 0]
     assert fleet.statuses() == ["accepted"] * 3 and fleet.refs() == []
     assert [len(home.events(RunImported, run.id)) for run in home.history.runs()] == [1] * 3
+
+
+def test_a_batch_ends_though_its_remote_deletes_nothing(fleet):
+    fleet.remote.write({"hooks/pre-receive": "#!/bin/sh\n! grep -q ' 00* '\n"})
+    fleet.home.script(adds("cart"))
+    fleet.worker()
+    assert "stay on the remote" in fleet.home.foundry(*fleet.arguments("cart"), exits=0).stderr
+    assert len(fleet.refs()) == 1
