@@ -214,3 +214,15 @@ def test_a_batch_ends_though_its_remote_deletes_nothing(fleet):
     fleet.worker()
     assert "stay on the remote" in fleet.home.foundry(*fleet.arguments("cart"), exits=0).stderr
     assert len(fleet.refs()) == 1
+
+
+def test_ctrl_c_during_the_submission_says_what_is_left(fleet):
+    pushed, go = fleet.home.outside / "pushed", fleet.home.outside / "go"
+    hook = f"#!/bin/sh\ntouch {pushed}\nuntil [ -e {go} ]; do sleep 0.1; done\n"
+    fleet.remote.write({"hooks/pre-receive": hook})
+    submitter = fleet.home.start(*fleet.arguments("cart"))
+    wait_until(pushed.exists)
+    submitter.send_signal(signal.SIGINT)
+    go.touch()
+    assert "`foundry fleet cancel` drops it" in submitter.communicate()[1] and submitter.returncode == 130
+    assert fleet.statuses("cancel") == ["cancelled"] and fleet.refs() == []
