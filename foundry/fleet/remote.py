@@ -14,12 +14,17 @@ from foundry import FoundryError, UsageError
 
 REQUESTS, RESULT, ERROR = "requests.json", "run.jsonl", "error.txt"
 _PATIENCE_S = 600
+_NO_UPKEEP = ("-c", "maintenance.auto=false", "-c", "gc.auto=0")
 _FETCH = ("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap=")
 _PUSH = ("push", "--quiet", "--atomic", "--no-verify", "--no-follow-tags", "--recurse-submodules=no")
 
 
 class RemoteError(FoundryError):
     """The remote cannot be reached, or has refused."""
+
+
+class Refused(RemoteError):
+    """The remote is there, and its rules forbid the push. Waiting would not help."""
 
 
 def ref_of(batch: str, number: int | str) -> str:
@@ -34,16 +39,7 @@ class Clone:
         self._env = os.environ | ({} if may_prompt else {"GIT_TERMINAL_PROMPT": "0"})
 
     def git(self, *arguments: str, stdin: bytes = b"") -> bytes:
-        argv = (
-            "git",
-            "-C",
-            str(self._checkout),
-            "-c",
-            "maintenance.auto=false",
-            "-c",
-            "gc.auto=0",
-            *arguments,
-        )
+        argv = ("git", "-C", str(self._checkout), *_NO_UPKEEP, *arguments)
         try:
             done = subprocess.run(argv, input=stdin, capture_output=True, env=self._env, timeout=_PATIENCE_S)
         except subprocess.TimeoutExpired:
@@ -96,8 +92,14 @@ class Remote:
     def swap(self, expected: Mapping[str, str], commit: str) -> None:
         """Moves all these refs from the commits that they are `expected` at, or none. "" is for no ref."""
         leases = (f"--force-with-lease={ref}:{old}" for ref, old in expected.items())
-        if expected:
-            self._ask(*_PUSH, *leases, "--", self.name, *(f"{commit}:{ref}" for ref in expected))
+        try:
+            if expected:
+                self._ask(*_PUSH, *leases, "--", self.name, *(f"{commit}:{ref}" for ref in expected))
+        except RemoteError as error:
+            # A remote also rejects the loser of a race.
+            if "[remote rejected]" in str(error) and self.refs(*expected) == expected:
+                raise Refused(str(error)) from None
+            raise
 
     def require_access(self) -> None:
         """Git signs in to push, even when it only pretends to."""
