@@ -4,8 +4,8 @@ import json
 import os
 import secrets
 import shlex
-import subprocess
 import sys
+import tarfile
 from pathlib import Path
 
 import apsw
@@ -28,7 +28,9 @@ exec {python} "$@"
 def restore(release, root):
     """Fills `root` with `repo`, `home` and `scripts`. Returns each run's `show --json`, by its name."""
     root.mkdir()
-    subprocess.run(["tar", "-xf", release / "state.tar.xz", "--no-same-owner", "-C", root], check=True)
+    with tarfile.open(release / "state.tar.xz") as archive:
+        # As it was stored, with its modes and absolute links, but owned by whoever runs the tests.
+        archive.extractall(root, filter=lambda member, _: member.replace(uid=None, gid=None, uname=None, gname=None))
     shown = (release / "shown.json").read_text("utf-8")
     store = Store(root / "repo/.git/foundry")
     # A sweep ends every process that is marked with a run's id, so no two copies may share one.

@@ -33,14 +33,16 @@ def _launcher(number, folder):
 def _checked(number, folder):
     import pytest  # The script runs without it.
 
-    if refusal := _refusal(number, folder and tempfile.gettempdir()):
+    if refusal := _refusal(number, bool(folder)):
         pytest.skip(f"needs Linux's user namespaces: {refusal}")
     return _launcher(number, folder)
 
 
 @cache
-def _refusal(number, folder):
-    tried = subprocess.run([*_launcher(number, folder), "true"], capture_output=True, text=True)
+def _refusal(number, mounts):
+    with tempfile.TemporaryDirectory() as folder:
+        command = [*_launcher(number, folder if mounts else ""), "true"]
+        tried = subprocess.run(command, capture_output=True, text=True)
     return tried.returncode and tried.stderr.splitlines()[-1]
 
 
