@@ -1,22 +1,25 @@
 """A checkpoint and boundary check in a repository of 50,000 files.
 
 The files are small, in 500 folders. Each sample edits one of them in a real worktree, under a boundary that
-allows it. The target applies to `Worktree.end_turn`, which finds the edit, checks it and keeps the new
-tree. The second row is all the git work around one turn: that, the checkpoint before the turn, and two looks
-at the user's checkout. The baseline is a `git status` process in the same worktree, after such an edit.
+allows it. The first row is `Worktree.end_turn` alone, which finds the edit, checks it and keeps the new
+tree. The second is all the git work around one turn: that, the checkpoint before the turn, and a look at the
+user's checkout beside each, as the host does it. The baseline is a `git status` process in the same
+worktree, after such an edit.
 """
 
 import itertools
 import subprocess
 import time
 from collections.abc import Iterator
-from statistics import median
+from functools import partial
 
-from benchmarks.measure import interleave, require, timed
+from benchmarks.measure import medians, require, timed
 from benchmarks.report import Row, times
 from benchmarks.sandbox import REQUEST, Sandbox, no_ops
 from foundry import Foundry
+from foundry.events.values import Checkpoint
 from foundry.rules.boundary import Boundary
+from foundry.system.overlap import both
 from foundry.workspace.git import Git
 from foundry.workspace.user_checkout import changed_since, fingerprint
 from foundry.workspace.worktree import Worktree
@@ -34,13 +37,21 @@ def large_repository(box: Sandbox, rounds: int) -> Iterator[Row]:
 
     git = Git(box.repo)
 
-    def turn() -> tuple[float, float]:
-        opening, (checkout, before) = timed(lambda: (fingerprint(git), worktree.begin_turn(boundary)))
-        edit()
-        check, writes = timed(lambda: worktree.end_turn(boundary, before))
-        closing, _ = timed(lambda: changed_since(git, checkout))
+    def end_turn(before: Checkpoint) -> None:
+        writes = worktree.end_turn(boundary, before)
         require([change.path for change in writes.changed] == [EDITED], f"the check found {writes.changed}")
-        return check, opening + check + closing
+
+    def check() -> float:
+        before = worktree.begin_turn(boundary)
+        edit()
+        return timed(lambda: end_turn(before))[0]
+
+    def turn() -> float:
+        begin = partial(worktree.begin_turn, boundary)
+        opening, (before, checkout) = timed(lambda: both(begin, partial(fingerprint, git)))
+        edit()
+        closing, _ = timed(lambda: both(partial(end_turn, before), partial(changed_since, git, checkout)))
+        return opening + closing
 
     def status() -> float:
         edit()
@@ -48,11 +59,9 @@ def large_repository(box: Sandbox, rounds: int) -> Iterator[Row]:
         require(EDITED in process.stdout, "git status did not see the edit")
         return process.seconds
 
-    turns, statuses = interleave(rounds, turn, status)
-    check, whole = map(median, zip(*turns, strict=True))
-    baseline = ("`git status`", median(statuses))
-    yield times("Checkpoint and boundary check, 50,000 files", check, *baseline, at_most=3)
-    yield times("All git work around one turn, 50,000 files", whole, *baseline)
+    alone, whole, baseline = medians(rounds, check, turn, status)
+    yield times("Checkpoint and boundary check, 50,000 files", alone, "`git status`", baseline, at_most=3)
+    yield times("All git work around one turn, 50,000 files", whole, "`git status`", baseline, at_most=3)
 
 
 def _worktree(box: Sandbox) -> tuple[Worktree, Boundary]:

@@ -36,10 +36,10 @@ def one_phase(box: Sandbox, rounds: int) -> Iterator[Row]:
     box.pipeline("one", *no_ops(1))
     runs, imports = interleave(rounds, lambda: box.run("one"), box.imports)
     seconds, baseline = (median(each.seconds for each in side) for side in (runs, imports))
-    yield times("`run`, 1 no-op phase", seconds, "imports", baseline, at_most=1.8)
+    yield times("`run`, 1 no-op phase", seconds, "imports", baseline, at_most=1.7)
     peak, floor = (median(each.peak_mb for each in side) for side in (runs, imports))
     figures = (f"{peak:.1f} MB", f"imports: {floor:.1f} MB", f"{peak / floor:.2f} x")
-    yield Row("`run`, 1 no-op phase, peak memory", *figures, "at most 60 MB", peak <= 60)
+    yield Row("`run`, 1 no-op phase, peak memory", *figures, "at most 50 MB", peak <= 50)
 
 
 def twenty_phases(box: Sandbox, rounds: int) -> Iterator[Row]:
@@ -52,7 +52,7 @@ def twenty_phases(box: Sandbox, rounds: int) -> Iterator[Row]:
     run, imports, shell = medians(
         rounds, lambda: box.run("twenty", phases=20).seconds, lambda: box.imports().seconds, plain
     )
-    yield times("`run`, 20 no-op phases", run, "imports", imports, at_most=3.0)
+    yield times("`run`, 20 no-op phases", run, "imports", imports, at_most=2.5)
     yield times("`run`, 20 no-op phases", run, "shell script", shell)
 
 

@@ -20,8 +20,9 @@ from foundry.events.queue import RunQueued, RunWoken
 from foundry.events.record import AnyEvent, Record, tag_of
 from foundry.events.run import OWNER_GONE, Merged, QuestionAnswered, RunEnding, RunFinished, RunImported
 from foundry.events.upcast import Upcaster
+from foundry.events.values import Event
 
-E = TypeVar("E", RunQueued, RunFinished)
+E = TypeVar("E", bound=Event)
 
 FORMAT_VERSION = 1
 BUSY_TIMEOUT_S = 30
@@ -166,6 +167,12 @@ class Log:
             fault = f"it cannot be read ({error}), unless by a newer Foundry"
             raise damage_at(run, seq, fault, upcast(records)) from error
         return upcast(records)
+
+    def events_of(self, run: str, kind: type[E]) -> list[E]:
+        """A run's events of one kind, without decoding the others. Those of 0.1.0 lack their address."""
+        query = "SELECT CAST(payload AS BLOB) FROM events WHERE run = ? AND type = ? ORDER BY seq"
+        rows = self._query(query, run, str(kind.__struct_config__.tag))
+        return [msgspec.json.decode(payload, type=kind) for (payload,) in rows]
 
     def runs(self, limit: int | None = None) -> list[str]:
         """Run ids, newest first. One that has lost its first event is found by its finish."""

@@ -19,7 +19,6 @@ from foundry.rules.steps import RunCheck, RunCommand
 from foundry.system.process.children import Child
 from foundry.system.process.output_file import OutputFile
 from foundry.system.threads import in_thread
-from foundry.workspace.environment.lacks import lack_in
 
 
 @dataclass(frozen=True)
@@ -80,6 +79,8 @@ async def execute(context: RunContext, environment: CommandEnvironment, call: In
 
 async def lack_of(context: RunContext, tree: Path, output: str) -> str:
     """What a command that failed on the base's files has missed of the user's checkout."""
+    from foundry.workspace.environment.lacks import lack_in  # Only a run in which one fails needs it.
+
     checkout, settings = Path(context.spec.place.checkout), context.spec.plan.settings
     return context.masker.text(await in_thread(lack_in, output, checkout, tree, settings))
 

@@ -12,24 +12,27 @@ from msgspec.structs import replace
 
 from foundry.events.log import Log
 from foundry.events.record import AnyEvent
+from foundry.events.run import Warned
 from foundry.events.spec import AgentPhase, RunSpec
 from foundry.events.store import Store
 from foundry.events.values import Change, Checkpoint
-from foundry.host.connection import Connection
 from foundry.host.environment import CommandEnvironment
 from foundry.host.processes import Processes, ReportEvent
 from foundry.host.sandbox import RunSandbox
 from foundry.rules import steps
 from foundry.system.masking import Masker
 from foundry.system.ports import PortRange
+from foundry.system.threads import in_thread
 from foundry.system.tokens import without_tokens
 from foundry.workspace.gates import GateFunction
+from foundry.workspace.proof.clean_checkout import erase_abandoned
 from foundry.workspace.repository import place_today
 from foundry.workspace.sandbox.scratch_git import ScratchGit
 from foundry.workspace.user_checkout import Fingerprint, run_masker
 from foundry.workspace.worktree import Worktree
 
 if TYPE_CHECKING:
+    from foundry.host.connection import Connection
     from foundry.host.effects.clean_checks import Checkouts
     from foundry.workspace.proof.baselines import Attempt
 
@@ -40,7 +43,7 @@ _SUPERVISORS_EFFECTS = (steps.CancelEffects, steps.KillTrees, steps.Announce, st
 class AgentProcess:
     """`writable` is what it may write, if it is confined. Only one that `may_push` can get leave to."""
 
-    connection: Connection
+    connection: "Connection"
     writable: list[str] | None
     may_push: bool
 
@@ -96,7 +99,7 @@ class RunContext:
 
     @cached_property
     def masker(self) -> Masker:
-        return run_masker(self.spec, self.environ)
+        return run_masker(self.spec, self.environ, self.worktree.users_settings)
 
     def environment_in(self, git: ScratchGit, private: Path) -> CommandEnvironment:
         return CommandEnvironment(self.spec, git, private, self.shared_environ, self._first_port)
@@ -143,7 +146,7 @@ class RunContext:
             await left.wait()
 
     async def collect_spend(
-        self, sessions: Iterable[str], hear: Callable[[Connection], Awaitable[None]]
+        self, sessions: Iterable[str], hear: Callable[["Connection"], Awaitable[None]]
     ) -> list[AnyEvent]:
         """Hears these agents at once, and takes what they have reported that no event counts yet."""
         connections = [self.agents[name].connection for name in sessions]
@@ -151,6 +154,14 @@ class RunContext:
             for connection in connections:
                 nursery.start_soon(hear, connection)
         return [event for each in connections for event in each.take_unreported_spend()]
+
+    async def close_checkouts(self, only: str | None = None) -> list[Warned]:
+        """Those of one lane, or of all, and any that a crashed run has left."""
+        warnings = []
+        for lane in [lane for lane in self.checkouts if only in (None, lane)]:
+            warnings += await self.checkouts.pop(lane).close()
+        await in_thread(erase_abandoned, self.store)
+        return warnings
 
     async def aclose(self) -> None:
         self.closed = True

@@ -12,6 +12,7 @@ from foundry.events.values import Command, Results
 from foundry.system.threads import in_thread
 from foundry.workspace.environment import run_environment
 from foundry.workspace.environment.neighbours import link_neighbours
+from foundry.workspace.files import overwrite
 from foundry.workspace.sandbox.git_guard import GitGuard
 from foundry.workspace.sandbox.scratch_git import ScratchGit
 
@@ -72,4 +73,4 @@ class CommandEnvironment:
         """Agents' text reaches a command only through this file, and never through its command line."""
         context = {"run_id": self._spec.id, "request": self._spec.request, "envelopes": results}
         self._private.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._context.write_bytes(msgspec.json.encode(context))
+        overwrite(self._context, msgspec.json.encode(context))

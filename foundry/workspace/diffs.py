@@ -14,6 +14,7 @@ from foundry.workspace import partial_clone
 from foundry.workspace.git import Git
 
 ABSENT = "000000"
+FOLDER = "040000"
 SUBMODULE = "160000"
 SYMLINK = "120000"
 
@@ -109,10 +110,10 @@ def read(git: Git, tree: str, path: str) -> bytes | None:
     """A file as the checkout would have it. None if the tree has none there, or a partial clone lacks it."""
     if "\0" in path or {"", ".", ".."} & set(path.split("/")):
         return None
-    entry = git.text("ls-tree", "-z", "--full-tree", tree, "--", path).split(maxsplit=3)
-    if entry[1:2] != ["blob"] or partial_clone.missing(git, [entry[2]]):
+    entry = next(iter(git.tree_entries(tree, "--", path).values()), None)
+    if entry is None or entry.mode in (FOLDER, SUBMODULE) or partial_clone.missing(git, [entry.id]):
         return None
-    return content(git, path, entry[2], entry[0])
+    return content(git, path, entry.id, entry.mode)
 
 
 def content(git: Git, path: str, blob: str, mode: str = "") -> bytes:
@@ -140,8 +141,7 @@ def searchable(git: Git, tree: str) -> str:
     """The tree without the files that a partial clone lacks."""
     if not partial_clone.is_partial(git):
         return tree
-    rows = (row.split("\t", 1) for row in git.fields("ls-tree", "-r", "-z", "--full-tree", tree))
-    blobs = {path: header.split()[2] for header, path in rows}
+    blobs = {path: entry.id for path, entry in git.tree_entries("-r", tree).items()}
     lacking = partial_clone.missing(git, blobs.values())
     return edited(git, tree, [(ABSENT, blob, path) for path, blob in blobs.items() if blob in lacking])
 

@@ -11,10 +11,10 @@ from pathlib import Path
 Stamp = list[int]
 
 
-def stamp(path: Path) -> Stamp | None:
+def stamp(path: Path | str) -> Stamp | None:
     """Differs after any write to the path. None if nothing is there."""
     try:
-        info = path.lstat()
+        info = os.lstat(path)
     except (FileNotFoundError, NotADirectoryError):
         return None
     return [info.st_ctime_ns, info.st_mtime_ns, info.st_size, info.st_ino, info.st_mode]
@@ -42,21 +42,44 @@ def obstacle(root: Path, path: str) -> str | None:
     return None
 
 
-def write_atomically(path: Path, text: str) -> None:
+def write_atomically(path: Path, content: str | bytes) -> None:
+    """A file that has this content already is left alone, since replacing one can wait for the disk."""
+    content = os.fsencode(content)
+    with suppress(OSError):
+        if path.read_bytes() == content:
+            return
     draft = path.with_name(f"{path.name}.new")
-    draft.write_bytes(os.fsencode(text))
+    draft.write_bytes(content)
     draft.replace(path)
+
+
+def overwrite(path: Path, content: bytes) -> None:
+    """Writes in place, which never waits for the disk. For a file whose readers ignore empty last lines.
+
+    What is there must be a plain file with no other name, or this raises OSError.
+    """
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK, 0o666)
+    with os.fdopen(descriptor, "wb") as file:
+        info = os.fstat(descriptor)
+        if info.st_nlink > 1 or not stat.S_ISREG(info.st_mode):
+            raise OSError(errno.EINVAL, "It is not a plain file with one name", str(path))
+        # Padded, so that a crash before the cut leaves nothing of the old content.
+        file.write(content.ljust(info.st_size, b"\n"))
+        file.truncate(len(content))
 
 
 def delete(path: Path) -> None:
     while is_folder(path):
         # `git worktree prune` may be deleting it too.
         with suppress(FileNotFoundError):
-            _open_up(path)
-            for parent, folders, _ in os.walk(path):
-                for name in folders:
-                    _open_up(Path(parent, name))
-            shutil.rmtree(path)
+            try:
+                shutil.rmtree(path)
+            except PermissionError:
+                _open_up(path)
+                for parent, folders, _ in os.walk(path):
+                    for name in folders:
+                        _open_up(Path(parent, name))
+                shutil.rmtree(path)
     path.unlink(missing_ok=True)
 
 

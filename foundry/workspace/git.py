@@ -4,7 +4,7 @@ import os
 import re
 import signal
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -98,6 +98,14 @@ class MergedTree(NamedTuple):
     conflicts: list[str]
 
 
+class Entry(NamedTuple):
+    """A path's row in an index or a tree. Only an index marks one as `skipped`, or left out of a checkout."""
+
+    mode: str
+    id: str
+    skipped: bool = False
+
+
 @dataclass(frozen=True)
 class Git:
     """Git in one folder. With the run's lock in `pass_fds`, the run is live until its git is gone too.
@@ -173,6 +181,16 @@ class Git:
     def fields(self, *arguments: str) -> list[str]:
         """The output of a command that was given `-z`."""
         return os.fsdecode(self.run(*arguments)).split("\0")[:-1]
+
+    def index_entries(self, *arguments: str) -> dict[str, Entry]:
+        """By path. The arguments are those of `ls-files`."""
+        rows = _rows(self.fields("ls-files", "-z", "-t", "--stage", *arguments))
+        return {path: Entry(mode, name, tag == "S") for path, (tag, mode, name, _) in rows}
+
+    def tree_entries(self, *arguments: str) -> dict[str, Entry]:
+        """By path, from the top of the tree. The arguments are those of `ls-tree`."""
+        rows = _rows(self.fields("ls-tree", "-z", "--full-tree", *arguments))
+        return {path: Entry(mode, name) for path, (mode, _, name) in rows}
 
     def feed(self, records: Iterable[str], *arguments: str) -> None:
         """Runs a command on NUL-terminated records, if there are any."""
@@ -313,17 +331,31 @@ def tie(checkout: Path, git_dir: Path) -> None:
 
 def git_dir_of(checkout: Path) -> Path:
     """Starts no process. A bare repository is its own git folder."""
+    own = checkout / ".git"
+    return _UNLINKED.get(checkout) or named_by(checkout) or (own if own.is_dir() else checkout)
+
+
+def named_by(checkout: Path) -> Path | None:
+    """The git folder that a `.git` file names. A crash can leave that file empty."""
     link = checkout / ".git"
-    if checkout in _UNLINKED:
-        return _UNLINKED[checkout]
-    if link.is_file():
-        return checkout / os.fsdecode(link.read_bytes()).removeprefix("gitdir: ").rstrip("\r\n")
-    return link if link.is_dir() else checkout
+    named = link.read_bytes().removeprefix(b"gitdir: ").strip(b"\r\n\0") if link.is_file() else None
+    return checkout / os.fsdecode(named) if named else None
+
+
+def link_to(git_dir: Path) -> bytes:
+    """The content of a `.git` file."""
+    return os.fsencode(f"gitdir: {git_dir}\n")
 
 
 def common_dir_of(git_dir: Path) -> Path:
     link = git_dir / "commondir"
     return git_dir / os.fsdecode(link.read_bytes()).rstrip("\r\n") if link.is_file() else git_dir
+
+
+def _rows(listing: list[str]) -> Iterator[tuple[str, list[str]]]:
+    for row in listing:
+        header, _, path = row.partition("\t")
+        yield path, header.split()
 
 
 def _command(arguments: tuple[str, ...]) -> str:

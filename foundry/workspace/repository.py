@@ -6,6 +6,7 @@ import tempfile
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -14,6 +15,7 @@ from msgspec.structs import replace
 from foundry.errors import GitError, RefusedRepository, UsageError
 from foundry.events.spec import Base, Place
 from foundry.events.store import Store
+from foundry.system.overlap import both
 from foundry.text import listed_paths, printable
 from foundry.workspace.files import folders_above
 from foundry.workspace.git import Git, locate, tie
@@ -65,8 +67,7 @@ class Repository:
 
     def place(self, run_id: str, base: str | None, worktrees: str, branch: str) -> Place:
         """Checks that a run can start, and creates nothing."""
-        resolved = self.base(base)
-        self.require_identity()
+        resolved, _ = both(partial(self.base, base), self.require_identity)
         root = self.checkout / os.path.expanduser(worktrees)  # noqa: PTH111 (Path's raises on an unknown ~user)
         worktree = (self.home_of_runs(root) / run_id).resolve()
         if worktree.is_relative_to(self.checkout):
@@ -189,8 +190,7 @@ class Repository:
         # Left alone, git would invent an address from the machine's name.
         git = self._git if os.environ.get("EMAIL") else self._git.configured("user.useConfigOnly=true")
         try:
-            git.run("var", "GIT_AUTHOR_IDENT")
-            git.run("var", "GIT_COMMITTER_IDENT")
+            both(partial(git.run, "var", "GIT_AUTHOR_IDENT"), partial(git.run, "var", "GIT_COMMITTER_IDENT"))
         except GitError as error:
             raise UsageError(
                 "Git has no identity to commit with. Set one with "

@@ -167,8 +167,9 @@ class Switch:
             shutil.copy2(self._new_index, trial := self._private / "trial-index")
             git = replace(git, index=trial)
             git.feed(same, "update-index", "-z", "--stdin")
-            rows = (row.split("\t", 1) for row in git.fields("ls-files", "-z", "--stage"))
-            entries = [(header.split()[0], header.split()[1], path) for header, path in rows if path in same]
+            entries = [
+                (each.mode, each.id, path) for path, each in git.index_entries().items() if path in same
+            ]
             git.run(*dry_run, edited(git, base, entries), commit)
 
     def _plan(self, base: str, commit: str, changes: list[Difference]) -> _Journal:

@@ -1,7 +1,7 @@
 """Looking at the user's checkout, without writing anything there."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +13,7 @@ from foundry.events.spec import RunSpec
 from foundry.system.masking import Masker
 from foundry.system.secret_detection import is_private_file
 from foundry.text import printable
-from foundry.workspace import encryption, untracked
+from foundry.workspace import encryption, git_config, untracked
 from foundry.workspace.diffs import differences
 from foundry.workspace.files import Stamp, copy_in, stamp
 from foundry.workspace.git import Git
@@ -68,15 +68,19 @@ def copy_files(checkout: Path, patterns: tuple[str, ...], target: Path) -> set[s
     return copied
 
 
-def run_masker(spec: RunSpec, environ: Mapping[str, str]) -> Masker:
+def run_masker(
+    spec: RunSpec,
+    environ: Mapping[str, str],
+    read_settings: Callable[[], list[git_config.Entry]] | None = None,
+) -> Masker:
     """What hides a run's secrets. The checkout that `spec` names must exist: see `place_today`."""
     checkout = Path(spec.place.checkout)
     entries: list[str] = []
-    settings: list[str] = []
+    settings: list[git_config.Entry] = []
     encrypted: list[str] = []
     # Errors are masked too, so a repository that is broken or bare must leave a masker to do it.
     with suppress(GitError):
-        settings = Git(checkout).fields("config", "--list", "-z")
+        settings = read_settings() if read_settings else git_config.read(Git(checkout))
         entries = outside_git(checkout)
         encrypted = encryption.encrypted_files(Git(checkout))
     sources = [checkout / path for path in untracked.find(checkout, entries, spec.plan.settings.copy)]
@@ -87,7 +91,7 @@ def run_masker(spec: RunSpec, environ: Mapping[str, str]) -> Masker:
     copies = [spec.place.worktree / source.relative_to(checkout) for source in sources]
     known = msgspec.json.encode(spec).decode()
     files = dict.fromkeys([*sources, *private, *filter(Path.exists, copies)])
-    return Masker.for_run(environ, files, known, (entry.partition("\n")[::2] for entry in settings))
+    return Masker.for_run(environ, files, known, ((each.key, each.value or "") for each in settings))
 
 
 def outside_git(checkout: Path) -> list[str]:

@@ -54,8 +54,8 @@ def base(topic: Topic, repository: Repository, catalog: Catalog) -> Finding:
 def submodules(topic: Topic, repository: Repository) -> Finding:
     if not (repository.checkout / ".gitmodules").is_file():
         return topic.passes("none")
-    entries = Git(repository.checkout).fields("ls-files", "--stage", "-z")
-    paths = [entry.partition("\t")[2] for entry in entries if entry.startswith(f"{SUBMODULE} ")]
+    entries = Git(repository.checkout).index_entries()
+    paths = [path for path, entry in entries.items() if entry.mode == SUBMODULE]
     if empty := [path for path in paths if not (repository.checkout / path / ".git").exists()]:
         return topic.warns(
             f"not checked out, so they are empty in a run too: {', '.join(empty)}",

@@ -1,6 +1,7 @@
 """Performing one effect. Whatever happens in it comes back as events, which bear its address."""
 
 from collections.abc import Awaitable, Callable
+from importlib import import_module
 from typing import Any, TypeVar
 
 import trio
@@ -11,25 +12,19 @@ from foundry.events.record import AnyEvent
 from foundry.events.run import MergeRefused, StepFailed, Warned
 from foundry.events.values import Addressed, Event
 from foundry.host.context import RunContext
-from foundry.host.effects import checks, clean_checks, commit, halt, merge, people, turns, waiting, worktree
+from foundry.host.effects import checks, commit, halt, people, worktree
 from foundry.rules import steps
 
 E = TypeVar("E", bound=Event)
+Handler = Callable[[RunContext, Any], Awaitable[AnyEvent | list[AnyEvent]]]
 
 
-async def _run_tests(context: RunContext, effect: steps.RunTests) -> list[AnyEvent]:
-    from foundry.host.effects.proof import run_tests  # Its parsers would slow the start of every run.
-
-    return await run_tests(context, effect)
-
-
-async def _try_rivals(context: RunContext, effect: steps.TryRivals) -> list[AnyEvent]:
-    from foundry.host.effects.rivals import try_rivals  # The same.
-
-    return await try_rivals(context, effect)
+def _on_first_use(module: str, function: str) -> Handler:
+    """For the effects that only some runs have, whose modules would slow the start of all."""
+    return lambda context, effect: getattr(import_module(f"{__name__}.{module}"), function)(context, effect)
 
 
-HANDLERS: dict[type, Callable[[RunContext, Any], Awaitable[AnyEvent | list[AnyEvent]]]] = {
+HANDLERS: dict[type, Handler] = {
     steps.FindPrograms: worktree.find_programs,
     steps.PrepareWorktree: worktree.prepare_worktree,
     steps.TakeInBase: worktree.take_in_base,
@@ -38,20 +33,20 @@ HANDLERS: dict[type, Callable[[RunContext, Any], Awaitable[AnyEvent | list[AnyEv
     steps.RunCommand: checks.run_command,
     steps.RunGates: checks.run_gates,
     steps.SettleCommand: checks.settle_command,
-    steps.RunCheck: clean_checks.run_named_command,
-    steps.RunTests: _run_tests,
-    steps.TryRivals: _try_rivals,
-    steps.BeginTurn: turns.begin_turn,
-    steps.OpenSession: turns.open_session,
-    steps.SendPrompt: turns.send_prompt,
-    steps.Listen: turns.listen,
-    steps.CheckWrites: turns.check_writes,
+    steps.RunCheck: _on_first_use("clean_checks", "run_named_command"),
+    steps.RunTests: _on_first_use("proof", "run_tests"),
+    steps.TryRivals: _on_first_use("rivals", "try_rivals"),
+    steps.BeginTurn: _on_first_use("turns", "begin_turn"),
+    steps.OpenSession: _on_first_use("turns", "open_session"),
+    steps.SendPrompt: _on_first_use("turns", "send_prompt"),
+    steps.Listen: _on_first_use("turns", "listen"),
+    steps.CheckWrites: _on_first_use("turns", "check_writes"),
     steps.Commit: commit.commit,
-    steps.Merge: merge.merge,
+    steps.Merge: _on_first_use("merge", "merge"),
     steps.AwaitAnswer: people.await_answer,
     steps.Announce: people.announce,
-    steps.AwaitReset: waiting.await_reset,
-    steps.StartNext: waiting.start_next,
+    steps.AwaitReset: _on_first_use("waiting", "await_reset"),
+    steps.StartNext: _on_first_use("waiting", "start_next"),
     steps.CancelEffects: halt.cancel_effects,
     steps.KillTrees: halt.kill_trees,
     steps.Release: halt.release,

@@ -79,8 +79,7 @@ def _gate_context(context: RunContext, effect: RunGates) -> GateContext:
     since = {start: worktree.changes(start, effect.now.tree) for start in starts}
     # A phase's result holds only its last envelope, and a fork's log none of the inherited ones.
     inherited = [each.result for each in context.spec.fork.inherited] if context.spec.fork else []
-    events = (record.event for record in context.log.stored(context.spec.id))
-    parsed = [event.envelope for event in events if isinstance(event, EnvelopeParsed)]
+    parsed = [event.envelope for event in context.log.events_of(context.spec.id, EnvelopeParsed)]
     paths = [change.path for changes in since.values() for change in changes]
     # Asking takes the git folder from the other members of a group, and no member has written a file.
     paths += [] if context.spec.plan.phase(effect.phase).group else worktree.left_out()

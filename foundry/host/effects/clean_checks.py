@@ -23,7 +23,7 @@ from foundry.rules.steps import InCheckout, RunCheck
 from foundry.system.threads import in_thread
 from foundry.text import printable
 from foundry.workspace.git import Git
-from foundry.workspace.proof.clean_checkout import CleanCheckout, erase_abandoned
+from foundry.workspace.proof.clean_checkout import CleanCheckout
 from foundry.workspace.proof.trees import Tree
 
 if TYPE_CHECKING:
@@ -149,17 +149,9 @@ async def checkouts_for(
     """Checks share their checkouts while the content stays the same. A member of a group has its own."""
     lane, warnings = lane_of(check), list[Warned]()
     if lane not in context.checkouts or context.checkouts[lane].work.tree != work.tree:
-        warnings = await close_checkouts(context, lane)
+        warnings = await context.close_checkouts(lane)
         context.checkouts[lane] = Checkouts(context, context.spec.place.base.commit, work, lane)
     return context.checkouts[lane], warnings
-
-
-async def close_checkouts(context: RunContext, only: str | None = None) -> list[Warned]:
-    warnings = []
-    for lane in [lane for lane in context.checkouts if only in (None, lane)]:
-        warnings += await context.checkouts.pop(lane).close()
-    await in_thread(erase_abandoned, context.store)
-    return warnings
 
 
 def lane_of(check: CommandPhase) -> str:
@@ -172,7 +164,7 @@ async def run_named_command(context: RunContext, effect: RunCheck) -> list[AnyEv
     prepared = await checkouts.prepare("work", checkpoint, effect)
     if isinstance(prepared, Ran):
         ran = prepared
-        await close_checkouts(context, lane_of(check))
+        await context.close_checkouts(lane_of(check))
     else:
         ran = await checkouts.run(prepared, check, effect.phase, "command")
         if check.group:

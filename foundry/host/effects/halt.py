@@ -5,9 +5,7 @@ from functools import partial
 import trio
 
 from foundry.events.record import AnyEvent
-from foundry.host.connection import Connection
 from foundry.host.context import RunContext
-from foundry.host.effects.clean_checks import close_checkouts
 from foundry.rules.steps import CancelEffects, KillTrees, Release
 from foundry.system.process import cancellable
 
@@ -16,8 +14,8 @@ async def cancel_effects(context: RunContext, _: CancelEffects) -> list[AnyEvent
     context.winding_down.cancel()
     context.winding_down = context.in_background(partial(_limit_waiting, context.lock_fd))
     await context.cancel_effects()
-    spend = await context.collect_spend(context.agents, Connection.say_goodbye)
-    return [*spend, *await close_checkouts(context)]
+    spend = await context.collect_spend(context.agents, lambda connection: connection.say_goodbye())
+    return [*spend, *await context.close_checkouts()]
 
 
 async def kill_trees(context: RunContext, effect: KillTrees) -> list[AnyEvent]:

@@ -10,7 +10,7 @@ from foundry.events.run import Merged, MergeProgressed, MergeRefused, Warned
 from foundry.events.values import Checkpoint, command_line
 from foundry.host.commands import Ran
 from foundry.host.context import RunContext
-from foundry.host.effects.clean_checks import Checkouts, close_checkouts, lane_of
+from foundry.host.effects.clean_checks import Checkouts, lane_of
 from foundry.rules import commands, proof
 from foundry.rules.proof.judge import Questions, Trial, judge
 from foundry.rules.steps import Merge, RunTests
@@ -27,7 +27,7 @@ ATTEMPTS = 3
 async def merge(context: RunContext, effect: Merge) -> list[AnyEvent]:
     lock = await _await_lock(context)
     try:
-        warnings = await close_checkouts(context)
+        warnings = await context.close_checkouts()
         return [*warnings, *await _land(context, effect, lock)]
     except (CannotMerge, GitError, OSError) as error:
         # The work is no worse for a merge that failed, so the run stays accepted.

@@ -4,6 +4,7 @@ The read-only agents of a group share the worktree. Turns that overlap are held 
 is undone counts against each of them: git cannot tell whose it was, and each may have read it.
 """
 
+import contextvars
 import os
 import shutil
 from collections.abc import Iterable, Iterator
@@ -30,14 +31,14 @@ from foundry.events.values import Checkpoint, Leak
 from foundry.harness.protocol import Image, Launch, SessionSetup, launch
 from foundry.host.connection import Connection, SingleTurnConnection
 from foundry.host.context import AgentProcess, OpenTurn, RunContext
-from foundry.host.effects.clean_checks import close_checkouts
-from foundry.host.effects.worktree import guard_protected, named
+from foundry.host.effects.worktree import named
 from foundry.host.redaction import masked
 from foundry.rules import prompts
 from foundry.rules.boundary import Boundary
 from foundry.rules.permissions import paths_named
 from foundry.rules.steps import BeginTurn, CheckWrites, Listen, OpenSession, SendPrompt
 from foundry.system.clock import now_ms
+from foundry.system.overlap import both
 from foundry.system.process.output_file import OutputFile
 from foundry.system.threads import in_thread
 from foundry.text import printable
@@ -54,14 +55,14 @@ async def begin_turn(context: RunContext, effect: BeginTurn) -> list[AnyEvent]:
     phase, warnings = context.agent_phase(effect.phase), list[Warned]()
     # A repair is judged in new checkouts, even if it changes nothing.
     if effect.brief.cause == "feedback" and not phase.group:
-        warnings += await close_checkouts(context)
+        warnings += await context.close_checkouts()
     async with context.worktree_lock:
-        users_files = await in_thread(fingerprint, _users_git(context))
+        look = partial(fingerprint, _users_git(context))
         if others := list(context.open_turns.values()):
-            checkpoint = others[0].start
+            checkpoint, users_files = others[0].start, await in_thread(look)
         else:
-            warnings += (await guard_protected(context))[0]
-            checkpoint = await in_thread(context.worktree.begin_turn, _boundary(context, phase))
+            begin = partial(context.worktree.begin_turn, _boundary(context, phase))
+            checkpoint, users_files = await in_thread(both, begin, look)
         spend = await _late_spend(context)
         context.open_turns[phase.session] = OpenTurn(checkpoint, users_files)
     return [*warnings, *spend, TurnRequested(phase.name, phase.agent, effect.brief, checkpoint)]
@@ -202,8 +203,8 @@ async def check_writes(context: RunContext, effect: CheckWrites) -> list[AnyEven
         # A sweep has no fingerprint, and could not tell the turn's time from the hours since.
         own = context.open_turns.get(phase.session) or OpenTurn(effect.before, None)
         others = [turn for turn in context.open_turns.values() if turn is not own]
-        end_turn = partial(context.worktree.end_turn, shared=bool(others))
-        writes = await in_thread(end_turn, boundary, effect.before, effect.written)
+        end = partial(context.worktree.end_turn, boundary, effect.before, effect.written, shared=bool(others))
+        writes, outside = await in_thread(both, end, partial(_changed_outside, context, own))
         with trio.CancelScope(shield=True):  # Files may have been put back, and that must be recorded.
             context.open_turns.pop(phase.session, None)
             for turn in (own, *others) if writes.undone else ():
@@ -211,9 +212,6 @@ async def check_writes(context: RunContext, effect: CheckWrites) -> list[AnyEven
                 turn.saved_as = writes.saved_as
             if others:
                 await in_thread(context.environment.git.lend)
-            outside: tuple[str, ...] = ()
-            if own.users_files is not None:
-                outside = await in_thread(changed_since, _users_git(context), own.users_files)
             leaks = await _leaks(context, boundary, writes.checkpoint)
             marked = await in_thread(context.worktree.marked_files, writes.checkpoint.tree)
             spend = await _late_spend(context)
@@ -223,6 +221,13 @@ async def check_writes(context: RunContext, effect: CheckWrites) -> list[AnyEven
         phase.name, writes.checkpoint, writes.changed, own.undone, saved_as, outside, leaks, markers
     )
     return [*warnings, *spend, masked(checked, context.masker)]
+
+
+def _changed_outside(context: RunContext, turn: OpenTurn) -> tuple[str, ...]:
+    if turn.users_files is None:
+        return ()
+    # Apart from any cancellation, which would otherwise lose the record of the turn's writes.
+    return contextvars.Context().run(changed_since, _users_git(context), turn.users_files)
 
 
 async def _end_jobs(context: RunContext, phase: AgentPhase) -> list[Warned]:

@@ -23,7 +23,7 @@ from foundry.host.context import RunContext
 from foundry.rules.boundary import Boundary
 from foundry.rules.steps import FindPrograms, PrepareWorktree, RemoveWorktree, SetPlanAside, TakeInBase
 from foundry.system.threads import in_thread
-from foundry.text import listed_paths, printable
+from foundry.text import printable
 from foundry.workspace.environment.programs import missing_programs
 from foundry.workspace.proof.clean_checkout import erase_abandoned
 from foundry.workspace.worktree import TurnWrites
@@ -106,20 +106,14 @@ async def list_changes(context: RunContext, events: list[AnyEvent]) -> list[File
     return [FilesChanged(tuple(Change(context.masker.text(c.path), c.kind) for c in changes[:FILES_LISTED]))]
 
 
-async def remove_worktree(context: RunContext, effect: RemoveWorktree) -> list[AnyEvent]:
-    worktree, warnings = context.worktree, []
+async def remove_worktree(context: RunContext, effect: RemoveWorktree) -> WorktreeRemoved:
     await in_thread(erase_abandoned, context.store)
-    saved = await in_thread(worktree.remove, effect.save)
-    if worktree.kept.exists():
-        warnings.append(f"Files that only the worktree had are kept in {printable(str(worktree.kept))}.")
-    if checkout := await in_thread(worktree.borrower):
-        warnings.append(f"{context.spec.place.branch} is kept, because it is checked out in {checkout}.")
-    return [*map(Warned, warnings), WorktreeRemoved(saved)]
+    return WorktreeRemoved(await in_thread(context.worktree.remove, effect.save))
 
 
 async def guard_protected(context: RunContext) -> tuple[list[Warned], Checkpoint]:
     """For before content is taken as it stands: an agent's background job can write after its turn."""
-    return await _put_back(context, context.worktree.guard, "Something outside the phases")
+    return await _put_back(context, context.worktree.guard)
 
 
 async def settle_check(context: RunContext, name: str) -> tuple[list[Warned], Checkpoint]:
@@ -127,11 +121,7 @@ async def settle_check(context: RunContext, name: str) -> tuple[list[Warned], Ch
 
 
 async def _put_back(
-    context: RunContext, settle: Callable[[Boundary], TurnWrites], who: str
+    context: RunContext, settle: Callable[[Boundary], TurnWrites], *who: str
 ) -> tuple[list[Warned], Checkpoint]:
     writes = await in_thread(settle, Boundary(None, context.spec.plan.settings.protected))
-    if not writes.undone:
-        return [], writes.checkpoint
-    paths = context.masker.text(listed_paths([change.path for change in writes.undone]))
-    warning = Warned(f"{who} changed protected files ({paths}). They were put back; see {writes.saved_as}.")
-    return [warning], writes.checkpoint
+    return [Warned(context.masker.text(text)) for text in writes.warnings(*who)], writes.checkpoint

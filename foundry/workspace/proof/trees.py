@@ -21,11 +21,8 @@ class Tree:
     @cached_property
     def entries(self) -> dict[str, tuple[str, str]]:
         """The mode and id of each file and link, by its path."""
-        rows = (
-            row.split("\t", 1) for row in self._git.fields("ls-tree", "-r", "-z", "--full-tree", self.name)
-        )
-        headers = ((path, *header.split()) for header, path in rows)
-        return {path: (mode, blob) for path, mode, kind, blob in headers if kind == "blob"}
+        entries = self._git.tree_entries("-r", self.name)
+        return {path: (each.mode, each.id) for path, each in entries.items() if each.mode != diffs.SUBMODULE}
 
     def read(self, path: str) -> bytes | None:
         """A file as the checkout would have it. None if there is none, or a partial clone lacks it."""

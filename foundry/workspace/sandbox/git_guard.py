@@ -29,7 +29,6 @@ class GitGuard:
     def __init__(self, git: ScratchGit) -> None:
         self._git = git
         self._here = git.guard.with_name("git-guard-here")
-        self._written: dict[Path, bytes] = {}
 
     def variables(self, inherited: str) -> dict[str, str]:
         """Not GIT_CONFIG_KEY_0, since agents withhold variables whose names look like a secret's."""
@@ -67,17 +66,12 @@ class GitGuard:
         if not may_sign:
             signed = (key for _, (key, _) in self._git.settings if key in _SIGNING)
             anywhere += [(key, "false") for key in signed]
-        self._write(self._git.relay, config_file(relayed))
-        self._write(self._here, config_file(here))
-        self._write(self._git.guard, config_file(anywhere))
+        write_atomically(self._git.relay, config_file(relayed))
+        write_atomically(self._here, config_file(here))
+        write_atomically(self._git.guard, config_file(anywhere))
 
     def lift(self) -> None:
-        self._write(self._git.guard, config_file(self._git.inheritance))
-
-    def _write(self, file: Path, content: bytes) -> None:
-        if self._written.get(file) != content or not file.exists():
-            write_atomically(file, content.decode(errors="surrogateescape"))
-            self._written[file] = content
+        write_atomically(self._git.guard, config_file(self._git.inheritance))
 
     def _remotes(self) -> Iterator[tuple[str, str]]:
         """The name and URL to which each pushes."""

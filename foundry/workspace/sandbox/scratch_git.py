@@ -7,15 +7,16 @@ usual, and nothing that is done to it reaches the repository. Foundry's own git 
 import os
 import re
 import shutil
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from foundry.errors import GitError
+from foundry.system.overlap import both
 from foundry.workspace import git_config, tool_state
-from foundry.workspace.files import Stamp, delete, is_folder, stamp
-from foundry.workspace.git import SPARSE_PATTERNS, Git
+from foundry.workspace.files import Stamp, delete, is_folder, overwrite, stamp
+from foundry.workspace.git import SPARSE_PATTERNS, Git, link_to, named_by
 from foundry.workspace.git_config import Setting, config_file
 
 # Beside the scratch folder, a link to the git folder that it stands in for.
@@ -68,7 +69,7 @@ class ScratchGit:
     def is_lent(self) -> bool:
         if self._link.is_symlink():
             return self._link.resolve() == self._folder.resolve()
-        return self._link.is_file() and self._link.read_bytes() == _link_to(self._folder)
+        return named_by(self.checkout) == self._folder
 
     def lend(self, *, to_commit: bool = False) -> None:
         """For a commit the hooks are the repository's own, since many find the project from their path."""
@@ -116,11 +117,7 @@ class ScratchGit:
             (folder / name).mkdir(parents=True)
         (self._private / REAL_LINK).unlink(missing_ok=True)
         (self._private / REAL_LINK).symlink_to(self._real_dir)
-        # Both mostly wait for git.
-        with ThreadPoolExecutor(1) as thread:
-            refs = thread.submit(self._copy_refs)
-            self._copy_settings()
-        refs.result()
+        both(self._copy_settings, self._copy_refs)
         for name in ("shallow", "info/exclude", "info/attributes", "info/grafts"):
             if (common / name).is_file():
                 shutil.copyfile(common / name, folder / name)
@@ -228,9 +225,12 @@ class ScratchGit:
         was_changed = (self._folder / "config.worktree").exists() or (
             given.read_bytes() != (self._folder / SPARSE_PATTERNS).read_bytes()
         )
-        if not was_changed and "S" not in (tags := _tags(self._git)).values():
+        entries = {} if was_changed else self._git.index_entries()
+        if entries and not any(each.skipped for each in entries.values()):
             # `git read-tree` forgets which they are, and has deleted none by that.
-            skipped = [path for path, tag in _tags(self._real).items() if tag == "S" and path in tags]
+            skipped = [
+                path for path, each in self._real.index_entries().items() if each.skipped and path in entries
+            ]
             self._git.feed(skipped, "update-index", "--skip-worktree", "-z", "--stdin")
         _copy_index(self._folder, self._real_dir)
 
@@ -269,20 +269,25 @@ class ScratchGit:
         return [name for name in names if name not in (own, "refs/heads/git-annex")]
 
     def _stamps(self) -> dict[str, Stamp | None]:
-        files = (Path(parent, name) for parent, _, names in os.walk(self._folder) for name in names)
-        return {str(file): stamp(file) for file in files}
+        files = (f"{parent}/{name}" for parent, _, names in os.walk(self._folder) for name in names)
+        return {file: stamp(file) for file in files}
 
     def _point_at(self, git_dir: Path) -> None:
         if is_folder(self._link):
             return  # A command made a repository of its own here, which `relink` moves away.
+        is_annex = (git_dir / "annex").exists()
+        if not is_annex:
+            with suppress(OSError):  # A command has put something else in its place.
+                overwrite(self._link, link_to(git_dir))
+                return
         # `git worktree prune` would forget a worktree that lacked its link for a moment.
         draft = self.checkout.with_name(f"{self.checkout.name}.link")
         draft.unlink(missing_ok=True)
-        if (git_dir / "annex").exists():
+        if is_annex:
             # The files of git-annex are links that lead through `.git`.
             draft.symlink_to(git_dir)
         else:
-            draft.write_bytes(_link_to(git_dir))
+            draft.write_bytes(link_to(git_dir))
         draft.replace(self._link)
 
 
@@ -299,10 +304,6 @@ def _copy_index(source: Path, target: Path) -> None:
         draft.replace(target / file.name)
 
 
-def _tags(git: Git) -> dict[str, str]:
-    return {row[2:]: row[0] for row in git.fields("ls-files", "-z", "-t")}
-
-
 def _repositories_in(modules: Path) -> list[str]:
     """The names of submodules, which may have slashes."""
     names = []
@@ -311,7 +312,3 @@ def _repositories_in(modules: Path) -> list[str]:
             names.append(str(Path(parent).relative_to(modules)))
             folders.clear()
     return names
-
-
-def _link_to(git_dir: Path) -> bytes:
-    return os.fsencode(f"gitdir: {git_dir}\n")

@@ -15,7 +15,7 @@ from foundry.events.values import Change, Checkpoint
 from foundry.rules.boundary import Boundary
 from foundry.system import locks
 from foundry.text import listed_paths, printable
-from foundry.workspace import diffs
+from foundry.workspace import diffs, git_config
 from foundry.workspace.files import copy_in, delete, move_out
 from foundry.workspace.git import SPARSE_PATTERNS
 from foundry.workspace.sandbox.scratch_git import ScratchGit
@@ -55,6 +55,10 @@ class Worktree:
         """What a person should hear of the calls so far."""
         notices, self._notices = self._notices, []
         return notices
+
+    def users_settings(self) -> list[git_config.Entry]:
+        """Git's settings in the user's checkout, which are read once for each launch."""
+        return self._layout.users_entries
 
     def is_present(self) -> bool:
         return ownership.is_present(self._layout)
@@ -108,16 +112,20 @@ class Worktree:
     def guard(self, boundary: Boundary) -> TurnWrites:
         """A snapshot, after putting back any protected file that changed since the last one."""
         with self._working() as layout:
-            return turn_writes.settle_between_turns(layout, boundary, new_is_debris=False)
+            return turn_writes.settle_between_turns(layout, boundary, new_is_debris=False)[0]
 
     def settle_check(self, boundary: Boundary) -> TurnWrites:
         """`guard`, and every file that is new since the last snapshot is marked as debris."""
         with self._working() as layout:
-            return turn_writes.settle_between_turns(layout, boundary, new_is_debris=True)
+            return turn_writes.settle_between_turns(layout, boundary, new_is_debris=True)[0]
 
     def begin_turn(self, boundary: Boundary) -> Checkpoint:
+        """`guard`, whose warning becomes a notice, and a note of how all that git ignores stands."""
         with self._working() as layout:
-            return turn_writes.begin_turn(layout, boundary)
+            writes, status = turn_writes.settle_between_turns(layout, boundary, new_is_debris=False)
+            self._notices += writes.warnings()
+            turn_writes.begin_turn(layout, boundary, snapshots.scan(layout) if writes.undone else status)
+            return writes.checkpoint
 
     def end_turn(
         self, boundary: Boundary, before: Checkpoint, written: tuple[str, ...] = (), *, shared: bool = False
@@ -220,7 +228,11 @@ class Worktree:
         A branch that has a `borrower` stays.
         """
         with self._working(may_be_gone=True) as layout:
-            saved = lifecycle.remove(layout, save)
+            saved, borrower = lifecycle.remove(layout, save)
+        if self.kept.exists():
+            self._notices.append(f"Files that only the worktree had are kept in {printable(str(self.kept))}.")
+        if borrower:
+            self._notices.append(f"{layout.place.branch} is kept, because it is checked out in {borrower}.")
         self._layout = Layout(*self._arguments)
         return saved
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from foundry.errors import GitError
 from foundry.workspace.files import delete, is_folder, move_out, stamp
+from foundry.workspace.git import link_to
 from foundry.workspace.status import Status
 from foundry.workspace.worktree import index_only
 from foundry.workspace.worktree.layout import Layout
@@ -23,7 +24,7 @@ def relink(layout: Layout) -> None:
     if is_folder(link) or (link.is_symlink() and not is_linked):
         move_out(layout.path, ".git", layout.store.run_folder(layout.run_id) / "undone")
     if not is_linked and linked_to(layout.path) != layout.git_dir.resolve():
-        link.write_bytes(os.fsencode(f"gitdir: {layout.git_dir}\n"))
+        link.write_bytes(link_to(layout.git_dir))
     if not (layout.git_dir / "HEAD").exists():
         layout.git_dir.mkdir(parents=True, exist_ok=True)
         (layout.git_dir / "commondir").write_text("../..\n")
@@ -47,7 +48,8 @@ def reattach(layout: Layout, head: str) -> None:
     """Leaves HEAD on the run's branch at `head`, with a clean index and no operation under way."""
     for leftover in _leftovers(layout):
         delete(leftover)
-    layout.git.run("symbolic-ref", "HEAD", layout.branch_ref)
+    if not _head_file_names_branch(layout):
+        layout.git.run("symbolic-ref", "HEAD", layout.branch_ref)
     updates = [f"update {layout.branch_ref} {head}", *(f"delete {name}" for name in _OPERATION_REFS)]
     layout.git.run("update-ref", "--no-deref", "--stdin", stdin="\n".join([*updates, ""]).encode())
     _empty_reflogs(layout)
@@ -58,7 +60,10 @@ def reattach(layout: Layout, head: str) -> None:
 
 def come_back(layout: Layout, head: str) -> None:
     """If a command or a person left the run's branch, brings it and HEAD together at `head`."""
-    if layout.git.lookup("symbolic-ref", "--quiet", "HEAD") == layout.branch_ref:
+    if (
+        _head_file_names_branch(layout)
+        or layout.git.lookup("symbolic-ref", "-q", "HEAD") == layout.branch_ref
+    ):
         return
     tip = layout.git.commit_of(layout.branch_ref)
     if tip and not layout.git.contains(head, tip):
@@ -86,6 +91,12 @@ def note_clean_index(layout: Layout, head: str) -> None:
 def clear_locks(layout: Layout) -> None:
     for lock in _locks(layout):
         lock.unlink()
+
+
+def _head_file_names_branch(layout: Layout) -> bool:
+    """Spares a process. With reftable it never does, and only git can tell."""
+    head = layout.git_dir / "HEAD"
+    return head.is_file() and head.read_bytes() == os.fsencode(f"ref: {layout.branch_ref}\n")
 
 
 def _empty_reflogs(layout: Layout) -> None:

@@ -6,21 +6,14 @@ disk. For these the private index follows the worktree's own, which agents, comm
 
 import os
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from foundry.workspace.diffs import ABSENT, SUBMODULE
 from foundry.workspace.files import stamp
-from foundry.workspace.git import Git
+from foundry.workspace.git import Entry, Git
 from foundry.workspace.worktree import sparse
 from foundry.workspace.worktree.layout import Layout
 
 _PLAIN_FILE = "100644"
-
-
-class _Entry(NamedTuple):
-    mode: str
-    blob: str
-    skipped: bool
 
 
 def matters(layout: Layout) -> bool:
@@ -51,7 +44,7 @@ def restage(layout: Layout) -> None:
         _put(layout.git, _unseen(layout, _entries(layout.snapshot_git), _entries(layout.git)))
 
 
-def _unseen(layout: Layout, new: Mapping[str, _Entry], old: Mapping[str, _Entry]) -> dict[str, _Entry]:
+def _unseen(layout: Layout, new: Mapping[str, Entry], old: Mapping[str, Entry]) -> dict[str, Entry]:
     """The entries of `new` that differ in a way that the disk does not show."""
     found = {}
     for path, entry in new.items():
@@ -69,14 +62,13 @@ def _unseen(layout: Layout, new: Mapping[str, _Entry], old: Mapping[str, _Entry]
     return found
 
 
-def _entries(git: Git) -> dict[str, _Entry]:
+def _entries(git: Git) -> dict[str, Entry]:
     """In a sparse checkout, git lists a file as skipped only if it is not on disk."""
-    rows = (row.split("\t", 1) for row in git.fields("ls-files", "-z", "-t", "--stage"))
-    headers, is_sparse = ((path, *header.split()) for header, path in rows), git.is_sparse
-    return {path: _Entry(mode, blob, is_sparse and tag == "S") for path, tag, mode, blob, _ in headers}
+    entries = git.index_entries()
+    return entries if git.is_sparse else {path: Entry(each.mode, each.id) for path, each in entries.items()}
 
 
-def _put(git: Git, entries: Mapping[str, _Entry]) -> None:
-    records = (f"{each.mode} {each.blob}\t{path}" for path, each in entries.items())
+def _put(git: Git, entries: Mapping[str, Entry]) -> None:
+    records = (f"{each.mode} {each.id}\t{path}" for path, each in entries.items())
     git.feed(records, "update-index", "--add", "--replace", "-z", "--index-info")
     sparse.skip(git, [path for path, each in entries.items() if each.skipped])

@@ -55,19 +55,17 @@ class Layout:
     def inherit_settings(self) -> None:
         """Once for each launch, so a setting that the user has put right counts after a resume."""
         if not self._has_inherited and self.private.is_dir():
-            settings = git_config.inherited(self._users_entries, self.shared.folder)
-            write_atomically(
-                inherited_file(self.store, self.run_id), os.fsdecode(git_config.config_file(settings))
-            )
+            settings = git_config.inherited(self.users_entries, self.shared.folder)
+            write_atomically(inherited_file(self.store, self.run_id), git_config.config_file(settings))
             self._has_inherited = True
 
     @cached_property
-    def _users_entries(self) -> list[git_config.Entry]:
+    def users_entries(self) -> list[git_config.Entry]:
         return git_config.read(self.shared)
 
     @cached_property
     def _users_settings(self) -> dict[str, str | None]:
-        return {each.key: each.value for each in self._users_entries}
+        return {each.key: each.value for each in self.users_entries}
 
     @cached_property
     def trusts_modes(self) -> bool:

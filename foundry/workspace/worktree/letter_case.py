@@ -19,8 +19,7 @@ def renames(layout: Layout, status: Status) -> list[tuple[str, str, str]]:
     )
     if not overlooked:
         return []
-    rows = (row.split("\t", 1) for row in git.fields("ls-files", "-z", "--stage"))
-    tracked = {path: header.split() for header, path in rows}
+    tracked = git.index_entries()
     by_folded = {path.lower(): path for path in tracked}
     folders = {folder for path in tracked for folder in folders_above(path)}
     entries, names_in = [], cache(os.listdir)

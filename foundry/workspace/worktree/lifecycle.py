@@ -4,12 +4,14 @@ import os
 import shutil
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from foundry.errors import GitError
 from foundry.events.store import Store
 from foundry.events.values import Checkpoint
 from foundry.system.locks import hold
+from foundry.system.overlap import both
 from foundry.workspace import partial_clone, tool_state
 from foundry.workspace.environment.neighbours import unlink_neighbours
 from foundry.workspace.files import delete, digest, move_out
@@ -41,7 +43,8 @@ def create(layout: Layout, start: Checkpoint | None) -> Checkpoint:
         # With the user's own settings, git copies the patterns of a sparse checkout.
         replace(layout.shared, plain_index=False).run(*add, str(layout.path), head)
     tool_state.link(git_dir_of(layout.shared.folder), layout.git_dir)
-    sparse.check_out(layout.git, tree, layout.place.base.commit)
+    # The snapshots' git is set up meanwhile, since it has the base's folders to list.
+    both(partial(sparse.check_out, layout.git, tree, layout.place.base.commit), lambda: layout.snapshot_git)
     layout.git.feed(
         conflicts, "restore", f"--source={head}", "-SW", "--pathspec-from-file=-", "--pathspec-file-nul"
     )
@@ -59,7 +62,8 @@ def create(layout: Layout, start: Checkpoint | None) -> Checkpoint:
     return checkpoint
 
 
-def remove(layout: Layout, save: bool) -> str | None:
+def remove(layout: Layout, save: bool) -> tuple[str | None, str | None]:
+    """Returns the commit that keeps the work, and the checkout for whose sake the branch stays."""
     ownership.require_ours(layout)
     saved = _save(layout) if save or _has_own_commits(layout) else None
     if saved:
@@ -71,13 +75,13 @@ def remove(layout: Layout, save: bool) -> str | None:
         layout.state_file.save()
     with hold(layout.store.lock_file("worktrees")):
         _unregister(layout)
-        if not ownership.borrower(layout):
+        if not (borrower := ownership.borrower(layout)):
             layout.shared.run("update-ref", "-d", layout.branch_ref)
         unlink_neighbours(layout.path.parent)
     (layout.private.parent / CHECKOUT_LINK).unlink(missing_ok=True)
     layout.spare.restore()
     delete(layout.private)
-    return saved
+    return saved, borrower
 
 
 def forget(git: Git, store: Store, run_id: str) -> None:

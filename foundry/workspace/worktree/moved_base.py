@@ -97,7 +97,7 @@ def _merge(git: Git, ours: str, theirs: str) -> MergedTree:
             old = (ancestor and diffs.read(git, ancestor, path)) or b""
             if mine is not None and other is not None and (text := _merge_text(git, mine, old, other)):
                 blob = git.run("hash-object", "-w", f"--path={path}", "--stdin", stdin=text).decode().strip()
-                entries.append((git.text("ls-tree", ours, "--", path).split()[0], blob, path))
+                entries.append((git.tree_entries(ours, "--", path)[path].mode, blob, path))
     return merged._replace(tree=diffs.edited(git, merged.tree, entries)) if entries else merged
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from foundry.errors import GitError, UsageError
 from foundry.text import printable
+from foundry.workspace.git import named_by
 from foundry.workspace.repository import checkouts
 from foundry.workspace.sandbox.scratch_git import real_folder
 from foundry.workspace.worktree.layout import Layout
@@ -32,20 +33,13 @@ def require_present(layout: Layout) -> None:
 def linked_to(folder: Path) -> Path | None:
     """The git folder that a worktree's `.git` file names, or that a throwaway one there stands in for."""
     named = named_by(folder)
-    return real_folder(named) if named else None
-
-
-def named_by(folder: Path) -> Path | None:
-    link = folder / ".git"
-    if not link.is_file():
-        return None
-    named = os.fsdecode(link.read_bytes()).removeprefix("gitdir: ").strip("\r\n\0")
-    # A crash can leave the file empty.
-    return (folder / named).resolve() if named else None
+    return real_folder(named).resolve() if named else None
 
 
 def require_ours(layout: Layout) -> None:
     """A copy of a repository has a copy of the log, which names the original's worktrees."""
+    if (named := named_by(layout.path)) and named.is_relative_to(layout.common_dir):
+        return
     owner = linked_to(layout.path)
     if owner and owner.name == layout.path.name and owner != layout.git_dir.resolve() and owner.is_dir():
         raise UsageError(

@@ -3,11 +3,11 @@
 import os
 from pathlib import Path
 
+from foundry.workspace.git import link_to, named_by
 from foundry.workspace.repository import CHECKOUT_LINK
 from foundry.workspace.sandbox.scratch_git import ScratchGit
 from foundry.workspace.worktree import branch
 from foundry.workspace.worktree.layout import Layout
-from foundry.workspace.worktree.ownership import named_by
 
 
 def follow_move(layout: Layout) -> None:
@@ -29,8 +29,9 @@ def follow_move(layout: Layout) -> None:
 
 
 def _relink_submodule(layout: Layout, folder: Path) -> None:
-    _, inside, name = str(named_by(folder)).partition(f"/worktrees/{layout.path.name}/modules/")
+    named = os.path.normpath(named_by(folder) or "")
+    _, inside, name = named.partition(f"/worktrees/{layout.path.name}/modules/")
     if inside and (git_dir := layout.git_dir / "modules" / name).is_dir():
         layout.shared.run("config", f"--file={git_dir / 'config'}", "core.worktree", str(folder))
         (folder / ".git").unlink()
-        (folder / ".git").write_bytes(os.fsencode(f"gitdir: {git_dir}\n"))
+        (folder / ".git").write_bytes(link_to(git_dir))

@@ -16,7 +16,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Literal
@@ -26,6 +26,7 @@ from foundry.events import run
 from foundry.events.phase import CommandFinished
 from foundry.events.record import Record
 from foundry.events.store import Store
+from foundry.system.overlap import both
 from foundry.workspace import partial_clone, untracked
 from foundry.workspace.conversions import as_checked_out
 from foundry.workspace.diffs import ABSENT, SUBMODULE
@@ -124,10 +125,10 @@ def find(layout: Layout, saved: str | None = None) -> OnlyCopies:
     registered = (layout.git_dir / "HEAD").exists()
     head = layout.shared.commit_of(f"worktrees/{layout.path.name}/HEAD") if registered else None
     head = head or layout.shared.commit_of(layout.branch_ref) or layout.place.base.commit or "HEAD"
-    files, leftovers = (
-        _Search(layout, saved or head, registered).files() if is_folder(layout.path) else ([], [])
+    (files, leftovers), staged = both(
+        lambda: _Search(layout, saved or head, registered).files() if is_folder(layout.path) else ([], []),
+        lambda: _staged(layout, head) if registered and (layout.git_dir / "index").exists() else {},
     )
-    staged = _staged(layout, head) if registered and (layout.git_dir / "index").exists() else {}
     if staged and saved:
         staged = {path: staged[path] for path in staged.keys() & _staged(layout, saved).keys()}
     return OnlyCopies(files, staged, list(submodules.with_own_work(layout.shared, layout.git_dir)), leftovers)
@@ -214,15 +215,12 @@ class _Search:
             if times and times.exists():
                 shutil.copy2(times, Path(scratch, "index"))
             git.run("read-tree", "--reset", tree)
-            rows = [row.split("\t", 1) for row in git.fields("ls-files", "-z", "--stage")]
-            modified = set(git.fields("ls-files", "-z", "--modified"))
-            modified -= as_checked_out(
-                git, {path: head.split()[1] for head, path in rows if path in modified}
-            )
-            self._edited.update(prefix + path for path in modified)
-        for header, path in rows:
+            entries, modified = both(git.index_entries, partial(git.fields, "ls-files", "-z", "--modified"))
+            same = as_checked_out(git, {path: entries[path].id for path in modified})
+            self._edited.update(prefix + path for path in modified if path not in same)
+        for path, entry in entries.items():
             self._tracked.add(prefix + path)
-            if header.startswith(SUBMODULE) and linked_to(git.folder / path):
+            if entry.mode == SUBMODULE and linked_to(git.folder / path):
                 self._tracked.add(f"{prefix}{path}/.git")
                 # Without its git folder, no file of a submodule is known to have another copy.
                 with suppress(GitError):

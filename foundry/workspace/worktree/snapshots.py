@@ -6,8 +6,10 @@ objects, and an unchanged worktree costs one process.
 
 import os
 from collections.abc import Collection
+from functools import partial
 
-from foundry.events.values import Checkpoint
+from foundry.events.values import Checkpoint, DiffStat
+from foundry.system.overlap import both
 from foundry.system.secret_detection import TEMPLATE_FILE
 from foundry.workspace import diffs, partial_clone
 from foundry.workspace.files import digest, folders_above, is_folder, is_special, stamp
@@ -132,14 +134,20 @@ def record(layout: Layout, head: str | None, tree: str | None = None) -> Checkpo
     head = head or (last.head if last else layout.place.base.commit)
     tree = tree or current_tree(layout)
     if last is None or (last.tree, last.head) != (tree, head):
-        layout.pin(trees=tree, commits=head)
-        same_content = last and last.tree == tree
-        stat = last.stat if last and same_content else diffs.stat(layout.git, layout.place.base.commit, tree)
+        _, stat = both(partial(layout.pin, trees=tree, commits=head), partial(_stat, layout, tree, head))
         last = Checkpoint(tree, head, stat)
     if state.index_moved or last != state.checkpoint:
         state.checkpoint, state.index_moved = last, False
         layout.state_file.save()
     return last
+
+
+def _stat(layout: Layout, tree: str, head: str) -> DiffStat:
+    last, base = layout.state.checkpoint, layout.place.base.commit
+    if last and last.tree == tree:
+        return last.stat
+    # The first checkpoint is that of a commit which was just checked out.
+    return DiffStat() if last is None and head == base else diffs.stat(layout.git, base, tree)
 
 
 def was_only_unignored(layout: Layout, path: str) -> bool:

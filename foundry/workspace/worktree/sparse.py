@@ -37,8 +37,7 @@ def fetch_attributes(git: Git, paths: Collection[str]) -> None:
     if not (paths and git.is_sparse and partial_clone.is_partial(git)):
         return
     files = {f"{folder}.gitattributes" for path in paths for folder in ("", *folders_above(path))}
-    rows = (row.split("\t", 1) for row in git.fields("ls-files", "-z", "-t", "--stage"))
-    blobs = {header.split()[2]: path for header, path in rows if path in files and header.startswith("S")}
+    blobs = {entry.id: path for path, entry in git.index_entries().items() if path in files and entry.skipped}
     for blob in sorted(blobs):
         try:
             git.run("cat-file", "blob", blob)

@@ -87,15 +87,15 @@ def fill(git: Git, checkout: Path) -> list[str]:
     listing = git.lookup("config", "-z", "--file=.gitmodules", "--get-regexp", r"^submodule\..*\.path$")
     for row in (listing or "").split("\0")[:-1]:
         key, _, path = row.partition("\n")
-        entry = git.text("ls-files", "--stage", "--", path).split()
-        if entry[:1] != [SUBMODULE]:
+        entry = next(iter(git.index_entries("--", path).values()), None)
+        if entry is None or entry.mode != SUBMODULE:
             continue
         if not (git.folder / path / ".git").exists() and (
             (is_folder(checkout / path) and not (checkout / path / ".git").exists())
             or (git.is_sparse and not is_folder(git.folder / path))
         ):
             continue
-        _fill_one(git, key.removesuffix(".path"), path, entry[1], checkout / path)
+        _fill_one(git, key.removesuffix(".path"), path, entry.id, checkout / path)
         if (git.folder / path / ".git").exists():
             fill(git.inside(path), checkout / path)
             filled.append(path)

@@ -33,10 +33,17 @@ class TurnWrites:
     undone: tuple[Change, ...]
     saved_as: str | None
 
+    def warnings(self, who: str = "Something outside the phases") -> list[str]:
+        """For writes that were settled between turns."""
+        if not self.undone:
+            return []
+        paths = listed_paths([change.path for change in self.undone])
+        return [f"{who} changed protected files ({paths}). They were put back; see {self.saved_as}."]
 
-def begin_turn(layout: Layout, boundary: Boundary) -> Checkpoint:
+
+def begin_turn(layout: Layout, boundary: Boundary, status: Status) -> None:
+    """`status` is that of the checkpoint which was just recorded."""
     state = layout.state
-    checkpoint, status = snapshots.snapshot(layout)
     inside = {edit.path for edit in submodules.edits_inside(layout.snapshot_git, status)}
     paths = backups.guarded_paths(layout, status, boundary) | (inside - layout.state_file.debris)
     # The file system's clock, which is what file times are compared with, lags the system's.
@@ -52,7 +59,6 @@ def begin_turn(layout: Layout, boundary: Boundary) -> Checkpoint:
         debris=left_out.debris_marks(layout),
     )
     layout.state_file.save()
-    return checkpoint
 
 
 def end_turn(layout: Layout, boundary: Boundary, before: Checkpoint, written: tuple[str, ...]) -> TurnWrites:
@@ -83,21 +89,24 @@ def _abandon_turn(layout: Layout, before: Checkpoint) -> None:
         )
 
 
-def settle_between_turns(layout: Layout, boundary: Boundary, *, new_is_debris: bool) -> TurnWrites:
+def settle_between_turns(
+    layout: Layout, boundary: Boundary, *, new_is_debris: bool
+) -> tuple[TurnWrites, Status]:
     """Checks and background jobs run code that an agent wrote, so they too must leave protected files be."""
     before, status = layout.state.checkpoint, snapshots.scan(layout)
     assert before
     if layout.state.setting_up:
         _set_aside_setup_edits(layout, boundary, status)
     status = snapshots.catch_up(layout, status, new_is_debris=new_is_debris)
-    found = diffs.differences(layout.git, before.tree, snapshots.current_tree(layout))
+    tree = snapshots.current_tree(layout)
+    found = diffs.differences(layout.git, before.tree, tree)
     forbidden = [d for d in found if boundary.protects(d.path) and SUBMODULE not in (d.old_mode, d.new_mode)]
     saved = layout.store.run_folder(layout.run_id) / "undone" / "checks"
     for difference in forbidden:
         move_out(layout.path, difference.path, saved)
     snapshots.check_out(layout, [(each.old_mode, each.old_id, each.path) for each in forbidden])
-    checkpoint = snapshots.record(layout, status.head)
-    return TurnWrites(checkpoint, (), diffs.as_changes(forbidden), str(saved) if forbidden else None)
+    checkpoint = snapshots.record(layout, status.head, None if forbidden else tree)
+    return TurnWrites(checkpoint, (), diffs.as_changes(forbidden), str(saved) if forbidden else None), status
 
 
 def _set_aside_setup_edits(layout: Layout, boundary: Boundary, status: Status) -> None:
@@ -173,7 +182,8 @@ class TurnEnd:
         for path in layout.state.submodules:
             if (layout.path / path / ".git").exists() or not is_folder(layout.path / path):
                 continue
-            if layout.git.text("ls-tree", self._before.tree, "--", path).startswith(SUBMODULE):
+            entries = layout.git.tree_entries(self._before.tree, "--", path).values()
+            if any(entry.mode == SUBMODULE for entry in entries):
                 self._note({path: "modified"})
                 self._clear(path, is_new=False)
                 (layout.path / path).mkdir()
