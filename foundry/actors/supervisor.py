@@ -6,8 +6,8 @@ and ends by the same path as any other. It reads no run's events, and knows of e
 """
 
 from contextlib import suppress
-from dataclasses import dataclass, field
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from foundry.actors import messages
@@ -26,20 +26,19 @@ from foundry.system import locks
 _NOTIFIER, _QUEUE, _RELEASE = "notifier", "queue", "release"
 
 
-@dataclass
-class _Supervised:
+class _Supervised(Struct):
     """A run in the supervisor's care. `duties` are as of the event `seq`."""
 
     id: str
     lock: locks.Lock
     opened_with: messages.Open
     actor: Ref
-    duties: Duties = field(default_factory=Duties)
+    duties: Duties = Duties()
     seq: int = 0
-    performing: dict[str, Effect] = field(default_factory=dict)
+    performing: dict[str, Effect] = {}
     cancelled: bool = False
     vacancies_filled: int = 0
-    announced: set[Announce] = field(default_factory=set)
+    announced: set[Announce] = set()
 
 
 class Supervisor(Actor):

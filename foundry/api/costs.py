@@ -4,8 +4,8 @@ import time
 
 from foundry.config.validation import Where, parse_duration
 from foundry.errors import LogError
-from foundry.events.recent import RecentLog
 from foundry.events.store import Store
+from foundry.events.whole_log import WholeLog
 from foundry.projections.documents import Damaged, Spending
 from foundry.projections.spending import Charge, charges_of, spending_of
 from foundry.projections.summary import abandoned, summary_of
@@ -18,7 +18,7 @@ def spending_since(store: Store, age: str) -> Spending:
     since = max(now_ms() - round(parse_duration(age, Where("--since")) * 1000), 0)
     charges: list[Charge] = []
     damaged = []
-    with RecentLog(store.database_or_empty) as log:
+    with WholeLog(store.database_or_empty) as log:
         for run in log.active_since(since):
             try:
                 charges += _charges(store, log, run, since)
@@ -27,7 +27,7 @@ def spending_since(store: Store, age: str) -> Spending:
     return spending_of(charges, since, damaged, _day)
 
 
-def _charges(store: Store, log: RecentLog, run: str, since: int) -> list[Charge]:
+def _charges(store: Store, log: WholeLog, run: str, since: int) -> list[Charge]:
     # A run that ends or begins during the read has an owner on one side of it.
     was_owned = is_held(store.lock_file(run))
     if not (records := log.read(run)):

@@ -1,6 +1,5 @@
 """Starting and steering a repository's runs."""
 
-import dataclasses
 import os
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -52,6 +51,7 @@ from foundry.rules.supervisor import Opening, refusal
 from foundry.system import locks
 from foundry.system.threads import in_thread
 from foundry.workspace.gates import BUILTIN_GATES, GateFunction
+from foundry.workspace.repository import Repository
 
 if TYPE_CHECKING:
     from foundry.api.importing import Imported
@@ -129,7 +129,7 @@ class Foundry(History):
         """
         if Path(folder).is_absolute() or ".." in Path(folder).parts or not folder.isprintable():
             raise UsageError(f"{folder!r} is no folder inside the repository.")
-        repository = dataclasses.replace(self.repository, folder=folder)
+        repository = Repository(self.repository.checkout, self.repository.store, folder)
         spec = plan_untrusted(repository, self.gate_names, request, pipeline, base, Flags(self._env))
         return self._job(spec, RunStarted(spec), position=0)
 
@@ -284,7 +284,7 @@ class Foundry(History):
         from foundry.forge.issues import tasks_of
 
         with self._forges() as forges, self._log() as log:
-            target = self.repository.base(self.repository.catalog().base).target
+            target = self.repository.base(forges.catalog.base).target
             return tasks_of(forges.to(target), numbers, label, log.issues(), tell)
 
     def publish(self, run: str) -> RunSummary:

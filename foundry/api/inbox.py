@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Self, get_args
 
 from foundry.api.history import History
-from foundry.events.feed import Feed
+from foundry.events.whole_log import WholeLog
 from foundry.projections.documents import RunSummary
 from foundry.projections.needs import Group, Listing, Need, need_of
 from foundry.system.locks import is_held
@@ -22,7 +22,7 @@ class Inbox:
     def __init__(self, history: History) -> None:
         self._history, self._store = history, history.repository.store
         self._lock = threading.Lock()
-        self._feed: Feed | None = None
+        self._log: WholeLog | None = None
         self._position = 0
         # Ordered sets, the latest last.
         self._shelves: defaultdict[str, dict[str, None]] = defaultdict(dict)
@@ -35,17 +35,17 @@ class Inbox:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._feed:
-            self._feed.close()
+        if self._log:
+            self._log.close()
 
     def mark(self, run: str | None = None) -> str:
         """Changes whenever the run, or any run, may look different. A crash leaves only a free lock."""
         with self._lock:
-            if (feed := self._catch_up()) is None:
+            if (log := self._catch_up()) is None:
                 return "0"
             # What holds a queued run is in others' events.
             if run and self._shelf_of.get(run, "queued") != "queued":
-                return f"{feed.last_seq(run)}-{self.is_driven(run):d}"
+                return f"{log.last_seq(run)}-{self.is_driven(run):d}"
             return f"{self._position}-{sum(map(self.is_driven, self._shelves['started']))}"
 
     def is_driven(self, run_id: str) -> bool:
@@ -55,12 +55,12 @@ class Inbox:
     def listing(self, limit: int = LIMIT) -> Listing:
         """Every run that is under way, and `limit` from each other shelf."""
         with self._lock:
-            feed, chosen, left_out = self._catch_up(), list[str](), 0
+            log, chosen, left_out = self._catch_up(), list[str](), 0
             for name, shelf in self._shelves.items():
                 most = len(shelf) if name == "started" else _SETTLED_SHOWN if name == "settled" else limit
                 chosen += islice(shelf if name == "queued" else reversed(shelf), most)
                 left_out += max(len(shelf) - most, 0) * (name != "settled")
-            runs = self._summarise(feed, chosen) if feed else []
+            runs = self._summarise(log, chosen) if log else []
         needs = defaultdict[Need, list[RunSummary]](list)
         for run in self._history.with_holds(runs):
             needs[need_of(run)].append(run)
@@ -70,26 +70,26 @@ class Inbox:
             tuple(Group(need, tuple(needs[need])) for need in get_args(Need) if needs[need]), left_out
         )
 
-    def _summarise(self, feed: Feed, runs: list[str]) -> list[RunSummary]:
+    def _summarise(self, log: WholeLog, runs: list[str]) -> list[RunSummary]:
         known, self._summaries = self._summaries, {}
         for run in runs:
             seq, summary = known.get(run, (None, None))
-            if not (now := feed.last_seq(run)):  # `clean` has dropped it.
+            if not (now := log.last_seq(run)):  # `clean` has dropped it.
                 del self._shelves[self._shelf_of.pop(run)][run]
                 continue
             if summary is None or seq != now or self._shelf_of[run] == "started":
-                summary = self._history.listed(feed, run)
+                summary = self._history.listed(log, run)
             self._summaries[run] = now, summary
         return [summary for _, summary in self._summaries.values()]
 
-    def _catch_up(self) -> Feed | None:
-        if self._feed is None and self._store.database.exists():
-            self._feed = Feed(self._store.database)
-        if self._feed and (position := self._feed.position()) > self._position:
-            for run, kind, status in self._feed.turning_points(self._position, position):
+    def _catch_up(self) -> WholeLog | None:
+        if self._log is None and self._store.database.exists():
+            self._log = WholeLog(self._store.database)
+        if self._log and (position := self._log.position()) > self._position:
+            for run, kind, status in self._log.turning_points(self._position, position):
                 self._shelve(run, kind, status)
             self._position = position
-        return self._feed
+        return self._log
 
     def _shelve(self, run: str, kind: str, status: str | None) -> None:
         shelf = _SHELF_AFTER.get(kind, "started")

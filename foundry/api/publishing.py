@@ -12,18 +12,19 @@ from foundry.api.describing import markdown_for
 from foundry.api.history import History
 from foundry.api.owners import holding
 from foundry.config.branches import branch_name, slug_of
+from foundry.config.catalog import Catalog
 from foundry.config.schema import ForgeSettings
 from foundry.errors import ForgeError, FoundryError, GitError, UsageError, describe
 from foundry.events.forge import BranchPushed, Published, PublishRefused, Pull, Route
-from foundry.events.record import AnyEvent, Record
+from foundry.events.record import AnyEvent
 from foundry.events.run import Merged
 from foundry.events.spec import Base, RunSpec
 from foundry.forge.connection import Connection
 from foundry.forge.protocol import Description
+from foundry.queue.changes import append
 from foundry.rules import publication
 from foundry.rules.machines import replay
-from foundry.rules.run import SUPERVISOR, Run
-from foundry.system.clock import now_ms
+from foundry.rules.run import Run
 from foundry.text import counted
 from foundry.views.markdown import Markdown
 from foundry.workspace.git import Git
@@ -49,8 +50,12 @@ class Forges:
             connection.close()
 
     @cached_property
+    def catalog(self) -> Catalog:
+        return self.history.repository.catalog()
+
+    @property
     def settings(self) -> ForgeSettings:
-        return self.history.repository.catalog().forge
+        return self.catalog.forge
 
     @property
     def counted(self) -> int:
@@ -135,9 +140,8 @@ class Publisher:
 
     def record(self, *events: AnyEvent) -> None:
         """Only while `locked`."""
-        numbered = enumerate(events, self._seq + 1)
         with self.store.open_log() as log:
-            log.append([Record(self.id, seq, now_ms(), SUPERVISOR, event) for seq, event in numbered])
+            append(log, [(self.id, self._seq, events)])
         self.refresh()
 
     def publish(self, *, only_if_due: bool = False) -> None:

@@ -1,16 +1,16 @@
 """Where Foundry keeps things: `foundry/` in the repository's common git folder."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from foundry.errors import FoundryError, LogError
 from foundry.events.log import RUNS_FOLDER, Log
 from foundry.text import printable
 
 
-@dataclass(frozen=True)
-class Store:
+class Store(Struct, frozen=True):
     root: Path
 
     @property

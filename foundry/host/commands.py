@@ -1,13 +1,13 @@
 """Running one command to its end, with its output streamed to a file."""
 
 import contextlib
-import dataclasses
 import errno
 import math
-from dataclasses import dataclass
 from pathlib import Path
 
 import trio
+from msgspec import Struct
+from msgspec.structs import replace
 
 from foundry.events.phase import CommandFinished
 from foundry.events.values import Checkpoint, Command, argv_of
@@ -21,8 +21,7 @@ from foundry.system.process.output_file import OutputFile
 from foundry.system.threads import in_thread
 
 
-@dataclass(frozen=True)
-class Ran:
+class Ran(Struct, frozen=True):
     """`exit_code` is None after a timeout. `writable` is None unless the command was confined."""
 
     command: Command
@@ -91,7 +90,7 @@ async def with_refusal(context: RunContext, ran: Ran, more: str = "") -> Ran:
     if refusal is None or refusal.advice in ran.excerpt:
         return ran
     await context.report(refusal)
-    return dataclasses.replace(ran, excerpt=f"{ran.excerpt.rstrip()}\n{refusal.advice}\n")
+    return replace(ran, excerpt=f"{ran.excerpt.rstrip()}\n{refusal.advice}\n")
 
 
 async def run_to_end(

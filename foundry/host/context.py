@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import trio
+from msgspec import Struct
 from msgspec.structs import replace
 
 from foundry.events.log import Log
@@ -39,8 +40,7 @@ if TYPE_CHECKING:
 _SUPERVISORS_EFFECTS = (steps.CancelEffects, steps.KillTrees, steps.Announce, steps.StartNext, steps.Release)
 
 
-@dataclass(frozen=True)
-class AgentProcess:
+class AgentProcess(Struct, frozen=True):
     """`writable` is what it may write, if it is confined. Only one that `may_push` can get leave to."""
 
     connection: "Connection"
@@ -48,8 +48,7 @@ class AgentProcess:
     may_push: bool
 
 
-@dataclass
-class OpenTurn:
+class OpenTurn(Struct):
     """A turn whose writes have yet to be checked. `undone` may grow as the turns beside it end."""
 
     start: Checkpoint

@@ -1,7 +1,6 @@
 """File operations that never follow a symlink out of their folder, and that read-only modes do not stop."""
 
 import errno
-import hashlib
 import os
 import shutil
 import stat
@@ -21,6 +20,8 @@ def stamp(path: Path | str) -> Stamp | None:
 
 
 def digest(path: Path) -> str:
+    import hashlib  # Loading OpenSSL would slow down the commands that only read.
+
     with path.open("rb") as content:
         return hashlib.file_digest(content, "sha256").hexdigest()
 

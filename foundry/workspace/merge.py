@@ -172,7 +172,8 @@ class Merger:
 
     def _await_locks(self, checkout: Git) -> None:
         names = ("index.lock", "HEAD.lock", f"refs/heads/{self.target}.lock")
-        paths = [checkout.folder / checkout.text("rev-parse", "--git-path", name) for name in names]
+        asked = (word for name in names for word in ("--git-path", name))
+        paths = [checkout.folder / path for path in checkout.lines("rev-parse", *asked)]
         deadline = time.monotonic() + _LOCK_PATIENCE_S
         while held := next((path for path in paths if path.exists()), None):
             if time.monotonic() > deadline:

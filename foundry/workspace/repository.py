@@ -4,12 +4,11 @@ import os
 import re
 import tempfile
 from contextlib import suppress
-from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from foundry.errors import GitError, RefusedRepository, UsageError
@@ -19,8 +18,6 @@ from foundry.system.overlap import both
 from foundry.text import listed_paths, printable
 from foundry.workspace.files import folders_above
 from foundry.workspace.git import Git, locate, tie
-from foundry.workspace.status import read_status
-from foundry.workspace.untracked import is_cache
 
 if TYPE_CHECKING:
     from foundry.config.catalog import Catalog
@@ -29,8 +26,7 @@ if TYPE_CHECKING:
 CHECKOUT_LINK = "checkout"
 
 
-@dataclass(frozen=True)
-class Repository:
+class Repository(Struct, frozen=True):
     """`folder` is where in the checkout it was found from."""
 
     checkout: Path
@@ -109,24 +105,13 @@ class Repository:
                 )
 
     def uncommitted(self) -> list[str]:
-        """The changed paths of the checkout, which a run would not see."""
-        status = read_status(self._git, refresh_index=False)
-        untracked = [path for path in status.untracked if not ("/.foundry/" in f"/{path}" or is_cache(path))]
-        # The configuration is read from the checkout, so edits to it do count.
-        edited = {
-            each.path for each in status.tracked if not fnmatchcase(f"/{each.path}", "*/.foundry/*.toml")
-        }
-        return sorted(edited.union(untracked))
+        from foundry.workspace.user_checkout import uncommitted  # It would slow the start of every reader.
+
+        return uncommitted(self._git)
 
     def start_warnings(self) -> tuple[str, ...]:
         names = listed_paths(self.uncommitted(), 5)
         return (f"Uncommitted changes in your checkout are not part of this run: {names}",) if names else ()
-
-    def unignored_caches(self) -> list[str]:
-        """The names of the tool caches that `git add -A` would add."""
-        untracked = read_status(self._git, refresh_index=False).untracked
-        names = {next(filter(is_cache, path.split("/")), "") for path in untracked}
-        return sorted(printable(name) for name in names if name)
 
     def has(self, *objects: str) -> bool:
         found = self._git.run("cat-file", "--batch-check", stdin="\n".join((*objects, "")).encode())

@@ -8,14 +8,14 @@ gets a hard link. Whatever a prune takes from there is linked again.
 import os
 import shutil
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 _WRITERS = {"commit-tree", "merge-tree", "pack-objects", "unpack-objects", "update-index", "write-tree"}
 
 
-@dataclass(frozen=True)
-class SpareObjects:
+class SpareObjects(Struct, frozen=True):
     """`users` are the checkouts and git folders of the repository. A submodule has objects of its own."""
 
     folder: Path

@@ -1,7 +1,8 @@
 """What `git status` says of a checkout."""
 
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from foundry.workspace.conversions import as_checked_out
 from foundry.workspace.git import Git
@@ -27,15 +28,14 @@ class StatusEntry(NamedTuple):
         return self.submodule[2:] != ".."
 
 
-@dataclass
-class Status:
+class Status(Struct):
     """`head` is None on an unborn branch. An untracked folder is always a nested repository."""
 
     head: str | None = None
     branch: str = ""
-    tracked: list[StatusEntry] = field(default_factory=list)
-    untracked: list[str] = field(default_factory=list)
-    ignored: list[str] = field(default_factory=list)
+    tracked: list[StatusEntry] = []
+    untracked: list[str] = []
+    ignored: list[str] = []
 
 
 def read_status(git: Git, *, refresh_index: bool = True) -> Status:

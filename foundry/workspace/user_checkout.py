@@ -3,10 +3,11 @@
 import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import msgspec
+from msgspec import Struct
 
 from foundry.errors import GitError
 from foundry.events.spec import RunSpec
@@ -20,8 +21,7 @@ from foundry.workspace.git import Git
 from foundry.workspace.status import read_status
 
 
-@dataclass(frozen=True)
-class Fingerprint:
+class Fingerprint(Struct, frozen=True):
     """The commit, and a stamp of each file that is not as in that commit.
 
     Ignored folders and tool caches are left out.
@@ -46,6 +46,22 @@ def changed_since(git: Git, before: Fingerprint) -> tuple[str, ...]:
         suspects.update(found.path for found in differences(git, before.head, now.head))
     untouched = {path for path, then in before.stamps.items() if stamp(checkout / path) == then}
     return tuple(printable(path) for path in sorted(suspects - untouched))
+
+
+def uncommitted(git: Git) -> list[str]:
+    """The changed paths of the checkout, which a run would not see."""
+    status = read_status(git, refresh_index=False)
+    new = [path for path in status.untracked if not ("/.foundry/" in f"/{path}" or untracked.is_cache(path))]
+    # The configuration is read from the checkout, so edits to it do count.
+    edited = {each.path for each in status.tracked if not fnmatchcase(f"/{each.path}", "*/.foundry/*.toml")}
+    return sorted(edited.union(new))
+
+
+def unignored_caches(git: Git) -> list[str]:
+    """The names of the tool caches that `git add -A` would add."""
+    new = read_status(git, refresh_index=False).untracked
+    names = {next(filter(untracked.is_cache, path.split("/")), "") for path in new}
+    return sorted(printable(name) for name in names if name)
 
 
 def copy_sources(checkout: Path, patterns: tuple[str, ...]) -> list[Path]:

@@ -15,7 +15,7 @@ from foundry.events.record import Record
 from foundry.events.run import ProcessEnded, RunEnding, RunFinished, RunResumed, RunStarted, Warned
 from foundry.events.spec import Base, Budget, Place, Plan, Price, RunSpec
 from foundry.events.store import Store
-from foundry.events.upkeep import LogUpkeep
+from foundry.events.whole_log import WholeLog
 
 
 def started(run):
@@ -92,7 +92,7 @@ WRITES = {
 
 @pytest.mark.parametrize("write", WRITES.values(), ids=WRITES)
 def test_a_log_that_a_newer_foundry_migrates_while_it_is_open_is_left_alone(tmp_path, write):
-    with LogUpkeep(tmp_path / "log") as log:
+    with WholeLog(tmp_path / "log") as log:
         log.append(records("run_a"))
         log.post("run_a", RunEnding("killed", ""))
         newer = apsw.Connection(str(log.path))

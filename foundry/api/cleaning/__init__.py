@@ -11,18 +11,17 @@ from msgspec.structs import replace
 from foundry.api.cleaning.verdicts import Keep, judge_run, judge_stray
 from foundry.api.follower import live_runs
 from foundry.errors import FoundryError, LogError, describe
-from foundry.events.places import PlacesLog
 from foundry.events.record import AnyEvent, Record
 from foundry.events.run import DiscardRequested, Merged, RunFinished, WorktreeRemoved
 from foundry.events.spec import Base, Place, Settings
-from foundry.events.upkeep import LogUpkeep
 from foundry.events.values import COMPLETE
+from foundry.events.whole_log import WholeLog
 from foundry.projections.documents import Cleaning, Kept, Removed
+from foundry.queue.changes import append
 from foundry.rules.machines import replay
-from foundry.rules.run import SUPERVISOR, Run
+from foundry.rules.run import Run
 from foundry.rules.supervisor import was_cut_short
 from foundry.system import locks
-from foundry.system.clock import now_ms
 from foundry.text import encodable
 from foundry.workspace.files import delete
 from foundry.workspace.leftovers import Inventory, Leftovers, disk_usage
@@ -34,10 +33,10 @@ from foundry.workspace.worktree.layout import Layout
 
 def clean(repository: Repository, worktrees: Path, older_than_s: float | None, dry_run: bool) -> Cleaning:
     store = repository.store
-    with PlacesLog(store.database_or_empty) as known:
+    with WholeLog(store.database_or_empty) as known:
         inventory = Inventory(repository, worktrees, known.places())
     # A run creates the log before anything else, so whatever the survey finds is in the log opened after it.
-    with LogUpkeep(store.database_or_empty) as log:
+    with WholeLog(store.database_or_empty) as log:
         # In a corrupt log, a run may only seem to be absent.
         log.verify()
         report = _Cleaner(repository, inventory, log, older_than_s, dry_run).clean()
@@ -53,7 +52,7 @@ class _Cleaner:
         self,
         repository: Repository,
         inventory: Inventory,
-        log: LogUpkeep,
+        log: WholeLog,
         older_than_s: float | None,
         dry_run: bool,
     ) -> None:
@@ -200,8 +199,7 @@ class _Cleaner:
             events.insert(
                 0, Merged(merged_into, layout.shared.text("rev-parse", f"refs/heads/{merged_into}"))
             )
-        numbered = enumerate(events, seq + 1)
-        self._log.append([Record(run.spec.id, seq, now_ms(), SUPERVISOR, event) for seq, event in numbered])
+        append(self._log, [(run.spec.id, seq, events)])
 
     def _private_parts(self, name: str) -> dict[str, int]:
         folder = self._store.run_folder(name)

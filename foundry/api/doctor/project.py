@@ -14,7 +14,7 @@ from foundry.config.resolve import find_problems
 from foundry.errors import FoundryError, LogError, UsageError
 from foundry.events.log import has_run_folders
 from foundry.events.spec import Sandbox
-from foundry.events.upkeep import LogUpkeep
+from foundry.events.whole_log import WholeLog
 from foundry.rules.machines import replay
 from foundry.system.diagnostics import Finding, Topic
 from foundry.text import listed_paths
@@ -26,7 +26,7 @@ from foundry.workspace.gates import BUILTIN_GATES
 from foundry.workspace.git import Git
 from foundry.workspace.repository import Repository
 from foundry.workspace.sandbox import choose
-from foundry.workspace.user_checkout import copy_sources, outside_git
+from foundry.workspace.user_checkout import copy_sources, outside_git, unignored_caches
 
 # Decoding a whole long log would not be quick. `foundry clean` reads every run.
 _RUNS_READ = 20
@@ -203,7 +203,7 @@ def log(topic: Topic, foundry: Foundry) -> Finding:
         return topic.passes("no runs yet")
     try:
         foundry.sweep()
-        with LogUpkeep(store.database) as events:
+        with WholeLog(store.database) as events:
             events.verify()
             runs = events.runs()
             damaged = [run for run in runs[:_RUNS_READ] if not _is_readable(events, run)]
@@ -216,7 +216,7 @@ def log(topic: Topic, foundry: Foundry) -> Finding:
     return topic.passes(f"intact, with {len(runs)} run{'' if len(runs) == 1 else 's'}")
 
 
-def _is_readable(events: LogUpkeep, run: str) -> bool:
+def _is_readable(events: WholeLog, run: str) -> bool:
     try:
         # A run that was dropped a moment ago has no records.
         if records := events.read(run):
@@ -228,7 +228,7 @@ def _is_readable(events: LogUpkeep, run: str) -> bool:
 
 def _after_ignoring(repository: Repository, fix: str) -> str:
     """Advice to commit everything must not put a virtualenv into the history."""
-    caches = repository.unignored_caches()
+    caches = unignored_caches(Git(repository.checkout))
     return f"First add to .gitignore: {', '.join(caches)}\n{fix}" if caches else fix
 
 

@@ -1,6 +1,5 @@
 """The effects that judge the work in its own worktree: setup, `run` commands and gates."""
 
-import dataclasses
 import os
 from collections.abc import Iterable
 from functools import partial
@@ -40,7 +39,7 @@ async def run_command(context: RunContext, effect: RunCommand) -> list[AnyEvent]
         and ran.exit_code
         and (lack := await lack_of(context, context.worktree.path, ran.excerpt))
     ):
-        ran = dataclasses.replace(ran, excerpt=f"{ran.excerpt.rstrip()}\n{lack}\n")
+        ran = replace(ran, excerpt=f"{ran.excerpt.rstrip()}\n{lack}\n")
     if role == "run":
         checkpoint = await in_thread(context.worktree.snapshot)
     else:

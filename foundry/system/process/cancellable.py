@@ -18,7 +18,6 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
 
 _TICK_S = 0.05
 # A helper that is well gets this long to finish, so that cancelled work is seldom left half done.
@@ -30,12 +29,11 @@ class Stopped(Exception):
     """The helper, and all that it started, was ended because it kept a stop waiting."""
 
 
-@dataclass
 class Cancellation:
     """Once it is `wanted`, the slow helpers of the thread that has it are ended, and it counts as `used`."""
 
-    wanted: bool = False
-    used: bool = False
+    wanted = False
+    used = False
 
 
 cancellation: ContextVar[Cancellation | None] = ContextVar("cancellation", default=None)

@@ -15,11 +15,13 @@ import stat
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct
 
 from foundry.errors import GitError, LogError
 from foundry.events import run
@@ -47,16 +49,15 @@ _LEFTOVER_BYTES = 10_000_000
 _BLOCK_BYTES = 4096
 
 
-@dataclass
-class Authorship:
+class Authorship(Struct):
     """Who can have written a file, going by when it last changed and by the run's log.
 
     The spans are in Unix milliseconds. Outside them the run stood still, or nothing is known.
     """
 
-    creations: list[tuple[int, int]] = field(default_factory=list)
-    commands: list[tuple[int, int]] = field(default_factory=list)
-    working: list[tuple[int, int]] = field(default_factory=list)
+    creations: list[tuple[int, int]] = []
+    commands: list[tuple[int, int]] = []
+    working: list[tuple[int, int]] = []
 
     def writer(self, changed_ns: int) -> Writer:
         at = changed_ns // 1_000_000
@@ -107,8 +108,7 @@ def authorship_of(records: list[Record]) -> Authorship:
     return authorship
 
 
-@dataclass
-class OnlyCopies:
+class OnlyCopies(Struct):
     """`staged` has the blob of each path that only the index holds. `modules` are submodules' git folders."""
 
     files: list[str]
@@ -125,10 +125,11 @@ def find(layout: Layout, saved: str | None = None) -> OnlyCopies:
     registered = (layout.git_dir / "HEAD").exists()
     head = layout.shared.commit_of(f"worktrees/{layout.path.name}/HEAD") if registered else None
     head = head or layout.shared.commit_of(layout.branch_ref) or layout.place.base.commit or "HEAD"
-    (files, leftovers), staged = both(
+    on_disk, staged = both(
         lambda: _Search(layout, saved or head, registered).files() if is_folder(layout.path) else ([], []),
         lambda: _staged(layout, head) if registered and (layout.git_dir / "index").exists() else {},
     )
+    files, leftovers = on_disk
     if staged and saved:
         staged = {path: staged[path] for path in staged.keys() & _staged(layout, saved).keys()}
     return OnlyCopies(files, staged, list(submodules.with_own_work(layout.shared, layout.git_dir)), leftovers)

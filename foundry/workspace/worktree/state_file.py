@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 import msgspec
+from msgspec import Struct
 
 from foundry.events.values import Checkpoint
 from foundry.workspace.diffs import Kind
@@ -21,8 +22,7 @@ class Backup:
     stamp: Stamp | None = field(default=None, compare=False)
 
 
-@dataclass
-class TurnStart:
+class TurnStart(Struct):
     """How things outside git stood when the latest turn began, and what has been undone since.
 
     `began_ns` is 0 until a turn begins in this worktree.
@@ -31,15 +31,14 @@ class TurnStart:
     number: int = 0
     open: bool = False
     began_ns: int = 0
-    ignored: set[str] = field(default_factory=set)
-    nested: set[str] = field(default_factory=set)
-    guarded: dict[str, Backup | None] = field(default_factory=dict)
-    debris: dict[str, str | None] = field(default_factory=dict)
-    undone: dict[str, Kind] = field(default_factory=dict)
+    ignored: set[str] = set()
+    nested: set[str] = set()
+    guarded: dict[str, Backup | None] = {}
+    debris: dict[str, str | None] = {}
+    undone: dict[str, Kind] = {}
 
 
-@dataclass
-class WorktreeState:
+class WorktreeState(Struct):
     """`index_moved` is set while the private index may be ahead of `checkpoint`.
 
     `clean_index` is the stamp of the real index when it last equalled `clean_at`.
@@ -55,14 +54,14 @@ class WorktreeState:
     clean_at: str = ""
     clean_index: Stamp | None = None
     followed_index: Stamp | None = None
-    copied: set[str] = field(default_factory=set)
-    secret_sizes: dict[str, int] = field(default_factory=dict)
-    submodules: list[str] = field(default_factory=list)
+    copied: set[str] = set()
+    secret_sizes: dict[str, int] = {}
+    submodules: list[str] = []
     setting_up: bool = False
-    setup_edits: dict[str, Backup | None] = field(default_factory=dict)
-    left_out: dict[str, str | None] = field(default_factory=dict)
-    plan: set[str] = field(default_factory=set)
-    turn: TurnStart = field(default_factory=TurnStart)
+    setup_edits: dict[str, Backup | None] = {}
+    left_out: dict[str, str | None] = {}
+    plan: set[str] = set()
+    turn: TurnStart = msgspec.field(default_factory=TurnStart)
 
 
 class StateFile:

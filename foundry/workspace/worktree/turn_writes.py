@@ -4,8 +4,9 @@ Whatever is undone is first noted, then moved to a private folder, so that a cra
 """
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from foundry.errors import GitError
 from foundry.events.values import Change, Checkpoint
@@ -24,8 +25,7 @@ from foundry.workspace.worktree.state_file import TurnStart
 _PASSES = 20
 
 
-@dataclass(frozen=True)
-class TurnWrites:
+class TurnWrites(Struct, frozen=True):
     """`changed` is the work that stays. `saved_as` is the private folder that holds what was `undone`."""
 
     checkpoint: Checkpoint
