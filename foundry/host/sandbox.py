@@ -19,7 +19,6 @@ from foundry.system.process.children import Child
 from foundry.system.threads import in_thread
 from foundry.workspace.git import REPOSITORY_VARIABLES
 from foundry.workspace.sandbox.git_guard import RELAY
-from foundry.workspace.sandbox.refusals import refusal_in
 from foundry.workspace.sandbox.writable import Grants
 
 
@@ -101,6 +100,8 @@ class RunSandbox:
             self._asking.discard(decision.id)
 
     def refusal_in(self, output: str, writable: list[str]) -> WriteRefused | None:
+        from foundry.workspace.sandbox.refusals import refusal_in  # Commands that pass never need it.
+
         return refusal_in(output, writable, self.grants.kept, self._place.home)
 
     @cached_property

@@ -48,6 +48,12 @@ def test_records_come_back_as_they_went_in(log):
     assert log.read("run_a", after=2) == written[2:]
 
 
+def test_events_of_one_kind_come_back_in_order(log):
+    log.append(records("run_a", Warned("one"), ProcessEnded(1), Warned("two")))
+    log.append(records("run_b", Warned("other")))
+    assert log.events_of("run_a", Warned) == [Warned("one"), Warned("two")]
+
+
 def test_a_batch_with_a_conflict_stores_nothing(log):
     first, second, third = records("run_a", Warned("1"), Warned("2"))
     log.append([first, second])

@@ -1,6 +1,8 @@
 import os
 
-from foundry.workspace.files import delete
+import pytest
+
+from foundry.workspace.files import delete, overwrite
 
 
 def test_a_folder_that_someone_else_is_deleting_too_is_deleted(tmp_path, monkeypatch):
@@ -19,3 +21,20 @@ def test_a_folder_that_someone_else_is_deleting_too_is_deleted(tmp_path, monkeyp
     delete(folder)
 
     assert not folder.exists()
+
+
+@pytest.mark.parametrize("before", [None, b"", b"a much longer line\n"])
+def test_overwriting_leaves_only_the_new_content(tmp_path, before):
+    if before is not None:
+        (tmp_path / "file").write_bytes(before)
+    overwrite(tmp_path / "file", b"new\n")
+    assert (tmp_path / "file").read_bytes() == b"new\n"
+
+
+@pytest.mark.parametrize("link", [os.symlink, os.link])
+def test_overwriting_reaches_no_other_file(tmp_path, link):
+    (tmp_path / "other").write_text("mine")
+    link(tmp_path / "other", tmp_path / "file")
+    with pytest.raises(OSError, match="file"):
+        overwrite(tmp_path / "file", b"new\n")
+    assert (tmp_path / "other").read_text() == "mine"

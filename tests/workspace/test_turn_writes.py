@@ -225,3 +225,15 @@ def test_a_submodule_comes_from_the_checkout_and_is_put_back(repo, tmp_path, scr
     assert (bench.read("lib/code"), bench.git("status", "--porcelain")) == ("code\n", "")
     bench.worktree.remove(save=False)
     assert (repo.read(".git/config"), repo.git("status", "--porcelain")) == (settings, "")
+
+
+def test_a_turn_begins_without_what_was_written_to_protected_files_before_it(bench):
+    (bench.worktree.path / "ci/job").write_text("late\n")
+    (bench.worktree.path / "src/a.py").write_text("by hand\n")
+    worktree = bench.worktree
+    before = worktree.begin_turn(NOT_CI)
+    assert bench.read("ci/job") == "job\n"
+    assert kinds(bench.worktree.changes(bench.start.tree, before.tree)) == {"src/a.py": "modified"}
+    [notice] = worktree.take_notices()
+    assert "changed protected files (ci/job)" in notice
+    assert bench.worktree.end_turn(NOT_CI, before).undone == ()
