@@ -20,7 +20,7 @@ from foundry.host.environment import Invocation
 from foundry.rules.steps import RunCommand, RunGates, SettleCommand
 from foundry.system.threads import in_thread
 from foundry.workspace.files import folders_above
-from foundry.workspace.gates import GateContext, run_gate
+from foundry.workspace.gates import BUILTIN_GATES, GateContext, run_gate
 
 _ROLES: dict[str, ProcessRole] = {"setup": "setup", "phase": "run", "recheck": "command"}
 
@@ -66,7 +66,10 @@ async def run_gates(context: RunContext, effect: RunGates) -> list[AnyEvent]:
             result = await _command_passes(context, effect, gate)
         checks = tuple(Check(mask(check.item), check.ok, mask(check.note)) for check in result.checks)
         results.append(replace(result, checks=checks))
-    if context.spec.plan.phase(effect.phase).group:
+    # The builtin gates only read, and so leave nothing to settle.
+    if context.spec.plan.phase(effect.phase).group or all(
+        gate.gate in BUILTIN_GATES for gate in effect.gates
+    ):
         return [GatesRun(effect.phase, tuple(results), effect.now)]
     warnings, checkpoint = await settle_check(context, f"A gate of {effect.phase}")
     return [*warnings, GatesRun(effect.phase, tuple(results), checkpoint)]
