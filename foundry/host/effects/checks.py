@@ -66,10 +66,8 @@ async def run_gates(context: RunContext, effect: RunGates) -> list[AnyEvent]:
             result = await _command_passes(context, effect, gate)
         checks = tuple(Check(mask(check.item), check.ok, mask(check.note)) for check in result.checks)
         results.append(replace(result, checks=checks))
-    # The builtin gates only read, and so leave nothing to settle.
-    if context.spec.plan.phase(effect.phase).group or all(
-        gate.gate in BUILTIN_GATES for gate in effect.gates
-    ):
+    only_read = all(gate.gate in BUILTIN_GATES for gate in effect.gates)
+    if only_read or context.spec.plan.phase(effect.phase).group:
         return [GatesRun(effect.phase, tuple(results), effect.now)]
     warnings, checkpoint = await settle_check(context, f"A gate of {effect.phase}")
     return [*warnings, GatesRun(effect.phase, tuple(results), checkpoint)]
