@@ -25,6 +25,7 @@ from foundry.system.masking import Masker
 from foundry.system.ports import PortRange
 from foundry.system.threads import in_thread
 from foundry.system.tokens import without_tokens
+from foundry.workspace.environment.virtualenv import BasePython
 from foundry.workspace.gates import GateFunction
 from foundry.workspace.proof.clean_checkout import erase_abandoned
 from foundry.workspace.repository import place_today
@@ -79,6 +80,7 @@ class RunContext:
         # What its agents, commands and notifiers may see.
         self.shared_environ = without_tokens(self.environ, self.sandbox.settings.pass_env)
         self._ports: PortRange | None = None
+        self._pythons: dict[Path, BasePython] = {}
         self.environment = self.environment_in(self.worktree.scratch_git, folder)
         self._outputs = folder / "output"
         # Both by session.
@@ -101,7 +103,9 @@ class RunContext:
         return run_masker(self.spec, self.environ, self.worktree.users_settings)
 
     def environment_in(self, git: ScratchGit, private: Path) -> CommandEnvironment:
-        return CommandEnvironment(self.spec, git, private, self.shared_environ, self._first_port)
+        return CommandEnvironment(
+            self.spec, git, private, self.shared_environ, self._first_port, self._pythons
+        )
 
     def agent_phase(self, name: str) -> AgentPhase:
         phase = self.spec.plan.phase(name)

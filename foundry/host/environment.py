@@ -12,6 +12,7 @@ from foundry.events.values import Command, Results
 from foundry.system.threads import in_thread
 from foundry.workspace.environment import run_environment
 from foundry.workspace.environment.neighbours import link_neighbours
+from foundry.workspace.environment.virtualenv import BasePython
 from foundry.workspace.files import overwrite
 from foundry.workspace.sandbox.git_guard import GitGuard
 from foundry.workspace.sandbox.scratch_git import ScratchGit
@@ -38,12 +39,13 @@ class CommandEnvironment:
         private: Path,
         inherited: Mapping[str, str],
         first_port: Callable[[], int],
+        pythons: dict[Path, BasePython],
     ) -> None:
         self.path, self.git, self.guard = git.checkout, git, GitGuard(git)
         self.own_folders = [self.path, git.scratch, git.modules, private / "python"]
         self._spec = spec
         self._private = private
-        self._inherited, self._first_port = inherited, first_port
+        self._inherited, self._first_port, self._pythons = inherited, first_port, pythons
         self._context = private / "context.json"
         self._variables: dict[str, str] | None = None
 
@@ -67,7 +69,9 @@ class CommandEnvironment:
         settings, checkout = self._spec.plan.settings, Path(self._spec.place.checkout)
         self.own_folders += link_neighbours(self.git.real, checkout, settings)
         package = settings.package_folder
-        return run_environment(self._inherited, checkout, self.path, self._private, self.git.scratch, package)
+        return run_environment(
+            self._inherited, checkout, self.path, self._private, self.git.scratch, package, self._pythons
+        )
 
     def write_context(self, results: Results) -> None:
         """Agents' text reaches a command only through this file, and never through its command line."""

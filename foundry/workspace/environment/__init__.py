@@ -12,7 +12,7 @@ from foundry.config.project_files import read_toml, read_yaml, strings, table
 from foundry.system.home import home_of
 from foundry.workspace.environment.redirect import Redirect
 from foundry.workspace.environment.tools import managers_first, search_path
-from foundry.workspace.environment.virtualenv import find_python, make_overlay
+from foundry.workspace.environment.virtualenv import BasePython, find_python, make_overlay
 from foundry.workspace.git import REPOSITORY_VARIABLES
 
 _DROPPED = {
@@ -68,10 +68,12 @@ def run_environment(
     private: Path,
     scratch: Path | None = None,
     package: str = "",
+    pythons: dict[Path, BasePython] | None = None,
 ) -> dict[str, str]:
     """`private` is a folder of the run's own. A second call keeps what was installed there.
 
     Any caches of its own go to `scratch`. A `package`'s virtualenv comes before the root's.
+    The calls of one launch share `pythons`, so that each interpreter is asked only once.
     """
     checkout, worktree, private = checkout.resolve(), worktree.resolve(), private.resolve()
     holds_home = home_of(inherited).resolve().is_relative_to(checkout)
@@ -89,7 +91,8 @@ def run_environment(
     overlay, projects = private / "python", list(dict.fromkeys((package, "")))
     if not (overlay / "pyvenv.cfg").exists():
         is_python = any(uses_python(worktree / folder) for folder in projects)
-        if base := find_python(inherited, [checkout / folder for folder in projects], ask=is_python):
+        folders, answers = [checkout / folder for folder in projects], {} if pythons is None else pythons
+        if base := find_python(inherited, folders, ask=is_python, answers=answers):
             make_overlay(base, overlay, redirect, users, projects)
     if (overlay / "pyvenv.cfg").exists():
         # These do not exist yet. They take over if setup makes them.

@@ -58,11 +58,18 @@ class BasePython:
         return self.executable.parent.parent
 
 
-def find_python(env: Mapping[str, str], projects: list[Path], *, ask: bool) -> BasePython | None:
-    """A plain virtualenv is read from its files. Any other Python must be started, which `ask` allows."""
+def find_python(
+    env: Mapping[str, str], projects: list[Path], *, ask: bool, answers: dict[Path, BasePython]
+) -> BasePython | None:
+    """A plain virtualenv is read from its files. Any other Python must be started, which `ask` allows.
+
+    A version manager's shim is slow to start, so each that has answered is noted in `answers`.
+    """
     for executable in _candidates(env, projects):
-        if base := _read(executable) or (_ask(executable, env, projects[0]) if ask else None):
+        if base := _read(executable):
             return base
+        if ask and (base := answers.get(executable) or _ask(executable, env, projects[0])):
+            return answers.setdefault(executable, base)
     return None
 
 
