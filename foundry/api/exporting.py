@@ -3,16 +3,26 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from foundry.api.owners import holding
 from foundry.api.resuming import worktree_of
 from foundry.errors import FoundryError, UsageError
 from foundry.events.export import Contents, write_export
 from foundry.events.record import Record
-from foundry.events.run import WorktreeRemoved
-from foundry.events.values import Checkpoint
+from foundry.events.run import (
+    MergeRequested,
+    Notified,
+    ProcessStarted,
+    RunImported,
+    RunResumed,
+    RunStarted,
+    WorktreeRemoved,
+)
+from foundry.events.spec import Notify, Plan, RunSpec, Settings
+from foundry.events.values import MASKED, Checkpoint
 from foundry.rules.fork import checkpoints_of
 from foundry.rules.machines import replay
 from foundry.rules.run import Run
@@ -35,7 +45,25 @@ def export_run(repository: Repository, run_id: str, env: Mapping[str, str]) -> b
         run = replay(records).run
         if not (is_held and run.finish):
             raise UsageError(f"{run_id} has not ended. Wait for it, or stop it with `foundry kill {run_id}`.")
-        return b"".join(write_export(records, _contents(repository, run, records, env)))
+        return b"".join(write_export(portable(records), _contents(repository, run, records, env)))
+
+
+def portable(records: Sequence[Record]) -> list[Record]:
+    """Without the notifier's command. It often holds a webhook's address, and no other clone would run it."""
+    return [replace(each, event=_without_notifier(each.event)) for each in records]
+
+
+def _without_notifier(value: Any) -> Any:
+    match value:
+        case Notify(command=command) if command:
+            return replace(value, command=MASKED)
+        case ProcessStarted(role="notify"):
+            return replace(value, command=(MASKED,))
+        case Notified():
+            return replace(value, errors=(MASKED,) * len(value.errors))
+        case RunStarted() | RunResumed() | RunImported() | MergeRequested() | RunSpec() | Plan() | Settings():
+            return replace(value, **{name: _without_notifier(each) for name, each in asdict(value).items()})
+    return value
 
 
 def checkpoints_in(run: Run, records: Sequence[Record]) -> set[Checkpoint]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from foundry.api.exporting import checkpoints_in, saved_commits
+from foundry.api.exporting import checkpoints_in, portable, saved_commits
 from foundry.api.history import History
 from foundry.api.owners import holding
 from foundry.api.planning import local_settings
@@ -72,14 +72,15 @@ class _Copy:
     """
 
     def __init__(self, repository: Repository, records: list[Record]) -> None:
-        self._repository, self.records, self.shared = repository, records, records
+        self._repository, self.records = repository, portable(records)
+        self.shared = self.records
         self.run = replay(records).run if records else None
         self.mark: RunImported | None = None
         match [each.event for each in records[-2:]]:
             case [_, RunImported() as mark]:
-                self.mark, self.shared = mark, records[:-1]
+                self.mark, self.shared = mark, self.records[:-1]
             case [RunImported() as mark, Warned()]:
-                self.mark, self.shared = mark, records[:-2]
+                self.mark, self.shared = mark, self.records[:-2]
 
     @property
     def left(self) -> Checkpoint | None:
@@ -124,7 +125,8 @@ class _Arrival:
             log.append([*records[len(ours.shared) :], *self._own_records(len(records))], replacing=True)
         except BaseException:
             with suppress(FoundryError):
-                if log.read(self._id) == ours.records:  # Ctrl-C can come just after the last step.
+                # Ctrl-C can come just after the last step.
+                if portable(log.read(self._id)) == ours.records:
                     self._undo(ours)
             raise
 

@@ -150,6 +150,21 @@ def test_a_follow_up_has_a_new_session_and_the_run_can_go_back(there, here):
     assert there.repo.read("tax.py") == source("tax")
 
 
+def test_the_notifiers_command_stays_behind_and_the_run_can_still_go_back(there, here):
+    there.configure(f"{there.repo.read('.foundry/config.toml')}\n[notify]\ncommand = 'false {SECRET}'\n")
+    there.script(adds("cart"), Turn(*feature("tax"), envelope(), when="Also tax"))
+    add(there, "cart")
+    assert SECRET in there.foundry("dump", "events").stdout
+
+    assert SECRET not in exported(there).read_text()
+
+    assert "nothing changed" in there.foundry("import", exported(there), exits=0).stdout
+    here.foundry("import", exported(there), exits=0)
+    there.script(Turn(*feature("tax"), envelope(), when="Also tax"))
+    here.foundry("resume", "last", "Also tax", exits=0)
+    assert there.json("import", exported(here))["follow_ups"] == ["Also tax"]
+
+
 def test_a_later_export_brings_an_untouched_import_up_to_date_and_no_other(there, here):
     there.script(adds("cart"))
     theirs = GitRepo(Path(add(there, "cart")["worktree"]))

@@ -145,7 +145,8 @@ def _require_extra() -> None:
     if find_spec("temporalio") is None:
         raise UsageError(
             "`foundry fleet` needs Temporal's SDK, which comes with the extra `fleet`. "
-            'Add it where Foundry is installed: pip install "foundry-pipelines[fleet]"'
+            "Add it with `pipx inject foundry-pipelines temporalio`, or in a virtualenv with "
+            "`pip install temporalio`."
         )
 
 
