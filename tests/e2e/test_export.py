@@ -282,7 +282,7 @@ def test_without_the_extra_fleet_says_how_to_install_it(project):
     (project.outside / "sitecustomize.py").write_text("import sys\nsys.modules['temporalio'] = None\n")
     project.env["PYTHONPATH"] = str(project.outside)
     for command in ("worker", "run", "collect", "status", "cancel"):
-        assert "foundry-pipelines[fleet]" in project.foundry("fleet", command, exits=2).stderr
+        assert "pip install temporalio" in project.foundry("fleet", command, exits=2).stderr
 
 
 def test_clean_goes_by_the_place_that_an_imported_run_has_here(there, here):
