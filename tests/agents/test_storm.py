@@ -37,3 +37,4 @@ def test_features_that_are_sigkilled_again_and_again_are_proven_and_merged(
     storm.rage(kills=min(10, KILLS - sent))
 
     record_property("runs", storm.finished)
+    record_property("kills", dict(storm.sent))

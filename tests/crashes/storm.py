@@ -9,6 +9,7 @@ import json
 import shlex
 import sys
 import time
+from collections import Counter
 
 import psutil
 
@@ -48,6 +49,8 @@ class Storm:
     def __init__(self, project, chance):
         self.project, self.history, self.chance = project, project.history, chance
         self.aftermath = Aftermath(project)
+        # The kills, by the command and by the actor of the last event before each.
+        self.sent = Counter()
         self.files, self.finished = a_module("base", 0), 0
         project.repo.commit(self.files | {".gitignore": ".foundry/\n__pycache__/\n"}, "Start")
         test = json.dumps(f"{shlex.quote(sys.executable)} -m unittest")
@@ -64,11 +67,13 @@ class Storm:
 
     def rage(self, kills):
         """Builds features until exactly `kills` have been sent, and finishes the last in peace."""
-        while kills or not self.finished:
+        while self.sent.total() < kills:
             feature = f"feature{self.finished}"
             self.script(turns_for(feature))
             while command := self.next_command(feature):
-                kills -= self.attend(self.project.start(*command), strikes=kills > 0)
+                if self.attend(self.project.start(*command), strikes=self.sent.total() < kills):
+                    actor = self.history.events("last")[-1].actor if self.events() else "nobody"
+                    self.sent[f"{command[0]}, {actor}"] += 1
             self.check(feature)
             self.finished += 1
 

@@ -19,3 +19,4 @@ def test_features_that_are_sigkilled_again_and_again_are_proven_and_merged(proje
 
     storm.aftermath.check_spend()
     record_property("runs", storm.finished)
+    record_property("kills", dict(storm.sent))
