@@ -122,7 +122,7 @@ def run(
 def collect(batches: tuple[str, ...], as_json: bool) -> None:
     """Import the runs that have ended since."""
     found = _for_each(batches, lambda submitter, name: submitter.collect(name), as_json)
-    sys.exit(1 if any(task.status == "ended" for batch in found for task in batch.tasks) else 0)
+    sys.exit(1 if any(batch.numbers("ended") for batch in found) else 0)
 
 
 @fleet.command(epilog=options.example("foundry fleet status"))
@@ -145,7 +145,8 @@ def _require_extra() -> None:
     if find_spec("temporalio") is None:
         raise UsageError(
             "`foundry fleet` needs Temporal's SDK, which comes with the extra `fleet`. "
-            'Add it where Foundry is installed: pip install "foundry-pipelines[fleet]"'
+            "Add it with `pipx inject foundry-pipelines temporalio`, or in a virtualenv with "
+            "`pip install temporalio`."
         )
 
 
