@@ -12,7 +12,7 @@ from foundry.config.sign_in import SIGN_INS
 from foundry.harness.acp.frames import dig
 from foundry.harness.acp.settings_files import parse, reading, saved, text_of
 from foundry.harness.jsonrpc import Json
-from foundry.system.home import home_of
+from foundry.home import home_of
 
 _VARIABLE = "CODEX_CONFIG"
 # Codex writes a key to auth.json or the keychain unless it is started with this option. The adapter passes

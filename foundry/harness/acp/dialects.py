@@ -13,7 +13,7 @@ from foundry.harness.acp import codex, failures, gemini, opencode
 from foundry.harness.acp.settings_files import text_of
 from foundry.harness.agent_output import bounded
 from foundry.harness.jsonrpc import Json
-from foundry.system.home import home_of
+from foundry.home import home_of
 
 SIGN_IN_CODES = (-32000, 401)
 # OpenCode drops the status, and calls every refusal by a provider an APIError.

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from foundry.harness.acp.frames import dig
 from foundry.harness.acp.settings_files import parse, reading, saved, text_of
-from foundry.system.home import home_of
+from foundry.home import home_of
 
 _ASKING = Path(__file__).with_name("gemini-policy.toml")
 _TRUST = "GEMINI_CLI_TRUST_WORKSPACE"

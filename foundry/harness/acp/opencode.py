@@ -11,7 +11,7 @@ from msgspec import convert
 from foundry.harness.acp.frames import dig
 from foundry.harness.acp.settings_files import STRING, parse, reading, text_of
 from foundry.harness.jsonrpc import Json
-from foundry.system.home import home_of
+from foundry.home import home_of
 
 AGENT = "build"
 _NAMES = ("opencode.json", "opencode.jsonc")

@@ -9,7 +9,7 @@ import platformdirs
 
 from foundry.config.detect.python import uses_python
 from foundry.config.project_files import read_toml, read_yaml, strings, table
-from foundry.system.home import home_of
+from foundry.home import home_of
 from foundry.workspace.environment.redirect import Redirect
 from foundry.workspace.environment.tools import managers_first, search_path
 from foundry.workspace.environment.virtualenv import BasePython, find_python, make_overlay

@@ -13,7 +13,7 @@ from foundry.config.harnesses import program_of
 from foundry.errors import FoundryError
 from foundry.events.spec import Harness, Place
 from foundry.events.store import Store
-from foundry.system.home import home_of
+from foundry.home import home_of
 from foundry.workspace.files import delete
 
 
