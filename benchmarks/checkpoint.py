@@ -2,9 +2,9 @@
 
 The files are small, in 500 folders. Each sample edits one of them in a real worktree, under a boundary that
 allows it. The first row is `Worktree.end_turn` alone, which finds the edit, checks it and keeps the new
-tree. The second is all the git work around one turn: that, the checkpoint before the turn, and a look at the
-user's checkout beside each, as the host does it. The baseline is a `git status` process in the same
-worktree, after such an edit.
+tree. The second is all the git work around one turn: that, the checkpoint before the turn, and lending the
+agent its git folder. Without the sandbox, the host also looks at the user's checkout beside each checkpoint.
+The baseline is a `git status` process in the same worktree, after such an edit.
 """
 
 import itertools
@@ -41,13 +41,22 @@ def large_repository(box: Sandbox, rounds: int) -> Iterator[Row]:
         writes = worktree.end_turn(boundary, before)
         require([change.path for change in writes.changed] == [EDITED], f"the check found {writes.changed}")
 
+    def begin() -> Checkpoint:
+        before = worktree.begin_turn(boundary)
+        worktree.scratch_git.lend()
+        return before
+
     def check() -> float:
         before = worktree.begin_turn(boundary)
         edit()
         return timed(lambda: end_turn(before))[0]
 
     def turn() -> float:
-        begin = partial(worktree.begin_turn, boundary)
+        opening, before = timed(begin)
+        edit()
+        return opening + timed(lambda: end_turn(before))[0]
+
+    def unconfined_turn() -> float:
         opening, (before, checkout) = timed(lambda: both(begin, partial(fingerprint, git)))
         edit()
         closing, _ = timed(lambda: both(partial(end_turn, before), partial(changed_since, git, checkout)))
@@ -59,9 +68,10 @@ def large_repository(box: Sandbox, rounds: int) -> Iterator[Row]:
         require(EDITED in process.stdout, "git status did not see the edit")
         return process.seconds
 
-    alone, whole, baseline = medians(rounds, check, turn, status)
+    alone, whole, unconfined, baseline = medians(rounds, check, turn, unconfined_turn, status)
     yield times("Checkpoint and boundary check, 50,000 files", alone, "`git status`", baseline, at_most=3)
     yield times("All git work around one turn, 50,000 files", whole, "`git status`", baseline, at_most=3)
+    yield times("The same without the sandbox", unconfined, "`git status`", baseline)
 
 
 def _worktree(box: Sandbox) -> tuple[Worktree, Boundary]:

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from foundry.events.run import QuestionAsked, WriteRefused
-from foundry.testing import Script, Transcript, Turn, envelope, run, sneak, write
+from foundry.events.session import PromptSent
+from foundry.testing import Script, Transcript, Turn, envelope, run, sneak, wait_for, write
 from tests.support.repos import GitRepo
 from tests.support.sandboxes import AS_A_USER, WITHOUT_LANDLOCK, bare_remote, needs_sandbox, served
 
@@ -389,3 +390,20 @@ def test_without_a_sandbox_auto_warns_once_and_require_starts_nothing(project, h
     assert warning.startswith("There is no sandbox") and shown["sandbox"] == "off" and (home / "a").exists()
     assert "There is no sandbox" in done.stdout + done.stderr
     assert "off, because" in project.foundry("doctor", exits=0).stdout
+
+
+@pytest.mark.parametrize(
+    ("setting", "is_told"), [("", False), ("sandbox = 'off'", True), ("writable = ['data/']", True)]
+)
+def test_a_change_in_the_checkout_is_told_only_if_the_agent_could_have_made_it(project, setting, is_told):
+    project.configure(setting)
+    project.pipeline(BUILD)
+    project.script(Turn(wait_for(project.repo.path / "notes.md"), *WORK))
+    owner = project.start("run", "Do the job", "-p", "test")
+    project.wait_for(PromptSent)
+
+    project.repo.write({"notes.md": "Mine\n"})
+
+    assert owner.wait() == 0
+    warning = "Changed in your checkout during an agent's turn, and left alone: notes.md"
+    assert (warning in project.history.summary().warnings) == is_told

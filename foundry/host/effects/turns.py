@@ -46,7 +46,7 @@ from foundry.workspace import attachments
 from foundry.workspace.git import Git
 from foundry.workspace.leaks import Leaks
 from foundry.workspace.sandbox.writable import has_own_sandbox, state_of
-from foundry.workspace.user_checkout import changed_since, fingerprint
+from foundry.workspace.user_checkout import Fingerprint, changed_since, fingerprint
 
 _STAMP = b'{\n  "$schema": "https://opencode.ai/config.json",'
 
@@ -57,7 +57,7 @@ async def begin_turn(context: RunContext, effect: BeginTurn) -> list[AnyEvent]:
     if effect.brief.cause == "feedback" and not phase.group:
         warnings += await context.close_checkouts()
     async with context.worktree_lock:
-        look = partial(fingerprint, _users_git(context))
+        look = partial(_look_at_checkout, context, phase)
         if others := list(context.open_turns.values()):
             checkpoint, users_files = others[0].start, await in_thread(look)
         else:
@@ -66,6 +66,21 @@ async def begin_turn(context: RunContext, effect: BeginTurn) -> list[AnyEvent]:
         spend = await _late_spend(context)
         context.open_turns[phase.session] = OpenTurn(checkpoint, users_files)
     return [*warnings, *spend, TurnRequested(phase.name, phase.agent, effect.brief, checkpoint)]
+
+
+def _look_at_checkout(context: RunContext, phase: AgentPhase) -> Fingerprint | None:
+    """None if the sandbox keeps the agent out, so that whatever changes there is the user's own work."""
+    checkout, harness = Path(context.spec.place.checkout), context.spec.plan.agents[phase.agent].harness
+    is_open = (
+        not context.sandbox.confines
+        or context.spec.plan.is_exempt(phase.name)
+        or has_own_sandbox(harness, context.environment.path, context.shared_environ)
+        or any(
+            checkout.is_relative_to(path) or path.is_relative_to(checkout)
+            for path in map(Path, context.sandbox.settings.writable)
+        )
+    )
+    return fingerprint(_users_git(context)) if is_open else None
 
 
 async def open_session(context: RunContext, effect: OpenSession) -> list[AnyEvent]:
