@@ -1,13 +1,13 @@
 """Running one command to its end, with its output streamed to a file."""
 
 import contextlib
-import dataclasses
 import errno
 import math
-from dataclasses import dataclass
 from pathlib import Path
 
 import trio
+from msgspec import Struct
+from msgspec.structs import replace
 
 from foundry.events.phase import CommandFinished
 from foundry.events.values import Checkpoint, Command, argv_of
@@ -19,11 +19,9 @@ from foundry.rules.steps import RunCheck, RunCommand
 from foundry.system.process.children import Child
 from foundry.system.process.output_file import OutputFile
 from foundry.system.threads import in_thread
-from foundry.workspace.environment.lacks import lack_in
 
 
-@dataclass(frozen=True)
-class Ran:
+class Ran(Struct, frozen=True):
     """`exit_code` is None after a timeout. `writable` is None unless the command was confined."""
 
     command: Command
@@ -80,6 +78,8 @@ async def execute(context: RunContext, environment: CommandEnvironment, call: In
 
 async def lack_of(context: RunContext, tree: Path, output: str) -> str:
     """What a command that failed on the base's files has missed of the user's checkout."""
+    from foundry.workspace.environment.lacks import lack_in  # Only a run in which one fails needs it.
+
     checkout, settings = Path(context.spec.place.checkout), context.spec.plan.settings
     return context.masker.text(await in_thread(lack_in, output, checkout, tree, settings))
 
@@ -90,7 +90,7 @@ async def with_refusal(context: RunContext, ran: Ran, more: str = "") -> Ran:
     if refusal is None or refusal.advice in ran.excerpt:
         return ran
     await context.report(refusal)
-    return dataclasses.replace(ran, excerpt=f"{ran.excerpt.rstrip()}\n{refusal.advice}\n")
+    return replace(ran, excerpt=f"{ran.excerpt.rstrip()}\n{refusal.advice}\n")
 
 
 async def run_to_end(

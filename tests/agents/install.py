@@ -114,7 +114,9 @@ def unpack(folder):
     """Turns the one archive in `folder` into `source`."""
     (archive,) = folder.iterdir()
     with tarfile.open(archive) as tar:
-        tar.extractall(folder, filter="data")
+        # Debian 12's Python has no filters.
+        tar.extraction_filter = getattr(tarfile, "data_filter", None)
+        tar.extractall(folder)
     archive.unlink()
     (top,) = folder.iterdir()
     return top.rename(folder / "source")

@@ -14,9 +14,9 @@ import pytest
 from foundry import Foundry, UsageError
 from foundry.events.export import parse_export, write_export
 from foundry.events.phase import CommandFinished, GatesRun
-from foundry.events.places import PlacesLog
 from foundry.events.run import ProcessStarted, RunImported
 from foundry.events.session import SessionOpened
+from foundry.events.whole_log import WholeLog
 from foundry.testing import Turn, envelope, write
 from tests.support.driving import Project
 from tests.support.repos import GitRepo
@@ -150,6 +150,21 @@ def test_a_follow_up_has_a_new_session_and_the_run_can_go_back(there, here):
     assert there.repo.read("tax.py") == source("tax")
 
 
+def test_the_notifiers_command_stays_behind_and_the_run_can_still_go_back(there, here):
+    there.configure(f"{there.repo.read('.foundry/config.toml')}\n[notify]\ncommand = 'false {SECRET}'\n")
+    there.script(adds("cart"), Turn(*feature("tax"), envelope(), when="Also tax"))
+    add(there, "cart")
+    assert SECRET in there.foundry("dump", "events").stdout
+
+    assert SECRET not in exported(there).read_text()
+
+    assert "nothing changed" in there.foundry("import", exported(there), exits=0).stdout
+    here.foundry("import", exported(there), exits=0)
+    there.script(Turn(*feature("tax"), envelope(), when="Also tax"))
+    here.foundry("resume", "last", "Also tax", exits=0)
+    assert there.json("import", exported(here))["follow_ups"] == ["Also tax"]
+
+
 def test_a_later_export_brings_an_untouched_import_up_to_date_and_no_other(there, here):
     there.script(adds("cart"))
     theirs = GitRepo(Path(add(there, "cart")["worktree"]))
@@ -267,14 +282,14 @@ def test_without_the_extra_fleet_says_how_to_install_it(project):
     (project.outside / "sitecustomize.py").write_text("import sys\nsys.modules['temporalio'] = None\n")
     project.env["PYTHONPATH"] = str(project.outside)
     for command in ("worker", "run", "collect", "status", "cancel"):
-        assert "foundry-pipelines[fleet]" in project.foundry("fleet", command, exits=2).stderr
+        assert "pip install temporalio" in project.foundry("fleet", command, exits=2).stderr
 
 
 def test_clean_goes_by_the_place_that_an_imported_run_has_here(there, here):
     there.script(adds("cart"))
     theirs = add(there, "cart")
     ours = here.json("import", exported(there))
-    with PlacesLog(here.history.repository.store.database) as log:
+    with WholeLog(here.history.repository.store.database) as log:
         assert log.places()[ours["id"]].worktree == ours["worktree"]
 
     here.repo.git("merge", "--ff-only", ours["branch"])

@@ -15,7 +15,7 @@ from foundry.events.record import Record
 from foundry.events.run import ProcessEnded, RunEnding, RunFinished, RunResumed, RunStarted, Warned
 from foundry.events.spec import Base, Budget, Place, Plan, Price, RunSpec
 from foundry.events.store import Store
-from foundry.events.upkeep import LogUpkeep
+from foundry.events.whole_log import WholeLog
 
 
 def started(run):
@@ -46,6 +46,12 @@ def test_records_come_back_as_they_went_in(log):
 
     assert log.read("run_a") == written
     assert log.read("run_a", after=2) == written[2:]
+
+
+def test_events_of_one_kind_come_back_in_order(log):
+    log.append(records("run_a", Warned("one"), ProcessEnded(1), Warned("two")))
+    log.append(records("run_b", Warned("other")))
+    assert log.events_of("run_a", Warned) == [Warned("one"), Warned("two")]
 
 
 def test_a_batch_with_a_conflict_stores_nothing(log):
@@ -92,7 +98,7 @@ WRITES = {
 
 @pytest.mark.parametrize("write", WRITES.values(), ids=WRITES)
 def test_a_log_that_a_newer_foundry_migrates_while_it_is_open_is_left_alone(tmp_path, write):
-    with LogUpkeep(tmp_path / "log") as log:
+    with WholeLog(tmp_path / "log") as log:
         log.append(records("run_a"))
         log.post("run_a", RunEnding("killed", ""))
         newer = apsw.Connection(str(log.path))

@@ -28,9 +28,7 @@ exec {python} "$@"
 def restore(release, root):
     """Fills `root` with `repo`, `home` and `scripts`. Returns each run's `show --json`, by its name."""
     root.mkdir()
-    with tarfile.open(release / "state.tar.xz") as archive:
-        # As it was stored, with its modes and absolute links, but owned by whoever runs the tests.
-        archive.extractall(root, filter=lambda member, _: member.replace(uid=None, gid=None, uname=None, gname=None))
+    _unpack(release / "state.tar.xz", root)
     shown = (release / "shown.json").read_text("utf-8")
     store = Store(root / "repo/.git/foundry")
     # A sweep ends every process that is marked with a run's id, so no two copies may share one.
@@ -53,6 +51,16 @@ def restore(release, root):
     python.write_text(UPGRADED_PYTHON.format(worktrees=worktrees, python=shlex.quote(sys.executable)))
     python.chmod(0o755)
     return json.loads(changed(shown))
+
+
+def _unpack(archive, folder):
+    """With its modes and absolute links, but owned by whoever runs the tests."""
+    with tarfile.open(archive) as tar:
+        for member in tar:
+            member.uid, member.gid, member.uname, member.gname = os.getuid(), os.getgid(), "", ""
+        # Not the argument `filter`, which Debian 12's Python lacks.
+        tar.extraction_filter = lambda member, _: member
+        tar.extractall(folder)
 
 
 def _change_log(path, changed):
