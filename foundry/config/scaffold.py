@@ -42,7 +42,8 @@ def write_config(checkout: Path, package: str = "") -> Path | None:
     harness = load_catalog(checkout).harness
     # A harness from the user's own configuration would be unknown to the rest of their team.
     is_builtin = harness.name in BUILTIN_HARNESSES
-    name = harness.name if is_builtin and locate(harness, checkout) else None
+    # In a package, the line would override whatever the top of the repository chooses later.
+    name = harness.name if is_builtin and not package and locate(harness, checkout) else None
     text = _CONFIG.format(
         harnesses=", ".join(BUILTIN_HARNESSES),
         harness=_line("harness", name, harness.name if is_builtin else "droid"),

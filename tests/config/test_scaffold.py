@@ -21,6 +21,13 @@ def test_the_written_config_spells_out_what_was_detected(tmp_path, monkeypatch):
     assert (written.proof.detected, detected.proof.detected) == ((), ("setup", "test"))
 
 
+def test_a_package_keeps_following_the_harness_at_the_top(tmp_path, monkeypatch):
+    (tmp_path / "gemini").touch(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    (tmp_path / "money").mkdir()
+    assert "harness" not in tomllib.loads(write_config(tmp_path, "money").read_text())
+
+
 def test_what_was_not_detected_is_left_as_a_comment(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     assert tomllib.loads(write_config(tmp_path).read_text()) == {"commands": {}}
