@@ -94,8 +94,8 @@ def _in_rows(facts: Facts) -> Iterator[str]:
 def _requests(runs: Sequence[RunSummary]) -> list[str]:
     room = text.terminal_width() or 200
     if len({run.request for run in runs}) == 1:
-        return [text.bold(text.headline(runs[0].request, room))]
-    return [text.headline(f"{run.id}: {run.request[: room * 8]}", room) for run in runs]
+        return [text.bold(text.gist(runs[0].request, room))]
+    return [text.gist(f"{run.id}: {run.request[: room * 8]}", room) for run in runs]
 
 
 def _remarks(runs: Sequence[RunSummary]) -> list[str]:

@@ -50,7 +50,7 @@ def question_lines(run: RunSummary, asked: Pending) -> list[str]:
 
 def news(run: RunSummary) -> str:
     """Plain lines that differ only when the run has moved on."""
-    about = (place(run), text.headline(run.request, 80)) if run.live else (text.headline(run.outcome_detail),)
+    about = (place(run), text.gist(run.request, 80)) if run.live else (text.headline(run.outcome_detail),)
     line = "  ".join(text.one_line(part) for part in (run.id, run.status, *about) if part)
     waits = words.standing(run, None) if run.status == "paused" else ""
     return "\n".join(

@@ -9,7 +9,7 @@ from foundry.views.outcome import merge_refusal, what_next
 
 
 def heading(spec: RunSpec) -> str:
-    return text.bold(f"{spec.id}  {text.headline(spec.request, 70)}")
+    return text.bold(f"{spec.id}  {text.gist(spec.request, 70)}")
 
 
 def why_not_merged(run: RunSummary) -> str:
@@ -19,7 +19,9 @@ def why_not_merged(run: RunSummary) -> str:
     return "\n".join([f"{run.id} was not merged{unchanged}: {merge_refusal(run) or 'see above'}", *advice])
 
 
-def kept_rival(run: RunSummary) -> str:
+def fate_of_rival(run: RunSummary) -> str:
+    if not run.has_worktree:
+        return f"Its rival {run.id} is discarded."
     why = "is live" if run.live else "is checked out, or has been changed by hand"
     return f"Its rival {run.id} is kept, since it {why}. To remove it: foundry discard {run.id}"
 

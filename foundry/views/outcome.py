@@ -53,7 +53,7 @@ def retold(run: RunSummary, more: list[Advice], unfinished: str) -> str:
     """The last words of `replay`. A run that is live by its events alone is `unfinished`."""
     heading = _verdict(run)
     if run.live:
-        heading = [f"{text.bold('Unfinished:')} {text.headline(run.request, 60)}", *text.prose(unfinished)]
+        heading = [f"{text.bold('Unfinished:')} {text.gist(run.request, 60)}", *text.prose(unfinished)]
         heading += text.prose(words.standing(run, None))
     return _joined(what_next(more, "More"), *_caveats(run), _questions(run), heading + _facts(run))
 
@@ -134,7 +134,7 @@ def _fact(label: str, value: str) -> str:
 
 
 def _origin(run: RunSummary) -> list[str]:
-    lines = [_fact("Request", text.headline(run.request)), _fact("Pipeline", run.pipeline)]
+    lines = [_fact("Request", text.gist(run.request)), _fact("Pipeline", run.pipeline)]
     if run.imported:
         lines.append(_fact("Origin", "imported from another repository"))
     if run.parent:

@@ -119,7 +119,7 @@ def _row(run: RunSummary, now_ms: int, limit: int | None) -> dict[str, str]:
         "TIME": text.duration(run.worked_ms(now_ms)) if begun else "",
         "COST": text.cost(run.usage, run.partial_usd) if begun else "",
         "NEXT": "(merged)" if run.merged else "(discarded)" if run.discarded else step,
-        "REQUEST": text.headline(run.request),
+        "REQUEST": text.gist(run.request),
     }
 
 

@@ -16,6 +16,7 @@ from foundry.text import UNSAFE, counted, listed
 # rest stays visible, so that no part of a command can be hidden from the person who approves it.
 _STYLING = re.compile(r"\x1b\[[0-9;?]*[mKJHABCDGhl]")
 _LINE_BREAK = re.compile(r"\r*\n|[\r\u2028\u2029]")
+_AFTER_TITLE = re.compile(r"(?<=[^\s.:;,!?]) *\n *\n\s*(?=\S)")
 _ELLIPSIS = "..."
 
 STATUS_COLOURS = {
@@ -45,6 +46,11 @@ def one_line(text: str) -> str:
 def headline(text: str, limit: int = 200) -> str:
     """The start of a text of any size, on one line."""
     return clip(one_line(text.lstrip()[: limit * 8]), limit)
+
+
+def gist(text: str, limit: int = 200) -> str:
+    """`headline` for a request, in which a colon keeps a title from running into the text below it."""
+    return headline(_AFTER_TITLE.sub(": ", plain(text.lstrip()[: limit * 8]), count=1), limit)
 
 
 def indented(text: str, by: int = 2) -> list[str]:

@@ -129,7 +129,7 @@ class Timeline:
             case run.RunStarted(spec=spec):
                 widest = max((text.width(each.name) for each in spec.plan.phases), default=0)
                 self._label_width = min(max(widest, self._label_width), _WIDEST_LABEL)
-                notes = [text.headline(spec.request), *attached(spec.attachments)]
+                notes = [text.gist(spec.request), *attached(spec.attachments)]
                 notes += (f"warning: {each}" for each in spec.warnings)
                 origin = f"{spec.fork.parent} at {spec.fork.phase}" if spec.fork else spec.place.base.ref
                 return Entry(f"{spec.id}: {spec.plan.pipeline}, from {origin}", body="\n".join(notes))
@@ -403,7 +403,7 @@ def _resumed(event: run.RunResumed) -> Entry:
             "resumed for the pull request's red checks" if event.brief else "resumed to prove someone's push"
         )
     elif event.brief and event.brief.said:
-        what, notes = "resumed with a follow-up", [text.headline(event.brief.said, _FOLLOW_UP_CHARS)]
+        what, notes = "resumed with a follow-up", [text.gist(event.brief.said, _FOLLOW_UP_CHARS)]
     for name, agent in event.agents.items():
         notes.append(
             f"{name} runs on {agent.harness.name}" + (f", with {agent.model}" if agent.model else "")

@@ -148,7 +148,8 @@ def test_a_loser_that_a_person_has_in_hand_stays_and_does_not_land_with_the_rest
 
     kept = {winner["id"], borrowed.id, committed.id}
     assert {each.id for each in project.history.runs() if each.has_worktree} == kept
-    assert all(f"foundry discard {run}" in said for run in kept) and rejected.id not in said
+    assert all(f"foundry discard {run}" in said for run in kept)
+    assert f"Its rival {rejected.id} is discarded" in said and said.count("is discarded") == 1
     assert project.json("resume", winner["id"])["worktree_removed"] is False
     assert project.json("merge", "--all") == []
 

@@ -54,3 +54,16 @@ def test_durations(ms, shown):
 )
 def test_spend_says_what_it_leaves_out(usage, partial, long, short):
     assert (text.spend(usage, partial), text.cost(usage, partial)) == (long, short)
+
+
+@pytest.mark.parametrize(
+    ("written", "shown"),
+    [
+        ("Add a greeting\n\nIt says\nhello.", "Add a greeting: It says hello."),
+        ("\nAdd a greeting\r\n \r\n\r\nIt says hello.\n\n", "Add a greeting: It says hello."),
+        ("Add a greeting.\n\nIt says hello.", "Add a greeting. It says hello."),
+        ("Add a\ngreeting\n\n", "Add a greeting"),
+    ],
+)
+def test_a_title_does_not_run_into_the_text_below_it(written, shown):
+    assert text.gist(written) == shown

@@ -30,7 +30,7 @@ def merge(runs: tuple[str, ...], everything: bool, repair: bool, interactive: bo
     If the base has moved since, the two are combined first, and the pipeline's commands check the result.
     """
     from foundry.api.merging import rivals_of
-    from foundry.views.merges import heading, kept_rival, show_merges, why_not_merged
+    from foundry.views.merges import fate_of_rival, heading, show_merges, why_not_merged
     from foundry.views.timeline import MergeTimeline
 
     if everything == bool(runs):
@@ -47,8 +47,8 @@ def merge(runs: tuple[str, ...], everything: bool, repair: bool, interactive: bo
         last = job.id
         summary = drive(foundry, job, err=as_json, timeline=None if is_repair else MergeTimeline())
         for rival in rivals_of(foundry, summary) if summary.merged else ():
-            if rival.has_worktree:
-                say(kept_rival(rival), err=as_json)
+            if rival.has_worktree or not rival.merged:
+                say(fate_of_rival(rival), err=as_json)
         return summary
 
     results = foundry.merge(*chosen, repair=repair, interactive=interactive, drive=shown)
