@@ -206,7 +206,9 @@ def test_following_mends_what_comes_and_ends_with_the_merge(team, forge, project
     team.pulls()
     forge.merge(number)
 
-    assert "(merged)" in following.communicate()[0] and following.returncode == 0
+    outcome, progress = following.communicate()
+    assert "(merged)" in outcome and following.returncode == 0
+    assert progress.startswith("Following 1 pull request until")
     assert (team.files("main"), project.history.summary().merged) == ({"a", "b"}, True)
 
 

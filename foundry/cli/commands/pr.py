@@ -9,6 +9,7 @@ from foundry.cli import completion, options
 from foundry.cli.commands.run import drive
 from foundry.cli.output import say, say_json
 from foundry.errors import FoundryError, UsageError, describe
+from foundry.text import counted
 
 if TYPE_CHECKING:
     from foundry.api.engine import Foundry
@@ -45,6 +46,9 @@ def pr(
         raise UsageError("--all and the budgets are for --sync and --follow. Add one of those.")
     foundry = options.engine()
     chosen = foundry.published() if everything else [foundry.find(run) for run in runs]
+    if follow and chosen:
+        followed = counted(len(set(chosen)), "pull request")
+        say(f"Following {followed} until merged or closed. Ctrl-C stops.", err=True)
     if sync or follow:
         results = foundry.sync(
             *chosen,
