@@ -138,7 +138,10 @@ class _Attempt:
 
     def make(self) -> RunSummary | None:
         if (now := self._remote.refs(self._ref).get(self._ref)) is None:
-            raise RemoteError(f"It is not on the remote {self._remote.name}. Is that the submitter's?")
+            raise RemoteError(
+                f"It is not on the remote {self._remote.name}. "
+                "Start this worker with --remote and the remote that the batch was submitted through."
+            )
         if now != self._commit:
             return None  # An earlier attempt was lost only after it had delivered.
         self._remote.fetch([self._ref])

@@ -82,6 +82,14 @@ def test_a_rejection_comes_home_and_is_not_retried(fleet):
     fleet.home.foundry(*fleet.arguments("cart"), exits=0)
 
 
+def test_a_merge_is_advised_only_while_there_is_something_to_merge(fleet):
+    fleet.home.script(adds("cart"))
+    fleet.worker()
+    assert "foundry merge --all" in fleet.home.foundry(*fleet.arguments("cart"), exits=0).stdout
+    fleet.home.foundry("merge", "last", exits=0)
+    assert "foundry merge" not in fleet.home.foundry("fleet", "status", exits=0).stdout
+
+
 def test_cancel_stops_the_runs_and_brings_them_home(fleet):
     fleet.home.script(Turn(write("half.py", ""), sneak("sleep 600"), repeat=True))
     worker = fleet.worker("-j", "2")

@@ -104,6 +104,8 @@ def test_each_mistake_is_named_and_nothing_is_submitted(fleet):
     assert "no batch 'x'" in told("fleet", "status", "x")
     submitter.configure(f'{COMMANDS}[fleet]\nremote = "{fleet.remote.path}"\n')
     assert "no remote called" in told("fleet", "run", "-m", "Add cart")
+    submitter.configure(f'{COMMANDS}[fleet]\nremote = "private"\n')
+    assert "name it with --remote (this clone has origin)" in told("fleet", "worker")
 
     submitter.env["TEMPORAL_NAMESPACE"] = "nowhere"
     assert "nowhere" in told(*run, exits=1) and "nowhere" in told(

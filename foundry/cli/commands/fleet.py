@@ -10,7 +10,7 @@ import click
 from foundry.cli import options
 from foundry.cli.output import say, say_json
 from foundry.errors import UsageError
-from foundry.text import counted
+from foundry.text import counted, listed
 
 if TYPE_CHECKING:
     from foundry.api.engine import Foundry
@@ -112,7 +112,7 @@ def run(
     elif detach:
         say(batch.id)
     if not detach:
-        say(f"\n{_shown(batch)}", err=as_json)
+        say(f"\n{_shown(foundry, batch)}", err=as_json)
         sys.exit(0 if all(task.status == "accepted" for task in batch.tasks) else 1)
 
 
@@ -165,7 +165,11 @@ def _route(foundry: "Foundry", named: str | None, *, only_one_will_do: bool) -> 
         )
     # Only the user may give an address. A repository's configuration could send transcripts anywhere.
     if remote not in remotes and not (named and (":" in named or named.startswith("/"))):
-        raise UsageError(f"There is no remote called {remote!r}. Add it with `git remote add NAME URL`.")
+        rename = f" If it has another name here, name it with --remote (this clone has {listed(remotes)})."
+        raise UsageError(
+            f"There is no remote called {remote!r}. Add it with `git remote add NAME URL`."
+            + (rename if remotes else "")
+        )
     return remote, settings.queue or clone.task_queue()
 
 
@@ -212,13 +216,12 @@ def _for_each(
     if as_json:
         say_json(batches)
     else:
-        say(
-            "\n\n".join(map(_shown, batches)) or "This clone has submitted no batch. See `foundry fleet run`."
-        )
+        shown = "\n\n".join(_shown(foundry, batch) for batch in batches)
+        say(shown or "This clone has submitted no batch. See `foundry fleet run`.")
     return batches
 
 
-def _shown(batch: "Batch") -> str:
+def _shown(foundry: "Foundry", batch: "Batch") -> str:
     from collections import Counter
 
     from foundry.views import text
@@ -238,7 +241,8 @@ def _shown(batch: "Batch") -> str:
     tally = Counter(task.status for task in batch.tasks)
     lines.append(", ".join(f"{number:,} {status}" for status, number in tally.items()) + ".")
     steps = [("fleet collect", "import the runs that have ended")] * (not batch.is_over)
-    steps += [("merge --all", "check the accepted runs here, and land them")] * ("accepted" in tally)
+    can_land = "accepted" in tally and not {t.run for t in batch.tasks}.isdisjoint(foundry.mergeable())
+    steps += [("merge --all", "check the accepted runs here, and land them")] * can_land
     steps += [("list", "see what each run needs")] * any(
         t.run and t.status != "accepted" for t in batch.tasks
     )
