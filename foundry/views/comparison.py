@@ -49,7 +49,7 @@ def _facts(run: RunSummary, now_ms: int) -> dict[str, str]:
         "BASE TESTS": f"{proof.base_passed:,}" if proof else "",
         "DIFF": text.diffstat(run.diffstat),
         "TIME": text.duration(run.worked_ms(now_ms)) if begun else "",
-        "COST": text.cost(run.usage, run.partial_usd) if begun else "",
+        "COST": text.cost(run.usage, run.partial_usd) if words.may_have_spent(run) else "",
         "MODEL": text.headline(run.model or "", 60),
         "HARNESS": run.harness or "",
     }

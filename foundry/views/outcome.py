@@ -162,7 +162,9 @@ def _facts(run: RunSummary) -> list[str]:
         "Rivals": ", ".join(run.rivals),
     }
     if run.status != "queued" or run.worktree_created:
-        facts |= {"Time": text.duration(run.duration_ms), "Spend": text.spend(run.usage, run.partial_usd)}
+        facts["Time"] = text.duration(run.duration_ms)
+    if words.may_have_spent(run):
+        facts["Spend"] = text.spend(run.usage, run.partial_usd)
     if run.merge_detail:
         facts["Merge"] = run.merge_detail if run.merged else f"Not merged: {merge_refusal(run)}"
     if run.pull_request:

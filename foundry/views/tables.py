@@ -6,7 +6,7 @@ from typing import Any
 
 from foundry.projections.documents import RunSummary
 from foundry.text import counted
-from foundry.views import text
+from foundry.views import text, words
 
 _GAP = "  "
 _NARROWEST = 12
@@ -117,7 +117,7 @@ def _row(run: RunSummary, now_ms: int, limit: int | None) -> dict[str, str]:
         "PIPELINE": text.one_line(run.pipeline),
         "STARTED": text.age(now_ms - run.started_at) if begun else "",
         "TIME": text.duration(run.worked_ms(now_ms)) if begun else "",
-        "COST": text.cost(run.usage, run.partial_usd) if begun else "",
+        "COST": text.cost(run.usage, run.partial_usd) if words.may_have_spent(run) else "",
         "NEXT": "(merged)" if run.merged else "(discarded)" if run.discarded else step,
         "REQUEST": text.gist(run.request),
     }

@@ -91,6 +91,11 @@ def pull_request(pull: PullRequest) -> str:
     return f"{pull.url} ({state})"
 
 
+def may_have_spent(summary: RunSummary) -> bool:
+    """Until an agent has started, no spend is missing."""
+    return bool(summary.usage) or any(each.agent and each.attempts for each in summary.phases)
+
+
 def rank(summary: RunSummary) -> str:
     return f"{summary.rank} of {len(summary.rivals) + 1}" if summary.rank else ""
 

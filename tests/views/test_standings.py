@@ -19,7 +19,7 @@ from foundry.views.live_runs import news
 from foundry.views.retelling import Retelling, closing
 from foundry.views.tables import proof_in_brief, run_table
 from foundry.views.timeline import Timeline
-from tests.support.records import COMMITTED, EDITED, HOUR, RUN, START
+from tests.support.records import COMMITTED, EDITED, HOUR, RUN, START, RunBuilder
 from tests.support.reports import MARKUP, page_of
 from tests.support.standings import (
     PROVEN,
@@ -232,3 +232,13 @@ def test_a_comparison_of_rivals_offers_the_best_that_can_still_land():
     assert re.findall(r"foundry merge (\w+)", shown) == [RUN]
     runs[0] = replace(runs[0], discarded=True, worktree_removed=True)
     assert re.findall(r"foundry merge (\w+)", comparison(runs, NOW)) == [RIVALS[1]]
+
+
+def test_a_run_that_ended_before_any_agent_started_has_nothing_unreported():
+    def views(built):
+        summary = summarised(built)
+        return outcome.show(summary), run_table([summary], START), comparison([summary], START)
+
+    assert not any("unreported" in each for each in views(RunBuilder().end("failed", "x")))
+    asked = RunBuilder().start("build").request().prompt().end("killed", "x")
+    assert all("unreported" in each for each in views(asked))
