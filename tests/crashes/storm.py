@@ -100,7 +100,8 @@ class Storm:
     def attend(self, command, strikes):
         """Returns once nothing is running, with whether a kill was sent."""
         # Counting events first spreads the moments over the whole run, however busy the machine is.
-        due = len(self.events()) + self.chance.randrange(MOST_EVENTS)
+        before = len(self.events())
+        due = before + self.chance.randrange(MOST_EVENTS)
         wait_until(lambda: not self.at_work(command) or (strikes and len(self.events()) >= due), 300, 0.02)
         time.sleep(self.chance.uniform(0, MOST_DELAY_S))
         victim = self.at_work(command) if strikes else None
@@ -115,6 +116,7 @@ class Storm:
             # A `queue` that is killed may just have started the run's own process, which goes on.
             wait_until(lambda: not self.aftermath.processes(), 300, 0.1)
         self.aftermath.check_no_survivor()
+        assert victim or len(self.events()) > before, f"{command.args[-2:]} did nothing"
         return victim is not None
 
     def events(self, kind=object):
