@@ -14,9 +14,9 @@ import pytest
 from foundry import Foundry, UsageError
 from foundry.events.export import parse_export, write_export
 from foundry.events.phase import CommandFinished, GatesRun
-from foundry.events.places import PlacesLog
 from foundry.events.run import ProcessStarted, RunImported
 from foundry.events.session import SessionOpened
+from foundry.events.whole_log import WholeLog
 from foundry.testing import Turn, envelope, write
 from tests.support.driving import Project
 from tests.support.repos import GitRepo
@@ -289,7 +289,7 @@ def test_clean_goes_by_the_place_that_an_imported_run_has_here(there, here):
     there.script(adds("cart"))
     theirs = add(there, "cart")
     ours = here.json("import", exported(there))
-    with PlacesLog(here.history.repository.store.database) as log:
+    with WholeLog(here.history.repository.store.database) as log:
         assert log.places()[ours["id"]].worktree == ours["worktree"]
 
     here.repo.git("merge", "--ff-only", ours["branch"])

@@ -1,6 +1,5 @@
 """The effects that judge the work in its own worktree: setup, `run` commands and gates."""
 
-import dataclasses
 import os
 from collections.abc import Iterable
 from functools import partial
@@ -21,7 +20,7 @@ from foundry.host.environment import Invocation
 from foundry.rules.steps import RunCommand, RunGates, SettleCommand
 from foundry.system.threads import in_thread
 from foundry.workspace.files import folders_above
-from foundry.workspace.gates import GateContext, run_gate
+from foundry.workspace.gates import BUILTIN_GATES, GateContext, run_gate
 
 _ROLES: dict[str, ProcessRole] = {"setup": "setup", "phase": "run", "recheck": "command"}
 
@@ -40,7 +39,7 @@ async def run_command(context: RunContext, effect: RunCommand) -> list[AnyEvent]
         and ran.exit_code
         and (lack := await lack_of(context, context.worktree.path, ran.excerpt))
     ):
-        ran = dataclasses.replace(ran, excerpt=f"{ran.excerpt.rstrip()}\n{lack}\n")
+        ran = replace(ran, excerpt=f"{ran.excerpt.rstrip()}\n{lack}\n")
     if role == "run":
         checkpoint = await in_thread(context.worktree.snapshot)
     else:
@@ -67,7 +66,8 @@ async def run_gates(context: RunContext, effect: RunGates) -> list[AnyEvent]:
             result = await _command_passes(context, effect, gate)
         checks = tuple(Check(mask(check.item), check.ok, mask(check.note)) for check in result.checks)
         results.append(replace(result, checks=checks))
-    if context.spec.plan.phase(effect.phase).group:
+    only_read = all(gate.gate in BUILTIN_GATES for gate in effect.gates)
+    if only_read or context.spec.plan.phase(effect.phase).group:
         return [GatesRun(effect.phase, tuple(results), effect.now)]
     warnings, checkpoint = await settle_check(context, f"A gate of {effect.phase}")
     return [*warnings, GatesRun(effect.phase, tuple(results), checkpoint)]
@@ -79,8 +79,7 @@ def _gate_context(context: RunContext, effect: RunGates) -> GateContext:
     since = {start: worktree.changes(start, effect.now.tree) for start in starts}
     # A phase's result holds only its last envelope, and a fork's log none of the inherited ones.
     inherited = [each.result for each in context.spec.fork.inherited] if context.spec.fork else []
-    events = (record.event for record in context.log.stored(context.spec.id))
-    parsed = [event.envelope for event in events if isinstance(event, EnvelopeParsed)]
+    parsed = [event.envelope for event in context.log.events_of(context.spec.id, EnvelopeParsed)]
     paths = [change.path for changes in since.values() for change in changes]
     # Asking takes the git folder from the other members of a group, and no member has written a file.
     paths += [] if context.spec.plan.phase(effect.phase).group else worktree.left_out()
