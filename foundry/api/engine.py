@@ -108,9 +108,9 @@ class Foundry(History):
         `best_of` and `tries` (each "HARNESS[:MODEL]") make rival attempts, each with its own budget.
         With `pr`, finished work goes to a pull request.
         """
-        flags = Flags(self._env, interactive, budget_tokens, budget_usd, harness, model, attach)
-        attempts = attempts_of(best_of, tries, flags)
         task = _as_task(request)
+        flags = Flags(self._env, interactive, budget_tokens, budget_usd, harness, model, attach, task.files)
+        attempts = attempts_of(best_of, tries, flags)
         spec = with_task(
             plan_run(self.repository, self.gate_names, task.request, pipeline, base, flags, attempts), task
         )
@@ -235,7 +235,8 @@ class Foundry(History):
         if isinstance(requests, str | Task) or not requests:
             raise UsageError("Give a list with at least one request to queue.")
         tasks, store = list(map(_as_task, requests)), self.repository.store
-        first = self.prepare(tasks[0].request, **choices).spec
+        files = tuple(file for task in tasks for file in task.files)
+        first = self.prepare(Task(tasks[0].request, files=files), **choices).spec
         template = self.repository.catalog().branch
         specs = [first, *(twin_of(first, task.request, store, template) for task in tasks[1:])]
         specs = list(map(with_task, specs, tasks))

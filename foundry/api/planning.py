@@ -73,6 +73,7 @@ class Flags(NamedTuple):
     harness: str | None = None
     model: str | None = None
     attach: Paths = ()
+    task_files: tuple[str, ...] = ()
 
     @property
     def interactive(self) -> bool:
@@ -137,7 +138,7 @@ def plan_run(
     # These only wait for git, so they overlap with each other and with reading the pipeline.
     with ThreadPoolExecutor() as threads:
         placing = threads.submit(repository.place, run_id, base or catalog.base, catalog.worktrees, branch)
-        looking = threads.submit(repository.start_warnings)
+        looking = threads.submit(repository.start_warnings, (*flags.task_files, *flags.attach))
         try:
             plan = resolve(catalog, pipeline, gates=gates, harness=own.harness, model=own.model)
         finally:

@@ -13,12 +13,16 @@ _TOO_LARGE = "The {} is larger than 4 MB. Commit the material to the repository 
 
 
 class Task(NamedTuple):
-    """A request and its issue, which with `once` gets no second run. `notes` are for a person."""
+    """A request and its issue, which with `once` gets no second run. `notes` are for a person.
+
+    `files` are those that the request was read from.
+    """
 
     request: str
     issue: IssueLink | None = None
     notes: tuple[str, ...] = ()
     once: bool = False
+    files: tuple[str, ...] = ()
 
 
 def read_request(text: str | None, file: str | None) -> str:

@@ -3,6 +3,7 @@
 import os
 import re
 import tempfile
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -109,8 +110,10 @@ class Repository(Struct, frozen=True):
 
         return uncommitted(self._git)
 
-    def start_warnings(self) -> tuple[str, ...]:
-        names = listed_paths(self.uncommitted(), 5)
+    def start_warnings(self, given: Sequence[str | os.PathLike[str]] = ()) -> tuple[str, ...]:
+        """The run has the files that it is `given`, such as its request, whether committed or not."""
+        known = {Path(os.path.normpath(Path(path).absolute())) for path in given}
+        names = listed_paths([path for path in self.uncommitted() if self.checkout / path not in known], 5)
         return (f"Uncommitted changes in your checkout are not part of this run: {names}",) if names else ()
 
     def has(self, *objects: str) -> bool:

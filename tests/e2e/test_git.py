@@ -102,6 +102,17 @@ def test_a_run_starts_from_its_base_without_the_edits_in_the_checkout(project):
     assert (repo.git("branch", "--show-current"), repo.read("README.md")) == ("main", "unsaved\n")
 
 
+@pytest.mark.parametrize("command", ["run -f tasks/a.md --attach tasks/b.md", "queue tasks/a.md tasks/b.md"])
+def test_the_files_that_a_run_is_given_are_not_called_left_out(project, command):
+    project.pipeline('name = "nothing"\nrun = "true"')
+    project.repo.write({"tasks/a.md": "One\n", "tasks/b.md": "Two\n", "notes.md": "Mine\n"})
+
+    project.foundry(*command.split(), "-p", "test", exits=0)
+
+    [warning] = project.history.summary().warnings
+    assert warning.endswith("are not part of this run: notes.md")
+
+
 def test_hooks_from_the_configuration_run_for_the_commit_only(project, repo):
     if tuple(map(int, repo.git("version").split()[2].split(".")[:2])) < (2, 54):
         pytest.skip("needs git 2.54")

@@ -66,7 +66,11 @@ def queue(
     # After --issue, a number is one more issue. A file of that name is written ./12.
     numbers = [each for each in files if issues and re.fullmatch(r"[1-9][0-9]{0,8}", each)]
     requests: list[str | Task] = [
-        *(read_request(None, file) for file in files + more_files if file not in numbers),
+        *(
+            Task(read_request(None, file), files=(file,))
+            for file in files + more_files
+            if file not in numbers
+        ),
         *(read_request(text, None) for text in texts),
     ]
     if issues or label is not None:

@@ -70,7 +70,8 @@ def run(
     foundry = options.engine()
     own = "" if issue and request is None and file is None else read_request(request, file)
     [task] = foundry.issues(issue, label=label) if issue else [Task("")]
-    job = foundry.prepare(task._replace(request=f"{task.request}\n\n{own}".strip()), **choices)
+    task = task._replace(request=f"{task.request}\n\n{own}".strip(), files=(file,) if file else ())
+    job = foundry.prepare(task, **choices)
     if dry_run:
         from foundry.views.preview import preview, show_preview
 
