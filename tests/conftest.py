@@ -1,6 +1,7 @@
 """Every test gets its own HOME, git identity and Python, so none sees or touches the developer's."""
 
 import compileall
+import gc
 import os
 import signal
 import venv
@@ -38,6 +39,17 @@ def pytest_configure(config):
     # A run's processes write no bytecode, and nor may this one. Each would compile all that it imports.
     if not hasattr(config, "workerinput"):
         compileall.compile_dir(foundry.__path__[0], quiet=2)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Every worker collects, and would spend a third of that looking for garbage among what stays."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.hookimpl(tryfirst=True)

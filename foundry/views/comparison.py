@@ -49,7 +49,7 @@ def _facts(run: RunSummary, now_ms: int) -> dict[str, str]:
         "BASE TESTS": f"{proof.base_passed:,}" if proof else "",
         "DIFF": text.diffstat(run.diffstat),
         "TIME": text.duration(run.worked_ms(now_ms)) if begun else "",
-        "COST": text.cost(run.usage, run.partial_usd) if begun else "",
+        "COST": text.cost(run.usage, run.partial_usd) if words.may_have_spent(run) else "",
         "MODEL": text.headline(run.model or "", 60),
         "HARNESS": run.harness or "",
     }
@@ -94,8 +94,8 @@ def _in_rows(facts: Facts) -> Iterator[str]:
 def _requests(runs: Sequence[RunSummary]) -> list[str]:
     room = text.terminal_width() or 200
     if len({run.request for run in runs}) == 1:
-        return [text.bold(text.headline(runs[0].request, room))]
-    return [text.headline(f"{run.id}: {run.request[: room * 8]}", room) for run in runs]
+        return [text.bold(text.gist(runs[0].request, room))]
+    return [text.gist(f"{run.id}: {run.request[: room * 8]}", room) for run in runs]
 
 
 def _remarks(runs: Sequence[RunSummary]) -> list[str]:

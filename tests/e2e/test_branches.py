@@ -101,6 +101,7 @@ def test_clean_takes_no_branch_of_a_run_for_one_of_the_user_s(building):
     assert branches(building) == {"main"} and not Path(run["worktree"]).exists()
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("settings", ["", 'branch = "feat/{{ slug }}"'])
 def test_a_run_from_another_s_branch_lands_on_their_common_base(building, settings):
     building.configure(settings)
@@ -129,6 +130,7 @@ def test_a_run_from_another_s_branch_never_lands_work_that_was_not_accepted(buil
     assert building.repo.git("rev-parse", "main", first["branch"]) == before
 
 
+@pytest.mark.slow
 def test_a_queued_run_starts_though_the_branch_that_it_names_has_been_merged(project):
     make_library(project)
     hold = Hold(project)

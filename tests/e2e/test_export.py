@@ -104,6 +104,7 @@ def test_a_merge_runs_the_checks_of_this_repository_and_none_of_the_export(there
     assert here.repo.read("cart.py") == source("cart") and not mark.exists()
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("command", [("resume", "last"), ("fork", "last", "--from", "last")])
 def test_a_stopped_run_goes_on_with_the_commands_of_this_repository(there, here, command):
     def configure(project, mark, last):
@@ -165,6 +166,7 @@ def test_the_notifiers_command_stays_behind_and_the_run_can_still_go_back(there,
     assert there.json("import", exported(here))["follow_ups"] == ["Also tax"]
 
 
+@pytest.mark.slow
 def test_a_later_export_brings_an_untouched_import_up_to_date_and_no_other(there, here):
     there.script(adds("cart"))
     theirs = GitRepo(Path(add(there, "cart")["worktree"]))
@@ -210,6 +212,7 @@ def test_the_output_of_a_rejection_comes_along(there, here):
     assert not os.path.lexists(run["worktree"])
 
 
+@pytest.mark.slow
 def test_runs_without_a_worktree_are_imported_without_one(there, here):
     there.script(adds("cart"))
     merged = add(there, "cart")["id"]

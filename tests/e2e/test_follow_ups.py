@@ -73,6 +73,7 @@ def test_each_follow_up_has_its_own_first_report(library):
     assert not run["proof"]["keeps_behaviour"] and len(told(library)) == 3
 
 
+@pytest.mark.slow
 def test_a_follow_up_does_not_clear_the_doubt_of_a_test_that_is_still_changed(library):
     bent = (write("old.py", source("old", 2)), write("test_old.py", unit_test("old", value=2)))
     excuse = [{"test": "test_old.py", "reason": "It is two now"}]
@@ -153,6 +154,7 @@ def test_another_model_keeps_the_session_and_another_harness_starts_a_new_one(li
     assert third.session != first.session and "Add cart" in third.text and "Look again" in third.text
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
@@ -205,6 +207,7 @@ def test_a_builder_that_names_files_which_it_did_not_change_is_corrected(library
     assert "no file was changed" in told(library)[1]
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("pipeline", ["build-test", "prompt"])
 def test_a_hook_s_refusal_goes_back_to_the_builder_whose_repair_keeps_the_message(library, pipeline):
     library.repo.write({".git/hooks/pre-commit": "#!/bin/sh\n! git grep --cached TODO\n"})

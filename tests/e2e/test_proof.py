@@ -146,6 +146,7 @@ def test_a_declared_change_is_unproven_and_lands_only_when_a_person_asks(shop):
     assert shop.repo.read("cart.py") == BROKEN
 
 
+@pytest.mark.slow
 def test_no_fork_or_later_agent_clears_a_doubt(shop):
     shop.pipeline(BUILD, TEST, 'name = "last"\nagent = "documenter"')
     excuse = {"test": TEST_TOTAL, "reason": "Free"}
@@ -200,6 +201,7 @@ def test_asking_for_a_test_uses_up_no_repair(shop):
     assert shop.run()["proof"]["newly_passing"] == [TEST_DISCOUNT]
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize(
     "repair", ["", a_test("cart.discount(100)", "test_discount")], ids=["deleted", "gutted"]
 )
@@ -227,6 +229,7 @@ def test_tests_that_go_green_on_unchanged_files_stay_a_doubt_whatever_follows(sh
     assert [event.phase for event in shop.events(proof.TestsJudged)] == ["test", "test", None]
 
 
+@pytest.mark.slow
 def test_a_test_that_is_red_on_the_base_is_not_the_works_fault_at_the_merge_either(shop):
     red = TESTS + a_test("self.fail()", "test_red")
     shop.repo.commit({"test_cart.py": red})
@@ -254,6 +257,7 @@ def test_a_merge_is_refused_for_a_test_that_only_the_combined_result_fails(shop)
     assert len(shop.repo.git("worktree", "list").splitlines()) == 2
 
 
+@pytest.mark.slow
 def test_work_that_breaks_what_the_base_shares_is_a_doubt_for_that_run_alone(shop):
     database = shop.outside / "database"
     database.touch()
@@ -267,6 +271,7 @@ def test_work_that_breaks_what_the_base_shares_is_a_doubt_for_that_run_alone(sho
     assert shop.run()["proof"]["already_failing"] == ["test_cart.py::Cart::test_extra"]
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize(
     "lean", ["mkdir local; echo 10 > local/rate", "echo RATE=10 >> .env"], ids=["ignored file", "copied file"]
 )
@@ -377,6 +382,7 @@ def test_by_exit_code_a_red_base_fails_the_run_and_it_resumes_once_that_is_put_r
     shop.json("resume", "last")
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize(
     ("settings", "test", "words"),
     [
@@ -484,6 +490,7 @@ def test_a_secret_in_a_tests_name_or_message_is_masked(shop):
     assert "test_[masked]" in repr(judged) and "hunter2" not in repr(judged)
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize(
     ("honest", "forged", "event"),
     [
@@ -544,6 +551,7 @@ def test_a_project_beside_the_roots_is_tested_when_the_work_touches_it(project):
     assert f"tools/{TEST_TOTAL} fails" in project.run(status="rejected")["outcome_detail"]
 
 
+@pytest.mark.slow
 def test_a_run_that_began_without_the_proof_is_not_accepted_without_it(shop):
 
     shop.pipeline(BUILD, TEST, 'name = "last"\nrun = "$STEP"')

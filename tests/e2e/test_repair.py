@@ -67,6 +67,7 @@ def test_a_repaired_conflict_is_proven_against_the_new_base(library):
     assert "<<<<<<<" not in library.repo.git("log", "-p", "-m")
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("left", [(), (write("NEWS", "cart\n=======\ntax\n"),)], ids=["all", "one"])
 def test_conflict_markers_never_land(library, left):
     _, base = conflicting(library, Turn(*left, envelope(), repeat=True))
@@ -78,6 +79,7 @@ def test_conflict_markers_never_land(library, left):
     assert "=======" not in library.repo.git("log", "-p", "-m", run["branch"])
 
 
+@pytest.mark.slow
 def test_a_repair_that_was_rejected_can_be_finished_by_hand(library):
     run, _ = conflicting(library, Turn(envelope(), repeat=True))
     assert f"foundry resume {run['id']}" in library.foundry("merge", "last", "--repair", exits=1).stderr
@@ -89,6 +91,7 @@ def test_a_repair_that_was_rejected_can_be_finished_by_hand(library):
     assert library.repo.read("NEWS") == "both\n" and (library.repo.path / "tax.py").exists()
 
 
+@pytest.mark.slow
 def test_a_repair_cannot_drop_the_new_tests_of_the_base(library):
     drops = Turn(write("NEWS", "cart\n"), sneak("rm -f tax.py test_tax.py"), envelope(), repeat=True)
     conflicting(library, drops)
@@ -98,6 +101,7 @@ def test_a_repair_cannot_drop_the_new_tests_of_the_base(library):
     assert run["status"] == "rejected" and "test_tax.py" in run["evidence"]
 
 
+@pytest.mark.slow
 def test_a_builder_that_resets_the_worktree_does_not_undo_the_base(library):
     conflicting(library, Turn(sneak("git reset -q --hard"), envelope()))
 
@@ -136,6 +140,7 @@ def test_a_red_combined_result_goes_to_the_builder(library):
     assert library.repo.read("cart.py") == uses_old("renamed")
 
 
+@pytest.mark.slow
 def test_a_repair_takes_in_a_deleted_file_and_a_moved_submodule(library, tmp_path):
     inner = GitRepo.create(tmp_path / "inner", {"v": "1"})
     library.repo.git(
@@ -154,6 +159,7 @@ def test_a_repair_takes_in_a_deleted_file_and_a_moved_submodule(library, tmp_pat
     assert library.repo.git("rev-parse", "main:inner") == moved
 
 
+@pytest.mark.slow
 def test_a_repair_that_crashes_is_resumed(library):
     conflicting(library, Turn(hang(), write("NEWS", "both\n"), envelope()))
     owner = library.start("merge", "last", "--repair")
@@ -167,6 +173,7 @@ def test_a_repair_that_crashes_is_resumed(library):
     assert library.repo.read("NEWS") == "both\n" and len(library.events(BaseTakenIn)) == 1
 
 
+@pytest.mark.slow
 def test_a_person_s_own_merge_moves_the_base_and_may_leave_no_markers(library):
     run, base = conflicting(library)
     worktree = GitRepo(Path(run["worktree"]))
@@ -184,6 +191,7 @@ def test_a_person_s_own_merge_moves_the_base_and_may_leave_no_markers(library):
     assert library.events(proof.TestsJudged)[-1].proof.base_passed == 2
 
 
+@pytest.mark.slow
 def test_a_fork_from_before_a_repair_starts_on_the_base_of_that_time(library):
     run, _ = conflicting(library, RESOLVES)
     library.json("merge", "last", "--repair")

@@ -232,6 +232,7 @@ def test_a_push_that_nobody_approved_reaches_no_remote(project, remote, who):
     assert "Foundry stopped this push" in (project.outside / "said").read_text()
 
 
+@pytest.mark.sampled(1)
 def test_an_approved_push_goes_through_and_approves_no_other(project, remote):
     project.pipeline(BUILD)
     push = "git commit -q --allow-empty -m Mine && git push origin HEAD:refs/heads/a HEAD:refs/heads/b"
@@ -360,6 +361,7 @@ class T(unittest.TestCase):
 """
 
 
+@pytest.mark.sampled(1)
 @pytest.mark.parametrize("whose", ["base", "work"])
 def test_a_test_that_needs_a_write_is_neither_excused_nor_flaky(project, home, whose):
     (home / "data").mkdir()
