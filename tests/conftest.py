@@ -3,6 +3,7 @@
 import compileall
 import gc
 import os
+import shlex
 import signal
 import venv
 from itertools import groupby
@@ -67,8 +68,11 @@ def pytest_collection_modifyitems(items):
 def empty_python(tmp_path_factory):
     """A run links every package of the Python on PATH into each of its trees, which takes time."""
     folder = tmp_path_factory.mktemp("python").resolve()
-    venv.create(folder, symlinks=True)
-    return folder / "bin"
+    venv.create(folder / "empty", symlinks=True)
+    # As a version manager's. A virtualenv on PATH would count as chosen, even for a project without Python.
+    shim = f'#!/bin/sh\nexec {shlex.quote(str(folder / "empty/bin/python"))} "$@"\n'
+    GitRepo(folder).write({"shims/python": shim, "shims/python3": shim})
+    return folder / "shims"
 
 
 @pytest.fixture(autouse=True)
