@@ -28,6 +28,8 @@ def download(project: Project, version: str) -> None:
             fetch("npm", "pack", "--pack-destination", scratch, f"{project.name}@{version}")
         (archive,) = scratch.iterdir()
         with tarfile.open(archive) as tar:
-            tar.extractall(scratch / "unpacked", filter="data")
+            # Debian 12's Python has no filters.
+            tar.extraction_filter = getattr(tarfile, "data_filter", None)
+            tar.extractall(scratch / "unpacked")
         (top,) = (scratch / "unpacked").iterdir()
         shutil.copytree(top, scratch / "stripped", ignore=GENERATED).rename(release)

@@ -47,9 +47,9 @@ class TurnRequested(RoundEvent, frozen=True, tag="turn_requested"):
 class WritesChecked(RoundEvent, frozen=True, tag="writes_checked"):
     """A turn's changes were judged: `changed` stay, `undone` were put back and are kept at `saved_as`.
 
-    `outside` names files of the user's checkout that changed meanwhile, which are left alone. `leaks` are
-    the secrets in files that the agent may write, or None if they were not looked for. `markers` are the
-    files that still hold conflict markers, once the base has been taken in.
+    `outside` names files of the user's checkout that changed meanwhile, if the agent could write there.
+    They are left alone. `leaks` are the secrets in files that the agent may write, or None if they were not
+    looked for. `markers` are the files that still hold conflict markers, once the base has been taken in.
     """
 
     phase: str

@@ -132,7 +132,7 @@ def test_a_copied_secret_is_restored_and_enters_neither_git_nor_the_log(project)
     assert (project.repo.path / ".git/foundry").stat().st_mode & 0o077 == 0
 
 
-def test_what_the_user_saves_during_a_turn_is_named_and_left_alone(project):
+def test_what_the_user_saves_during_a_turn_is_left_alone(project):
     project.repo.write({"README.md": "unsaved\n"})
     project.script(Turn(wait_for(project.outside / "go"), write("a.txt", "a\n"), envelope()))
     process = project.start("run", "Do the job", "-p", "prompt")
@@ -144,8 +144,7 @@ def test_what_the_user_saves_during_a_turn_is_named_and_left_alone(project):
 
     run = project.json("show")
     assert run["status"] == "accepted"
-    at_start, meanwhile = run["warnings"]
-    assert "uncommitted" in at_start.lower() and "notes.txt" in meanwhile
+    assert "uncommitted" in run["warnings"][0].lower()
     assert project.repo.git("status", "--porcelain") == " M README.md\n?? notes.txt"
     assert project.repo.git("diff", "--name-only", "main", run["branch"]) == "a.txt"
 
