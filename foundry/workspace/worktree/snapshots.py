@@ -41,10 +41,10 @@ def catch_up(layout: Layout, status: Status, *, new_is_debris: bool = False) -> 
     return stage(layout, status, added)
 
 
-def scan(layout: Layout) -> Status:
+def scan(layout: Layout, *, refresh_index: bool = True) -> Status:
     layout.index.with_suffix(".lock").unlink(missing_ok=True)
     index_only.follow(layout)
-    status = read_status(layout.snapshot_git)
+    status = read_status(layout.snapshot_git, refresh_index=refresh_index)
     if layout.ignores_case and (entries := letter_case.renames(layout, status)):
         _set_entries(layout, entries)
         return read_status(layout.snapshot_git)

@@ -131,7 +131,8 @@ class TurnEnd:
         layout, turn, head = self._layout, self._turn, self._before.head
         turn.open = True
         branch.relink(layout)
-        status = snapshots.scan(layout)
+        # Staging writes the index anyway, which takes a third as long as the scan.
+        status = snapshots.scan(layout, refresh_index=False)
         if not branch.is_undisturbed(layout, status, head):
             branch.reattach(layout, head)
         self._refill_submodules()
