@@ -97,9 +97,9 @@ class Sync(Publisher):
             )
         # Those of a commit that has been replaced may have been repaired with it.
         if pull.head == self.run.work.checkpoint.head:
-            self._mend_checks(pull.head, checks)
+            self._repair_checks(pull.head, checks)
 
-    def _mend_checks(self, commit: str, checks: Sequence[Check]) -> None:
+    def _repair_checks(self, commit: str, checks: Sequence[Check]) -> None:
         keys = {publication.check_key(commit, each): each for each in checks if each.state == "failure"}
         if new := [key for key in keys if key not in self.state.answered]:
             red, most = [keys[key] for key in new], publication.MOST_LOGS
