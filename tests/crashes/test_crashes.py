@@ -83,6 +83,7 @@ def test_a_run_that_is_sigkilled_at_any_moment_resumes_to_the_same_result(scenar
     scenario.recover()
 
 
+@pytest.mark.slow
 def test_the_repair_scenario_without_a_crash(project):
     scenario = RepairScenario(project)
 
@@ -92,7 +93,7 @@ def test_the_repair_scenario_without_a_crash(project):
     assert len(project.events(RunPaused)) == 1 and len(project.events()) in scenario.EVENTS
 
 
-@pytest.mark.sampled(1)
+@pytest.mark.slow
 @pytest.mark.parametrize("seq", range(THINNER, RepairScenario.EVENTS.start, THINNER * EVERY))
 def test_a_pause_a_follow_up_and_a_repair_that_are_cut_anywhere_land_the_same(project, seq):
     scenario = RepairScenario(project)

@@ -32,7 +32,7 @@ def test_runs_that_start_at_once_all_finish_with_their_own_work(project, repo, c
         assert repo.git("diff", "--name-only", "main", run["branch"]) == f"{run['branch'].split('/')[1]}.txt"
 
 
-@pytest.mark.sampled(1)
+@pytest.mark.slow
 @pytest.mark.parametrize("checked_out", ["main", "topic"])
 def test_automatic_merges_all_land_in_turn(project, repo, checked_out):
     repo.git("switch", "-C", checked_out)

@@ -135,6 +135,7 @@ def test_a_stopped_run_goes_on_with_the_commands_of_this_repository(there, here,
     here.foundry("merge", run["id"], exits=0)
 
 
+@pytest.mark.slow
 def test_a_follow_up_has_a_new_session_and_the_run_can_go_back(there, here):
     there.script(adds("cart"), Turn(*feature("tax"), envelope(commit_message="Add tax"), when="Also tax"))
     add(there, "cart")
@@ -328,6 +329,7 @@ def test_a_check_that_passed_there_just_before_a_crash_is_run_again_here(there, 
     assert here.json("resume", "last", exits=1)["status"] == "rejected"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_an_import_that_is_stopped_midway_can_be_repeated(there, here, number):
     def stopped_midway(file):

@@ -41,7 +41,7 @@ def stop(project, owner, hang, how):
     assert not hang.is_running()
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["SIGINT", "kill", "SIGKILL"])
 @pytest.mark.parametrize("setting", ["gpg.program", "filter.f.smudge"])
 def test_a_merge_stops_and_changes_nothing(project, repo, setting, how):
@@ -82,6 +82,7 @@ def test_a_run_stops_and_resumes(project, repo, direction, how):
     project.foundry("resume", "last", exits=0)
 
 
+@pytest.mark.slow
 def test_a_filter_that_first_hangs_in_the_wind_down_is_ended(project, repo):
     hang, hold = Hang(project), Hold(project)
     repo.write({".git/info/attributes": "new filter=f\n"})

@@ -205,6 +205,7 @@ def test_an_unfinished_operation_of_the_user_refuses(project, repo):
     lands(project)
 
 
+@pytest.mark.slow
 def test_a_held_lock_refuses_and_is_left_alone(project, repo):
     accept(project)
     for name in ("index.lock", "refs/heads/main.lock"):

@@ -87,6 +87,7 @@ def test_a_question_asked_while_the_notifier_is_busy_is_told_too(project):
     assert [message["run"]["pending"][0]["text"] for message in heard()] == ["Ship it?", "Sure?"]
 
 
+@pytest.mark.slow
 def test_a_hanging_notifier_is_reported_and_holds_up_no_kill(project):
     hook(project, then="sleep 600")
     project.pipeline(ASK)

@@ -67,6 +67,7 @@ def test_a_refused_model_is_tried_once(project):
     assert "Invalid model: custom:Mine" in run["outcome_detail"] and len(agents(project)) == 1
 
 
+@pytest.mark.slow
 def test_a_turn_that_never_ends_is_timed_out(project):
     use(project, "droid-oneshot", settings='idle_timeout = "1s"')
     project.script(Turn(hang()))

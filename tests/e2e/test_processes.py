@@ -249,6 +249,7 @@ def test_a_log_that_cannot_be_read_is_named_and_left_as_it_is(project, cause):
     store.database.unlink()  # The fixture reads the log as it cleans up.
 
 
+@pytest.mark.slow
 def test_a_locked_log_is_named_and_cannot_keep_a_run_from_being_killed(project):
     impatient = "import foundry.events.log as log, foundry.cli as cli; log.BUSY_TIMEOUT_S = 1; cli.main()"
     project.command = (sys.executable, "-P", "-c", impatient)

@@ -441,6 +441,7 @@ while not os.path.exists({str(clash)!r}):
     assert len(told(shop)) == 2
 
 
+@pytest.mark.slow
 def test_serial_suites_wait_for_each_other_and_say_so(shop):
     busy, release = shop.outside / "busy", shop.outside / "release"
     hold = (

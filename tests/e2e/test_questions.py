@@ -109,6 +109,7 @@ def test_answers_from_elsewhere_send_feedback_and_reach_later_phases(project):
     assert "Rename the flag" in repair and "Mention the docs" in later
 
 
+@pytest.mark.slow
 def test_an_agent_gets_a_choice_or_a_no_however_long_the_person_takes(project):
     project.configure('idle_timeout = "3s"')
     project.script(Turn(ask("Colour?", ["red", "blue"]), ask("Drop the table?"), envelope()))

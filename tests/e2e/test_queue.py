@@ -176,6 +176,7 @@ def test_a_run_that_waits_for_a_person_frees_its_slot(project):
     settle(project, runs, "waiting", "waiting")
 
 
+@pytest.mark.slow
 def test_a_pause_holds_its_harness_back_and_takes_a_slot_again_when_it_is_over(quick):
     gate = quick.outside / "gate"
     quick.configure(
@@ -308,6 +309,7 @@ def test_tasks_that_are_queued_and_cannot_start_are_not_called_bad_usage(quick):
     settle(quick, [run], "accepted")
 
 
+@pytest.mark.slow
 def test_a_piped_watch_tells_a_hold_once_and_ends_when_nothing_can_start_the_rest(quick):
     gate, page = quick.outside / "gate", quick.outside / "page.html"
     quick.script(adds("a", wait_for(gate)), adds("b"))

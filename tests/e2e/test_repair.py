@@ -124,6 +124,7 @@ def test_a_repair_that_raises_a_doubt_does_not_land(library):
     assert (run["status"], run["merged"]) == ("unproven", False)
 
 
+@pytest.mark.slow
 def test_a_red_combined_result_goes_to_the_builder(library):
     uses_old = "import old\n\n\ndef cart():\n    return old.{}()\n".format
     library.script(

@@ -125,6 +125,7 @@ def test_a_silent_agent_fails_the_run_and_is_not_left_running(project):
     assert not psutil.pid_exists(prompt.pid)
 
 
+@pytest.mark.slow
 def test_a_quiet_command_may_outlast_the_idle_timeout_and_silence_after_it_may_not(project):
     project.configure('idle_timeout = "2s"')
     project.script(Turn(sneak("sleep 3"), hang(times=None)))
@@ -135,6 +136,7 @@ def test_a_quiet_command_may_outlast_the_idle_timeout_and_silence_after_it_may_n
     assert "silent for 2 s" in run["outcome_detail"]
 
 
+@pytest.mark.slow
 def test_an_agent_that_only_prints_and_never_opens_a_session_is_given_up_on(project):
     chatter = '["sh", "-c", "while echo Waiting for login; do sleep 0.05; done"]'
     project.configure(

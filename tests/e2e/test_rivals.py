@@ -104,6 +104,7 @@ def test_a_stop_ends_every_attempt_and_one_resume_finishes_the_contest(project, 
     ]
 
 
+@pytest.mark.slow
 def test_a_queued_contest_has_one_slot_and_a_chain_goes_on_from_its_winner(project):
     make_library(project)
     project.script(adds("a"), adds("b"))
@@ -181,6 +182,7 @@ def test_a_contest_that_crashed_after_its_first_attempt_goes_on_in_a_slot(projec
     settle(project, runs, "accepted", "accepted")
 
 
+@pytest.mark.slow
 def test_attempts_that_all_failed_are_ranked_once_they_have_work_and_by_one_process(project):
     gate = project.outside / "gate"
     make_library(project)

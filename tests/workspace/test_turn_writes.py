@@ -180,6 +180,7 @@ def test_rewriting_debris_is_nothing_but_editing_it_is_work(bench):
     assert kinds(writes.changed) == {"report.txt": "added", "coverage.xml": "added"}
 
 
+@pytest.mark.slow
 def test_a_turn_cut_at_any_git_command_ends_the_same_when_repeated(bench, monkeypatch):
     spawn = Git._spawn
     for cut in range(100):
