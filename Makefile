@@ -46,8 +46,9 @@ test-browser: $(VENV)/.installed-test $(VENV)/.installed-browser
 	$(BIN)/python -m pytest -n auto tests/browser $(ARGS)
 
 KILLS ?= 200
+EVERY ?= 1
 test-crashes: $(VENV)/.installed-test
-	CRASH_EVERY=1 CRASH_KILLS=$(KILLS) $(PYTEST) tests/crashes $(ARGS)
+	CRASH_EVERY=$(EVERY) CRASH_KILLS=$(KILLS) $(PYTEST) tests/crashes $(ARGS)
 
 test-fleet: $(VENV)/.installed-test $(VENV)/.installed-fleet
 	$(BIN)/python -m tests.fleet.install

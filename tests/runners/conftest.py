@@ -39,7 +39,7 @@ def toolchains(monkeypatch):
 @pytest.fixture
 def node_modules(tmp_path):
     """Lets every project below `tmp_path` import the runners, as if it had installed them."""
-    (tmp_path / "node_modules").symlink_to(install.NODE_MODULES)
+    install.link_node_modules(tmp_path)
 
 
 @pytest.fixture

@@ -33,6 +33,13 @@ NODE, GO, RUST = CACHE / "node", CACHE / "go", CACHE / "rust"
 LFS, MISE = CACHE / "lfs", CACHE / "mise"
 
 
+def link_node_modules(folder):
+    """Each package apart, since vite writes to `node_modules` itself, and one test would affect the next."""
+    (folder / "node_modules").mkdir()
+    for package in (*NODE_MODULES.glob("[!.]*"), NODE_MODULES / ".bin"):
+        (folder / "node_modules" / package.name).symlink_to(package)
+
+
 def answer(*command):
     return subprocess.check_output(command, text=True).strip()
 

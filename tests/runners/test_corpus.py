@@ -25,7 +25,7 @@ def shop(toolchains, node_modules, project, published, home, monkeypatch):
     tools = (install.TOOL_MODULES / ".bin", install.UV / "bin")
     required.folders(*tools)
     (home / "uv.toml").write_text(f"offline = true\nno-index = true\nfind-links = ['{published}']\n")
-    (home / "node_modules").symlink_to(install.NODE_MODULES)
+    install.link_node_modules(home)
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
