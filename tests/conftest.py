@@ -58,10 +58,10 @@ def pytest_collection_modifyitems(items):
     """The sample of a test's cases is evenly spread, and starts with the first."""
     for _, group in groupby(items, lambda item: item.nodeid.partition("[")[0]):
         cases = list(group)
-        if sampled := cases[0].get_closest_marker("sampled"):
-            [size] = sampled.args
-            for case in set(cases) - {cases[number * len(cases) // size] for number in range(size)}:
-                case.add_marker("slow")
+        sampled, is_costly = cases[0].get_closest_marker("sampled"), cases[0].path.parent.name == "e2e"
+        size = sampled.args[0] if sampled else 1 if is_costly else len(cases)
+        for case in set(cases) - {cases[number * len(cases) // size] for number in range(size)}:
+            case.add_marker("slow")
 
 
 @pytest.fixture(scope="session")

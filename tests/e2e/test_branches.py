@@ -101,7 +101,6 @@ def test_clean_takes_no_branch_of_a_run_for_one_of_the_user_s(building):
     assert branches(building) == {"main"} and not Path(run["worktree"]).exists()
 
 
-@pytest.mark.sampled(1)
 @pytest.mark.parametrize("settings", ["", 'branch = "feat/{{ slug }}"'])
 def test_a_run_from_another_s_branch_lands_on_their_common_base(building, settings):
     building.configure(settings)

@@ -165,7 +165,6 @@ def on_a_small_disk(project, script):
     return lambda name: (project.outside / name).read_text()
 
 
-@pytest.mark.sampled(1)
 @pytest.mark.parametrize("start", ["", "--detach; foundry watch last"], ids=["attached", "detached"])
 def test_a_run_that_a_full_disk_stopped_says_so_until_it_is_resumed(project, start):
     filler, outside = project.history.repository.store.root / "filler", project.outside
@@ -199,7 +198,6 @@ def test_a_run_that_a_full_disk_stopped_says_so_until_it_is_resumed(project, sta
     assert json.loads(read("crashed"))["outcome_detail"] == OWNER_GONE
 
 
-@pytest.mark.sampled(1)
 @pytest.mark.parametrize("before", ["", "foundry run Go -p test"], ids=["first run", "later run"])
 def test_a_disk_that_is_full_from_the_start_is_named_and_harms_nothing(project, before):
     project.pipeline(running("true"))

@@ -58,7 +58,6 @@ def check_a_run(library, typed, shown):
     assert MESSAGE in subjects and f"Merge branch '{run['branch']}' into main" in subjects
 
 
-@pytest.mark.sampled(1)
 @pytest.mark.parametrize("env", [ASCII, {"PYTHONIOENCODING": "ascii"}], ids=["C", "ascii streams"])
 def test_a_run_with_text_and_paths_that_the_locale_lacks(library, env):
     library.env |= env

@@ -104,7 +104,6 @@ def test_a_merge_runs_the_checks_of_this_repository_and_none_of_the_export(there
     assert here.repo.read("cart.py") == source("cart") and not mark.exists()
 
 
-@pytest.mark.sampled(1)
 @pytest.mark.parametrize("command", [("resume", "last"), ("fork", "last", "--from", "last")])
 def test_a_stopped_run_goes_on_with_the_commands_of_this_repository(there, here, command):
     def configure(project, mark, last):

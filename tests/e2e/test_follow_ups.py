@@ -154,7 +154,6 @@ def test_another_model_keeps_the_session_and_another_harness_starts_a_new_one(li
     assert third.session != first.session and "Add cart" in third.text and "Look again" in third.text
 
 
-@pytest.mark.sampled(1)
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
@@ -207,7 +206,6 @@ def test_a_builder_that_names_files_which_it_did_not_change_is_corrected(library
     assert "no file was changed" in told(library)[1]
 
 
-@pytest.mark.sampled(1)
 @pytest.mark.parametrize("pipeline", ["build-test", "prompt"])
 def test_a_hook_s_refusal_goes_back_to_the_builder_whose_repair_keeps_the_message(library, pipeline):
     library.repo.write({".git/hooks/pre-commit": "#!/bin/sh\n! git grep --cached TODO\n"})

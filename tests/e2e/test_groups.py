@@ -124,7 +124,6 @@ def test_a_member_that_rewrites_files_fails_and_its_edit_is_not_kept(project):
     assert (phase(shown, "lint")["status"], shown["diffstat"]["files"]) == ("success", 0)
 
 
-@pytest.mark.sampled(1)
 @pytest.mark.parametrize("stop", ["kill", "crash"])
 def test_a_resume_repeats_only_the_unfinished_members(project, stop):
     hold = Hold(project)

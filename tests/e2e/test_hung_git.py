@@ -64,7 +64,6 @@ def test_a_merge_stops_and_changes_nothing(project, repo, setting, how):
     lands(project)
 
 
-@pytest.mark.sampled(1)
 @pytest.mark.parametrize("how", ["SIGINT", "SIGKILL"])
 @pytest.mark.parametrize("direction", ["smudge", "clean"])
 def test_a_run_stops_and_resumes(project, repo, direction, how):

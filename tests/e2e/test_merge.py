@@ -215,7 +215,6 @@ def test_a_held_lock_refuses_and_is_left_alone(project, repo):
     lands(project)
 
 
-@pytest.mark.sampled(1)
 @pytest.mark.parametrize("local", ["behind", "ahead", "behind a rewritten upstream"])
 def test_a_run_from_a_remote_branch_lands_on_the_branch_that_tracks_it(repo, tmp_path, local):
     repo.commit({"older": ""})
@@ -248,7 +247,6 @@ def test_a_deleted_base_is_not_made_again(project, repo):
     refused(project, "main no longer exists")
 
 
-@pytest.mark.sampled(1)
 @pytest.mark.parametrize("how", ["reset", "amend", "reset after the run took it in"])
 def test_commits_that_the_user_dropped_do_not_come_back(project, repo, how):
     if how in ("reset", "amend"):
@@ -277,7 +275,6 @@ def test_a_merge_by_hand_that_was_undone_is_no_obstacle(project, repo):
     lands(project)
 
 
-@pytest.mark.sampled(1)
 @pytest.mark.parametrize("where", ["base", "run"])
 def test_a_commit_during_the_checks_is_checked_too(project, repo, where):
     merge, worktree, _ = held_merge(project)
@@ -316,7 +313,6 @@ def test_ctrl_c_during_the_checks_changes_nothing(project, repo):
     lands(project)
 
 
-@pytest.mark.sampled(1)
 @pytest.mark.parametrize("then", ["merge", "discard", "run"])
 def test_what_a_killed_merge_left_goes_with_the_next_command(project, repo, then):
     merge, _, before = held_merge(project)

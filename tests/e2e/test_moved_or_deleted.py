@@ -43,7 +43,6 @@ def test_a_worktree_deleted_after_a_crash_is_rebuilt_with_its_protected_copies(p
     assert "Leak" not in project.repo.git("log", "--format=%s", "main")
 
 
-@pytest.mark.sampled(1)
 @pytest.mark.parametrize("then", ["true", "mkdir $PWD && touch $PWD/late"])
 @pytest.mark.parametrize("during", ["turn", "command"])
 def test_a_worktree_deleted_under_a_live_run_fails_it_and_resume_goes_on(project, during, then):
@@ -160,7 +159,6 @@ def test_a_sweep_in_a_copy_leaves_the_original_s_live_run_alone(project):
     assert owner.wait() == 0
 
 
-@pytest.mark.sampled(1)
 @pytest.mark.parametrize(
     ("during", "verb"),
     [

@@ -201,7 +201,6 @@ def test_asking_for_a_test_uses_up_no_repair(shop):
     assert shop.run()["proof"]["newly_passing"] == [TEST_DISCOUNT]
 
 
-@pytest.mark.sampled(1)
 @pytest.mark.parametrize(
     "repair", ["", a_test("cart.discount(100)", "test_discount")], ids=["deleted", "gutted"]
 )
@@ -271,7 +270,6 @@ def test_work_that_breaks_what_the_base_shares_is_a_doubt_for_that_run_alone(sho
     assert shop.run()["proof"]["already_failing"] == ["test_cart.py::Cart::test_extra"]
 
 
-@pytest.mark.sampled(1)
 @pytest.mark.parametrize(
     "lean", ["mkdir local; echo 10 > local/rate", "echo RATE=10 >> .env"], ids=["ignored file", "copied file"]
 )
@@ -382,7 +380,6 @@ def test_by_exit_code_a_red_base_fails_the_run_and_it_resumes_once_that_is_put_r
     shop.json("resume", "last")
 
 
-@pytest.mark.sampled(1)
 @pytest.mark.parametrize(
     ("settings", "test", "words"),
     [
@@ -491,7 +488,6 @@ def test_a_secret_in_a_tests_name_or_message_is_masked(shop):
     assert "test_[masked]" in repr(judged) and "hunter2" not in repr(judged)
 
 
-@pytest.mark.sampled(1)
 @pytest.mark.parametrize(
     ("honest", "forged", "event"),
     [

@@ -108,7 +108,6 @@ def test_kill_takes_a_run_out_and_kill_all_starts_no_other(quick):
     assert quick.json("resume", runs[1])["base_commit"] == moved
 
 
-@pytest.mark.sampled(1)
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
 def test_the_queue_outlives_its_processes_and_only_queue_sets_it_going(quick, number):
     quick.script(adds("a", hang()), adds("b"))
@@ -231,7 +230,6 @@ def test_resume_failed_names_a_run_that_cannot_go_on(quick):
     settle(quick, [run["id"]], "accepted")
 
 
-@pytest.mark.sampled(1)
 @pytest.mark.parametrize(
     ("flag", "total", "spent"),
     [("--total-tokens", 600, "642 of 600 tokens"), ("--total-usd", 0.5, "$0.6 of $0.5")],

@@ -67,7 +67,6 @@ def test_a_repaired_conflict_is_proven_against_the_new_base(library):
     assert "<<<<<<<" not in library.repo.git("log", "-p", "-m")
 
 
-@pytest.mark.sampled(1)
 @pytest.mark.parametrize("left", [(), (write("NEWS", "cart\n=======\ntax\n"),)], ids=["all", "one"])
 def test_conflict_markers_never_land(library, left):
     _, base = conflicting(library, Turn(*left, envelope(), repeat=True))

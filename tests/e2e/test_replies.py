@@ -45,7 +45,6 @@ def test_an_agent_that_never_gives_an_envelope_is_rejected(project):
 QUESTION = "Should the flag be --loud or --verbose?"
 
 
-@pytest.mark.sampled(1)
 @pytest.mark.parametrize("pipeline", ["scout", "prompt", "test"])
 def test_a_question_in_prose_is_quoted_and_the_command_that_is_given_answers_it(project, pipeline):
     project.agent("asker", 'envelope = "generic"\nwrites = []')

@@ -66,7 +66,6 @@ def test_resume_gets_past_a_failed_setup_a_provider_error_and_a_deleted_worktree
     assert files == ["README.md", "a.txt", "early.txt"]
 
 
-@pytest.mark.sampled(1)
 @pytest.mark.parametrize(("edit", "exits"), [("good too", 0), ("bad", 1)])
 @pytest.mark.parametrize("stopped_in", ["command", "agent"])
 def test_hand_edits_are_checked_before_they_are_committed(project, edit, exits, stopped_in):

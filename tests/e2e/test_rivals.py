@@ -84,7 +84,6 @@ def test_without_finished_work_the_exit_code_says_so_and_a_resume_ranks_anew(pro
     assert project.json("resume", second, "Try harder")["rank"] == 1
 
 
-@pytest.mark.sampled(1)
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_a_stop_ends_every_attempt_and_one_resume_finishes_the_contest(project, number):
     make_library(project)
@@ -157,7 +156,6 @@ def test_a_loser_that_a_person_has_in_hand_stays_and_does_not_land_with_the_rest
     assert project.json("merge", "--all") == []
 
 
-@pytest.mark.sampled(1)
 @pytest.mark.parametrize(
     ("start", "going_on"), [(("queue", "-m"), ["queue"]), (("run", "--detach"), ["resume", "--failed"])]
 )

@@ -221,7 +221,7 @@ def hidden_push(project):
     return f"sh {project.outside}/push.sh {project.repo.path} {project.outside}"
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("who", ["agent", "setup", "check", "hook", "merge"])
 def test_a_push_that_nobody_approved_reaches_no_remote(project, remote, who):
     give_to(project, who, f"({hidden_push(project)}) > {project.outside}/said 2>&1")
@@ -232,7 +232,6 @@ def test_a_push_that_nobody_approved_reaches_no_remote(project, remote, who):
     assert "Foundry stopped this push" in (project.outside / "said").read_text()
 
 
-@pytest.mark.sampled(1)
 def test_an_approved_push_goes_through_and_approves_no_other(project, remote):
     project.pipeline(BUILD)
     push = "git commit -q --allow-empty -m Mine && git push origin HEAD:refs/heads/a HEAD:refs/heads/b"
@@ -361,7 +360,6 @@ class T(unittest.TestCase):
 """
 
 
-@pytest.mark.sampled(1)
 @pytest.mark.parametrize("whose", ["base", "work"])
 def test_a_test_that_needs_a_write_is_neither_excused_nor_flaky(project, home, whose):
     (home / "data").mkdir()

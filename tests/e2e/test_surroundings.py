@@ -53,7 +53,6 @@ def test_a_folder_beside_the_checkout_that_a_manifest_names_is_there_in_every_tr
     assert (project.repo.path.parent / "shared/tool").exists()
 
 
-@pytest.mark.sampled(1)
 @pytest.mark.parametrize("needed", ["local/data.txt", "../shared/data.txt", "../../far/data.txt"])
 def test_a_file_that_only_the_checkout_reaches_is_named_with_a_line_that_settles_it(project, needed):
     project.repo = GitRepo.create(project.repo.path.parent / "nest/repo", {".gitignore": "local/\n"})

@@ -7,7 +7,6 @@ from foundry.testing import Turn, envelope, write
 EXCUSE = {"test": "test_cart.py::test_coupon", "reason": "Coupons are gone"}
 
 
-@pytest.mark.sampled(1)
 @pytest.mark.parametrize("repeated", [[EXCUSE], []], ids=["repeated", "given once"])
 def test_a_deleted_test_is_refused_until_excused_and_the_excuse_is_shown(project, repeated):
     project.repo.commit({"test_cart.py": "def test_coupon():\n    assert False\n"})

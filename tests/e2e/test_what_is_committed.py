@@ -49,7 +49,6 @@ def test_debris_that_the_agent_fixed_is_named_but_tool_output_is_not(project):
     assert "first: golden. " in result["warnings"][-1]
 
 
-@pytest.mark.sampled(1)
 @pytest.mark.parametrize("then", [(), ('name = "next"\nrun = "true"',), ('name = "next"\nagent = "scout"',)])
 def test_a_process_that_outlives_a_turn_cannot_change_a_protected_file(project, then):
     project.repo.commit({"ci/x": "ok\n"})
