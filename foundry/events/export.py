@@ -62,10 +62,11 @@ class _Heading(Value, frozen=True):
 
 def write_export(records: Iterable[Record], contents: Contents | None = None) -> Iterator[bytes]:
     """Each line, with its newline."""
+    lines: Iterable[bytes]
     lines = (_line(_Heading(each.run, each.seq, each.at, each.actor), each.event) for each in records)
     if contents:
         covered = [*lines, _line(contents)]
-        lines = (each for each in (*covered, _line(_checksum(covered))))
+        lines = [*covered, _line(_checksum(covered))]
     return (line + b"\n" for line in lines)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from foundry.workspace import diffs
+from foundry.workspace.files import write_atomically
 from foundry.workspace.git import Git
 
 _LFS_POINTER = re.compile(
@@ -41,8 +42,7 @@ def add_lfs_objects(common_dir: Path, objects: Iterable[bytes]) -> None:
     for content in objects:
         file = _lfs_file(common_dir, hashlib.sha256(content).hexdigest())
         file.parent.mkdir(parents=True, exist_ok=True)
-        file.with_suffix(".new").write_bytes(content)
-        file.with_suffix(".new").replace(file)
+        write_atomically(file, content)
 
 
 def _lfs_file(common_dir: Path, digest: str) -> Path:

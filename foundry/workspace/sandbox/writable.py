@@ -183,7 +183,7 @@ def state_of(harness: Harness, environ: Mapping[str, str], trusted: bool = True)
         paths = [path for folder in known for path in folder.paths(environ)]
     else:
         named = (path for place in _USUAL_PLACES for path in Folder(place + harness.name).paths(environ))
-        paths = list(filter(os.path.isdir, named)) * trusted
+        paths = list(filter(os.path.isdir, named)) if trusted else []
     return paths + (_transcript(environ) if trusted or environ.get("FOUNDRY_SCRIPT") else [])
 
 
